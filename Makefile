@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: demo test quick lint bench pins
+
+demo: .venv/.installed
+	$(BIN)/sentry-dagster demo $(ARGS)
+
+test: .venv/.installed-dev
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+
+quick: .venv/.installed-dev
+	$(BIN)/pytest -n 2 -m "not (slow or spark or postgres or browser or live)" $(ARGS)
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.installed-dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# Needs uv. The result holds names and versions only.
+pins:
+	uv pip compile pyproject.toml requirements-dev.in --all-extras --no-annotate --no-header \
+		--python-version 3.11 --quiet -o constraints.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Name one: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml constraints.txt requirements-dev.in | $(BIN)/python
+	$(INSTALL) -r requirements-dev.in -e '.[databricks,jobs,postgres,mcp,snowflake]'
+	@touch $@ .venv/.installed
