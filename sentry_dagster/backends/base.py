@@ -1,0 +1,99 @@
+"""What the workflows need from an engine."""
+
+from abc import ABC, abstractmethod
+from datetime import datetime
+
+from sentry_dagster.errors import RefusedError
+from sentry_dagster.model.diff import Comparison, DiffOptions, Profile
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.schema import TableSchema
+from sentry_dagster.model.snapshot import Commit, Snapshot
+
+
+class Backend(ABC):
+    """An engine that holds tables.
+
+    Constructing one does no I/O. Driver errors are translated here and nowhere else: to
+    `VersionUnavailableError` when an old version is gone for good, to `ConfigError` when the
+    options do not fit the table, and to `ReadError` otherwise.
+    """
+
+    statements = 0
+    """How many statements this backend has run, for an assessment's cost."""
+
+    @abstractmethod
+    def snapshot(self, table: TableName, version: int | None = None) -> Snapshot | None:
+        """Pin a version, the latest by default, reading no rows. None means surely absent."""
+
+    @abstractmethod
+    def schema(self, snapshot: Snapshot) -> TableSchema:
+        """The schema at that version."""
+
+    @abstractmethod
+    def profile(self, snapshot: Snapshot, options: DiffOptions) -> Profile:
+        """Count one side."""
+
+    @abstractmethod
+    def compare(
+        self,
+        base: Snapshot | None,
+        candidate: Snapshot,
+        options: DiffOptions,
+        base_profile: Profile | None = None,
+    ) -> Comparison:
+        """Diff two snapshots, or describe a creation when there is no base.
+
+        `base_profile` is the base's stored profile, in the options' scope. With it an engine need
+        not read what the two versions share.
+        """
+
+    @abstractmethod
+    def tables(self, schema: TableName) -> list[TableName]:
+        """The tables of `catalog.schema`."""
+
+    def history(self, snapshot: Snapshot, limit: int) -> list[Commit]:
+        """Up to `limit` commits, from the snapshot's own backwards. Expired ones are left out."""
+        return []
+
+    def marker(self, table: TableName) -> str | None:
+        """A value that changes when the table may have, got without waking a warehouse.
+
+        None when the catalog cannot tell, and `snapshot` has to be asked.
+        """
+        return None
+
+    def size(self, snapshot: Snapshot) -> int | None:
+        """The table's size in bytes, if that is cheap to learn."""
+        return None
+
+    def expectation_failures(self, snapshot: Snapshot) -> int:
+        """Rows that failed a Lakeflow expectation in the update that last wrote the table."""
+        return 0
+
+    def user(self) -> str | None:
+        """The authenticated caller, where the engine has one."""
+        return None
+
+    def verify_restorable(self, snapshot: Snapshot) -> datetime | None:
+        """Check that an old version can still be read, and say from when it may not be."""
+        raise RefusedError(f"{snapshot.table} keeps no versions. Rebuild it from its source.")
+
+    def restore(self, snapshot: Snapshot, over: Snapshot) -> Snapshot:
+        """Make an old version the latest, refusing if the latest is no longer `over`.
+
+        Returns the restoring commit's own version, not whatever is latest by then.
+        """
+        raise RefusedError(f"{snapshot.table} keeps no versions. Rebuild it from its source.")
+
+    def publish(
+        self, staged: Snapshot, table: TableName, over: Snapshot | None, assessment: str
+    ) -> Snapshot:
+        """Replace a table's rows and schema with a staged version's, in one commit.
+
+        The commit carries the assessment's id and is never retried. It is refused if the table's
+        latest version is no longer `over`. Returns that commit's own version.
+        """
+        raise RefusedError(f"{table} is not a Delta table, so it cannot be published to.")
+
+    def close(self) -> None:  # noqa: B027
+        """Release any connection. The backend may be used again afterwards."""

@@ -1,0 +1,51 @@
+"""Errors that stop a call. Each message names the cause and the remedy, and holds no secret."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class SentryError(Exception):
+    """The root of every error raised on purpose. The command line prints it and exits 2."""
+
+
+class ConfigError(SentryError):
+    """A file, argument or setting is wrong."""
+
+
+class ReadError(SentryError):
+    """A table or service could not be read. That is not the same as absent or empty."""
+
+
+class VersionUnavailableError(ReadError):
+    """An old version is gone for good (retention, VACUUM), so its stored profile must stand in."""
+
+
+class LedgerError(SentryError):
+    """The ledger could not be read or written, so nothing can be called accepted."""
+
+
+class RefusedError(SentryError):
+    """The action was understood, and not carried out because it is unsafe or unsupported."""
+
+
+class TableHeldError(SentryError):
+    """The gate is shut: the table's live version is not accepted."""
+
+
+def missing_extra(extra: str, purpose: str) -> ConfigError:
+    """The error for an optional dependency that is not installed."""
+    return ConfigError(
+        f'{purpose} needs the `{extra}` extra. Install it: pip install "sentry-dagster[{extra}]"'
+    )
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence offering the valid name nearest to a mistyped one."""
+    by_lower = {candidate.lower(): candidate for candidate in valid}
+    if not by_lower:
+        return ""
+    nearest = by_lower[difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=0)[0]]
+    if difflib.SequenceMatcher(None, name.lower(), nearest.lower()).ratio() >= 0.6:
+        return f"Did you mean '{nearest}'?"
+    choices = f" Choose from: {', '.join(by_lower.values())}." if 1 < len(by_lower) <= 25 else ""
+    return f"The nearest is '{nearest}'.{choices}"

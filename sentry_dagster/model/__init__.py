@@ -1,0 +1,1 @@
+"""Names, types, schemas and results: frozen values with no I/O."""

@@ -1,0 +1,137 @@
+"""The answer for one change: what it did, who is hurt, whether it is safe, how to undo it."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from sentry_dagster.model.codec import FORMAT, dump
+from sentry_dagster.model.diff import Diff
+from sentry_dagster.model.lineage import Downstream, Tags
+from sentry_dagster.model.snapshot import Commit, Snapshot
+from sentry_dagster.model.verdict import Context, FiredRule, Mode, SkippedRule, Verdict
+
+
+@dataclass(frozen=True)
+class Rollback:
+    """The statement that undoes a change, and the version it goes back to."""
+
+    sql: str
+    version: int
+
+
+@dataclass(frozen=True)
+class Approval:
+    """A person's decision. Unless `authenticated`, `by` is only what they said their name was."""
+
+    assessment: str
+    by: str
+    reason: str
+    at: datetime
+    authenticated: bool = False
+    forced: bool = False
+
+    @property
+    def who(self) -> str:
+        return self.by if self.authenticated else f"{self.by} (self-declared)"
+
+
+@dataclass(frozen=True)
+class Cost:
+    statements: int = 0
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class TableAssessment:
+    """One table's assessment, as the ledger records it.
+
+    `diff` is None when the diff failed or the table is absent, and `error` then says why.
+    `candidate` is None when there was no version to judge.
+    """
+
+    id: str
+    table: str
+    context: Context
+    verdict: Verdict
+    summary: str
+    at: datetime
+    base: Snapshot | None = None
+    candidate: Snapshot | None = None
+    diff: Diff | None = None
+    rules: tuple[FiredRule, ...] = ()
+    not_evaluated: tuple[SkippedRule, ...] = ()
+    diff_error: bool = False
+    error: str | None = None
+    owner: str | None = None
+    tags: Tags = field(default_factory=dict)
+    downstream: tuple[Downstream, ...] = ()
+    lineage_error: bool = False
+    lineage_note: str | None = None
+    """Why `downstream` is incomplete: the error, or the limit that the walk reached."""
+    notify: tuple[str, ...] = ()
+    rollback: Rollback | None = None
+    writes: tuple[Commit, ...] = ()
+    """The latest data commits after the base, newest first."""
+    mode: Mode = "enforce"
+    approval: Approval | None = None
+    commit: str | None = None
+    """The git commit that a review was made for."""
+    staged: bool = False
+    """The candidate is a staged load, waiting to be published over `production`."""
+    production: Snapshot | None = None
+    notes: tuple[str, ...] = ()
+    cost: Cost = Cost()
+
+    @property
+    def outstanding(self) -> Verdict:
+        """The verdict that still stands: an approved assessment counts as a pass."""
+        return Verdict.PASS if self.approval else self.verdict
+
+    @property
+    def held(self) -> bool:
+        """Whether the change has to wait for a person."""
+        return self.outstanding.holds and self.mode == "enforce"
+
+    @property
+    def would_hold(self) -> bool:
+        """Whether only observe mode let the change through."""
+        return self.outstanding.holds and self.mode == "observe"
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """The assessments of one command. With a single table, `id` is that table's."""
+
+    id: str
+    context: Context
+    tables: tuple[TableAssessment, ...]
+    rules: tuple[FiredRule, ...] = ()
+    """Findings about the change as a whole, such as a pull request that edits its own policy."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def verdict(self) -> Verdict:
+        """The worst verdict that nobody has approved."""
+        verdicts = [t.outstanding for t in self.tables] + [rule.verdict for rule in self.rules]
+        return max(verdicts, default=Verdict.PASS)
+
+    @property
+    def notify(self) -> list[str]:
+        return sorted({owner for table in self.tables for owner in table.notify})
+
+    def reaches(self, threshold: Verdict) -> bool:
+        """Whether an enforced verdict is at or above the threshold."""
+        verdicts = [t.outstanding for t in self.tables if t.mode == "enforce"]
+        return any(v >= threshold for v in verdicts + [rule.verdict for rule in self.rules])
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "id": self.id,
+            "context": self.context,
+            "verdict": self.verdict.value,
+            "notify": self.notify,
+            "tables": [{**dump(table), "held": table.held} for table in self.tables],
+            "rules": dump(self.rules),
+            "notes": list(self.notes),
+        }

@@ -1,0 +1,197 @@
+"""What a diff is asked, and what it answers. docs/diff.md gives the meaning of each count."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from sentry_dagster.model.codec import FORMAT, dump
+from sentry_dagster.model.schema import SchemaChange, TableSchema
+from sentry_dagster.model.snapshot import Snapshot
+
+MASK = "***"
+"""Stands in for the values of a masked column."""
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """Two numbers are equal when they are within either bound."""
+
+    abs: float = 0.0
+    rel: float = 0.0
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The settings that decide what a profile counts. Profiles compare only within one scope."""
+
+    keys: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    where: str | None = None
+
+
+@dataclass(frozen=True)
+class DiffOptions:
+    """How to compare. Columns go by the candidate's names, in any letter case.
+
+    With no `keys`, the declared primary key is used, and with none the diff is keyless.
+    """
+
+    keys: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    where: str | None = None
+    tolerance: Mapping[str, Tolerance] = field(default_factory=dict)
+    renames: Mapping[str, str] = field(default_factory=dict)
+    segment_by: tuple[str, ...] = ()
+    sample_pct: float | None = None
+    max_samples: int = 5
+    masked: tuple[str, ...] = ()
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.keys, self.ignore, self.where)
+
+
+@dataclass(frozen=True)
+class ColumnProfile:
+    nulls: int
+    sum: str | None = None
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What the ledger remembers of a version, so it can be compared after its files are gone.
+
+    `digest` differs whenever the rows or the schema do, in whatever order the rows are stored.
+    `rows` is None for a source of which only the schema is read.
+    """
+
+    schema: TableSchema
+    scope: Scope
+    digest: str
+    rows: int | None = None
+    key_columns: tuple[str, ...] = ()
+    duplicate_keys: int = 0
+    duplicate_rows: int = 0
+    """Rows beyond the first of each repeated key or, with no key, of each repeated row."""
+    null_keys: int = 0
+    columns: Mapping[str, ColumnProfile] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    """`base` and `candidate` are always exact. Under sampling the other four count the sample.
+
+    The profile method knows only net gain and loss, so `changed` and `unchanged` are None.
+    """
+
+    base: int
+    candidate: int
+    added: int
+    removed: int
+    changed: int | None
+    unchanged: int | None
+
+
+@dataclass(frozen=True)
+class Counts:
+    base: int = 0
+    candidate: int = 0
+
+
+@dataclass(frozen=True)
+class Duplicates:
+    base: int = 0
+    candidate: int = 0
+    new: int = 0
+
+
+@dataclass(frozen=True)
+class KeyChecks:
+    columns: tuple[str, ...] = ()
+    duplicate: Duplicates = Duplicates()
+    null: Counts = Counts()
+    examples: tuple[Mapping[str, str | None], ...] = ()
+    """Some of the duplicated keys, new ones first."""
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Decimal text, exact for integers and decimals. None where every value is NULL."""
+
+    base: str | None
+    candidate: str | None
+
+
+@dataclass(frozen=True)
+class ColumnDiff:
+    changed: int | None
+    nulls: Counts
+    sum: Totals | None = None
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A value in which the change is concentrated, beside its share of the whole table."""
+
+    column: str
+    value: str | None
+    affected: int
+    share_pct: float
+    table_share_pct: float | None = None
+
+
+@dataclass(frozen=True)
+class Partition:
+    values: Mapping[str, str | None]
+    affected: int
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One affected row, as text. A changed row holds only the columns that changed."""
+
+    kind: Literal["added", "removed", "changed"]
+    key: Mapping[str, str | None]
+    before: Mapping[str, str | None] | None
+    after: Mapping[str, str | None] | None
+
+
+@dataclass(frozen=True)
+class Diff:
+    """The difference between two snapshots. `base` is None for a creation.
+
+    `rows` is None only for the method `schema`. `columns` holds those that both sides have.
+    """
+
+    method: Literal["keyed", "keyless", "profile", "schema"]
+    base: Snapshot | None
+    candidate: Snapshot
+    rows: RowCounts | None
+    moved: bool
+    """Whether any row, total or column differs, even outside the sample."""
+    sample_pct: float | None = None
+    keys: KeyChecks = KeyChecks()
+    duplicate_rows: Duplicates | None = None
+    """For a table with no key only."""
+    columns: Mapping[str, ColumnDiff] = field(default_factory=dict)
+    schema: tuple[SchemaChange, ...] = ()
+    segments: tuple[Segment, ...] = ()
+    partitions: tuple[Partition, ...] = ()
+    """The most affected storage partitions; `partition_count` says how many there are."""
+    partition_count: int = 0
+    samples: tuple[Sample, ...] = ()
+    not_compared: Mapping[str, str] = field(default_factory=dict)
+    """Each column whose values could not be compared, with the reason."""
+    notes: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format": FORMAT, **dump(self)}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A diff, and the profile of each side that it worked out on the way."""
+
+    diff: Diff
+    base: Profile | None
+    candidate: Profile

@@ -1,0 +1,53 @@
+"""Table names: parsed, compared and spelled in one place."""
+
+import re
+from typing import Self
+
+from sentry_dagster.errors import ConfigError
+
+_PART = r"`(?:[^`]|``)+`|[^.`]+"
+_NAME = re.compile(rf"(?:{_PART})(?:\.(?:{_PART})){{0,2}}")
+
+
+class TableName(str):
+    """`catalog.schema.table`, or a shorter name, in its one canonical spelling.
+
+    Names are lower-cased as Unity Catalog does it. A part that holds a dot or a backtick is
+    written in backticks.
+    """
+
+    __slots__ = ("parts",)
+    parts: tuple[str, ...]
+
+    def __new__(cls, text: str) -> Self:
+        if isinstance(text, cls):
+            return text
+        if not _NAME.fullmatch(text.strip()):
+            raise ConfigError(
+                f"{text!r} is not a table name. Write catalog.schema.table, "
+                "with backticks around a part that holds a dot."
+            )
+        parts = tuple(_unquote(part).lower() for part in re.findall(_PART, text.strip()))
+        name = super().__new__(
+            cls, ".".join(_quote(p) if set(p) & {".", "`"} else p for p in parts)
+        )
+        name.parts = parts
+        return name
+
+    @classmethod
+    def of(cls, *parts: str) -> Self:
+        """The name made of these unquoted parts."""
+        return cls(".".join(map(_quote, parts)))
+
+    @property
+    def sql(self) -> str:
+        """The name in Databricks SQL, every part quoted."""
+        return ".".join(map(_quote, self.parts))
+
+
+def _quote(part: str) -> str:
+    return "`" + part.replace("`", "``") + "`"
+
+
+def _unquote(part: str) -> str:
+    return part[1:-1].replace("``", "`") if part.startswith("`") else part

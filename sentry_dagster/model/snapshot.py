@@ -1,0 +1,62 @@
+"""Pinned table versions, and the commits between them."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+_LEAVE_DATA_ALONE = frozenset(
+    {
+        "OPTIMIZE",
+        "REORG",
+        "VACUUM START",
+        "VACUUM END",
+        "COMPUTE STATS",
+        "ROW TRACKING BACKFILL",
+        "UPGRADE PROTOCOL",
+        "SET TBLPROPERTIES",
+        "UNSET TBLPROPERTIES",
+        "CLUSTER BY",
+        "ADD CONSTRAINT",
+        "DROP CONSTRAINT",
+        "DROP FEATURE",
+    }
+)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A table's identity and a pinned version. A re-created table has a new identity.
+
+    A table without versions (a view, a DuckDB file) has `version` None. Its snapshot is told
+    from another by `digest`, which the workflows take from its profile.
+    """
+
+    table: str
+    identity: str
+    version: int | None = None
+    digest: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.table if self.version is None else f"{self.table}@v{self.version}"
+
+
+@dataclass(frozen=True)
+class Commit:
+    """One entry of a table's history.
+
+    `upkeep` is true only when readers can see no difference. `assessment` is the id that a
+    publish wrote into the commit.
+    """
+
+    version: int
+    operation: str
+    upkeep: bool
+    at: datetime | None = None
+    user: str | None = None
+    job: str | None = None
+    assessment: str | None = None
+
+
+def is_upkeep(operation: str) -> bool:
+    """Whether a Delta operation leaves rows and columns alone. An unknown one does not."""
+    return operation.upper() in _LEAVE_DATA_ALONE

@@ -1,0 +1,59 @@
+"""Verdicts, and the rules that gave them."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+Context = Literal["run", "review"]
+Mode = Literal["enforce", "observe"]
+Subject = Literal["rows", "schema", "keys", "lineage", "error"]
+
+
+class Verdict(StrEnum):
+    """`pass` < `warn` < `needs_human` < `block`. Verdicts order by severity, not as text."""
+
+    PASS = "pass"
+    WARN = "warn"
+    NEEDS_HUMAN = "needs_human"
+    BLOCK = "block"
+
+    @property
+    def rank(self) -> int:
+        return list(Verdict).index(self)
+
+    @property
+    def holds(self) -> bool:
+        """Whether a version with this verdict waits for a person."""
+        return self >= Verdict.NEEDS_HUMAN
+
+    def __lt__(self, other: str) -> bool:
+        return self.rank < Verdict(other).rank
+
+    def __le__(self, other: str) -> bool:
+        return self.rank <= Verdict(other).rank
+
+    def __gt__(self, other: str) -> bool:
+        return self.rank > Verdict(other).rank
+
+    def __ge__(self, other: str) -> bool:
+        return self.rank >= Verdict(other).rank
+
+
+@dataclass(frozen=True)
+class FiredRule:
+    """A rule that matched. `subjects` says what it looked at, and so which check shows it."""
+
+    name: str
+    verdict: Verdict
+    reason: str
+    subjects: tuple[Subject, ...] = ()
+    carried: bool = False
+    """It caused the current hold and cannot be evaluated again, so it keeps holding."""
+
+
+@dataclass(frozen=True)
+class SkippedRule:
+    """A rule that could be neither confirmed nor ruled out."""
+
+    name: str
+    reason: str

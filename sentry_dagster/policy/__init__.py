@@ -1,0 +1,1 @@
+"""From a diff and its blast radius to a verdict. Pure logic."""

@@ -1,0 +1,1 @@
+"""What the product does, as functions of a `Project`. `Sentry` is their front."""
