@@ -1,0 +1,1 @@
+"""Reading and validating sentry.yml and policy.yml."""

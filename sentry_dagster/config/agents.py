@@ -1,0 +1,7 @@
+"""The `agents:` section."""
+
+from sentry_dagster.config.base import Settings
+
+
+class AgentSettings(Settings):
+    pass

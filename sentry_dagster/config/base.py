@@ -1,0 +1,144 @@
+"""What every section of the configuration shares: strict keys, and errors that give the line."""
+
+import re
+from collections.abc import Callable
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from sentry_dagster.config.yaml_file import Node
+from sentry_dagster.errors import ConfigError, suggest
+
+T = TypeVar("T")
+S = TypeVar("S", bound="Settings")
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
+
+
+def problem(message: str, *below: str | int) -> PydanticCustomError:
+    """An error for a validator to raise. `below` leads from the value to the faulty line."""
+    return PydanticCustomError("sentry", "{message}", {"message": message, "below": below})
+
+
+class Settings(BaseModel):
+    """A section of the configuration. A key left empty is as good as left out."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        defer_build=True,
+        allow_inf_nan=False,
+        hide_input_in_errors=True,
+    )
+    noun: ClassVar[str] = "key"
+    aliases: ClassVar[dict[str, str]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if data is None:
+            return {}
+        if not isinstance(data, dict):
+            return data
+        for key in data:
+            if key not in cls.model_fields and key not in cls.aliases:
+                raise problem(f"unknown {cls.noun} '{key}'. {suggest(key, cls.model_fields)}", key)
+            if cls.aliases.get(key) in data:
+                raise problem(f"'{key}' and '{cls.aliases[key]}' mean the same. Keep one.", key)
+        return {cls.aliases.get(k, k): value for k, value in data.items() if value is not None}
+
+
+def validate(kind: type[S], document: Node, source: object, folder: Path) -> S:
+    """The settings in a parsed file, with its paths taken from `folder`."""
+    try:
+        return kind.model_validate(document.value or {}, context={"folder": folder})
+    except ValidationError as error:
+        lines = dict.fromkeys(_explain(e, document, source) for e in error.errors())
+        raise ConfigError("\n".join(list(lines)[:20])) from None
+
+
+def _explain(error: ErrorDetails, document: Node, source: object) -> str:
+    context = error.get("ctx", {})
+    path = [*error["loc"], *context.get("below", ())]
+    message = error["msg"].removeprefix("Value error, ")
+    if error["type"] in ("enum", "literal_error", "union_tag_invalid"):
+        given = str(context.get("tag", error["input"]))
+        valid = re.findall(r"'([^']*)'", context.get("expected") or context["expected_tags"])
+        message = f"unknown value '{given}'. {suggest(given, valid)}"
+        path += ["type"] if "tag" in context else []
+    elif error["type"] in ("model_type", "dict_type", "union_tag_not_found"):
+        message = "should be a mapping of `key: value` lines."
+    elif error["type"] == "missing":
+        message = "is required. Add it."
+    where = ".".join(str(part) for part in error["loc"])
+    return f"{source}:{document.line_of(path)}: {where + ': ' if where else ''}{message}"
+
+
+def checked(convert: Callable[[str], T]) -> Callable[[str], T]:
+    """Make a parser that raises `ConfigError` into a validator, so its error gets a line."""
+
+    def run(value: str) -> T:
+        try:
+            return convert(value)
+        except ConfigError as error:
+            raise problem(str(error)) from None
+
+    return run
+
+
+def parse_duration(text: str) -> timedelta:
+    """`90s`, `15m`, `1h30m`, `7d`, or a number of seconds."""
+    compact = text.strip().lower().replace(" ", "")
+    if not re.fullmatch(r"\d{1,9}(\.\d+)?|(\d{1,6}(\.\d+)?[smhd])+", compact):
+        raise ConfigError(f"'{text}' is not a duration. Write it like 90s, 15m, 2h or 7d.")
+    parts = re.findall(r"([\d.]+)([smhd]?)", compact)
+    return timedelta(seconds=sum(float(n) * _SECONDS[unit or "s"] for n, unit in parts))
+
+
+def parse_size(text: str) -> int:
+    """`500MB`, `2 TB`, or a number of bytes."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([kmgt]?b|)", text.strip().lower())
+    if not match:
+        raise ConfigError(f"'{text}' is not a size. Write it like 500MB or 2TB.")
+    return int(float(match[1]) * _BYTES[match[2]])
+
+
+def _duration(value: object) -> object:
+    return value if isinstance(value, timedelta) else checked(parse_duration)(str(value))
+
+
+def as_list(value: object) -> object:
+    """Let one item stand for a list of it."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def folder_of(info: ValidationInfo) -> Path:
+    """The folder of the file being validated."""
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    return folder
+
+
+def _from_folder(path: Path, info: ValidationInfo) -> Path:
+    return folder_of(info) / path.expanduser()
+
+
+_TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
+
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
+Duration = Annotated[timedelta, BeforeValidator(_duration), _TEXT_OR_NUMBER]
+Size = Annotated[int, BeforeValidator(lambda v: checked(parse_size)(str(v))), _TEXT_OR_NUMBER]
+LocalPath = Annotated[Path, AfterValidator(_from_folder)]
+"""A path, relative to the file that names it."""

@@ -1,0 +1,7 @@
+"""The `ci:` section."""
+
+from sentry_dagster.config.base import Settings
+
+
+class CISettings(Settings):
+    pass

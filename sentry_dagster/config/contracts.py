@@ -1,0 +1,7 @@
+"""The `contracts:` section."""
+
+from sentry_dagster.config.base import Settings
+
+
+class ContractSettings(Settings):
+    pass

@@ -1,0 +1,7 @@
+"""The `gate:` section."""
+
+from sentry_dagster.config.base import Settings
+
+
+class GateSettings(Settings):
+    pass

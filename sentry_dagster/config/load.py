@@ -1,0 +1,145 @@
+"""Finding sentry.yml, and resolving its globs and defaults to each table's settings."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+
+from sentry_dagster.config.backends import BackendSettings
+from sentry_dagster.config.base import validate
+from sentry_dagster.config.dbt import dbt_tables, read_manifest
+from sentry_dagster.config.policy import Policy
+from sentry_dagster.config.settings import SentrySettings
+from sentry_dagster.config.tables import TableSettings
+from sentry_dagster.config.yaml_file import Node, parse_yaml, read_text
+from sentry_dagster.errors import ConfigError, suggest
+from sentry_dagster.model.lineage import KINDS, split_node
+from sentry_dagster.model.names import TableName
+
+FILE_NAMES = ("sentry.yml", "sentry.yaml", "bricksentry.yml")
+VARIABLE = "SENTRY_DAGSTER_CONFIG"
+
+
+@dataclass(frozen=True)
+class Config:
+    """A loaded sentry.yml. Nothing here reaches a warehouse or the ledger."""
+
+    path: Path
+    settings: SentrySettings
+    policy_path: Path | None = None
+    _resolved: dict[str, TableSettings] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    def protects(self, table: str) -> bool:
+        return table in self.settings.tables or any(self._matching(table))
+
+    def protected(self, known: Iterable[str] = ()) -> list[TableName]:
+        """The tables named outright, then those that a glob matches in `known` or `listed`."""
+        named = [TableName(name) for name in self.settings.tables if name not in self.globs]
+        others = sorted({*self.listed, *known}) if self.globs else []
+        return list(dict.fromkeys([*named, *map(TableName, filter(self.protects, others))]))
+
+    def table(self, table: str) -> TableSettings:
+        """A table's settings: its own entry, over matching globs, over dbt, over the defaults."""
+        if table not in self._resolved:
+            layers = [self._dbt.get(TableName(table)), *self._matching(table)]
+            merged = self._defaults
+            for layer in filter(None, [*layers, self.settings.tables.get(table)]):
+                merged = layer.over(merged)
+            self._resolved[table] = merged
+        return self._resolved[table]
+
+    def backend(self, table: str | None = None) -> BackendSettings:
+        return (self.table(table).backend if table else None) or self.settings.backend
+
+    @cached_property
+    def globs(self) -> dict[str, TableSettings]:
+        return {k: entry for k, entry in self.settings.tables.items() if set(k) & set("*?[")}
+
+    @cached_property
+    def listed(self) -> list[TableName]:
+        """The names in the stored list and in dbt's manifest."""
+        path = self.settings.table_list
+        lines = [line.strip() for line in read_text(path).splitlines()] if path else []
+        return [*(TableName(line) for line in lines if line and line[0] != "#"), *self._dbt]
+
+    def _matching(self, table: str) -> list[TableSettings]:
+        """A glob never takes in the sandbox, or another table's staged load or candidate."""
+        matches = [entry for glob, entry in self.globs.items() if fnmatchcase(table, glob)]
+        return [] if matches and any(fnmatchcase(table, g) for g in self._scratch) else matches
+
+    @cached_property
+    def _scratch(self) -> set[str]:
+        entries = [self._defaults, *(e.over(self._defaults) for e in self.globs.values())]
+        anything = dict.fromkeys(("catalog", "schema", "table"), "*")
+        patterns = {pattern for entry in entries for pattern in (entry.candidate, entry.staging)}
+        globs = {pattern.lower().format(**anything, pr="[0-9]*") for pattern in patterns}
+        return {f"{self.settings.sandbox_schema}.*", *(g for g in globs if g.strip("*."))}
+
+    @cached_property
+    def _defaults(self) -> TableSettings:
+        top = self.settings
+        return top.defaults.over(
+            TableSettings(
+                mode=top.mode,
+                candidate=top.candidate_pattern,
+                sample_pct=top.sample_pct,
+                max_samples=top.max_samples,
+            )
+        )
+
+    @cached_property
+    def _dbt(self) -> dict[TableName, TableSettings]:
+        path = self.settings.dbt_manifest
+        return dbt_tables(read_manifest(path)) if path else {}
+
+
+def find_config(path: str | os.PathLike[str] | None = None) -> Path | None:
+    """The file named, or named by the environment, or found in this folder or a parent."""
+    if named := path or os.environ.get(VARIABLE):
+        return Path(named).expanduser().absolute()
+    candidates = (f / name for f in (Path.cwd(), *Path.cwd().parents) for name in FILE_NAMES)
+    return next((candidate for candidate in candidates if candidate.is_file()), None)
+
+
+def load_config(
+    path: str | os.PathLike[str] | None = None, *, read: Callable[[Path], str] = read_text
+) -> Config:
+    """Load and validate the configuration. `read` can serve its files from elsewhere, like git."""
+    found = find_config(path)
+    if found is None:
+        raise ConfigError(
+            f"No sentry.yml in {Path.cwd()} or its parents. Run `sentry-dagster init`, "
+            f"or name the file with --config or {VARIABLE}."
+        )
+    document = parse_yaml(read(found), found, environment=True)
+    policy_path, policy_node = None, document.children.get("policy")
+    if policy_node and isinstance(policy_node.value, str):
+        policy_path = found.parent / policy_node.value
+        policy_node = parse_yaml(read(policy_path), policy_path, environment=True)
+        if not policy_node.value:
+            raise ConfigError(
+                f"{policy_path}:1: the policy is empty, so it would pass everything. "
+                f"Add rules, or remove `policy` from {found.name} to use the default."
+            )
+        document.value["policy"] = validate(Policy, policy_node, policy_path, policy_path.parent)
+    settings = validate(SentrySettings, document, found, found.parent)
+    if policy_node:
+        _check_kinds(settings, policy_node, policy_path or found)
+    return Config(found, settings, policy_path)
+
+
+def _check_kinds(settings: SentrySettings, policy: Node, source: Path) -> None:
+    """A misspelt `downstream_kind` would switch its rule off."""
+    targets = (target for targets in settings.lineage.edges.values() for target in targets)
+    kinds = dict.fromkeys([*KINDS, *(split_node(target)[0] for target in targets)])
+    for index, rule in enumerate(settings.policy.rules):
+        for kind in rule.when.downstream_kind or ():
+            if kind.lower() not in kinds:
+                line = policy.line_of(["rules", index, "when", "downstream_kind"])
+                raise ConfigError(f"{source}:{line}: unknown kind '{kind}'. {suggest(kind, kinds)}")

@@ -1,0 +1,139 @@
+"""The policy: rules, their conditions, and the default. `policy.conditions` gives their meaning."""
+
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from sentry_dagster.config.base import Names, Settings, as_list, problem
+from sentry_dagster.config.yaml_file import parse_yaml
+from sentry_dagster.model.schema import Severity
+from sentry_dagster.model.verdict import Context, Verdict
+
+DEFAULT_POLICY = """\
+default: pass
+notify_owners_on: needs_human
+rules:
+  - {name: fan-out, when: {duplicate_keys: true}, then: block}
+
+  - {name: diff-failed, when: {diff_error: true}, then: needs_human}
+  - {name: breaking-schema, when: {schema_severity: BREAKING}, then: needs_human}
+  - {name: rows-removed, when: {removed_pct_gt: 1}, then: needs_human}
+  - {name: unknown-reach, when: {context: review, lineage_error: true}, then: needs_human}
+  - {name: pii, when: {context: review, tag: pii, any_change: true}, then: needs_human}
+  - name: certified-downstream
+    when: {context: review, downstream_tag: certified, any_change: true}
+    then: needs_human
+
+  - {name: schema-warning, when: {schema_severity: WARNING}, then: warn}
+  - {name: null-keys, when: {null_keys: true}, then: warn}
+  - {name: duplicate-rows, when: {duplicate_rows: true}, then: warn}
+  - {name: unknown-lineage, when: {lineage_error: true}, then: warn}
+  - {name: rows-changed, when: {changed_pct_gt: 10}, then: warn}
+  - {name: total-moved, when: {context: review, sum_change_pct_gt: 5}, then: warn}
+  - name: dashboard-downstream
+    when: {context: review, downstream_kind: dashboard, any_change: true}
+    then: warn
+  - name: wide-reach
+    when: {context: review, downstream_count_gt: 25, any_change: true}
+    then: warn
+"""
+
+PER_COLUMN = (
+    *("sum_change_pct_gt", "null_increase_gt", "any_change", "column_tag"),
+    *("column_removed", "column_added", "column_type_changed", "schema_severity"),
+)
+"""The conditions that `column` narrows."""
+
+Threshold = Annotated[float, Field(ge=0)]
+Tag = str | Annotated[dict[str, str | bool], Field(min_length=1)]
+TagTests = Annotated[
+    tuple[Tag, ...],
+    Field(min_length=1),
+    BeforeValidator(as_list, json_schema_input_type=Tag | list[Tag]),
+]
+
+
+class When(Settings):
+    """A rule's conditions. All of them must hold; a list holds when any of its items does."""
+
+    noun: ClassVar[str] = "condition"
+
+    context: Context | None = None
+    table: Names | None = Field(None, min_length=1)
+    column: str | None = None
+    tag: TagTests | None = None
+    column_tag: TagTests | None = None
+    downstream_tag: TagTests | None = None
+    downstream_kind: Names | None = Field(None, min_length=1)
+    downstream_count_gt: Threshold | None = None
+    lineage_error: bool | None = None
+    diff_error: bool | None = None
+    any_change: bool | None = None
+    removed_pct_gt: Threshold | None = None
+    added_pct_gt: Threshold | None = None
+    changed_pct_gt: Threshold | None = None
+    row_count_change_pct_gt: Threshold | None = None
+    row_count_drop_pct_gt: Threshold | None = None
+    sum_change_pct_gt: Threshold | None = None
+    null_increase_gt: Threshold | None = None
+    column_removed: bool | None = None
+    column_added: bool | None = None
+    column_type_changed: bool | None = None
+    schema_severity: (
+        Annotated[Severity, BeforeValidator(lambda value: str(value).upper())] | None
+    ) = None
+    duplicate_keys: bool | None = None
+    null_keys: bool | None = None
+    duplicate_rows: bool | None = None
+    expectation_failures_gt: Threshold | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_empty_condition(cls, data: Any) -> Any:
+        """Dropping an empty condition, as other empty keys are, would widen its rule."""
+        for name, value in data.items() if isinstance(data, dict) else ():
+            if value is None and name in cls.model_fields:
+                raise problem(f"the condition '{name}' has no value. Give one, or remove it.", name)
+        return data
+
+    @model_validator(mode="after")
+    def _meaningful(self) -> Self:
+        if not self.model_fields_set:
+            raise problem("a rule needs a condition. For every change, use `any_change: true`.")
+        if self.column and not self.model_fields_set.intersection(PER_COLUMN):
+            raise problem(f"`column` needs one of these beside it: {', '.join(PER_COLUMN)}.")
+        return self
+
+
+class Rule(Settings):
+    name: str = Field("", description="Shown in reports. Default: `rule N`.")
+    description: str | None = None
+    when: When
+    then: Verdict = Verdict.WARN
+
+
+class Policy(Settings):
+    """The most severe matching rule sets the verdict, and `default` applies when none matches."""
+
+    default: Verdict = Verdict.PASS
+    notify_owners_on: Verdict = Verdict.NEEDS_HUMAN
+    rules: tuple[Rule, ...] = ()
+
+    @model_validator(mode="after")
+    def _distinct_names(self) -> Self:
+        """Approvals and holds refer to rules by name."""
+        rules = [
+            rule if rule.name else rule.model_copy(update={"name": f"rule {number}"})
+            for number, rule in enumerate(self.rules, 1)
+        ]
+        seen: set[str] = set()
+        for index, rule in enumerate(rules):
+            if rule.name in seen:
+                raise problem(f"two rules are named '{rule.name}'. Rename one.", "rules", index)
+            seen.add(rule.name)
+        object.__setattr__(self, "rules", tuple(rules))
+        return self
+
+
+def default_policy() -> Policy:
+    return Policy.model_validate(parse_yaml(DEFAULT_POLICY, "the default policy").value)

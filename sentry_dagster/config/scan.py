@@ -1,0 +1,7 @@
+"""The `scan:` section."""
+
+from sentry_dagster.config.base import Settings
+
+
+class ScanSettings(Settings):
+    pass

@@ -1,0 +1,111 @@
+"""One entry of `tables:`, or the `defaults:` block."""
+
+from datetime import timedelta
+from string import Formatter
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from sentry_dagster.config.backends import BackendSettings
+from sentry_dagster.config.base import Duration, Names, Settings, Size, problem
+from sentry_dagster.errors import ConfigError, suggest
+from sentry_dagster.model.diff import DiffOptions, Tolerance
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.verdict import Mode
+
+_PLACES = ("catalog", "schema", "table", "pr")
+
+
+def _known_places(pattern: str) -> str:
+    for _, place, spec, conversion in Formatter().parse(pattern):
+        if place is not None and (place not in _PLACES or spec or conversion):
+            raise problem(f"unknown placeholder '{{{place}}}'. {suggest(place, _PLACES)}")
+    return pattern
+
+
+NamePattern = Annotated[str, AfterValidator(_known_places)]
+SamplePct = Annotated[float, Field(gt=0, le=100)]
+MaxSamples = Annotated[int, Field(ge=0, le=1000)]
+
+
+def fill_pattern(pattern: str, table: TableName, pr: str | None = None) -> TableName:
+    """The name that a pattern gives for a table. No value can add a part to the name."""
+    if pr is None and "{pr}" in pattern:
+        raise ConfigError(
+            f"The candidate of {table} is '{pattern}', which needs a pull request. "
+            "Give --pr N, or name the table with --candidate."
+        )
+    catalog, schema, name = ("", "", *table.parts)[-3:]
+    values = {"catalog": catalog, "schema": schema, "table": name, "pr": pr}
+    return TableName.of(*filter(None, (part.format(**values) for part in TableName(pattern).parts)))
+
+
+class ToleranceSettings(Settings):
+    abs: float = Field(0, ge=0)
+    rel: float = Field(0, ge=0)
+
+
+class TableSettings(Settings):
+    """How one table is compared, watched and gated."""
+
+    aliases: ClassVar[dict[str, str]] = {"key": "keys"}
+
+    keys: Names = ()
+    segment_by: Names = ()
+    ignore: Names = ()
+    tolerance: dict[
+        str,
+        Annotated[
+            ToleranceSettings,
+            BeforeValidator(
+                lambda value: {"abs": value} if isinstance(value, str | float | int) else value,
+                json_schema_input_type=ToleranceSettings | float,
+            ),
+        ],
+    ] = {}
+    renames: dict[str, str] = {}
+    where: str | None = None
+    full_refresh: bool = False
+    sample_pct: SamplePct | None = None
+    max_samples: MaxSamples = 5
+    size_ceiling: Size | None = Field(None, description="Larger tables get `above_ceiling`.")
+    above_ceiling: Literal["sample", "profile"] = "sample"
+
+    mode: Mode = "enforce"
+    backend: BackendSettings | None = Field(None, description="For a table that lives elsewhere.")
+    contract: str | None = Field(None, description="A lock file, or MODULE:ATTR of declarations.")
+    asset_key: Annotated[
+        tuple[str, ...],
+        BeforeValidator(
+            lambda key: key.split("/") if isinstance(key, str) else key,
+            json_schema_input_type=str | list[str],
+        ),
+    ] = ()
+    paths: Names = ()
+    candidate: NamePattern = "{catalog}.{schema}_pr_{pr}.{table}"
+    staging: NamePattern = "{catalog}.{schema}_staging.{table}"
+    check_interval: Duration = timedelta(0)
+    settle_for: Duration = timedelta(0)
+
+    @model_validator(mode="after")
+    def _keys_are_compared(self) -> Self:
+        if both := {key.lower() for key in self.keys} & {name.lower() for name in self.ignore}:
+            raise problem(f"'{min(both)}' is a key, so it cannot be ignored.", "ignore")
+        return self
+
+    def over(self, other: "TableSettings") -> "TableSettings":
+        """These settings, with the other's where these are silent."""
+        return other.model_copy(update={key: getattr(self, key) for key in self.model_fields_set})
+
+    @property
+    def diff_options(self) -> DiffOptions:
+        return DiffOptions(
+            keys=self.keys,
+            ignore=self.ignore,
+            where=self.where,
+            tolerance={name: Tolerance(t.abs, t.rel) for name, t in self.tolerance.items()},
+            renames=self.renames,
+            segment_by=self.segment_by,
+            sample_pct=self.sample_pct,
+            max_samples=self.max_samples,
+        )

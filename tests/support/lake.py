@@ -1,0 +1,69 @@
+"""A folder with real Delta tables and a sentry.yml."""
+
+import shutil
+from contextlib import ExitStack
+
+import duckdb
+import yaml
+from deltalake import DeltaTable, write_deltalake
+
+ORDERS = "main.sales.orders"
+
+
+def orders(start=0, stop=1000):
+    """A query for orders with those ids. One in four is from APAC."""
+    return f"""
+        select range as order_id, ['APAC', 'EMEA', 'LATAM', 'NA'][range % 4 + 1] as region,
+               (range % 50 + 0.5)::decimal(10, 2) as amount
+        from range({start}, {stop})"""
+
+
+FAN_OUT = orders(0, 160) + " where range % 4 = 0"
+"""Appended to `orders()`, this repeats 40 keys, all from APAC."""
+
+
+def arrow(query):
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+        return connection.sql(query).to_arrow_table()
+
+
+class Lake(ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self.folder = folder
+        self.config = folder / "sentry.yml"
+
+    def path(self, table=ORDERS):
+        return self.folder.joinpath("lake", *table.split("."))
+
+    def delta(self, table=ORDERS):
+        return DeltaTable(self.path(table))
+
+    def write(self, query, table=ORDERS, **options):
+        """Replace the table's rows and schema with a DuckDB query's."""
+        data = arrow(query)
+        write_deltalake(
+            self.path(table), data, mode="overwrite", schema_mode="overwrite", **options
+        )
+
+    def append(self, query, table=ORDERS, **options):
+        write_deltalake(self.path(table), arrow(query), mode="append", **options)
+
+    def vacuum(self, table=ORDERS):
+        self.delta(table).vacuum(0, dry_run=False, enforce_retention_duration=False)
+
+    def drop(self, table=ORDERS):
+        shutil.rmtree(self.path(table))
+
+    def configure(self, **settings):
+        """Write sentry.yml. By default it protects the orders, by `order_id`."""
+        tables = {ORDERS: {"keys": ["order_id"], "segment_by": ["region"]}}
+        settings = {"backend": {"type": "delta", "root": "lake"}, "tables": tables, **settings}
+        self.config.write_text(yaml.safe_dump(settings, sort_keys=False))
+        return self.config
+
+    def sentry(self, **settings):
+        """Write sentry.yml, and open it."""
+        from sentry_dagster import Sentry
+
+        return self.enter_context(Sentry(self.configure(**settings)))
