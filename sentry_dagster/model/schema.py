@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Literal
 
 INTEGERS = ("tinyint", "smallint", "int", "bigint")
 FLOATS = ("float", "double")
+
+Dialect = Literal["delta", "postgresql"]
+"""Whose type names and grades apply. Every engine but PostgreSQL uses Delta's."""
 
 
 @dataclass(frozen=True)
@@ -13,7 +17,7 @@ class DataType:
 
     The names are those in `INTEGERS` and `FLOATS`, `decimal`, `boolean`, `string`, `binary`,
     `date`, `timestamp` (an instant), `timestamp_ntz`, `array`, `map`, `struct`, `variant` and
-    `void`. A type that Spark lacks keeps its engine's own name.
+    `void`. A type that Spark lacks keeps its engine's own name, as do all of PostgreSQL's.
     """
 
     name: str
@@ -23,6 +27,8 @@ class DataType:
     key: "DataType | None" = None
     value: "DataType | None" = None
     fields: "tuple[Column, ...]" = ()
+    labels: tuple[str, ...] = ()
+    """An enum's values, in order."""
 
     def __str__(self) -> str:
         if self.name == "array":
@@ -47,12 +53,39 @@ class Column:
 
 
 @dataclass(frozen=True)
+class ForeignKey:
+    """`columns` refer to `parent_columns` of the table `parent`."""
+
+    columns: tuple[str, ...]
+    parent: str
+    parent_columns: tuple[str, ...]
+    name: str | None = None
+
+
+@dataclass(frozen=True)
+class Index:
+    """`columns` holds names or expressions."""
+
+    name: str
+    columns: tuple[str, ...] = ()
+    unique: bool = False
+    method: str = "btree"
+    predicate: str | None = None
+
+
+@dataclass(frozen=True)
 class TableSchema:
     """A table's columns, in order, and what it declares about them."""
 
     columns: tuple[Column, ...]
     primary_key: tuple[str, ...] = ()
     partition_by: tuple[str, ...] = ()
+    foreign_keys: tuple[ForeignKey, ...] = ()
+    unique: tuple[tuple[str, ...], ...] = ()
+    indexes: tuple[Index, ...] = ()
+    checks: tuple[str, ...] = ()
+    """The expressions of its check constraints."""
+    dialect: Dialect = "delta"
 
     def column(self, name: str) -> Column | None:
         """The column of that name, ignoring case."""
@@ -84,3 +117,5 @@ class SchemaChange:
     before: str | None = None
     after: str | None = None
     description: str = ""
+    confidence: Literal["high", "medium", "low"] | None = None
+    """For a `possible_rename` only."""
