@@ -1,0 +1,3 @@
+from sentry_dagster.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The `sentry-dagster` command."""

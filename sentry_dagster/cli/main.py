@@ -1,0 +1,106 @@
+"""The entry point: finds the command, and turns what it raises into an exit code."""
+
+import importlib
+import pkgutil
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from sentry_dagster.cli import commands
+from sentry_dagster.cli.output import progress
+from sentry_dagster.errors import SentryError
+
+PROGRAM = "sentry-dagster"
+_PANELS = {
+    "Start": ("demo", "init", "doctor"),
+    "Judge a change": ("diff", "assess", "check", "impact", "preview", "backtest"),
+    "Handle a hold": ("status", "history", "rollback", "approve", "publish", "bypass"),
+    "Automate": ("gate", "watch", "run", "mcp"),
+    "Schemas and code": ("contract", "plan", "apply", "scan"),
+}
+_PANEL_OF = {name: panel for panel, names in _PANELS.items() for name in names}
+
+
+class _Commands(Mapping[str, Any]):
+    """The modules of `commands`, each imported when it is asked for."""
+
+    def __init__(self) -> None:
+        found = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+        self._names = [name for name in dict.fromkeys([*_PANEL_OF, *found]) if name in found]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._names:
+            raise KeyError(name)
+        module = importlib.import_module(f"{commands.__name__}.{name}")
+        holder = typer.Typer(rich_markup_mode="markdown")
+        panel = _PANEL_OF.get(name, "Upkeep")
+        if hasattr(module, "app"):
+            holder.add_typer(module.app, name=name, rich_help_panel=panel, no_args_is_help=True)
+        else:
+            holder.command(name, rich_help_panel=panel)(module.command)
+        return typer.main.get_group(holder).commands[name]
+
+
+class _Group(TyperGroup):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**{**settings, "commands": _Commands()})
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(PROGRAM, version(PROGRAM))
+        raise typer.Exit
+
+
+app = typer.Typer(
+    cls=_Group,
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["--help", "-h"]},
+    epilog="Exit codes: 0 below `--fail-on`, 1 at or above it, 2 for an error, 130 if interrupted.",
+)
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Change safety for Databricks and Delta tables: what a change did to the data, who is hurt,
+    whether it is safe, and how to undo it.
+
+    New here? `sentry-dagster demo` runs a worked example, with no account.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command. A crash exits 2 like any error, because 1 would read as a verdict."""
+    try:
+        typer.main.get_command(app).main(arguments, PROGRAM, windows_expand_args=False)
+    except SystemExit as stop:
+        if isinstance(stop.code, str):
+            raise
+        return stop.code or 0
+    except KeyboardInterrupt:
+        return 130
+    except SentryError as error:
+        progress(f"Error: {error}")
+        return 2
+    except Exception:  # noqa: BLE001
+        progress(f"{traceback.format_exc()}This is a fault in {PROGRAM}. Please report it.")
+        return 2
+    return 0

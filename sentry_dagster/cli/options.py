@@ -1,0 +1,66 @@
+"""The options that commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sentry_dagster.model.verdict import Verdict
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+    HTML = "html"
+
+
+def _writable(paths: list[Path] | None) -> list[Path] | None:
+    """A mistyped path is refused before the work, not after it."""
+    for path in paths or ():
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        if not folder.is_dir():
+            raise typer.BadParameter(f"{folder} is a file, not a folder.")
+    return paths
+
+
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--config",
+        "-c",
+        metavar="FILE",
+        help="Default: SENTRY_DAGSTER_CONFIG, or sentry.yml in this folder or a parent.",
+    ),
+]
+FormatOption = Annotated[
+    Format,
+    typer.Option(
+        "--format",
+        "-f",
+        metavar="FORMAT",
+        case_sensitive=False,
+        help="text, json, markdown or html.",
+    ),
+]
+OutputOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        dir_okay=False,
+        callback=_writable,
+        help="Write the report to a file: .json, .md or .html, else as --format. Repeatable.",
+    ),
+]
+FailOnOption = Annotated[
+    Verdict,
+    typer.Option(
+        "--fail-on",
+        metavar="VERDICT",
+        case_sensitive=False,
+        help="Exit 1 at this verdict or a worse one: warn, needs_human or block.",
+    ),
+]

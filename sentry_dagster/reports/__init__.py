@@ -1,0 +1,1 @@
+"""Results as documents, and documents as terminal text, Markdown and HTML."""

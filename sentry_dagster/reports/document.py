@@ -1,0 +1,158 @@
+"""A report before it has a format.
+
+Every string in a document is plain text. Builders never escape anything: `to_terminal`,
+`to_markdown` and `to_html` do, so no name or value can become markup.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+Tone = Literal["plain", "muted", "good", "warn", "hold", "bad"]
+
+# Controls, invisible and direction-changing characters, and surrogates, which no encoding takes.
+_UNSEEN = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff]"
+)
+_WEB_ADDRESS = re.compile(r"https?://[^\s\x00-\x1f\x7f-\x9f]+", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Code:
+    """A name or a value, in a fixed-width face."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Strong:
+    text: str
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Link:
+    """A link that the report means to have. Anything but a web address is left unlinked."""
+
+    text: str
+    url: str | None
+
+    @property
+    def address(self) -> str | None:
+        return self.url if self.url and _WEB_ADDRESS.fullmatch(self.url) else None
+
+
+Span = str | Code | Strong | Link
+Text = Span | Sequence[Span]
+
+
+@dataclass(frozen=True)
+class Heading:
+    """Level 1 is a section of the document, and level 2 a part of one."""
+
+    text: Text
+    level: Literal[1, 2] = 1
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: Text
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[Text]
+
+
+@dataclass(frozen=True)
+class Table:
+    """`numeric` names the columns to align right. A table with no rows is not drawn."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Text]]
+    numeric: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class CodeBlock:
+    """A command, a statement or a file's lines, never wrapped, so that it can be copied."""
+
+    text: str
+    language: Literal["text", "sh", "sql", "python", "yaml", "json", "diff"] = "text"
+
+    @property
+    def lines(self) -> list[str]:
+        return ["\t".join(map(visible, line.split("\t"))) for line in self.text.split("\n")]
+
+
+@dataclass(frozen=True)
+class Details:
+    """Folded away, where the format can fold."""
+
+    summary: Text
+    blocks: "Sequence[Block]"
+
+
+@dataclass(frozen=True)
+class Bar:
+    """A share from 0 to 100, beside the share that would be unremarkable."""
+
+    label: str
+    share: float
+    caption: str
+    expected: float | None = None
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Bars:
+    """A chart. Only HTML draws it, so the document must also say the same in words."""
+
+    title: str
+    bars: Sequence[Bar]
+
+
+@dataclass(frozen=True)
+class Node:
+    label: str
+    caption: str = ""
+    tone: Tone = "plain"
+    children: "Sequence[Node]" = ()
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A picture of what flows from what. Only HTML draws it, as with `Bars`."""
+
+    title: str
+    root: Node
+
+
+Block = Heading | Paragraph | Bullets | Table | CodeBlock | Details | Bars | Tree
+
+
+@dataclass(frozen=True)
+class Document:
+    title: Text
+    blocks: Sequence[Block] = ()
+    tone: Tone = "plain"
+
+
+def spans(text: Text) -> Sequence[Span]:
+    return [text] if isinstance(text, Span) else text
+
+
+def joined(items: Sequence[Text], separator: str = ", ") -> list[Span]:
+    return [span for item in items for span in (separator, *spans(item))][1:]
+
+
+def visible(text: str) -> str:
+    """One line, in which each control or invisible character is spelled as its escape."""
+    return _UNSEEN.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def plain(text: Text) -> str:
+    """The words alone, on one line."""
+    return visible("".join(span if isinstance(span, str) else span.text for span in spans(text)))
