@@ -1,0 +1,115 @@
+"""What to do about an assessment, with the commands that do it."""
+
+import shlex
+from dataclasses import dataclass
+from typing import Literal
+
+from sentry_dagster.model.assessment import TableAssessment
+from sentry_dagster.model.verdict import Verdict
+from sentry_dagster.reports.document import Block, CodeBlock, Paragraph, plain
+
+
+@dataclass(frozen=True)
+class Step:
+    text: str
+    command: str | None = None
+    language: Literal["sh", "sql"] = "sh"
+
+
+def command_line(*words: str) -> str:
+    return shlex.join(["sentry-dagster", *words])
+
+
+def rollback_command(table: str, to: int | None = None) -> str:
+    target = [] if to is None else ["--to", str(to)]
+    return command_line("rollback", table, *target, "--execute")
+
+
+def approve_command(table: TableAssessment) -> str:
+    force = ["--force"] if table.verdict is Verdict.BLOCK else []
+    return command_line("approve", table.id, "--by", "NAME", "--reason", "TEXT", *force)
+
+
+def steps(table: TableAssessment) -> list[Step]:
+    if table.candidate is None and table.outstanding.holds:
+        return _unjudged(table)
+    if table.staged:
+        return _staged(table)
+    return _review(table) if table.context == "review" else _run(table)
+
+
+def next_steps(table: TableAssessment) -> list[Block]:
+    return [
+        block
+        for step in steps(table)
+        for block in [
+            Paragraph(step.text),
+            *([CodeBlock(step.command, step.language)] if step.command else []),
+        ]
+    ]
+
+
+def next_step_text(table: TableAssessment) -> str:
+    """The steps as plain lines, each with its command."""
+    return "\n".join(plain(f"{step.text} {step.command or ''}").strip() for step in steps(table))
+
+
+def _unjudged(table: TableAssessment) -> list[Step]:
+    if table.context == "review" or table.staged:
+        return [Step("Build the candidate table, or make it readable, and assess it again.")]
+    text = "Write the table, or make it readable, and check it again:"
+    return [Step(text, command_line("check", table.table))]
+
+
+def _staged(table: TableAssessment) -> list[Step]:
+    publish = command_line("publish", table.id)
+    if not table.held:
+        return [Step(f"{_observed(table)}Production is untouched until you publish:", publish)]
+    return [
+        Step(
+            "Production is untouched, so there is nothing to undo. Fix the load and stage it again."
+        ),
+        _approval(table),
+        Step("Once it is approved, publish it:", publish),
+    ]
+
+
+def _review(table: TableAssessment) -> list[Step]:
+    found = [Step(f"{_observed(table)}Nothing stands in the way of this change.")]
+    if table.held:
+        fix = "Mend what stopped the diff" if table.diff_error else "Fix the change"
+        found = [Step(f"{fix}, and assess it again."), _approval(table)]
+    if table.rollback and table.diff and table.diff.moved:
+        text = "If it reaches production and has to be undone, this restores today's version:"
+        found.append(Step(text, table.rollback.sql, "sql"))
+    return found
+
+
+def _run(table: TableAssessment) -> list[Step]:
+    back = table.rollback
+    if not table.held:
+        found = [Step(f"{_observed(table)}Nothing is waiting on you.")]
+        if back and table.verdict > Verdict.PASS:
+            text = f"To go back to version {back.version} all the same:"
+            found.append(Step(text, rollback_command(table.table, back.version)))
+            found.append(Step("Or in SQL:", back.sql, "sql"))
+        return found
+    found = []
+    if table.diff_error:
+        text = "Mend what stopped the diff, and check again:"
+        found.append(Step(text, command_line("check", table.table)))
+    if back:
+        text = f"Undo the change. Going back to version {back.version} clears the hold:"
+        found += [Step(text, rollback_command(table.table)), Step("Or in SQL:", back.sql, "sql")]
+    elif not table.diff_error:
+        text = "There is no version to go back to. Repair the table, and check it again:"
+        found.append(Step(text, command_line("check", table.table)))
+    return [*found, _approval(table)]
+
+
+def _approval(table: TableAssessment) -> Step:
+    return Step("If the change is meant, a person can accept it:", approve_command(table))
+
+
+def _observed(table: TableAssessment) -> str:
+    return "Enforce mode would have held this. " if table.would_hold else ""
