@@ -1,12 +1,13 @@
 """The answer for one change: what it did, who is hurt, whether it is safe, how to undo it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
 from sentry_dagster.model.codec import FORMAT, dump
 from sentry_dagster.model.diff import Diff
 from sentry_dagster.model.lineage import Downstream, Tags
+from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Commit, Snapshot
 from sentry_dagster.model.verdict import Context, FiredRule, Mode, SkippedRule, Verdict
 
@@ -17,6 +18,10 @@ class Rollback:
 
     sql: str
     version: int
+
+    @classmethod
+    def to(cls, table: str, version: int) -> "Rollback":
+        return cls(f"RESTORE TABLE {TableName(table).sql} TO VERSION AS OF {version}", version)
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,8 @@ class TableAssessment:
     rollback: Rollback | None = None
     writes: tuple[Commit, ...] = ()
     """The latest data commits after the base, newest first."""
+    stale: tuple[str, ...] = ()
+    """When this version ends a hold: the downstream tables written while the data was bad."""
     mode: Mode = "enforce"
     approval: Approval | None = None
     commit: str | None = None
@@ -108,6 +115,7 @@ class Assessment:
     rules: tuple[FiredRule, ...] = ()
     """Findings about the change as a whole, such as a pull request that edits its own policy."""
     notes: tuple[str, ...] = ()
+    commit: str | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -124,6 +132,11 @@ class Assessment:
         verdicts = [t.outstanding for t in self.tables if t.mode == "enforce"]
         return any(v >= threshold for v in verdicts + [rule.verdict for rule in self.rules])
 
+    def waived(self, approval: Approval) -> "Assessment":
+        """The assessment with its findings about the whole change approved."""
+        notes = (f"{approval.who} approved {rule.name}: {rule.reason}" for rule in self.rules)
+        return replace(self, rules=(), notes=(*self.notes, *notes))
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "format": FORMAT,
@@ -134,4 +147,5 @@ class Assessment:
             "tables": [{**dump(table), "held": table.held} for table in self.tables],
             "rules": dump(self.rules),
             "notes": list(self.notes),
+            "commit": self.commit,
         }

@@ -27,6 +27,15 @@ def split_node(node: str) -> tuple[str, str]:
     return (kind.lower(), name.strip()) if colon and kind.isidentifier() else ("table", node)
 
 
+def has_tag(tags: Tags, name: str) -> bool:
+    """Whether a tag has that name and is not switched off, or has that value. Case is ignored."""
+    return any(
+        name.lower() == value.lower()
+        or (name.lower() == key.lower() and value.lower() not in ("false", "no", "0"))
+        for key, value in tags.items()
+    )
+
+
 @dataclass(frozen=True)
 class Entity:
     """What a catalog knows of one node. `name` and `kind` replace those in the node's id."""
@@ -87,3 +96,5 @@ class BlastRadius:
     error: str | None = None
     cut_short: str | None = None
     """Why the walk stopped while there was more to find."""
+    tags_unknown: bool = False
+    """The catalog gave no owners or tags, so any column may be sensitive."""

@@ -35,6 +35,12 @@ class Snapshot:
     version: int | None = None
     digest: str | None = None
 
+    def follows(self, other: "Snapshot") -> bool:
+        """Whether this is a later version of the same identity."""
+        if self.version is None or other.version is None:
+            return False
+        return self.identity == other.identity and self.version > other.version
+
     @property
     def label(self) -> str:
         return self.table if self.version is None else f"{self.table}@v{self.version}"

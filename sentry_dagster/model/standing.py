@@ -7,7 +7,7 @@ from typing import Literal
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.diff import Profile
 from sentry_dagster.model.snapshot import Commit, Snapshot
-from sentry_dagster.model.verdict import Mode, Verdict
+from sentry_dagster.model.verdict import FiredRule, Mode, Verdict
 
 Ground = Literal["verdict", "approval", "upkeep", "rollback", "publish", "observe"]
 
@@ -118,3 +118,25 @@ class Publication:
     assessment: str
     snapshot: Snapshot
     accepted: bool
+
+
+@dataclass(frozen=True)
+class Replay:
+    """What the gate would have said of one past commit, had nobody approved anything.
+
+    `held_since` names the earlier commit at fault when this one is harmless in itself.
+    """
+
+    commit: Commit
+    verdict: Verdict
+    held: bool
+    rules: tuple[FiredRule, ...]
+    summary: str
+    held_since: int | None = None
+
+
+@dataclass(frozen=True)
+class Backtest:
+    table: str
+    commits: tuple[Replay, ...]
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,61 @@
+"""The outbox of alerts. A row is due until it is delivered, and then says what a channel knows."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from sentry_dagster.ledger.database import Database
+from sentry_dagster.ledger.tables import alerts
+
+_CLAIM_SECONDS = 120
+_PAUSE_SECONDS = 30
+_LONGEST_PAUSE_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Pending:
+    seq: int
+    body: dict[str, Any]
+    attempts: int
+
+
+class Alerts:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def said_held(self, table: str, channel: str) -> bool:
+        """Whether the channel's last news of the table is a hold."""
+        query = sa.select(alerts.c.held).where(
+            self._db.of(alerts, table), alerts.c.channel == channel
+        )
+        rows = self._db.read(query.order_by(alerts.c.seq.desc()).limit(1))
+        return bool(rows and rows[0].held)
+
+    def add(self, table: str, channel: str, held: bool, body: dict[str, Any]) -> None:
+        """Queue a hold or an all-clear, unless it is no news to the channel."""
+        with self._db.write(lock=table) as connection:
+            if self.said_held(table, channel) != held:
+                row = {"channel": channel, "held": held, "body": body, "attempts": 0, "due": 0}
+                connection.execute(alerts.insert().values(**self._db.key(table), **row))
+
+    def claim(self, channel: str) -> Iterator[Pending]:
+        """A channel's due alerts, in order, each kept from other processes while it is sent."""
+        waiting = sa.select(alerts).where(alerts.c.channel == channel, alerts.c.due.is_not(None))
+        for row in self._db.read(waiting.order_by(alerts.c.seq)):
+            now = time.time()
+            mine = alerts.update().where(alerts.c.seq == row.seq, alerts.c.due <= now)
+            if row.due > now or not self._run(mine.values(due=now + _CLAIM_SECONDS)):
+                return
+            yield Pending(row.seq, row.body, row.attempts)
+
+    def settle(self, alert: Pending, *, delivered: bool) -> None:
+        pause = min(alert.attempts * _PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
+        values = {"due": None if delivered else time.time() + pause, "attempts": alert.attempts + 1}
+        self._run(alerts.update().where(alerts.c.seq == alert.seq).values(values))
+
+    def _run(self, statement: sa.Update) -> int:
+        with self._db.write() as connection:
+            return connection.execute(statement).rowcount

@@ -1,0 +1,76 @@
+"""Approvals, and what an approved review goes on covering."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from sentry_dagster.ledger.database import Database
+from sentry_dagster.ledger.tables import approvals
+from sentry_dagster.model.assessment import Approval
+from sentry_dagster.model.codec import dump, fingerprint, load
+from sentry_dagster.model.schema import SchemaChange
+from sentry_dagster.model.verdict import FiredRule
+
+WHOLE_CHANGE = "*"
+"""In place of a table, for findings about a change as a whole."""
+
+
+class Approvals:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def add(
+        self,
+        table: str,
+        approval: Approval,
+        rules: Sequence[FiredRule],
+        subject: str | None = None,
+        schema: Sequence[SchemaChange] = (),
+    ) -> None:
+        """Record an approval. That of a review has a `subject`, and pre-approves its `schema`."""
+        row = {
+            **self._db.key(table),
+            "assessment": approval.assessment,
+            "subject": subject,
+            "rules": _holding(rules),
+            "schema_changes": _identify(schema) if schema else None,
+            "body": dump(approval),
+        }
+        with self._db.write() as connection:
+            connection.execute(self._db.insert(approvals).values(row).on_conflict_do_nothing())
+
+    def covering(self, table: str, subject: str, rules: Sequence[FiredRule]) -> Approval | None:
+        """An approval of this subject that was given knowing of every rule that now holds it."""
+        query = sa.select(approvals).where(
+            self._db.of(approvals, table), approvals.c.subject == subject
+        )
+        covering = (row for row in self._db.read(query) if set(_holding(rules)) <= set(row.rules))
+        return next((load(Approval, row.body) for row in covering), None)
+
+    def of_schema(self, table: str, schema: Sequence[SchemaChange]) -> Approval | None:
+        """An approved review of exactly these schema changes, if it has not been used up."""
+        rows = self._db.read(sa.select(approvals.c.body).where(self._same_schema(table, schema)))
+        return load(Approval, rows[0].body) if rows else None
+
+    def use_up(self, table: str, schema: Sequence[SchemaChange]) -> None:
+        """These schema changes have reached production, so they are pre-approved no more."""
+        with self._db.write() as connection:
+            where = self._same_schema(table, schema)
+            connection.execute(approvals.update().where(where).values(schema_changes=None))
+
+    def of(self, table: str) -> list[Approval]:
+        query = sa.select(approvals.c.body).where(self._db.of(approvals, table))
+        return [load(Approval, row.body) for row in self._db.read(query)]
+
+    def _same_schema(self, table: str, schema: Sequence[SchemaChange]) -> sa.ColumnElement[bool]:
+        return self._db.of(approvals, table) & (approvals.c.schema_changes == _identify(schema))
+
+
+def _holding(rules: Sequence[FiredRule]) -> list[str]:
+    return [f"{rule.name}: {rule.verdict}" for rule in rules if rule.verdict.holds]
+
+
+def _identify(schema: Sequence[SchemaChange]) -> str:
+    return fingerprint(
+        sorted(str((c.kind, str(c.column).lower(), c.before, c.after)) for c in schema)
+    )

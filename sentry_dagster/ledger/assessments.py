@@ -1,0 +1,133 @@
+"""Recorded assessments."""
+
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from sentry_dagster.errors import ConfigError
+from sentry_dagster.ledger.database import Database
+from sentry_dagster.ledger.tables import approvals, assessments, groups
+from sentry_dagster.model.assessment import Approval, Assessment, TableAssessment
+from sentry_dagster.model.codec import dump, fingerprint, load
+from sentry_dagster.model.diff import Profile
+from sentry_dagster.model.standing import Baseline
+from sentry_dagster.model.verdict import Context, FiredRule
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex[:12]
+
+
+def baseline_key(baseline: Baseline | None) -> str:
+    """What the assessments made against a baseline are filed under."""
+    return baseline.assessment or "" if baseline else ""
+
+
+class Assessments:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def add(
+        self,
+        assessment: TableAssessment,
+        profile: Profile | None = None,
+        *,
+        fingerprint: str | None = None,
+        baseline: str | None = None,
+    ) -> TableAssessment:
+        """Record an assessment and its candidate's profile, and return the record.
+
+        There is one record for each `fingerprint`: a second assessment gets the first's.
+        `baseline` is given for an assessment of the live table only.
+        """
+        row = {
+            **self._db.key(assessment.table),
+            "id": assessment.id,
+            "at": assessment.at.timestamp(),
+            "fingerprint": fingerprint,
+            "baseline": baseline,
+            "failed": assessment.diff is None,
+            "body": dump(assessment),
+            "profile": dump(profile),
+        }
+        with self._db.write() as connection:
+            connection.execute(self._db.insert(assessments).values(row).on_conflict_do_nothing())
+            return (self.find(fingerprint) if fingerprint else None) or assessment
+
+    def group(
+        self,
+        context: Context,
+        tables: Sequence[TableAssessment],
+        rules: Sequence[FiredRule] = (),
+        notes: Sequence[str] = (),
+        commit: str | None = None,
+    ) -> Assessment:
+        """Give recorded assessments one id, by which they can be fetched or approved together."""
+        whole = Assessment("", context, (), tuple(rules), tuple(notes), commit)
+        members = [table.id for table in tables]
+        if len(tables) == 1 and not (rules or notes):
+            return replace(whole, id=members[0], tables=tuple(tables))
+        whole = replace(whole, id=fingerprint(members, whole)[:12])
+        if not self._db.read(sa.select(groups.c.id).where(groups.c.id == whole.id)):
+            row = {"id": whole.id, "at": time.time(), "members": members, "body": dump(whole)}
+            with self._db.write() as connection:
+                connection.execute(self._db.insert(groups).values(row).on_conflict_do_nothing())
+        return replace(whole, tables=tuple(tables))
+
+    def get(self, id: str) -> Assessment:
+        """An assessment of one table or of several, with any approvals given since."""
+        id = id.strip().lower()
+        for table in self._select(assessments.c.id == id):
+            return Assessment(id, table.context, (table,), commit=table.commit)
+        for row in self._db.read(sa.select(groups).where(groups.c.id == id)):
+            found = {t.id: t for t in self._select(assessments.c.id.in_(row.members))}
+            if len(found) == len(set(row.members)):
+                whole = replace(
+                    load(Assessment, row.body), tables=tuple(found[m] for m in row.members)
+                )
+                approved = self._db.read(sa.select(approvals).where(approvals.c.assessment == id))
+                return whole.waived(load(Approval, approved[0].body)) if approved else whole
+        raise ConfigError(
+            f"The ledger at {self._db.label} has no assessment '{id}'. "
+            "`sentry-dagster status` and `sentry-dagster history TABLE` list the ids."
+        )
+
+    def find(self, fingerprint: str) -> TableAssessment | None:
+        return next(iter(self._select(assessments.c.fingerprint == fingerprint)), None)
+
+    def profile(self, id: str) -> Profile | None:
+        rows = self._db.read(sa.select(assessments.c.profile).where(assessments.c.id == id))
+        return load(Profile, rows[0].profile) if rows and rows[0].profile else None
+
+    def against(
+        self, table: str, baseline: Baseline | None, *, compared: bool = False, first: bool = False
+    ) -> TableAssessment | None:
+        """The last (or `first`) assessment of the live table against a baseline.
+
+        With `compared`, those whose diff failed are passed over.
+        """
+        where = [self._db.of(assessments, table), assessments.c.baseline == baseline_key(baseline)]
+        where += [~assessments.c.failed] if compared else []
+        return next(iter(self._select(*where, limit=1, newest_first=not first)), None)
+
+    def recent(self, table: str, limit: int) -> list[TableAssessment]:
+        """A table's assessments in every context, newest first."""
+        return self._select(self._db.of(assessments, table), limit=limit)
+
+    def _select(
+        self, *where: sa.ColumnElement[bool], limit: int | None = None, newest_first: bool = True
+    ) -> list[TableAssessment]:
+        query = (
+            sa.select(assessments.c.body, approvals.c.body.label("approval"))
+            .outerjoin(approvals, approvals.c.assessment == assessments.c.id)
+            .where(*where)
+            .order_by(assessments.c.seq.desc() if newest_first else assessments.c.seq)
+            .limit(limit)
+        )
+        return [
+            load(TableAssessment, {**row.body, "approval": row.approval or row.body["approval"]})
+            for row in self._db.read(query)
+        ]

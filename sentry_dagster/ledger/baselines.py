@@ -1,0 +1,80 @@
+"""Each table's accepted versions. Rows are only added, and the last one is the baseline."""
+
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from sentry_dagster.ledger.database import Database
+from sentry_dagster.ledger.tables import baselines
+from sentry_dagster.model.codec import dump, load
+from sentry_dagster.model.diff import Profile
+from sentry_dagster.model.snapshot import Snapshot
+from sentry_dagster.model.standing import Baseline
+
+
+class Baselines:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def current(self, table: str) -> Baseline | None:
+        """None for a table that `run` has not seen yet."""
+        return next(iter(self._select(table, limit=1)), None)
+
+    def accepted(self, table: str, limit: int) -> list[Baseline]:
+        """The versions accepted so far, newest first."""
+        return self._select(table, baselines.c.assessment.is_not(None), limit=limit)
+
+    def accepted_at(self, table: str, identity: str, version: int) -> Baseline | None:
+        where = (baselines.c.identity == identity, baselines.c.version == version)
+        found = self._select(table, *where, baselines.c.assessment.is_not(None), limit=1)
+        return next(iter(found), None)
+
+    def tables(self) -> list[str]:
+        """Every table that has been seen."""
+        rows = self._db.read(sa.select(baselines.c.table_name, baselines.c.place).distinct())
+        return [row.table_name for row in rows if row.place == self._db.place(row.table_name)]
+
+    def pin(
+        self, table: str, snapshot: Snapshot | None, profile: Profile | None = None
+    ) -> Baseline:
+        """Fix the base of a table with nothing accepted. The first pin stands, and is returned."""
+        with self._db.write(lock=table):
+            current = self.current(table)
+            if current is None:
+                return self._add(table, Baseline(snapshot, profile))
+            if profile and current == Baseline(snapshot):
+                return self._add(table, replace(current, profile=profile))
+            return current
+
+    def accept(self, table: str, baseline: Baseline, *, over: Baseline | None) -> bool:
+        """Make a version the baseline, unless that would move the baseline backwards.
+
+        `over` is the baseline that the caller saw. If another has taken its place since, the new
+        one must be a later version of the same identity, as no other two can be put in order.
+        """
+        with self._db.write(lock=table):
+            current = self.current(table)
+            moved = current and current.assessment != (over and over.assessment)
+            accepted, new = current.accepted if current else None, baseline.snapshot
+            if moved and accepted and not (new and new.follows(accepted)):
+                return new == accepted
+            self._add(table, baseline)
+            return True
+
+    def _add(self, table: str, baseline: Baseline) -> Baseline:
+        snapshot = baseline.snapshot
+        row = {
+            **self._db.key(table),
+            "identity": snapshot and snapshot.identity,
+            "version": snapshot and snapshot.version,
+            "assessment": baseline.assessment,
+            "body": dump(baseline),
+        }
+        with self._db.write() as connection:
+            connection.execute(baselines.insert().values(row))
+        return baseline
+
+    def _select(self, table: str, *where: sa.ColumnElement[bool], limit: int) -> list[Baseline]:
+        query = sa.select(baselines.c.body).where(self._db.of(baselines, table), *where)
+        rows = self._db.read(query.order_by(baselines.c.seq.desc()).limit(limit))
+        return [load(Baseline, row.body) for row in rows]

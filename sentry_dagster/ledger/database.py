@@ -1,0 +1,173 @@
+"""The connection to the ledger: transactions, locks, migrations and error translation."""
+
+import threading
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from sentry_dagster.errors import ConfigError, LedgerError, missing_extra
+from sentry_dagster.ledger.tables import metadata
+
+DEFAULT_URL = "sqlite:///.sentry/ledger.db"
+_MIGRATIONS = Path(__file__).with_name("migrations")
+_VERSION_TABLE = "sentry_ledger_version"  # Not Alembic's default, which Dagster's own storage uses.
+_migrating = threading.Lock()  # Alembic keeps its context in a module global.
+
+
+def ledger_url(text: str | None, folder: Path) -> sa.URL:
+    """The configured URL, with a SQLite path taken from `folder`."""
+    remedy = "Write sqlite:///PATH or postgresql://USER@HOST/DATABASE."
+    try:
+        url = sa.make_url(text or DEFAULT_URL)
+    except (sa.exc.ArgumentError, ValueError):
+        raise ConfigError(f"`ledger` is not a database URL. {remedy}") from None
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url.set(database=str((folder / Path(url.database or "").expanduser()).resolve()))
+    if url.drivername in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() == "postgresql":
+        return url
+    raise ConfigError(f"`ledger` must be a SQLite file or a PostgreSQL database. {remedy}")
+
+
+class Database:
+    """Connects on first use, and brings the tables up to date then."""
+
+    def __init__(self, url: sa.URL, place: Callable[[str], str]) -> None:
+        self.place = place
+        self._url = url
+        self._file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
+        self._current = threading.local()
+        self._migrated = False
+
+    @property
+    def label(self) -> str:
+        """Where the ledger is, without credentials."""
+        url = self._url
+        bare = sa.URL.create("postgresql", host=url.host, port=url.port, database=url.database)
+        return str(self._file or bare)
+
+    def read(self, query: sa.Executable) -> list[Any]:
+        """The rows of a query. Reading does not create a SQLite file that is not there yet."""
+        if connection := getattr(self._current, "connection", None):
+            return list(connection.execute(query))
+        with self._translated(), self._reader().connect() as connection:
+            return list(connection.execute(query))
+
+    @contextmanager
+    def write(self, lock: str | None = None) -> Iterator[sa.Connection]:
+        """A transaction, which those nested in it join. Those that name one `lock` take turns."""
+        if connection := getattr(self._current, "connection", None):
+            self._lock(connection, lock)
+            yield connection
+            return
+        with self._translated():
+            self._migrate()
+            with self._begin(lock) as connection:
+                self._current.connection = connection
+                try:
+                    yield connection
+                finally:
+                    self._current.connection = None
+
+    def insert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+        """An INSERT that can take an ON CONFLICT clause."""
+        return sqlite.insert(table) if self._file else postgresql.insert(table)
+
+    def of(self, rows: sa.Table, table: str) -> sa.ColumnElement[bool]:
+        """The condition for one protected table's rows."""
+        return sa.and_(rows.c.table_name == str(table), rows.c.place == self.place(table))
+
+    def key(self, table: str) -> dict[str, str]:
+        """The values that `of` matches."""
+        return {"table_name": str(table), "place": self.place(table)}
+
+    def close(self) -> None:
+        if "_engine" in self.__dict__:
+            self._engine.dispose()
+
+    @cached_property
+    def _engine(self) -> sa.Engine:
+        if self._file:
+            return sa.create_engine(self._url, poolclass=sa.NullPool, connect_args={"timeout": 60})
+        try:
+            timeout = {} if "connect_timeout" in self._url.query else {"connect_timeout": 10}
+            return sa.create_engine(self._url, pool_pre_ping=True, connect_args=timeout)
+        except ImportError:
+            raise missing_extra("postgres", "A PostgreSQL ledger") from None
+
+    def _reader(self) -> sa.Engine:
+        if self._file and not self._file.exists():
+            nearest = next(folder for folder in self._file.parents if folder.exists())
+            if nearest.is_dir():
+                return self._empty
+        self._migrate()
+        return self._engine
+
+    @cached_property
+    def _empty(self) -> sa.Engine:
+        arguments = {"check_same_thread": False}
+        engine = sa.create_engine("sqlite://", poolclass=sa.StaticPool, connect_args=arguments)
+        metadata.create_all(engine)
+        return engine
+
+    @contextmanager
+    def _begin(self, lock: str | None) -> Iterator[sa.Connection]:
+        with self._engine.begin() as connection:
+            if self._file:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            self._lock(connection, lock)
+            yield connection
+
+    def _lock(self, connection: sa.Connection, name: str | None) -> None:
+        """SQLite's writers take turns anyway."""
+        if name and not self._file:
+            key = sa.cast(zlib.crc32(f"sentry {name}".encode()), sa.BigInteger)
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
+
+    def _migrate(self) -> None:
+        if self._migrated:
+            return
+        if self._file:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+        known = sorted(path.name[:4] for path in _MIGRATIONS.glob("versions/[0-9]*.py"))
+        with self._engine.connect() as connection:
+            found = None
+            if sa.inspect(connection).has_table(_VERSION_TABLE):
+                found = connection.scalar(sa.text(f"SELECT version_num FROM {_VERSION_TABLE}"))
+        if found and found not in known:
+            raise LedgerError(
+                f"The ledger at {self.label} has format {found}, from a newer release. "
+                "Upgrade sentry-dagster."
+            )
+        if found != known[-1]:
+            self._upgrade()
+        self._migrated = True
+
+    def _upgrade(self) -> None:
+        from alembic import command
+        from alembic.config import Config
+
+        with _migrating, self._begin("migrations") as connection:
+            config = Config(attributes={"connection": connection, "version_table": _VERSION_TABLE})
+            config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+            command.upgrade(config, "head")
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError, OSError) as error:
+            cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
+            if self._url.password:
+                cause = cause.replace(self._url.password, "***")
+            raise LedgerError(
+                f"The ledger at {self.label} cannot be used: {cause}. Nothing can be accepted "
+                "until it is back. Check `ledger` in sentry.yml, and that it can be written."
+            ) from None

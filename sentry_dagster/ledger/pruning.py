@@ -1,0 +1,44 @@
+"""Dropping old assessments that nothing rests on."""
+
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from sentry_dagster.ledger.database import Database
+from sentry_dagster.ledger.tables import alerts, approvals, assessments, baselines, groups
+
+
+def prune(database: Database, before: datetime) -> int:
+    """Delete assessments made before a time, and return how many.
+
+    Every accepted version and approval stays. So do the assessments that were approved, that
+    accepted a table's current version, or that belong to a hold still in force.
+    """
+    latest = sa.select(sa.func.max(baselines.c.seq)).group_by(
+        baselines.c.table_name, baselines.c.place
+    )
+    current = sa.select(baselines).where(baselines.c.seq.in_(latest)).subquery()
+    in_force = sa.select(assessments.c.id).join(
+        current,
+        (current.c.table_name == assessments.c.table_name)
+        & (current.c.place == assessments.c.place)
+        & (sa.func.coalesce(current.c.assessment, "") == assessments.c.baseline),
+    )
+    approved = sa.select(approvals.c.assessment)
+    accepting = sa.select(current.c.assessment).where(current.c.assessment.is_not(None))
+    kept = sa.union(approved, accepting, in_force.correlate(None))
+    last_alerts = sa.select(sa.func.max(alerts.c.seq)).group_by(
+        alerts.c.table_name, alerts.c.place, alerts.c.channel
+    )
+    cutoff = before.timestamp()
+    with database.write() as connection:
+        connection.execute(
+            groups.delete().where(groups.c.at < cutoff, groups.c.id.not_in(approved))
+        )
+        connection.execute(
+            alerts.delete().where(
+                alerts.c.due.is_(None), alerts.c.seq.not_in(last_alerts.correlate(None))
+            )
+        )
+        old = assessments.delete().where(assessments.c.at < cutoff, assessments.c.id.not_in(kept))
+        return connection.execute(old).rowcount

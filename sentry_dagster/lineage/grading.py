@@ -1,0 +1,71 @@
+"""Following changed columns through column lineage, to grade each consumer."""
+
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from sentry_dagster.model.lineage import ColumnEdge, Impact
+
+Path = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Change:
+    """What changed in a table: lower-case column names, and whether whole rows came or went."""
+
+    columns: Mapping[str, Impact] = field(default_factory=dict)
+    rows: bool = False
+
+
+@dataclass
+class Grade:
+    impact: Impact
+    path: Path
+    columns: set[str] = field(default_factory=set)
+
+
+def grade(
+    table: str,
+    change: Change,
+    edges: Mapping[str, Collection[str]],
+    column_edges: Iterable[ColumnEdge],
+) -> dict[str, Grade]:
+    """Every affected node. One is left out only when column lineage covers each way to it."""
+    feeds = defaultdict(list)
+    traced = set()
+    for edge in column_edges:
+        target_column = edge.target_column.lower() if edge.target_column else None
+        feeds[edge.source, edge.source_column.lower()].append((edge.target, target_column))
+        traced.add((edge.source, edge.target))
+
+    grades: dict[str, Grade] = {}
+    # Breaking columns go first, and columns before whole nodes, so the most telling path is kept.
+    starts: list[tuple[Impact, list[str | None]]] = [
+        (impact, [column for column, found in sorted(change.columns.items()) if found == impact])
+        for impact in ("breaking", "at_risk")
+    ]
+    untraced: deque[tuple[str, Path]] = deque([(table, (table,))] if change.rows else [])
+    for impact, columns in starts:
+        seen = {(table, column) for column in columns}
+        queue: deque[tuple[str, str | None, Path]]
+        queue = deque((table, column, (f"{table}.{column}",)) for column in columns)
+        while queue:
+            node, column, path = queue.popleft()
+            for target, fed in feeds[node, column or ""]:
+                step = (*path, f"{target}.{fed}" if fed else target)
+                grades.setdefault(target, Grade(impact, step)).columns.update([fed] if fed else [])
+                if (target, fed) not in seen:
+                    seen.add((target, fed))
+                    queue.append((target, fed, step))
+            for target in sorted(edges.get(node, ())):
+                if not (column and (node, target) in traced):
+                    untraced.append((target, (*path, target)))
+
+    whole = set()
+    while untraced:
+        node, path = untraced.popleft()
+        if node not in whole:
+            whole.add(node)
+            grades.setdefault(node, Grade("at_risk", path))
+            untraced.extend((target, (*path, target)) for target in sorted(edges.get(node, ())))
+    return grades

@@ -1,0 +1,136 @@
+"""Walking several sources of lineage together, to one blast radius."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from sentry_dagster.errors import SentryError
+from sentry_dagster.lineage.base import LineageProvider
+from sentry_dagster.lineage.grading import Change, grade
+from sentry_dagster.model.lineage import BlastRadius, Downstream, Entity, split_node
+from sentry_dagster.model.text import count
+
+T = TypeVar("T")
+
+
+class Walk:
+    """The consumers of one table, found breadth first. Where providers differ, the first wins.
+
+    A provider that fails is recorded in the radius, and what the others know is kept.
+    """
+
+    def __init__(
+        self, providers: Sequence[LineageProvider], table: str, depth: int, max_nodes: int
+    ) -> None:
+        self._providers = providers
+        self._table = table
+        self._errors: list[str] = []
+        self._edges: dict[str, set[str]] = defaultdict(set)
+        self._found: dict[str, tuple[int, str]] = {}
+        cut_short = self._explore(depth, max_nodes)
+        failures = len(self._errors)
+        self._entities = self._describe([table, *self._found])
+        self.radius = BlastRadius(
+            table,
+            self._entities[table],
+            tuple(self._consumer(node) for node in self._found),
+            error=" ".join(dict.fromkeys(self._errors)) or None,
+            cut_short=cut_short,
+            tags_unknown=len(self._errors) > failures,
+        )
+
+    def graded(self, change: Change) -> BlastRadius:
+        """The radius with what the change does to each consumer.
+
+        Where column lineage cannot be read, every consumer stays at risk.
+        """
+        if not self._found:
+            return self.radius
+        nodes, failures = list(self._edges), len(self._errors)
+        answers = self._ask(lambda provider: provider.column_edges(nodes)) if change.columns else ()
+        column_edges = [edge for answer in answers for edge in answer]
+        if len(self._errors) > failures:
+            return self.radius
+        grades = grade(self._table, change, self._edges, column_edges)
+        downstream = []
+        for consumer in self.radius.downstream:
+            found = grades.get(consumer.id)
+            if found is None:
+                downstream.append(replace(consumer, impact="unaffected"))
+                continue
+            tags = {c.lower(): t for c, t in self._entities[consumer.id].column_tags.items()}
+            columns = {column: tags.get(column, {}) for column in sorted(found.columns)}
+            downstream.append(
+                replace(consumer, impact=found.impact, path=found.path, columns=columns)
+            )
+        return replace(self.radius, downstream=tuple(downstream))
+
+    def _explore(self, depth: int, max_nodes: int) -> str | None:
+        frontier = [self._table]
+        for hop in range(1, depth + 2):
+            new: dict[str, tuple[int, str]] = {}
+            for source, target in self._hop(frontier):
+                self._edges[source].add(target)
+                if target != self._table and target not in self._found:
+                    new.setdefault(target, (hop, source))
+            if not new:
+                break
+            if hop > depth:
+                return f"Lineage goes on beyond {count(depth, 'hop')} (lineage.depth)."
+            frontier = list(new)[: max_nodes - len(self._found)]
+            self._found |= {node: new[node] for node in frontier}
+            if len(frontier) < len(new):
+                return f"Lineage stops at {count(max_nodes, 'consumer')} (lineage.max_nodes)."
+        return None
+
+    def _hop(self, nodes: Collection[str]) -> list[tuple[str, str]]:
+        answers = self._ask(lambda provider: provider.consumers(nodes)) if nodes else ()
+        edges = {(s, t) for answer in answers for s, targets in answer.items() for t in targets}
+        return sorted(edges, key=lambda edge: edge[::-1])
+
+    def _ask(self, question: Callable[[LineageProvider], T]) -> Iterator[T]:
+        for provider in self._providers:
+            try:
+                yield question(provider)
+            except SentryError as error:
+                self._errors.append(str(error))
+
+    def _describe(self, nodes: list[str]) -> dict[str, Entity]:
+        entities = dict.fromkeys(nodes, Entity())
+        for answer in self._ask(lambda provider: provider.describe(nodes)):
+            for node in answer.keys() & entities.keys():
+                entities[node] = _merge(entities[node], answer[node])
+        return entities
+
+    def _consumer(self, node: str) -> Downstream:
+        (kind, name), entity = split_node(node), self._entities[node]
+        depth, via = self._found[node]
+        path = [node]
+        while path[0] != self._table:
+            path.insert(0, self._found[path[0]][1])
+        return Downstream(
+            id=node,
+            name=entity.name or name,
+            kind=entity.kind or kind,
+            depth=depth,
+            owner=entity.owner,
+            tags=entity.tags,
+            url=entity.url,
+            via=via,
+            path=tuple(path),
+        )
+
+
+def _merge(first: Entity, second: Entity) -> Entity:
+    column_tags: dict[str, dict[str, str]] = {}
+    for column, tags in (*second.column_tags.items(), *first.column_tags.items()):
+        column_tags.setdefault(column.lower(), {}).update(tags)
+    return Entity(
+        name=first.name or second.name,
+        kind=first.kind or second.kind,
+        owner=first.owner or second.owner,
+        tags={**second.tags, **first.tags},
+        column_tags=column_tags,
+        url=first.url or second.url,
+    )

@@ -1,0 +1,116 @@
+"""Applying a policy's rules to the facts of one change."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from sentry_dagster.config.policy import Policy, When
+from sentry_dagster.model.text import listing
+from sentry_dagster.model.verdict import FiredRule, SkippedRule, Verdict
+from sentry_dagster.policy import data_conditions as data
+from sentry_dagster.policy import scope_conditions as scope
+from sentry_dagster.policy.facts import Facts, Finding
+
+CONDITIONS: dict[str, data.Condition] = {
+    "context": scope.context,
+    "table": scope.table,
+    "diff_error": scope.diff_error,
+    "duplicate_keys": data.duplicate_keys,
+    "null_keys": data.null_keys,
+    "duplicate_rows": data.duplicate_rows,
+    "any_change": data.any_change,
+    "removed_pct_gt": data.removed_pct_gt,
+    "added_pct_gt": data.added_pct_gt,
+    "changed_pct_gt": data.changed_pct_gt,
+    "row_count_change_pct_gt": data.row_count_change_pct_gt,
+    "row_count_drop_pct_gt": data.row_count_drop_pct_gt,
+    "sum_change_pct_gt": data.sum_change_pct_gt,
+    "null_increase_gt": data.null_increase_gt,
+    "column_removed": data.column_removed,
+    "column_added": data.column_added,
+    "column_type_changed": data.column_type_changed,
+    "schema_severity": data.schema_severity,
+    "column_tag": data.column_tag,
+    "expectation_failures_gt": data.expectation_failures_gt,
+    "tag": scope.tag,
+    "downstream_tag": scope.downstream_tag,
+    "downstream_kind": scope.downstream_kind,
+    "downstream_count_gt": scope.downstream_count_gt,
+    "lineage_error": scope.lineage_error,
+}
+"""Each field of `When` but `column`, in the order that its reason is given."""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """The rules that fired, worst first, and those that could not be evaluated."""
+
+    rules: tuple[FiredRule, ...]
+    not_evaluated: tuple[SkippedRule, ...]
+
+    @property
+    def verdict(self) -> Verdict:
+        return max((rule.verdict for rule in self.rules), default=Verdict.PASS)
+
+
+def evaluate(
+    policy: Policy,
+    facts: Facts,
+    *,
+    holding: Sequence[FiredRule] = (),
+    unusable: Sequence[SkippedRule] = (),
+    floors: Sequence[FiredRule] = (),
+) -> Judgement:
+    """Judge a change. What is unknown never counts as safe.
+
+    `holding` are the rules behind the table's current hold, `unusable` those that name a column
+    no table has, and `floors` findings that stand whatever the policy says.
+    """
+    fired: list[FiredRule] = []
+    carried: list[FiredRule] = []
+    skipped = list(unusable)
+    held_by = {rule.name: rule for rule in holding}
+    for rule in policy.rules:
+        findings = list(_findings(rule.when, facts))
+        if all(finding.holds for finding in findings):
+            reason = "; ".join(f.reason for f in findings if f.reason) or "the rule covers it"
+            subjects = tuple(dict.fromkeys(f.subject for f in findings if f.subject))
+            fired.append(FiredRule(rule.name, rule.then, reason, subjects))
+        elif not any(finding.holds is False and not finding.net for finding in findings):
+            if rule.name in held_by:
+                carried.append(replace(held_by[rule.name], verdict=rule.then, carried=True))
+            elif facts.diff and all(finding.holds is not False for finding in findings):
+                skipped.append(
+                    SkippedRule(rule.name, next(f.reason for f in findings if f.holds is None))
+                )
+    if not fired and policy.default != Verdict.PASS:
+        fired.append(FiredRule("default", policy.default, "no rule matched"))
+    fired += [*floors, *_unknowns(policy, facts, fired, skipped)]
+    if facts.diff or not any(rule.verdict.holds for rule in fired):
+        fired += carried
+    return Judgement(tuple(sorted(fired, key=lambda rule: -rule.verdict.rank)), tuple(skipped))
+
+
+def _findings(when: When, facts: Facts) -> Iterator[Finding]:
+    for name, condition in CONDITIONS.items():
+        if (wanted := getattr(when, name)) is not None:
+            finding = condition(facts, when)
+            if wanted is False and finding.holds is not None:
+                finding = replace(finding, holds=not finding.holds, reason=f"{name} is false")
+            yield finding
+
+
+def _unknowns(
+    policy: Policy, facts: Facts, fired: list[FiredRule], skipped: list[SkippedRule]
+) -> Iterator[FiredRule]:
+    if facts.diff is None:
+        on_error = {rule.name for rule in policy.rules if rule.when.diff_error}
+        if not any(rule.name in on_error for rule in fired):
+            reason = f"the diff failed: {facts.error}"
+            yield FiredRule("diff-failed", Verdict.NEEDS_HUMAN, reason, ("error",))
+        return
+    if facts.diff.not_compared:
+        reason = f"could not compare {listing(list(facts.diff.not_compared))}"
+        yield FiredRule("not-compared", Verdict.WARN, reason, ("rows",))
+    if skipped and facts.diff.moved:
+        reason = f"could not evaluate {listing([rule.name for rule in skipped])}"
+        yield FiredRule("not-evaluated", Verdict.WARN, reason)

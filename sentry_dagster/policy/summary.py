@@ -1,0 +1,69 @@
+"""A change in a few plain sentences."""
+
+from collections.abc import Iterator
+
+from sentry_dagster.model.diff import Diff, RowCounts
+from sentry_dagster.model.lineage import BlastRadius
+from sentry_dagster.model.text import count, listing, percent
+from sentry_dagster.policy.data_conditions import describe_total, total_moved_pct
+
+
+def summarise(diff: Diff | None, error: str | None, radius: BlastRadius) -> str:
+    """What the change did, and what it reaches."""
+    said = list(_change(diff)) if diff else [f"not compared: {error}"]
+    return " ".join(f"{s[0].upper()}{s[1:].rstrip('.')}." for s in (*said, _reach(radius)))
+
+
+def _change(diff: Diff) -> Iterator[str]:
+    if diff.rows:
+        yield _rows(diff, diff.rows)
+    elif not diff.schema:
+        yield "the schema is as expected"
+    if duplicate := diff.keys.duplicate.new:
+        yield f"{count(duplicate, 'new duplicate key')} on {', '.join(diff.keys.columns)}"
+    if (nulls := diff.keys.null.candidate - diff.keys.null.base) > 0:
+        yield f"{count(nulls, 'new row')} with a NULL key"
+    if diff.schema:
+        worst = sorted(diff.schema, key=lambda change: -change.severity.rank)
+        said = [f"{c.description.rstrip('.') or c.kind} ({c.severity})" for c in worst]
+        yield f"schema: {listing(said, 3)}"
+    if diff.base is None:
+        return
+    for segment in diff.segments[:1]:
+        value = "NULL" if segment.value is None else segment.value
+        yield f"{percent(segment.share_pct)} of affected rows are {segment.column} = {value}"
+    totals = {n: c.sum for n, c in diff.columns.items() if c.sum and n not in diff.keys.columns}
+    measures = {
+        n: t for n, t in totals.items() if not n.lower().endswith("_id") and total_moved_pct(t)
+    }
+    if measures:
+        name = max(measures, key=lambda n: abs(total_moved_pct(measures[n])))
+        yield describe_total(name, measures[name])
+
+
+def _rows(diff: Diff, rows: RowCounts) -> str:
+    if diff.base is None:
+        return f"first version checked, with {count(rows.candidate, 'row')}"
+    sizes = f"{rows.base:,} → {count(rows.candidate, 'row')}"
+    if not diff.moved:
+        return f"no change in {count(rows.base, 'row')}"
+    if diff.method == "profile":
+        return f"compared by profile only: {sizes}"
+    counts = {"added": rows.added, "removed": rows.removed, "changed": rows.changed}
+    parts = [f"{count(number, 'row')} {what}" for what, number in counts.items() if number]
+    sample = f" in a {percent(diff.sample_pct)} sample" if diff.sample_pct else ""
+    edited = sorted(
+        (name for name, column in diff.columns.items() if column.changed),
+        key=lambda name: -(diff.columns[name].changed or 0),
+    )
+    where = f", in {listing(edited, 3)}" if edited else ""
+    return f"{listing(parts) or 'no row changed'}{where}{sample} ({sizes})"
+
+
+def _reach(radius: BlastRadius) -> str:
+    names = listing([consumer.name for consumer in radius.downstream], 3)
+    if radius.error:
+        return (
+            f"it feeds {names}, and the rest is unknown" if names else "its consumers are unknown"
+        )
+    return f"it feeds {names}" if names else "lineage lists no consumer"

@@ -1,0 +1,142 @@
+"""A configuration, with the backends, lineage and ledger that it names."""
+
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sentry_dagster.backends import open_backend
+from sentry_dagster.backends.base import Backend
+from sentry_dagster.config.backends import BackendSettings
+from sentry_dagster.config.load import Config
+from sentry_dagster.errors import ConfigError, suggest
+from sentry_dagster.lineage.base import LineageProvider
+from sentry_dagster.lineage.graph import GraphLineage, static_graph
+from sentry_dagster.model.lineage import Graph, split_node
+from sentry_dagster.model.names import TableName
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL
+
+    from sentry_dagster.ledger import Ledger
+
+DAGSTER_GRAPHS = "dagster:"
+"""What a code location's source in `ledger.graphs` starts with."""
+
+
+class Project:
+    """What every workflow works on. Nothing is opened until it is used.
+
+    `graph` is the Dagster graph of the calling code location. `link` is the URL of the run that
+    is doing the work, for alerts.
+    """
+
+    def __init__(self, config: Config, graph: Graph | None = None) -> None:
+        self.config = config
+        self.graph = graph
+        self.link: str | None = None
+        self._backends: list[tuple[BackendSettings, Backend]] = []
+
+    def backend(self, table: str | None = None) -> Backend:
+        """The backend that holds a table, or the project's main one."""
+        settings = self.config.backend(table)
+        for known, backend in self._backends:
+            if known == settings:
+                return backend
+        return self.use_backend(open_backend(settings), table)
+
+    def use_backend(self, backend: Backend, table: str | None = None) -> Backend:
+        """Use a backend made elsewhere, such as one with a Dagster resource's credentials."""
+        self._backends.insert(0, (self.config.backend(table), backend))
+        return backend
+
+    @cached_property
+    def ledger(self) -> "Ledger":
+        from sentry_dagster.ledger import Ledger
+        from sentry_dagster.ledger.database import Database
+
+        return Ledger(Database(self._ledger_url, self._place))
+
+    def tables(self) -> list[TableName]:
+        """The protected tables. Globs match `known_tables`."""
+        return self.config.protected(self.known_tables() if self.config.globs else ())
+
+    def known_tables(self) -> set[str]:
+        """Every table that the stored list, dbt, lineage in memory or the ledger names."""
+        nodes = {n for g in self.graphs() for n in (*g.entities, *g.edges)}
+        nodes |= {n for g in self.graphs() for targets in g.edges.values() for n in targets}
+        tables = {node for node in nodes if split_node(node)[0] == "table"}
+        return {*tables, *self.config.listed, *self.ledger.baselines.tables()}
+
+    def protected(self, name: str) -> TableName:
+        """The table of that name, which must be protected."""
+        table = TableName(name)
+        if not self.config.protects(table) or table in self.config.globs:
+            hint = suggest(table, self.config.protected())
+            raise ConfigError(
+                f"{table} is not a protected table. {hint} "
+                f"To protect it, add it under `tables:` in {self.config.path.name}.".replace(
+                    "  ", " "
+                )
+            )
+        return table
+
+    def select(self, names: str | Iterable[str] = ()) -> list[TableName]:
+        """The named tables, or with none every protected table. Finding none is an error."""
+        named = [names] if isinstance(names, str) else list(names)
+        tables = list(dict.fromkeys(map(self.protected, named))) or self.tables()
+        if not tables:
+            remedy = (
+                "Its globs match no known table: set `table_list` or `dbt_manifest`, or name one."
+                if self.config.globs
+                else "Add one under `tables:`."
+            )
+            raise ConfigError(f"{self.config.path} protects no table. {remedy}")
+        return tables
+
+    def graphs(self) -> list[Graph]:
+        """Lineage that needs no catalog: the configuration's, then Dagster's."""
+        stored = self.ledger.graphs.all(DAGSTER_GRAPHS).values()
+        return [self._static, *filter(None, [self.graph]), *stored]
+
+    def lineage(self) -> list[LineageProvider]:
+        """Every source of lineage, in the order in which they are trusted for owners and tags."""
+        static, *dagster = map(GraphLineage, self.graphs())
+        return [static, *filter(None, [self.catalog]), *dagster]
+
+    @cached_property
+    def catalog(self) -> LineageProvider | None:
+        """The lineage provider for `lineage.type`, made by `from_config` in `lineage.<type>`."""
+        kind = self.config.settings.lineage.type
+        if kind == "static":
+            return None
+        module = import_module(f"sentry_dagster.lineage.{kind}")
+        provider: LineageProvider = module.from_config(self.config, self.backend())
+        return provider
+
+    def close(self) -> None:
+        for _, backend in self._backends:
+            backend.close()
+        if "ledger" in self.__dict__:
+            self.ledger.database.close()
+
+    @cached_property
+    def _static(self) -> Graph:
+        return static_graph(self.config.settings.lineage)
+
+    @cached_property
+    def _ledger_url(self) -> "URL":
+        from sentry_dagster.ledger.database import ledger_url
+
+        secret = self.config.settings.ledger
+        return ledger_url(secret.get_secret_value() if secret else None, self.config.folder)
+
+    def _place(self, table: str) -> str:
+        """A path is kept relative to a SQLite ledger, so a project can be moved with its history."""
+        settings, url = self.config.backend(table), self._ledger_url
+        location = settings.location
+        if url.get_backend_name() == "sqlite" and Path(location).is_absolute():
+            location = Path(os.path.relpath(location, Path(url.database or "").parent)).as_posix()
+        return f"{'databricks' if settings.type == 'spark' else settings.type}:{location}"
