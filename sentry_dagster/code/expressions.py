@@ -1,0 +1,200 @@
+"""What is known of the value of a Python expression."""
+
+import ast
+from abc import ABC, abstractmethod
+from collections import ChainMap
+
+from sentry_dagster.code.lakeflow import define_dataset, is_lakeflow, lakeflow_call
+from sentry_dagster.code.session import Frame, Session, joined
+from sentry_dagster.code.spark import Writer, attribute, spark_call
+from sentry_dagster.code.values import (
+    Call,
+    Column,
+    Function,
+    NullTest,
+    Scope,
+    Unknown,
+    Value,
+    Written,
+    either,
+    interpolated,
+    plain_call,
+    text_of,
+    written,
+)
+
+MAX_STEPS = 500_000
+MAX_ITEMS = 1_000
+
+
+class TooLongError(Exception):
+    """Following the file has taken more steps than any real one needs."""
+
+
+class Expressions(ABC):
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.scope: Scope = ChainMap()
+        self.lines: tuple[int, ...] = ()
+        self._steps = 0
+
+    @abstractmethod
+    def follow(self, function: Function, call: Call | None) -> Value: ...
+
+    @abstractmethod
+    def assign(self, target: ast.expr, value: Value) -> None: ...
+
+    def line(self, node: ast.expr | ast.stmt) -> int:
+        return self.lines[node.lineno - 1]
+
+    def items(self, node: ast.expr) -> list[Value]:
+        """What a loop goes over. An empty list may be filled in ways that are not followed."""
+        value = self.value(node)
+        return list(value) if isinstance(value, list | dict) and value else [Unknown()]
+
+    def value(self, node: ast.expr) -> Value:
+        self._steps += 1
+        if self._steps > MAX_STEPS:
+            raise TooLongError
+        match node:
+            case ast.Constant(str() as text):
+                return self._text(text, node)
+            case ast.Constant(constant):
+                return constant
+            case ast.JoinedStr(parts):
+                values = [self.value(part) for part in parts]
+                return self._text("".join(map(text_of, values)), node)
+            case ast.FormattedValue(inner) | ast.Await(inner):
+                return self.value(inner)
+            case ast.Name(name):
+                return self.scope.get(name, Unknown(name))
+            case ast.Attribute(inner, name):
+                owner = self.value(inner)
+                if isinstance(owner, dict):
+                    return owner.get(name, Unknown(name))
+                return attribute(owner, name, self.session)
+            case ast.List(items) | ast.Tuple(items) | ast.Set(items):
+                return self._spread(items)
+            case ast.Dict(keys, items):
+                pairs = zip(keys, map(self.value, items), strict=True)
+                return {text_of(key and self.value(key)): item for key, item in pairs}
+            case ast.Subscript(inner, key):
+                return _item(self.value(inner), self.value(key))
+            case ast.BinOp(left, operator, right):
+                return self._combine(self.value(left), operator, self.value(right), node)
+            case ast.Compare(left, [ast.Gt()], [ast.Constant(1)]):
+                return f"{text_of(self.value(left))} > 1"
+            case ast.IfExp(test, body, orelse):
+                self.value(test)
+                return either("value", self.value(body), self.value(orelse))
+            case ast.Lambda():
+                function = Function(node, self.scope, self.lines)
+                self.follow(function, None)
+                return function
+            case ast.ListComp(item, [loop]) | ast.GeneratorExp(item, [loop]):
+                return self._comprehension(item, loop)
+            case ast.Call():
+                return self._call(node)
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.expr):
+                self.value(child)
+        return Unknown()
+
+    def _text(self, text: str, node: ast.expr) -> Value:
+        return written(text, self.lines[node.lineno - 1 : node.end_lineno])
+
+    def _spread(self, nodes: list[ast.expr]) -> list[Value]:
+        found: list[Value] = []
+        for node in nodes:
+            found += self.items(node.value) if isinstance(node, ast.Starred) else [self.value(node)]
+        return _bounded(found)
+
+    def _comprehension(self, item: ast.expr, loop: ast.comprehension) -> Value:
+        outer, found = self.scope, []
+        self.scope = outer.new_child()
+        try:
+            for value in self.items(loop.iter):
+                self.assign(loop.target, value)
+                found.append(self.value(item))
+        finally:
+            self.scope = outer
+        return [*found, Unknown()] if loop.ifs else found
+
+    def _combine(self, left: Value, operator: ast.operator, right: Value, node: ast.expr) -> Value:
+        match left, operator, right:
+            case list(), ast.Add(), list():
+                return _bounded(left + right)
+            case (str(), ast.Add(), _) | (_, ast.Add(), str()):
+                sides = (side.lines if isinstance(side, Written) else () for side in (left, right))
+                lines = tuple(dict.fromkeys(line for side in sides for line in side))
+                return written(text_of(left) + text_of(right), lines or (self.line(node),))
+            case str(), ast.Mod(), _:
+                return self._text(interpolated(left, right), node)
+            case NullTest(), ast.BitOr(), NullTest():
+                return NullTest(tuple(dict.fromkeys(left.columns + right.columns)))
+        return Unknown()
+
+    def _call(self, node: ast.Call) -> Value:
+        callee: Value
+        if isinstance(node.func, ast.Attribute):
+            owner, name = self.value(node.func.value), node.func.attr
+            callee = owner.get(name) if isinstance(owner, dict) else None
+        else:
+            callee = self.value(node.func)
+            module, _, name = (callee.path if isinstance(callee, Unknown) else "").rpartition(".")
+            owner = Unknown(module)
+        line = self.lines[(node.func.end_lineno or node.lineno) - 1]
+        call = Call(owner, name, line, self._spread(node.args), self._keywords(node.keywords))
+        return self._apply(callee, call)
+
+    def _keywords(self, keywords: list[ast.keyword]) -> dict[str, Value]:
+        found: dict[str, Value] = {}
+        for keyword in keywords:
+            value = self.value(keyword.value)
+            spread = keyword.arg is None and isinstance(value, dict)
+            found |= value if spread and isinstance(value, dict) else {keyword.arg or "**": value}
+        return {name: value for name, value in found.items() if value is not None}
+
+    def _apply(self, callee: Value, call: Call) -> Value:
+        owner, first = call.owner, call.argument(0)
+        if isinstance(callee, Function):
+            result = self.follow(callee, call)
+            return joined(call.frames) if isinstance(result, Unknown) and call.frames else result
+        if isinstance(first, Function):
+            if isinstance(owner, Writer) and call.name == "foreachBatch":
+                self.follow(first, Call(None, "", call.line, [owner.frame]))
+                return owner
+            if isinstance(owner, Frame) and call.name == "transform":
+                return self._apply(
+                    first, Call(None, "", call.line, [owner, *call.args[1:]], call.keywords)
+                )
+            if isinstance(callee, Call) or is_lakeflow(call):
+                decorator = (
+                    callee
+                    if isinstance(callee, Call)
+                    else Call(owner, call.name, call.line, [], call.keywords)
+                )
+                result = self.follow(first, Call(None, "", call.line))
+                define_dataset(getattr(first.node, "name", ""), [decorator], result, self.session)
+                return first
+        if is_lakeflow(call):
+            return lakeflow_call(call, self.session)
+        if isinstance(owner, list) and call.name in ("append", "extend"):
+            added = first if call.name == "extend" and isinstance(first, list) else [first]
+            owner[:] = _bounded(owner + added)
+            return None
+        result = plain_call(call)
+        return spark_call(call, self.session) if result is None else result
+
+
+def _bounded(items: list[Value]) -> list[Value]:
+    return items if len(items) <= MAX_ITEMS else [*items[:MAX_ITEMS], Unknown()]
+
+
+def _item(owner: Value, key: Value) -> Value:
+    if isinstance(owner, list) and isinstance(key, int) and key < len(owner):
+        return owner[key]
+    if isinstance(owner, Frame):
+        return Column(key) if isinstance(key, str) else Frame(owner.sources)
+    unknown = Unknown(key if isinstance(key, str) and key.isidentifier() else "value")
+    return owner.get(text_of(key), unknown) if isinstance(owner, dict) else unknown

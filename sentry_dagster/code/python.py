@@ -1,0 +1,217 @@
+"""Follows Python in order, keeping what is known of each variable. Nothing is run.
+
+Both arms of a branch are followed, a loop over a known list is followed for each item, and a
+function of the same file is followed with the arguments of each call.
+"""
+
+import ast
+import re
+import textwrap
+import warnings
+from collections import ChainMap
+from collections.abc import Iterable
+
+from sentry_dagster.code.cells import Cell
+from sentry_dagster.code.checks import note_check
+from sentry_dagster.code.expressions import Expressions, TooLongError
+from sentry_dagster.code.facts import Note
+from sentry_dagster.code.lakeflow import define_dataset, is_lakeflow
+from sentry_dagster.code.session import Session
+from sentry_dagster.code.values import Call, Function, Unknown, Value, either, text_of
+
+MAX_CALL_DEPTH = 8
+
+_LINE_MAGIC = re.compile(r"^([ \t]*)(?:\w+ *= *)?(?:%[A-Za-z]|![^=]|pip install ).*$", re.M)
+_RUN = re.compile(r"\s*%run\s+(\S+)")
+
+
+class Python(Expressions):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._uncalled: dict[ast.AST, Function] = {}
+        self._stack: list[ast.AST] = []
+        self._returned: list[Value] = []
+
+    def read(self, cell: Cell) -> None:
+        self.lines = cell.lines
+        try:
+            self._block(self._parse(cell).body)
+        except SyntaxError as error:
+            line = cell.lines[min(error.lineno or 1, len(cell.lines)) - 1]
+            self.session.unparsed.append(Note(line, "not valid Python"))
+        except (RecursionError, MemoryError, TooLongError):
+            self.session.unparsed.append(Note(cell.lines[0], "Python too involved to follow"))
+
+    def finish(self) -> None:
+        """Follow the functions that this file never calls, since another file may."""
+        while self._uncalled:
+            function = self._uncalled.pop(next(reversed(self._uncalled)))
+            try:
+                self.follow(function, None)
+            except (RecursionError, TooLongError):
+                line = function.lines[function.node.lineno - 1]
+                self.session.unparsed.append(Note(line, "Python too involved to follow"))
+
+    def _parse(self, cell: Cell) -> ast.Module:
+        text = cell.text.replace("\0", " ").encode(errors="replace").decode()
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                return ast.parse(text)
+            except SyntaxError:
+                runs = (Note(line, m[1]) for line, row in cell.rows if (m := _RUN.match(row)))
+                self.session.runs.extend(runs)
+                return ast.parse(textwrap.dedent(_LINE_MAGIC.sub(r"\1pass", text)))
+
+    def follow(self, function: Function, call: Call | None) -> Value:
+        node = function.node
+        self._uncalled.pop(node, None)
+        if node in self._stack or len(self._stack) >= MAX_CALL_DEPTH:
+            return Unknown()
+        outer = self.scope, self.lines, self._returned
+        self.scope, self.lines, self._returned = function.scope.new_child(), function.lines, []
+        self._stack.append(node)
+        try:
+            self.scope.update(self._arguments(node.args, call))
+            if isinstance(node, ast.Lambda):
+                return self.value(node.body)
+            self._block(node.body)
+            result, *others = self._returned or [Unknown()]
+            for other in others:
+                result = either(node.name, result, other)
+            return result
+        finally:
+            self._stack.pop()
+            self.scope, self.lines, self._returned = outer
+
+    def _arguments(self, spec: ast.arguments, call: Call | None) -> dict[str, Value]:
+        positional = [arg.arg for arg in (*spec.posonlyargs, *spec.args)]
+        keyword = [arg.arg for arg in spec.kwonlyargs]
+        found: dict[str, Value] = {name: Unknown(name) for name in (*positional, *keyword)}
+        if call and "**" not in call.keywords:
+            defaults = [
+                *zip(reversed(positional), reversed(spec.defaults), strict=False),
+                *zip(keyword, spec.kw_defaults, strict=True),
+            ]
+            found |= {name: self.value(default) for name, default in defaults if default}
+        if call:
+            found |= dict(zip(positional, call.args, strict=False)) | call.keywords
+        return found
+
+    def _block(self, statements: Iterable[ast.stmt]) -> None:
+        for statement in statements:
+            self._statement(statement)
+
+    def _statement(self, node: ast.stmt) -> None:
+        match node:
+            case ast.Assign(targets, value):
+                result = self.value(value)
+                for target in targets:
+                    self.assign(target, result)
+            case ast.AnnAssign(target, _, ast.expr() as value):
+                self.assign(target, self.value(value))
+            case ast.AugAssign(target, operator, value):
+                self.assign(
+                    target, self.value(ast.copy_location(ast.BinOp(target, operator, value), node))
+                )
+            case ast.Import() | ast.ImportFrom():
+                self._import(node)
+            case ast.FunctionDef() | ast.AsyncFunctionDef():
+                self._define(node)
+            case ast.ClassDef(name=name, body=body):
+                self.scope[name] = self._branch(body)
+            case ast.Return(ast.expr() as value):
+                self._returned.append(self.value(value))
+            case ast.Assert(test):
+                note_check(test, True, self.value, self.line(node), "assert")
+            case ast.If(test, body, orelse):
+                if isinstance(body[-1], ast.Raise):
+                    note_check(test, False, self.value, self.line(node), "raise")
+                else:
+                    self.value(test)
+                self._one_of(body, orelse)
+            case ast.For(target, items, body, orelse):
+                for item in self.items(items):
+                    self.assign(target, item)
+                    self._block(body)
+                self._block(orelse)
+            case ast.Try(body, handlers, orelse, finalbody):
+                self._one_of([*body, *orelse], *(handler.body for handler in handlers))
+                self._block(finalbody)
+            case ast.Match(subject, cases):
+                self.value(subject)
+                self._one_of([], *(case.body for case in cases))
+            case _:
+                self._children(node)
+
+    def _children(self, node: ast.AST) -> None:
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.stmt):
+                self._statement(child)
+            elif isinstance(child, ast.expr):
+                self.value(child)
+            else:
+                self._children(child)
+
+    def _branch(self, body: list[ast.stmt]) -> dict[str, Value]:
+        """Follow the statements, and return what they assigned without keeping it."""
+        outer, assigned = self.scope, dict[str, Value]()
+        self.scope = ChainMap(assigned, *outer.maps)
+        try:
+            self._block(body)
+            return dict(assigned)
+        finally:
+            self.scope = outer
+            # Functions defined in the branch must see later assignments too.
+            assigned.clear()
+
+    def _one_of(self, *bodies: list[ast.stmt]) -> None:
+        followed = [(body, self._branch(body)) for body in bodies]
+        arms = [arm for body, arm in followed if not (body and isinstance(body[-1], ast.Raise))]
+        for name in {name for arm in arms for name in arm}:
+            seen = (ChainMap(arm, self.scope) for arm in arms)
+            result, *others = (scope[name] for scope in seen if name in scope)
+            for other in others:
+                result = result if result == other else either(name, result, other)
+            self.scope[name] = result
+
+    def _import(self, node: ast.Import | ast.ImportFrom) -> None:
+        base = "." * node.level + (node.module or "") if isinstance(node, ast.ImportFrom) else ""
+        self.session.imports += [base] if base.strip(".") else []
+        for alias in node.names:
+            path = f"{base}.{alias.name}" if base.strip(".") else base + alias.name
+            self.session.imports += [path] if alias.name != "*" else []
+            if base or alias.asname:
+                self.scope[alias.asname or alias.name] = Unknown(path)
+
+    def _define(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+        function = self.scope[node.name] = Function(node, self.scope, self.lines)
+        self._uncalled[node] = function
+        decorators = []
+        for decorator in node.decorator_list:
+            value = self.value(decorator)
+            if isinstance(value, Unknown):
+                module, _, name = value.path.rpartition(".")
+                value = Call(Unknown(module), name, self.line(decorator))
+            if isinstance(value, Call) and is_lakeflow(value):
+                decorators.append(value)
+        if decorators:
+            result = self.follow(function, Call(None, node.name, self.line(node)))
+            define_dataset(node.name, decorators, result, self.session)
+
+    def assign(self, target: ast.expr, value: Value) -> None:
+        match target:
+            case ast.Name(name):
+                # An unknown value keeps its path only where the path says what it is.
+                anonymous = isinstance(value, Unknown) and not _TELLING.search(value.path)
+                self.scope[name] = Unknown(name) if anonymous else value
+            case ast.Tuple(targets) | ast.List(targets):
+                known = value if isinstance(value, list) and len(value) == len(targets) else None
+                for index, part in enumerate(targets):
+                    self.assign(part, known[index] if known else Unknown())
+            case ast.Subscript(owner, key) if isinstance(items := self.value(owner), dict):
+                items[text_of(self.value(key))] = value
+            case ast.Attribute(owner, name) if isinstance(items := self.value(owner), dict):
+                items[name] = value
+
+
+_TELLING = re.compile(r"\.(read|readStream|parse_args|getOrCreate|widgets|conf)\b|DeltaTable|^dlt$")

@@ -1,0 +1,72 @@
+"""Reads one file of code."""
+
+import shlex
+from collections.abc import Hashable, Iterable, Mapping
+from typing import TypeVar
+
+from sentry_dagster.code.cells import Cell, is_notebook, split_cells
+from sentry_dagster.code.facts import Code, Note
+from sentry_dagster.code.python import Python
+from sentry_dagster.code.session import Session
+from sentry_dagster.code.sql import read_sql
+from sentry_dagster.code.sql_words import SqlDialect
+
+T = TypeVar("T", bound=Hashable)
+
+_NOT_PARSED = {"scala": "Scala", "r": "R", "java": "Java", "javascript": "JavaScript"}
+
+
+def read_code(
+    path: str,
+    text: str,
+    *,
+    parameters: Mapping[str, str] | None = None,
+    catalog: str | None = None,
+    schema: str | None = None,
+    language: str | None = None,
+    dialect: SqlDialect = "databricks",
+) -> Code:
+    """What a notebook, Python file or SQL file does. `path` only tells its kind.
+
+    `parameters` are the values of widgets, Spark configuration, `--options` and SQL parameters.
+    A `${...}` or `{{...}}` left in one of them, or in `catalog` or `schema`, counts as unknown.
+    Only a broken .ipynb raises (`ConfigError`); a cell that does not parse goes in `unparsed`.
+    """
+    cells = split_cells(path, text, language)
+    session = Session(parameters or {}, catalog, schema)
+    python = Python(session)
+    for cell in cells:
+        if cell.language == "python":
+            python.read(cell)
+        elif cell.language == "sql":
+            read_sql(cell.text, session, cell.lines.__getitem__, dialect)
+        elif cell.language == "run":
+            session.runs.extend(_run_target(cell))
+        elif name := _NOT_PARSED.get(cell.language):
+            session.unparsed.append(Note(cell.lines[0], f"{name} is not parsed"))
+    python.finish()
+    return Code(
+        cells=cells,
+        notebook=is_notebook(path, text),
+        reads=_distinct(session.reads),
+        writes=_distinct(session.writes),
+        saves=_distinct(session.saves),
+        runs=_distinct(session.runs),
+        imports=_distinct(session.imports),
+        stars=_distinct(sorted(session.stars)),
+        promises=_distinct(session.promises()),
+        unparsed=_distinct(session.unparsed),
+        opaque=_distinct(session.opaque),
+    )
+
+
+def _run_target(cell: Cell) -> list[Note]:
+    try:
+        words = shlex.split(cell.text, comments=True)
+    except ValueError:
+        words = cell.text.split()
+    return [Note(cell.lines[0], word) for word in words[:1]]
+
+
+def _distinct(items: Iterable[T]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(items))

@@ -1,0 +1,262 @@
+"""What SQL statements read and write."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+
+from sqlglot.errors import TokenError
+
+from sentry_dagster.code.facts import Action, Note, Promise
+from sentry_dagster.code.session import HOLE, Frame, Session, hole, joined
+from sentry_dagster.code.sql_words import (
+    PARAMETER,
+    SqlDialect,
+    Word,
+    null_tests,
+    spelled,
+    statements,
+)
+
+_EVOLVING = "(WITH SCHEMA EVOLUTION )?"
+_CREATE = (
+    r"CREATE (OR (REPLACE|REFRESH|ALTER) )?((GLOBAL|TEMP|TEMPORARY|PRIVATE|EXTERNAL|STREAMING|LIVE"
+    r"|INCREMENTAL|MATERIALIZED|SECURE|TRANSIENT|DYNAMIC|RECURSIVE) )*"
+)
+_TARGETS: tuple[tuple[str, Action], ...] = (
+    (
+        rf"INSERT {_EVOLVING}(OVERWRITE INTO|INTO|OVERWRITE) (?!(LOCAL )?DIRECTORY )(TABLE )?",
+        "write",
+    ),
+    (rf"(MERGE {_EVOLVING}|COPY |APPLY CHANGES |AUTO CDC )INTO ", "write"),
+    (r"DELETE FROM |(TRUNCATE|RESTORE) (TABLE )?(IF EXISTS )?|REPLACE TABLE ", "write"),
+    (r"UPDATE (?!SET )(?=(\S+ ){1,3}SET )", "write"),
+    (rf"{_CREATE}(TABLE|(?<=MATERIALIZED )VIEW) (IF NOT EXISTS )?", "write"),
+    (rf"{_CREATE}VIEW (IF NOT EXISTS )?|CACHE (LAZY )?TABLE (?=\S+ (AS|SELECT) )", "view"),
+    (r"ALTER (STREAMING |MATERIALIZED )?(TABLE|VIEW) (IF EXISTS )?|RENAME TO ", "alter"),
+    (r"DROP (MATERIALIZED )?(TABLE|VIEW) (IF EXISTS )?", "drop"),
+)
+_VERBS = re.compile(
+    "INSERT|MERGE|COPY|APPLY|AUTO|DELETE|TRUNCATE|RESTORE|REPLACE|UPDATE|CREATE|CACHE|ALTER|RENAME"
+    "|DROP"
+)
+_TEMPORARY = re.compile(r"\b(TEMP|TEMPORARY|PRIVATE|LIVE VIEW|CACHE)\b")
+_INERT = re.compile("SHOW|DESC|DESCRIBE|EXPLAIN|GRANT|REVOKE|DENY|COMMENT|LIST")
+_ENDS_FROM = re.compile(
+    "WHERE|(GROUP|ORDER|SORT|CLUSTER|DISTRIBUTE|SEQUENCE)(_BY)?|HAVING|QUALIFY|LIMIT|WINDOW|SELECT"
+    "|UNION|EXCEPT|INTERSECT|LATERAL|WHEN|KEYS|SET"
+)
+_FILE_READERS = ("READ_FILES", "CLOUD_FILES")
+
+
+def read_sql(
+    sql: str,
+    session: Session,
+    line_of: Callable[[int], int],
+    dialect: SqlDialect = "databricks",
+    arguments: Mapping[str, str] | None = None,
+) -> Frame:
+    """Record what the statements do, and return the rows of the last."""
+    frame = Frame()
+    try:
+        for words in statements(sql, dialect, line_of):
+            frame = _Statement(words, session, dialect, arguments or {}).read()
+    except TokenError:
+        session.unparsed.append(Note(line_of(0), "SQL with an unclosed quote or comment"))
+    except RecursionError:
+        session.unparsed.append(Note(line_of(0), "SQL nested too deeply"))
+    return frame
+
+
+def expectations(condition: str, line: int) -> list[Promise]:
+    """What a Lakeflow expectation promises."""
+    columns = null_tests(condition, negated=True)
+    return [
+        Promise("expectation", (), line, "expectation"),
+        *(Promise("not_null", (column,), line, "expectation") for column in columns),
+    ]
+
+
+def _keys(words: list[Word], start: int = 0, most: int = 12) -> str:
+    return "".join(f"{word.key} " for word in words[start : start + most])
+
+
+class _Statement:
+    def __init__(
+        self, words: list[Word], session: Session, dialect: SqlDialect, arguments: Mapping[str, str]
+    ) -> None:
+        self._words = words
+        self._session = session
+        self._dialect = dialect
+        self._arguments = arguments
+        self._local = set(self._common_tables(words))
+
+    def read(self) -> Frame:
+        words, session = self._words, self._session
+        if _INERT.fullmatch(words[0].key) or self._sets_state() or self._runs_text():
+            return Frame()
+        frames = list(self._sources(words, top=True))
+        plain = len(frames) == 1 and re.match(r"SELECT \* FROM \S+ $", _keys(words))
+        frame = frames[0] if plain else joined(frames)
+        frame.promises.extend(self._promises())
+        targets = list(self._targets())
+        for index, phrase, action in targets:
+            if (name := self._name(words, index)) is None:
+                continue
+            if _TEMPORARY.search(phrase):
+                session.define_view(name, frame)
+            else:
+                session.write(name, words[index].line, frame, action)
+        if not targets and re.match(r"[⟦⟪]", words[0].text):
+            session.opaque.append(words[0].line)
+        return frame
+
+    def _sets_state(self) -> bool:
+        words, session, keys = self._words, self._session, _keys(self._words)
+        if re.match(r"(USE|SET) CATALOG [^=]", keys) or (
+            self._dialect == "snowflake" and re.match(r"USE DATABASE \S", keys)
+        ):
+            session.use_catalog(self._name(words, 2) or self._value(words[2:]))
+        elif use := re.match(
+            r"USE (?!ROLE |WAREHOUSE )((SCHEMA|DATABASE|NAMESPACE) )?(?=\S)", keys
+        ):
+            session.use(self._name(words, use[0].count(" ")) or hole("schema"))
+        elif re.match(r"CREATE WIDGET \S+ \S+ DEFAULT ' ", keys):
+            session.parameters.setdefault(words[3].text, words[5].text)
+        elif assign := re.match(
+            r"((?:SET|DECLARE) (?:OR REPLACE )?(?:VAR |VARIABLE )?)\S+ (\S+ )??(=|DEFAULT) ", keys
+        ):
+            value = words[assign[0].count(" ") :]
+            bare = len(value) == 1 and value[0].kind == "name" and assign[1] == "SET "
+            session.parameters[words[assign[1].count(" ")].text] = (
+                self._filled(value[0].text) if bare else self._value(value)
+            )
+            return not any(word.kind == "group" for word in value)
+        else:
+            return False
+        return True
+
+    def _runs_text(self) -> bool:
+        """EXECUTE IMMEDIATE."""
+        if not _keys(self._words).startswith("EXECUTE IMMEDIATE "):
+            return False
+        words = self._words[2:]
+        end = next((i for i, w in enumerate(words) if w.key in ("INTO", "USING")), len(words))
+        line = self._words[0].line
+        read_sql(self._value(words[:end]), self._session, lambda _: line, self._dialect)
+        return True
+
+    def _targets(self) -> Iterator[tuple[int, str, Action]]:
+        """Where each written name stands, with the keywords that lead to it."""
+        done = 0
+        for index, word in enumerate(self._words):
+            if index >= done and _VERBS.fullmatch(word.key):
+                keys = _keys(self._words, index)
+                for pattern, action in _TARGETS:
+                    if match := re.match(pattern, keys):
+                        done = index + match[0].count(" ")
+                        yield done, match[0], action
+                        break
+
+    def _sources(self, words: list[Word], *, top: bool = False, lead: str = "") -> Iterator[Frame]:
+        """The rows that the words read. FROM is also part of EXTRACT(...), TRIM(...) and others."""
+        querying = top or (words[:1] and words[0].key == "FROM")
+        listing = False
+        merging = top and any(word.key == "MERGE" for word in words)
+        for index, word in enumerate(words):
+            key, before = word.key, words[index - 1].key if index else ""
+            if word.kind == "group":
+                yield from self._sources(word.inside, lead=before)
+            elif key == "SELECT":
+                querying = True
+                if lead != "EXISTS":
+                    self._note_stars(words, index)
+            if key == "FROM" and querying and before not in ("DISTINCT", "DELETE"):
+                listing = True
+            elif _ENDS_FROM.fullmatch(key):
+                listing = False
+            if (
+                (listing and key in ("FROM", ","))
+                or key in ("JOIN", "CLONE")
+                or (merging and key == "USING")
+                or (key == "TABLE" and not index)
+            ):
+                yield from self._source(words, index + 1)
+
+    def _source(self, words: list[Word], index: int) -> Iterator[Frame]:
+        keys = _keys(words, index, 2).split()
+        if not keys or keys[0] in ("VALUES", "LATERAL"):
+            return
+        if keys[0] == "STREAM" and keys[1:]:
+            yield from self._source(
+                *((words[index + 1].inside, 0) if keys[1] == "(" else (words, index + 1))
+            )
+        elif keys[1:] == ["("] and keys[0] != "IDENTIFIER":
+            first = self._value(words[index + 1].inside[:1])
+            if keys[0] in _FILE_READERS:
+                yield self._session.load(first)
+            elif keys[0] == "TABLE_CHANGES":
+                yield self._session.read(first, words[index].line)
+        elif keys[0] == "'":
+            yield self._session.load(self._filled(words[index].text))
+        elif (name := self._name(words, index)) and name.strip("`").lower() not in self._local:
+            yield self._session.read(name, words[index].line)
+
+    def _note_stars(self, words: list[Word], select: int) -> None:
+        """A star over a subquery or a WITH table takes columns that are chosen elsewhere."""
+        stars = []
+        for index in range(select + 1, len(words)):
+            key = words[index].key
+            if key == "*" and words[index - 1].key in ("SELECT", "DISTINCT", "ALL", ",", "."):
+                stars.append(words[index].line)
+            elif key == "SELECT":
+                return
+            elif key == "FROM" and index + 1 < len(words):
+                source = words[index + 1]
+                if source.key not in ("(", "VALUES") and source.text.lower() not in self._local:
+                    self._session.stars.extend(stars)
+                return
+
+    def _common_tables(self, words: list[Word]) -> Iterator[str]:
+        for index, word in enumerate(words):
+            if word.kind == "group":
+                yield from self._common_tables(word.inside)
+            elif word.key in ("WITH", "RECURSIVE", ",") and re.match(
+                r"(\( )?AS \( ", _keys(words, index + 2, 3)
+            ):
+                yield words[index + 1].text.strip("`").lower()
+
+    def _promises(self) -> Iterator[Promise]:
+        keys = _keys(self._words, 0, len(self._words))
+        for before, group in zip(self._words, self._words[1:], strict=False):
+            if before.key == "KEYS" and group.inside and "SCD TYPE 2 " not in keys:
+                columns = (w.text.strip("`").lower() for w in group.inside if w.kind == "name")
+                yield Promise("unique", tuple(columns), before.line, "auto CDC")
+            for word, condition in zip(group.inside, group.inside[1:], strict=False):
+                if word.key == "EXPECT" and condition.inside:
+                    yield from expectations(spelled(condition.inside), word.line)
+
+    def _name(self, words: list[Word], index: int) -> str | None:
+        if _keys(words, index, 2) == "IDENTIFIER ( ":
+            return self._value(words[index + 1].inside)
+        if index < len(words) and words[index].kind == "name":
+            return self._filled(words[index].text)
+        return None
+
+    def _value(self, words: list[Word]) -> str:
+        """The text of strings, parameters and variables joined by `||` or CONCAT."""
+        if _keys(words) == "CONCAT ( ":
+            words = words[1].inside
+        if any(w.kind in ("group", "sign") and w.key not in (":", "||", ",") for w in words):
+            return hole("expression")
+        return "".join(
+            self._filled(word.text)
+            if word.kind == "string" or PARAMETER.search(word.text) or HOLE.search(word.text)
+            else self._parameter(word.text)
+            for word in words
+            if word.kind != "sign"
+        )
+
+    def _filled(self, text: str) -> str:
+        return PARAMETER.sub(lambda match: self._parameter(match[1].replace("·", ".")), text)
+
+    def _parameter(self, name: str) -> str:
+        return self._arguments.get(name) or self._session.parameter(name)

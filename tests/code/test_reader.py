@@ -1,0 +1,201 @@
+import json
+
+import pytest
+
+from sentry_dagster.code.facts import TableUse
+from sentry_dagster.code.reader import read_code
+from sentry_dagster.errors import ConfigError
+
+
+def names(uses):
+    return " ".join(sorted({use.name for use in uses}))
+
+
+SQL = [
+    ("INSERT INTO a SELECT x FROM b JOIN c USING (id), d", "a", "b c d"),
+    ("insert overwrite table a select x from b", "a", "b"),
+    ("INSERT INTO a REPLACE WHERE x = 1 SELECT x FROM b", "a", "b"),
+    ("WITH t AS (SELECT x FROM b), u (y) AS (SELECT 1) INSERT INTO a SELECT x FROM t, u", "a", "b"),
+    ("MERGE WITH SCHEMA EVOLUTION INTO a USING b ON 1=1 WHEN MATCHED THEN UPDATE SET *", "a", "b"),
+    ("UPDATE a t SET x = (SELECT max(x) FROM b); DELETE FROM c", "a c", "b"),
+    ("CREATE OR REPLACE TABLE `A b`.`c.d` USING DELTA AS SELECT 1", "a b.`c.d`", ""),
+    ("CREATE TABLE IF NOT EXISTS a DEEP CLONE s.1d", "a", "s.1d"),
+    ("COPY INTO a FROM '/landing' FILEFORMAT = CSV", "a", ""),
+    ("TRUNCATE TABLE a; RESTORE TABLE b TO VERSION AS OF 1; DROP TABLE IF EXISTS c", "a b c", ""),
+    ("ALTER TABLE a RENAME TO b", "a b", ""),
+    ("CREATE TEMP VIEW v AS SELECT x FROM b; INSERT INTO a SELECT x FROM v", "a", "b"),
+    ("CREATE OR REFRESH STREAMING TABLE a AS SELECT x FROM STREAM(LIVE.b)", "a", "b"),
+    ("CREATE MATERIALIZED VIEW a AS SELECT x FROM STREAM b", "a", "b"),
+    ("CREATE FLOW f AS AUTO CDC INTO a FROM stream(b) KEYS (id) SEQUENCE BY x, y", "a", "b"),
+    ("USE CATALOG c; USE SCHEMA s; INSERT INTO a SELECT x FROM t.b", "c.s.a", "c.t.b"),
+    ("SET da.s = sales; INSERT INTO ${da.s}.a_${env} SELECT 1", "sales.a_{env}", ""),
+    ("INSERT INTO IDENTIFIER(:given || '.a') SELECT 1 FROM IDENTIFIER(:other)", "p.a", "{other}"),
+    ("USE CATALOG {{given}}; USE IDENTIFIER({{given}}); DELETE FROM a", "p.p.a", ""),
+    ("BEGIN IF x THEN INSERT INTO a VALUES (1); END IF; END", "a", ""),
+    ("DECLARE t = 'a'; EXECUTE IMMEDIATE 'DELETE FROM ' || t", "a", ""),
+    ("SELECT extract(year FROM d), x IS DISTINCT FROM y FROM b, range(3)", "", "b"),
+    ("-- INSERT INTO a\nSELECT 'DELETE FROM a' /* DROP TABLE a */", "", ""),
+    ("SHOW CREATE TABLE a; GRANT CREATE TABLE ON SCHEMA s TO x; SHOW TABLES FROM s", "", ""),
+    ("INSERT INTO delta.`/mnt/a` SELECT x FROM json.`/mnt/b`", "", ""),
+]
+
+
+@pytest.mark.parametrize(("sql", "writes", "reads"), SQL)
+def test_sql_names_the_tables_it_writes_and_reads(sql, writes, reads):
+    code = read_code("q.sql", sql, parameters={"given": "p"})
+    assert (names(code.writes), names(code.reads), code.unparsed) == (writes, reads, ())
+
+
+PYTHON = [
+    ("spark.table('b').write.mode('append').saveAsTable('a')", "a", "b"),
+    ("spark.readStream.option('x', 1).table('b').writeStream.table('a')", "a", "b"),
+    ("df.writeTo('a').append(); df.write.insertInto(tableName='c')", "a c", ""),
+    ("T = 's.' + 'a'\nspark.sql(f'INSERT INTO {T} SELECT 1 FROM {other}.b')", "s.a", "{other}.b"),
+    (
+        "spark.sql('DELETE FROM {}.{t}'.format('s', t='a')); spark.sql('DROP TABLE %s' % 'c')",
+        "c s.a",
+        "",
+    ),
+    ("spark.sql('DELETE FROM IDENTIFIER(:t)', args={'t': 'a'})", "a", ""),
+    ("spark.sql('INSERT INTO a SELECT 1 FROM {df}', df=spark.table('b'))", "a", "b"),
+    ("df.write.saveAsTable(dbutils.widgets.get('given') + '.a')", "p.a", ""),
+    (
+        "dbutils.widgets.text('given', 'x')\ndbutils.widgets.text('s', 'y')\n"
+        "w = dbutils.widgets.get\ndf.write.saveAsTable(f\"{w('given')}.{w('s')}.a\")",
+        "p.y.a",
+        "",
+    ),
+    ("df.write.saveAsTable(spark.conf.get('missing') + '.a')", "{missing}.a", ""),
+    ("args = parser.parse_args()\ndf.write.saveAsTable(f'{args.given}.a')", "p.a", ""),
+    (
+        "t = DeltaTable.forName(spark, 'a')\nt.alias('t').merge(spark.table('b'), 'x').execute()",
+        "a",
+        "b",
+    ),
+    ("DeltaTable.forName(spark, 'b').history(); DeltaTable.forName(spark, 'c').toDF()", "", "c"),
+    (
+        "def save(df, name): df.write.saveAsTable(f's.{name}')\nfor n in ['a', 'b']: save(df, n)",
+        "s.a s.b",
+        "",
+    ),
+    ("def save(df, name='a'): df.write.saveAsTable(name)", "{name}", ""),
+    ("t = 'a'\nif prod: t = 'b'\ndf.write.saveAsTable(t)", "{t}", ""),
+    ("C = {'t': 'a'}\nclass K:\n  T = 'b'\nspark.table(K.T).write.saveAsTable(C['t'])", "a", "b"),
+    ("def again(n): again(n); df.write.saveAsTable(n)\nagain('a')", "a", ""),
+    ("spark.table('b').createOrReplaceTempView('v'); spark.table('v')", "", "b"),
+    (
+        "import dlt\n@dlt.view\ndef v(): return spark.table('b')\n"
+        "@dlt.table(comment='x')\ndef a(): return dlt.read('v')",
+        "a",
+        "b",
+    ),
+    (
+        "from pyspark import pipelines as dp\nfor n in ('a', 'c'):\n"
+        "  @dp.materialized_view(name=f's.{n}')\n  def f(): return spark.read.table('b')",
+        "s.a s.c",
+        "b",
+    ),
+    ("from pyspark.pipelines import table\n@table\ndef a(): pass", "a", ""),
+    ("import dlt\ndlt.apply_changes(target='a', source='b', keys=['id'])", "a", "b"),
+    ("import dlt\ndlt.table(name='a')(lambda: spark.table('b'))", "a", "b"),
+    ("%pip install x\n!ls\ndf.write.saveAsTable('a')", "a", ""),
+    (
+        "# df.write.saveAsTable('a')\nprint('INSERT INTO a'); plt.table('x'); file.write('x')",
+        "",
+        "",
+    ),
+]
+
+
+@pytest.mark.parametrize(("python", "writes", "reads"), PYTHON)
+def test_python_names_the_tables_it_writes_and_reads(python, writes, reads):
+    code = read_code("job.py", python, parameters={"given": "p"})
+    assert (names(code.writes), names(code.reads), code.unparsed) == (writes, reads, ())
+
+
+NOTEBOOK = '''\
+# Databricks notebook source
+# MAGIC %md
+# MAGIC INSERT INTO prose SELECT * FROM prose
+
+# COMMAND ----------
+
+# MAGIC %run "./shared setup" $x=1
+
+# COMMAND ----------
+
+# DBTITLE 1,Load
+spark.table("raw").createOrReplaceTempView("v")
+spark.sql("""
+    INSERT INTO first
+    SELECT * FROM v
+""")
+
+# COMMAND ----------
+
+# MAGIC %sql
+# MAGIC
+# MAGIC INSERT INTO other.second SELECT id FROM v
+
+# COMMAND ----------
+
+def broken(:
+'''
+
+
+def test_a_source_notebook_keeps_its_lines_and_shares_views_between_languages():
+    code = read_code("load.py", NOTEBOOK, catalog="c", schema="s")
+    assert [cell.language for cell in code.cells] == ["markdown", "run", "python", "sql", "python"]
+    assert code.writes == (
+        TableUse("c.s.first", 14, "write", ("c.s.raw",)),
+        TableUse("c.other.second", 22, "write", ("c.s.raw",)),
+    )
+    assert code.stars == (15,)
+    assert [(run.line, run.text) for run in code.runs] == [(7, "./shared setup")]
+    assert [note.line for note in code.unparsed] == [26]
+
+
+def test_a_jupyter_notebook_gives_the_lines_of_its_file():
+    cells = [
+        {"cell_type": "markdown", "source": ["DROP TABLE prose"]},
+        {"cell_type": "code", "source": ["%%sql\n", "\n", "DELETE FROM a"]},
+        {"cell_type": "code", "source": "x = 1\ndf.write.saveAsTable('b')"},
+    ]
+    text = json.dumps({"cells": cells}, indent=1)
+    writes = read_code("n.ipynb", text).writes
+    assert [use.name for use in writes] == ["a", "b"]
+    assert "DELETE FROM a" in text.split("\n")[writes[0].line - 1]
+    assert "saveAsTable" in text.split("\n")[writes[1].line - 1]
+
+
+@pytest.mark.parametrize("text", ["", "{", "[]", '{"cells": [1]}', "[" * 5000])
+def test_a_broken_jupyter_notebook_is_an_error(text):
+    with pytest.raises(ConfigError, match=r"n\.ipynb:1: not a Jupyter notebook"):
+        read_code("n.ipynb", text)
+
+
+def test_what_cannot_be_read_is_never_taken_for_no_writes():
+    assert read_code("a.py", "\nspark.sql(open('q').read())").opaque == (2,)
+    assert read_code("a.sql", "SELECT 'open").unparsed
+    assert read_code("a.scala", 'df.write.saveAsTable("a")').unparsed
+    assert read_code("a.py", "x = " + "1 + " * 5000 + "1").unparsed
+
+
+def test_a_reference_left_in_a_default_is_unresolved():
+    (use,) = read_code("q.sql", "DELETE FROM a", catalog="c", schema="${workspace.user}").writes
+    assert (use.name, use.table) == ("c.{workspace_user}.a", None)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("c.s.a", True),
+        ("s.a", True),
+        ("{x}.a", True),
+        ("{x}", True),
+        ("d.{x}.a", False),
+        ("s.aa", False),
+    ],
+)
+def test_a_partly_known_name_may_be_any_table_that_fits(name, expected):
+    assert TableUse(name, 1).may_be("c.s.a") is expected
