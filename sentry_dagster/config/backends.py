@@ -1,11 +1,12 @@
 """The `backend:` section."""
 
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, SecretStr, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, SecretStr, ValidationInfo, field_validator
 
 from sentry_dagster.config.base import Duration, LocalPath, Settings, Size, folder_of
 
@@ -51,7 +52,20 @@ class DatabricksSettings(Settings):
     http_path: str | None = None
     host: str | None = None
     profile: str | None = None
-    statement_timeout: Duration = timedelta(minutes=30)
+    statement_timeout: Duration = Field(timedelta(minutes=30), gt=timedelta(0))
+    retries: int = Field(24, ge=0, le=59, description="On 429, 503 or a lost connection.")
+    query_tags: dict[str, str] = Field({}, description="Shown in the query history.")
+    _credentials: Callable[[], Any] | None = PrivateAttr(None)
+
+    @property
+    def credentials(self) -> Callable[[], Any] | None:
+        """Makes the SDK's `Config`, when that does not come from unified authentication."""
+        return self._credentials
+
+    def with_credentials(self, credentials: Callable[[], Any]) -> Self:
+        settings = self.model_copy()
+        settings._credentials = credentials
+        return settings
 
     @property
     def location(self) -> str:

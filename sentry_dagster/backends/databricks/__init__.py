@@ -1,0 +1,1 @@
+"""The `databricks` backend: a SQL warehouse."""

@@ -1,0 +1,150 @@
+"""Statements on a SQL warehouse, through the Databricks SQL connector."""
+
+import logging
+import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from sentry_dagster.backends.databricks.workspace import Workspace
+from sentry_dagster.backends.spark.runner import Parameters, Runner, failure
+from sentry_dagster.config.backends import DatabricksSettings
+from sentry_dagster.errors import ReadError, SentryError, missing_extra
+
+_SOCKET_SECONDS = 120
+_REMEDIES = {
+    401: "The credentials were refused. Renew the token or the secret.",
+    403: "Check that the credentials are current, and have CAN USE on the warehouse.",
+    404: "There is no such warehouse. Check `warehouse_id` or `http_path`.",
+}
+
+
+class WarehouseRunner(Runner):
+    """Connects on first use, and again when the warehouse has dropped the session."""
+
+    def __init__(self, settings: DatabricksSettings) -> None:
+        super().__init__()
+        self.workspace = Workspace(settings)
+        self._settings = settings
+        self._timeout = math.ceil(settings.statement_timeout.total_seconds())
+        self._connection: Any = None
+
+    def _execute(self, statement: str, parameters: Parameters, repeatable: bool) -> Any:
+        try:
+            from databricks.sql import exc
+        except ImportError:
+            raise missing_extra("databricks", "The `databricks` backend") from None
+        from thrift.Thrift import TException  # type: ignore[import-untyped]
+        from urllib3.exceptions import HTTPError
+
+        try:
+            try:
+                return self._send(statement, parameters, repeatable)
+            except exc.DatabaseError as error:
+                if "Invalid SessionHandle" not in str(error):
+                    raise
+                # The session idled out or the warehouse stopped, so the statement never ran.
+                self.close()
+                return self._send(statement, parameters, repeatable)
+        except exc.ServerOperationError as error:
+            raise failure(self.workspace.redact(str(error))) from None
+        except (exc.Error, HTTPError, TException, OSError, EOFError, ValueError) as error:
+            self.close()
+            raise self._unreachable(error, repeatable) from None
+
+    def _send(self, statement: str, parameters: Parameters, repeatable: bool) -> Any:
+        self._connection = self._connection or self._connect()
+        with (
+            self._connection.cursor() as cursor,
+            self._cancelled_if_late(cursor),
+            _resending(self._connection, repeatable),
+        ):
+            return cursor.execute(statement, dict(parameters) or None).fetchall_arrow()
+
+    def _connect(self) -> Any:
+        from databricks import sql
+
+        # It logs each failure that it then raises, and we report those.
+        logging.getLogger("databricks.sql").addHandler(logging.NullHandler())
+        config, host, path = self.workspace.config, self.workspace.host, self.workspace.http_path
+        return sql.connect(
+            urlsplit(host).netloc,
+            path,
+            # Given this, the connector never falls back to its own browser login.
+            credentials_provider=lambda: config.authenticate,
+            session_configuration={
+                "ANSI_MODE": "true",
+                "TIMEZONE": "UTC",
+                "STATEMENT_TIMEOUT": str(self._timeout),
+            },
+            query_tags=dict(self._settings.query_tags) or None,
+            user_agent_entry="sentry-dagster",
+            enable_telemetry=False,
+            use_cloud_fetch=False,
+            _connection_uri=f"{host}/{path.lstrip('/')}",
+            _socket_timeout=_SOCKET_SECONDS,
+            _retry_stop_after_attempts_count=self._settings.retries + 1,
+            _retry_delay_min=0.1,
+            _retry_delay_max=30,
+        )
+
+    @contextmanager
+    def _cancelled_if_late(self, cursor: Any) -> Iterator[None]:
+        """The server's own timeout leaves out time in its queue. Ctrl-C cancels too."""
+        late = threading.Event()
+
+        def cancel() -> None:
+            late.set()
+            with suppress(Exception):
+                cursor.cancel()
+
+        timer = threading.Timer(self._timeout, cancel)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        except Exception as error:
+            if late.is_set():
+                raise ReadError(
+                    f"A statement was cancelled after {self._timeout:,} s. Raise "
+                    "`statement_timeout`, use a larger warehouse, or set `sample_pct`."
+                ) from error
+            raise
+        except BaseException:
+            cancel()
+            raise
+        finally:
+            timer.cancel()
+
+    def _unreachable(self, error: Exception, repeatable: bool) -> SentryError:
+        status = getattr(error, "context", {}).get("http-code")
+        cause = getattr(error, "context", {}).get("original-exception") or error
+        remedy = _REMEDIES.get(status, "Check the host, the network and the warehouse's state.")
+        if not repeatable and status not in _REMEDIES:
+            remedy = "The write was not sent again, and may have been made: see the history."
+        return ReadError(
+            f"Could not reach the SQL warehouse at {self.workspace.host}: "
+            f"{self.workspace.redact(' '.join(str(cause).split()))[:300].rstrip('.')}. {remedy}"
+        )
+
+    def close(self) -> None:
+        with self.lock:
+            connection, self._connection = self._connection, None
+            if connection:
+                # A session that cannot be closed expires by itself.
+                with suppress(Exception), _resending(connection, False):
+                    connection.close()
+
+
+@contextmanager
+def _resending(connection: Any, allowed: bool) -> Iterator[None]:
+    """Left alone, the connector sends any request again when its answer is lost."""
+    policy = connection.session.backend.retry_policy
+    before = policy.read
+    policy.read = before if allowed else 0
+    try:
+        yield
+    finally:
+        policy.read = before

@@ -1,0 +1,100 @@
+"""A workspace's credentials and REST API, through the SDK's unified authentication."""
+
+import os
+import re
+from functools import cached_property
+from typing import Any
+
+from sentry_dagster.config.backends import DatabricksSettings
+from sentry_dagster.errors import ConfigError, ReadError, missing_extra
+
+_SIGN_IN = (
+    "Set DATABRICKS_HOST, with DATABRICKS_TOKEN or with DATABRICKS_CLIENT_ID and "
+    "DATABRICKS_CLIENT_SECRET; or name a `profile` under `backend:`."
+)
+_SECRETS = ("token", "client_secret", "password", "azure_client_secret", "google_credentials")
+_REST_SECONDS = 30
+
+
+class Workspace:
+    """Signs in on first use. `config` is the SDK's `Config`."""
+
+    def __init__(self, settings: DatabricksSettings) -> None:
+        self._settings = settings
+
+    @cached_property
+    def config(self) -> Any:
+        try:
+            from databricks.sdk.core import Config
+        except ImportError:
+            raise missing_extra("databricks", "The `databricks` backend") from None
+        settings = self._settings
+        try:
+            if settings.credentials:
+                return settings.credentials()
+            return Config(
+                host=settings.host,
+                profile=settings.profile,
+                credentials_strategy=_unattended_credentials(),
+                product="sentry-dagster",
+                product_version="0.1.0",
+                http_timeout_seconds=_REST_SECONDS,
+                retry_timeout_seconds=_REST_SECONDS,
+            )
+        except (ValueError, OSError) as error:
+            cause = self.redact(re.split(r", please check|\. Config: |\. Env: ", str(error))[0])
+            raise ConfigError(f"Could not sign in to Databricks: {cause}. {_SIGN_IN}") from None
+
+    @property
+    def host(self) -> str:
+        return str(self.config.host).rstrip("/")
+
+    @property
+    def http_path(self) -> str:
+        if path := self._settings.http_path:
+            return path
+        if warehouse := self._settings.warehouse_id or self.config.warehouse_id:
+            return f"/sql/1.0/warehouses/{warehouse}"
+        if path := os.environ.get("DATABRICKS_HTTP_PATH"):
+            return path
+        raise ConfigError(
+            "No SQL warehouse is named. Set `warehouse_id` under `backend:`, or "
+            "DATABRICKS_WAREHOUSE_ID. The id is on the warehouse's page, beside its name."
+        )
+
+    @cached_property
+    def _api(self) -> Any:
+        config = self.config
+        from databricks.sdk.core import ApiClient
+
+        return ApiClient(config)
+
+    def get(self, path: str, query: dict[str, Any] | None = None, body: Any = None) -> Any:
+        """The JSON at a REST path. No warehouse is woken."""
+        api = self._api
+        try:
+            return api.do("GET", path, query=query, body=body)
+        except (OSError, ValueError, RuntimeError) as error:
+            cause = self.redact(str(error).split(". Config: ")[0].splitlines()[0])
+            raise ReadError(f"Could not read {path} from {self.host}: {cause}") from None
+
+    def redact(self, text: str) -> str:
+        """The text without any credential that a client or a server may have echoed."""
+        config = self.__dict__.get("config")
+        known = [getattr(config, name, None) for name in _SECRETS]
+        known += [os.environ.get(f"DATABRICKS_{name.upper()}") for name in _SECRETS]
+        for secret in filter(None, known):
+            text = text.replace(secret.strip() or secret, "***")
+        return re.sub(r"(?i)\b(Bearer|Basic) [\w.~+/=-]{8,}", r"\1 ***", text)
+
+
+def _unattended_credentials() -> Any:
+    from databricks.sdk.credentials_provider import DefaultCredentials
+
+    class Unattended(DefaultCredentials):
+        def __call__(self, cfg: Any) -> Any:
+            if cfg.auth_type == "external-browser":
+                raise ValueError("`external-browser` would wait for a person to open a browser")
+            return super().__call__(cfg)
+
+    return Unattended()

@@ -1,0 +1,1 @@
+"""The `spark` backend, and all that the `databricks` backend shares with it."""

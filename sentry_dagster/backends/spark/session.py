@@ -1,0 +1,57 @@
+"""Statements on a SparkSession, in a notebook or a job."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sentry_dagster.backends.spark.runner import Parameters, Runner, failure
+from sentry_dagster.errors import ConfigError
+
+_SETTINGS = {"spark.sql.ansi.enabled": "true", "spark.sql.session.timeZone": "UTC"}
+
+
+class SessionRunner(Runner):
+    """Uses the given session, or else whichever is active when a statement runs."""
+
+    def __init__(self, session: Any = None) -> None:
+        super().__init__()
+        self._session = session
+
+    def _execute(self, statement: str, parameters: Parameters, repeatable: bool) -> Any:
+        session = self._session or _active_session()
+        from py4j.protocol import Py4JError  # type: ignore[import-untyped]
+        from pyspark.errors import PySparkException
+
+        try:
+            with _our_settings(session):
+                return session.sql(statement, args=dict(parameters) or None).toArrow()
+        except (PySparkException, Py4JError) as error:
+            cause = getattr(error, "java_exception", None)
+            raise failure(str(cause.getMessage() if cause else error)) from None
+
+
+def _active_session() -> Any:
+    remedy = "Run it in a notebook or a job, or use `backend: {type: databricks}`."
+    try:
+        from pyspark.errors import PySparkRuntimeError
+        from pyspark.sql import SparkSession
+    except ImportError:
+        raise ConfigError(f"The `spark` backend needs pyspark. {remedy}") from None
+    try:
+        return SparkSession.active()
+    except PySparkRuntimeError:
+        raise ConfigError(f"The `spark` backend found no SparkSession. {remedy}") from None
+
+
+@contextmanager
+def _our_settings(session: Any) -> Iterator[None]:
+    """The session is the caller's, so its settings are put back after each statement."""
+    theirs = {name: session.conf.get(name) for name in _SETTINGS}
+    differing = [name for name, value in _SETTINGS.items() if theirs[name] != value]
+    try:
+        for name in differing:
+            session.conf.set(name, _SETTINGS[name])
+        yield
+    finally:
+        for name in differing:
+            session.conf.set(name, theirs[name])

@@ -1,0 +1,48 @@
+"""Starts real Spark, with catalogs whose tables keep their versions in memory."""
+
+import logging
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+CATALOGS = ("main", "dev", "system")
+
+
+def start_spark(folder):
+    import pyspark
+    from pyspark.logger import PySparkLogger
+    from pyspark.sql import SparkSession
+
+    jars = Path(pyspark.__file__).parent / "jars" / "*"
+    sources = Path(__file__).parent.glob("*.java")
+    subprocess.run(["javac", "-proc:none", "-d", folder, "-cp", jars, *sources], check=True)
+    os.environ.update(
+        SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="localhost", PYSPARK_PYTHON=sys.executable
+    )
+    java = f"-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xss8m -Djava.io.tmpdir={folder}"
+    settings = {
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.extraClassPath": str(folder),
+        "spark.driver.extraJavaOptions": java,
+        "spark.driver.memory": "1g",
+        "spark.local.dir": str(folder),
+        "spark.log.level": "OFF",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.warehouse.dir": str(folder / "warehouse"),
+        "spark.sql.defaultCatalog": "main",
+        **{f"spark.sql.catalog.{name}": "MemoryCatalog" for name in CATALOGS},
+        "spark.sql.session.timeZone": "UTC",
+        # On a handful of rows, planning and compiling cost far more than running.
+        "spark.sql.shuffle.partitions": "1",
+        "spark.sql.adaptive.enabled": "false",
+        "spark.sql.codegen.wholeStage": "false",
+        "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+        "spark.sql.ui.explainMode": "simple",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",
+    }
+    spark = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
+    # It prints the whole Java stack of every statement that fails.
+    PySparkLogger.getLogger("SQLQueryContextLogger").setLevel(logging.CRITICAL)
+    return spark

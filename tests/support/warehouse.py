@@ -1,0 +1,151 @@
+"""A stand-in for a Databricks workspace: the real connector and SDK, on loopback, on real Spark.
+
+Spark parses and runs every query, DML and DDL statement. What only Databricks has is imitated in
+`standin/engine.py`. Tests that use the `warehouse` fixture carry the `spark` marker.
+"""
+
+import math
+import re
+import threading
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import pytest
+import yaml
+
+from sentry_dagster.model.names import TableName
+from tests.support.standin.catalog import SqlError
+from tests.support.standin.engine import Engine
+from tests.support.standin.server import TOKEN, Server
+from tests.support.standin.spark import start_spark
+
+
+@dataclass
+class Hook:
+    pattern: str
+    action: Any
+    times: float
+
+
+class Warehouse(ExitStack):
+    """Starts empty, with the catalogs `main` and `dev`, in which every schema exists."""
+
+    def __init__(self, spark, folder):
+        from tests.support.standin.thrift import ThriftService
+
+        super().__init__()
+        self.engine = Engine(spark)
+        self.catalog = self.engine.catalog
+        self.config = folder / "sentry.yml"
+        self.statements = []
+        """Every statement that a client sent."""
+        self._hooks = []
+        self._lock = threading.RLock()
+        self.thrift = ThriftService(self._serve)
+        self.server = Server(self.thrift)
+        self.callback(self.server.server_close)
+        self.callback(self.server.shutdown)
+        self.routes = self.server.routes
+        """REST answers by path: JSON, or a function of the request's arguments."""
+        self.settings = {"type": "databricks", "host": self.server.url, "warehouse_id": "test"}
+
+    def _serve(self, statement, parameters):
+        with self._lock:
+            self.statements.append(statement)
+            for hook in self._hooks:
+                if hook.times and re.search(hook.pattern, statement, re.I | re.S):
+                    hook.times -= 1
+                    hook.action()
+            return self.engine.sql(statement, parameters).toArrow()
+
+    def sql(self, *statements):
+        """Run statements behind the clients' backs. Gives the last one's rows, as tuples."""
+        with self._lock:
+            results = [self.engine.sql(statement) for statement in statements]
+            return [tuple(row) for row in results[-1].collect()]
+
+    def backend(self, **settings):
+        from sentry_dagster.backends import open_backend
+        from sentry_dagster.config.backends import DatabricksSettings
+
+        backend = open_backend(DatabricksSettings(**self.settings | settings))
+        self.callback(backend.close)
+        return backend
+
+    def configure(self, **settings):
+        """Write a sentry.yml whose backend is this warehouse."""
+        settings = {"backend": self.settings, **settings}
+        self.config.write_text(yaml.safe_dump(settings, sort_keys=False))
+        return self.config
+
+    def sentry(self, **settings):
+        from sentry_dagster import Sentry
+
+        return self.enter_context(Sentry(self.configure(**settings)))
+
+    def describe(self, table, **facts):
+        """Give a table a `type`, `owner`, `storage_path` or `masked` columns."""
+        self.catalog.facts[TableName(table)].update(facts)
+
+    def record_lineage(self, source, target=None, *, columns=None, days_ago=1, **fields):
+        """Add a row to `table_lineage` or, with a pair of `columns`, to `column_lineage`."""
+        at = datetime.now(UTC) - timedelta(days=days_ago)
+        row = {
+            "source_table_full_name": source,
+            "source_type": source and "TABLE",
+            "target_table_full_name": target,
+            "target_type": target and "TABLE",
+            "event_time": at,
+            "event_date": at.date(),
+            "direct_access": True,
+            **fields,
+        }
+        if columns:
+            row["source_column_name"], row["target_column_name"] = columns
+        self.catalog.rows["column_lineage" if columns else "table_lineage"].append(row)
+
+    def expire(self, table, before):
+        """Make the versions below `before` unreadable, as retention does."""
+        self.catalog.log(TableName(table)).expireBefore(before)
+
+    def before(self, pattern, action, times=1):
+        """Call `action` just before a client's statement that matches: for races."""
+        self._hooks.append(Hook(pattern, action, times))
+
+    def fail(self, pattern, message, times=math.inf):
+        self.before(pattern, lambda: _raise(SqlError(message)), times)
+
+    def deny(self, pattern):
+        message = "[INSUFFICIENT_PERMISSIONS] Insufficient privileges: User does not have SELECT."
+        self.fail(pattern, message)
+
+    def hang(self, pattern):
+        """Leave a matching statement running until it is cancelled."""
+        from tests.support.standin.thrift import StillRunning
+
+        self.before(pattern, lambda: _raise(StillRunning()))
+
+    def http_fault(self, status, times=1, containing="ExecuteStatement"):
+        """Answer requests whose path or body holds some text with a status, or with `drop`."""
+        self.server.faults += [(containing, status)] * times
+
+
+def _raise(error):
+    raise error
+
+
+@pytest.fixture(scope="session")
+def spark_session(tmp_path_factory):
+    spark = start_spark(tmp_path_factory.mktemp("spark"))
+    yield spark
+    spark.stop()
+
+
+@pytest.fixture
+def warehouse(spark_session, tmp_path, monkeypatch, _no_real_workspace):
+    with Warehouse(spark_session, tmp_path) as warehouse:
+        monkeypatch.setenv("DATABRICKS_HOST", warehouse.server.url)
+        monkeypatch.setenv("DATABRICKS_TOKEN", TOKEN)
+        yield warehouse
