@@ -16,9 +16,9 @@ from sentry_dagster.changes.bundle_settings import (
     targets_of,
 )
 from sentry_dagster.changes.files import Files, join
+from sentry_dagster.code.cells import LANGUAGES, is_code
 
 ROOT_NAMES = ("databricks.yml", "databricks.yaml", "bundle.yml", "bundle.yaml")
-CODE_SUFFIXES = (".py", ".sql", ".ipynb", ".scala", ".r")
 
 _SYNCED = re.compile(r"^(/Workspace)?/?\$\{workspace\.(file_path|root_path\}/files)\}?/")
 _JOB_PARAMETER = re.compile(r"\{\{\s*job\.parameters\.([\w.-]+)\s*\}\}")
@@ -100,6 +100,11 @@ def read_bundle(
     )
 
 
+def notebook_at(files: Files, path: str) -> str | None:
+    """The file at a path, which for a notebook may lack its ending."""
+    return next((path + end for end in ("", *LANGUAGES) if path + end in files.paths), None)
+
+
 def _production(targets: dict[str, Any]) -> str | None:
     def likeness(name: str) -> tuple[bool, ...]:
         target, words = mapping(targets[name]), set(re.split(r"[^a-z]+", name.lower()))
@@ -166,13 +171,13 @@ class _Reader:
         )
 
     def _code(self, written: str, in_git: bool) -> list[str]:
-        """The files that a path, a folder or a glob names. Notebooks may lack their suffix."""
+        """The files that a path, a folder or a glob names."""
         here = posixpath.dirname(written.file) if isinstance(written, Located) else self.root
         folders = [self.root] if _SYNCED.match(written) else [""] if in_git else [here, self.root]
         for path in (join(folder, _SYNCED.sub("", written)) for folder in folders):
-            exact = [path + end for end in ("", *CODE_SUFFIXES) if path + end in self.files.paths]
-            found = exact[:1] or [f for f in self.files.glob(path) if f.endswith(CODE_SUFFIXES)]
-            if found:
+            if exact := notebook_at(self.files, path):
+                return [exact]
+            if found := list(filter(is_code, self.files.glob(path))):
                 return found
         return []
 

@@ -11,6 +11,7 @@ from sentry_dagster.changes.trace import Trace, spread
 from sentry_dagster.config.dbt import Manifest, table_of
 from sentry_dagster.config.yaml_file import parse_yaml
 from sentry_dagster.errors import ConfigError
+from sentry_dagster.model.names import TableName
 
 _PROJECT_FILES = ("dbt_project.yml", "packages.yml", "package-lock.yml", "dependencies.yml")
 _BLOCK = re.compile(
@@ -31,9 +32,11 @@ def trace_dbt(change: Change, manifest: Manifest, folder: str, *, follow: bool) 
     for path in sorted(path for path in change.paths if within(path, folder)):
         for node, reason in project.nodes_changed_by(path):
             changed.setdefault(node, reason)
+        if project.knows(path) or project.is_stray_model(path):
+            trace.files.add(path)
         if project.is_stray_model(path):
-            name = posixpath.splitext(posixpath.basename(path))[0].lower()
-            trace.writes[f"*.*.{name}"] = f"{path}, which dbt's manifest does not have"
+            name = posixpath.splitext(posixpath.basename(path))[0]
+            trace.writes[TableName.of(name)] = f"{path}, which dbt's manifest does not have"
             if path in change.after.paths:
                 trace.unresolved.append(f"{path} is not in dbt's manifest. Run `dbt parse` first")
     for name, reason in spread(changed, project.readers(follow)).items():
@@ -72,6 +75,10 @@ class _Project:
         if path.endswith(".sql"):
             for macro in self._edited_macros(path):
                 yield from ((node, f"the macro {macro} in {path}") for node in self._users(macro))
+
+    def knows(self, path: str) -> bool:
+        macros = (m.get("original_file_path") or "" for m in self._macros.values())
+        return path in self._by_file or path in (join(self._folder, file) for file in macros)
 
     def is_stray_model(self, path: str) -> bool:
         """A deleted or renamed model, or one newer than the manifest."""

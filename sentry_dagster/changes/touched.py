@@ -3,14 +3,15 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
+from sentry_dagster.changes.bundle_trace import trace_bundles
 from sentry_dagster.changes.dbt import trace_dbt
-from sentry_dagster.changes.files import Change, join, matches
-from sentry_dagster.changes.trace import Trace
+from sentry_dagster.changes.files import Change, join, matches, within
+from sentry_dagster.changes.trace import Trace, is_exact, is_vague
+from sentry_dagster.code.facts import TableUse
 from sentry_dagster.config.dbt import read_manifest
 from sentry_dagster.config.load import Config
 from sentry_dagster.config.tables import fill_pattern
@@ -27,6 +28,8 @@ class Touched:
     unresolved: tuple[str, ...] = ()
     unprotected: tuple[str, ...] = ()
     """Tables that the change affects and no entry of `tables:` covers."""
+    partial: tuple[str, ...] = ()
+    """Names that are partly unknown, and cannot be any protected table whatever the rest is."""
     untraced: tuple[TableName, ...] = ()
     """Protected tables that no file is known to write, so that no change can touch them."""
 
@@ -36,30 +39,39 @@ def touched_tables(
 ) -> Touched:
     """Trace a change through `paths`, dbt and bundles. `folder` leads to sentry.yml's folder."""
     reasons: dict[TableName, list[str]] = {}
-    traced, unprotected, unresolved = set(), set(), []
+    traced, explained = set(), set[str]()
     for table in protected:
         globs = _globs(config, table, folder)
-        if found := sorted(p for p in change.paths if any(matches(p, glob) for glob in globs)):
+        if found := sorted({path for glob in globs for path in _matching(change.paths, glob)}):
             reasons[table] = [listing(found, 3)]
-        elif not globs or not any(matches(p, g) for g in globs for p in change.after.paths):
-            continue
-        traced.add(table)
-    names = _Names(config, protected)
-    for trace in _traces(config, change, folder):
-        unresolved += trace.unresolved
-        traced.update(table for name in trace.known for table in names.meant_by(name))
-        for name, reason in trace.writes.items():
-            tables = names.meant_by(name)
-            for table in tables:
-                perhaps = f" (as {name})" if "*" in name else ""
-                reasons.setdefault(table, []).append(reason + perhaps)
-            if not tables:
-                unprotected.add(name)
+            explained.update(found)
+        if any(any(_matching(change.after.paths, glob)) for glob in globs):
+            traced.add(table)
+    names, traces = _Names(config, protected), _traces(config, change, folder, explained)
+    traced.update(t for trace in traces for name in trace.known for t in names.meant_by(name))
+    writes = [(name, reason) for trace in traces for name, reason in trace.writes.items()]
+    for name, reason in writes:
+        for table in names.meant_by(name):
+            reasons.setdefault(table, []).append(
+                reason if name == table else f"{reason} (as {name})"
+            )
+    unmatched = sorted({name for name, _ in writes if not names.meant_by(name)})
     return Touched(
-        {table: tuple(dict.fromkeys(reasons[table])) for table in sorted(reasons)},
-        tuple(dict.fromkeys(unresolved)),
-        tuple(sorted(unprotected)),
-        tuple(table for table in protected if table not in traced and table not in reasons),
+        tables={table: tuple(dict.fromkeys(reasons[table])) for table in sorted(reasons)},
+        unresolved=tuple(dict.fromkeys(line for trace in traces for line in trace.unresolved)),
+        unprotected=tuple(filter(is_exact, unmatched)),
+        partial=tuple(name for name in unmatched if not is_exact(name)),
+        untraced=tuple(t for t in protected if t not in traced and t not in reasons),
+    )
+
+
+def _matching(paths: Iterable[str], glob: str) -> Iterator[str]:
+    """A submodule changes as one path, which then stands for all that a glob names inside it."""
+    start = re.split(r"[*?[]", glob)[0].rstrip("/")
+    return (
+        path
+        for path in paths
+        if (path.startswith(start) and matches(path, glob)) or within(start, path)
     )
 
 
@@ -71,11 +83,14 @@ def _globs(config: Config, table: TableName, folder: str) -> list[str]:
     ]
 
 
-def _traces(config: Config, change: Change, folder: str) -> Iterator[Trace]:
-    ci = config.settings.ci
+def _traces(config: Config, change: Change, folder: str, explained: set[str]) -> list[Trace]:
+    ci, traces = config.settings.ci, []
     if manifest := config.settings.dbt_manifest:
         project = _dbt_folder(config, manifest, change, folder)
-        yield trace_dbt(change, read_manifest(manifest), project, follow=ci.follow_dependencies)
+        follow = ci.follow_dependencies
+        traces.append(trace_dbt(change, read_manifest(manifest), project, follow=follow))
+        explained = explained | traces[0].files
+    return [*traces, trace_bundles(change, ci, folder, explained)]
 
 
 def _dbt_folder(config: Config, manifest: Path, change: Change, folder: str) -> str:
@@ -107,12 +122,14 @@ class _Names:
         self._protected = dict.fromkeys(protected)
 
     def meant_by(self, name: str) -> list[TableName]:
-        if "*" in name:
-            glob = name.replace("[", "[[]").replace("?", "[?]")
-            return [table for table in self._protected if fnmatchcase(_in_full(table), glob)]
-        table = TableName(name)
-        if table in self._protected or self._config.protects(table):
+        use = TableUse(name, 0)
+        table = use.table
+        if table and (
+            table in self._protected or (is_exact(name) and self._config.protects(table))
+        ):
             return [table]
+        if table is None or not is_exact(name):
+            return [] if is_vague(name) else list(filter(use.may_be, self._protected))
         return [t for t in self._aliases.get(_any_number(table), ()) if self._builds(t, table)]
 
     def _builds(self, table: TableName, name: TableName) -> bool:
@@ -126,7 +143,3 @@ class _Names:
 
 def _any_number(name: str) -> str:
     return re.sub(r"\d+", "0", name)
-
-
-def _in_full(table: TableName) -> str:
-    return ".".join(("", "", *table.parts)[-3:])

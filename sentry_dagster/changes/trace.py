@@ -1,8 +1,11 @@
 """What one way of tracing a change found."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
+
+from sentry_dagster.code.facts import TableUse
 
 T = TypeVar("T")
 
@@ -10,10 +13,23 @@ T = TypeVar("T")
 @dataclass
 class Trace:
     writes: dict[str, str] = field(default_factory=dict)
-    """Why each table is affected. In a name, `*` stands for what could not be resolved."""
+    """Why each table is affected. In a name, what could not be resolved is in braces."""
     unresolved: list[str] = field(default_factory=list)
+    files: set[str] = field(default_factory=set)
+    """The changed files that it accounts for."""
     known: set[str] = field(default_factory=set)
     """Every table that the code writes, changed or not."""
+
+
+def is_exact(name: str) -> bool:
+    """Whether a name in code can mean only one table."""
+    table = TableUse(name, 0).table
+    return table is not None and len(table.parts) == 3
+
+
+def is_vague(name: str) -> bool:
+    """Whether nothing is known of the table's own name, so that matching it would match all."""
+    return not re.sub(r"\{[^{}]*\}", "", name).rpartition(".")[2].strip("_`")
 
 
 def spread(start: Mapping[T, str], onward: Mapping[T, Iterable[T]]) -> dict[T, str]:

@@ -16,6 +16,3 @@ class CISettings(Settings):
     follow_dependencies: bool = Field(True, description="Also assess what is built from a table.")
     on_policy_change: Verdict = Verdict.NEEDS_HUMAN
     on_unresolved: Verdict = Verdict.WARN
-    comment_key: str = Field(
-        "default", pattern=r"^[\w.]+(-[\w.]+)*$", description="One comment is kept for each key."
-    )

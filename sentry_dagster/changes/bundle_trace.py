@@ -1,0 +1,194 @@
+"""The tables written by the bundle code that a change alters."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+
+from sentry_dagster.changes.bundle import Bundle, Task, find_bundles, read_bundle
+from sentry_dagster.changes.files import Change, Files, join, matches, within
+from sentry_dagster.changes.programs import Program, Programs
+from sentry_dagster.changes.trace import Trace, is_exact, is_vague, spread
+from sentry_dagster.code.cells import is_code
+from sentry_dagster.config.ci import CISettings
+from sentry_dagster.errors import ConfigError, SentryError
+from sentry_dagster.model.text import listing
+
+_Key = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Step:
+    """One file of a task. `entry` is None for code that is not in the repository."""
+
+    label: str
+    root: str
+    entry: str | None
+    task: Task
+
+
+def trace_bundles(change: Change, ci: CISettings, folder: str, explained: Collection[str]) -> Trace:
+    """Both sides are read, so a table that the change stops writing is found too.
+
+    What `explained` files write is known in another way, so they leave nothing unresolved.
+    """
+    trace, reader = Trace(), Programs(change.after)
+    bundles = _bundles(change, change.after, ci, folder, trace.unresolved)
+    before, after = _steps(_bundles(change, change.before, ci, folder, None)), _steps(bundles)
+    programs = {key: reader.read(s.entry, s.task, s.root) for key, s in after.items() if s.entry}
+    altered = {}
+    for key, step in after.items():
+        edited = sorted(programs[key].files & change.paths) if key in programs else []
+        if edited or before.get(key) != step:
+            altered[key] = _reason(step, edited)
+            if not edited or any(path not in explained for path in edited):
+                trace.unresolved += _unknowns(programs[key]) if step.entry else [_missing(step)]
+    for key, reason in spread(altered, _view_readers(after, programs)).items():
+        if key in programs:
+            _add_writes(trace, programs[key], reason)
+    _add_earlier(trace, change, before, after, altered)
+    run = {file for program in programs.values() for file in program.files}
+    for bundle in bundles:
+        _add_strays(trace, bundle, change, {*run, *explained}, reader)
+    trace.known = {use.name for program in programs.values() for _, use in program.writes}
+    if ci.follow_dependencies:
+        reached = spread(trace.writes, _readers(programs.values(), trace.writes))
+        trace.writes = {name: f"{why}, upstream" for name, why in reached.items()} | trace.writes
+    return trace
+
+
+def _bundles(
+    change: Change, files: Files, ci: CISettings, folder: str, problems: list[str] | None
+) -> list[Bundle]:
+    """A broken bundle is a problem only for a change that reaches into its folder."""
+    paths, found = find_bundles(files), []
+    if ci.bundles is not None:
+        chosen = {g: [p for p in paths if matches(p, join(folder, g))] for g in ci.bundles}
+        if problems is not None and (empty := [glob for glob in chosen if not chosen[glob]]):
+            raise ConfigError(f"`ci.bundles` names {empty[0]}, which holds no databricks.yml.")
+        paths = sorted({path for some in chosen.values() for path in some})
+    for path in paths:
+        try:
+            found.append(read_bundle(files, path, ci.bundle_target, ci.bundle_variables))
+        except SentryError as error:
+            root = posixpath.dirname(path)
+            if problems is not None and any(within(edited, root) for edited in change.paths):
+                problems.append(f"The bundle {path} cannot be read: {error}")
+    return found
+
+
+def _steps(bundles: list[Bundle]) -> dict[_Key, _Step]:
+    steps: dict[_Key, _Step] = {}
+    for bundle in bundles:
+        root = posixpath.dirname(bundle.path)
+        for resource in (*bundle.jobs, *bundle.pipelines):
+            for task in resource.tasks:
+                label = f"{resource.kind} {resource.key}"
+                label += f", task {task.key}" if resource.kind == "job" else ""
+                bare = replace(task, files=(), missing=())
+                steps |= {(root, label, f): _Step(label, root, f, bare) for f in task.files}
+                if task.missing:
+                    steps[root, label, ""] = _Step(label, root, None, replace(task, files=()))
+    return steps
+
+
+def _reason(step: _Step, edited: list[str]) -> str:
+    return f"{listing(edited, 3)} in {step.label}" if edited else f"the settings of {step.label}"
+
+
+def _missing(step: _Step) -> str:
+    return f"{step.label} runs {listing(list(step.task.missing))}, which is not in the repository"
+
+
+def _add_earlier(
+    trace: Trace,
+    change: Change,
+    before: dict[_Key, _Step],
+    after: dict[_Key, _Step],
+    altered: Collection[_Key],
+) -> None:
+    """What the code wrote before. A deleted module shows only among the imports it had then."""
+    deleted = any(is_code(path) and path not in change.after.paths for path in change.paths)
+    reader = Programs(change.before)
+    for key, step in before.items():
+        differs = key in altered or key not in after
+        if step.entry and (differs or deleted):
+            program = reader.read(step.entry, step.task, step.root)
+            edited = sorted(program.files & change.paths)
+            if differs or edited:
+                _add_writes(trace, program, _reason(step, edited))
+
+
+def _add_writes(trace: Trace, program: Program, reason: str) -> None:
+    for _, use in program.writes:
+        if not is_vague(use.name):
+            trace.writes.setdefault(use.name, reason)
+
+
+def _unknowns(program: Program) -> Iterator[str]:
+    yield from program.gaps
+    for path, use in program.writes:
+        if is_vague(use.name):
+            yield f"{path}:{use.line}: writes {use.name}, a name known only at run time"
+    for path, code in program.code.items():
+        yield from (f"{path}:{use.line}: writes to the path {use.name}" for use in code.saves)
+
+
+def _add_strays(
+    trace: Trace, bundle: Bundle, change: Change, accounted: set[str], programs: Programs
+) -> None:
+    """Changed code in a bundle that no task names may still run, by a route that is not seen."""
+    root = posixpath.dirname(bundle.path)
+    for path in sorted(change.paths - accounted):
+        if not (is_code(path) and within(path, root) and path in change.after.paths):
+            continue
+        if {"test", "tests"} & set(path.removeprefix(root).split("/")):
+            continue
+        program = programs.read(path, Task(path, "file"), root)
+        _add_writes(trace, program, path)
+        if program.writes:
+            trace.unresolved += _unknowns(program)
+        elif bundle.generated or not path.endswith((".py", ".ipynb")):
+            trace.unresolved.append(f"{path}: no task of the bundle is known to run it")
+
+
+def _view_readers(steps: dict[_Key, _Step], programs: dict[_Key, Program]) -> dict[_Key, set[_Key]]:
+    """A pipeline's files share views. One file may define a name that it mentions, neither reads
+    nor writes, and that another file reads.
+    """
+    pipelines: dict[_Key, list[_Key]] = defaultdict(list)
+    for key in programs:
+        if steps[key].task.kind == "pipeline":
+            pipelines[key[:2]].append(key)
+    found = {}
+    for keys in pipelines.values():
+        reads = {key: set(map(_last, programs[key].reads)) for key in keys}
+        written = {_last(use.name) for key in keys for _, use in programs[key].writes}
+        for key in keys:
+            views = programs[key].words - reads[key] - written
+            found[key] = {other for other in keys if views & reads[other]}
+    return found
+
+
+def _last(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+def _readers(programs: Collection[Program], changed: Collection[str]) -> dict[str, set[str]]:
+    """What is built from each name. Names that are not exact are matched by their last part."""
+    built: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    names = set(changed)
+    for program in programs:
+        for use in (use for _, use in program.writes if not is_vague(use.name)):
+            names.add(use.name)
+            for source in use.sources or program.reads:
+                built[_last(source)][source].add(use.name)
+    return {
+        name: {
+            target
+            for source, targets in built[_last(name)].items()
+            if source == name or not (is_exact(source) and is_exact(name))
+            for target in targets
+        }
+        for name in names
+    }

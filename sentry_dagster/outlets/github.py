@@ -1,0 +1,157 @@
+"""GitHub Actions: one pull-request comment, the step summary and the step's outputs."""
+
+import json
+import os
+import re
+import secrets
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote
+
+import httpx
+
+from sentry_dagster.errors import ConfigError, ReadError, RefusedError
+
+MAX_COMMENT_BYTES = 65_000
+"""GitHub allows 65,536 characters. Bytes are never fewer, and the rest is for the marker."""
+MAX_SUMMARY_BYTES = 1_000_000
+_MAX_PAGES = 100
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    number: str | None = None
+    commit: str | None = None
+    """The head of the branch. The checkout is a merge, whose commit changes as the base moves."""
+
+
+def current_pull_request() -> PullRequest:
+    """The pull request that started this workflow run, if one did."""
+    if path := os.environ.get("GITHUB_EVENT_PATH"):
+        try:
+            event = json.loads(Path(path).read_bytes())
+        except (OSError, ValueError) as error:
+            raise ConfigError(f"Cannot read GITHUB_EVENT_PATH ({error}). Unset it.") from None
+        if isinstance(event, dict) and (found := event.get("pull_request")):
+            return PullRequest(str(found["number"]), (found.get("head") or {}).get("sha"))
+    ref = re.fullmatch(r"refs/pull/(\d+)/\w+", os.environ.get("GITHUB_REF", ""))
+    return PullRequest(ref[1] if ref else None)
+
+
+def run_url() -> str | None:
+    parts = [os.environ.get(f"GITHUB_{name}") for name in ("SERVER_URL", "REPOSITORY", "RUN_ID")]
+    return "{}/{}/actions/runs/{}".format(*parts) if all(parts) else None
+
+
+def has_summary() -> bool:
+    return bool(os.environ.get("GITHUB_STEP_SUMMARY"))
+
+
+def write_summary(markdown: str) -> None:
+    _append("GITHUB_STEP_SUMMARY", markdown + "\n")
+
+
+def write_outputs(outputs: Mapping[str, str]) -> None:
+    """A value with a line break goes between marks that it cannot hold, so it sets no other."""
+    mark = secrets.token_hex(16)
+    lines = (
+        f"{name}<<{mark}\n{value}\n{mark}\n" if re.search("[\r\n]", value) else f"{name}={value}\n"
+        for name, value in outputs.items()
+    )
+    _append("GITHUB_OUTPUT", "".join(lines))
+
+
+def _append(variable: str, text: str) -> None:
+    if path := os.environ.get(variable):
+        try:
+            with Path(path).open("a", encoding="utf-8", newline="\n") as file:
+                file.write(text)
+        except OSError as error:
+            raise RefusedError(f"Cannot write to {variable}: {error.strerror}.") from None
+
+
+@dataclass(frozen=True)
+class GitHub:
+    api: str
+    repository: str
+    token: str = field(repr=False)
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        token = (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
+        repository = os.environ.get("GITHUB_REPOSITORY", "")
+        if not re.fullmatch(r"[!-~]+", token):
+            raise ConfigError(
+                "GITHUB_TOKEN holds no token. Give the step `GITHUB_TOKEN: ${{ github.token }}`."
+            )
+        if not re.fullmatch(r"[\w-]+/(?!\.+$)[\w.-]+", repository):
+            raise ConfigError("Set GITHUB_REPOSITORY to the repository, as owner/name.")
+        return cls(os.environ.get("GITHUB_API_URL") or "https://api.github.com", repository, token)
+
+    def keep_comment(self, pr: str, markdown: str, key: str = "default") -> str:
+        """Make this the text of our one comment on a pull request, and give its address."""
+        if not re.fullmatch("[0-9]+", pr):
+            raise ConfigError(f"'{pr}' is not the number of a pull request. Give --pr N.")
+        marker = f"<!-- sentry-dagster:{quote(key)} -->"
+        body, issues = {"body": f"{marker}\n{markdown}"}, f"/repos/{self.repository}/issues"
+        headers = {"Authorization": f"Bearer {self.token}", "Accept": "application/vnd.github+json"}
+        try:
+            with httpx.Client(base_url=self.api, headers=headers, timeout=30) as client:
+                ours = _our_comments(client, f"{issues}/{pr}/comments", marker)
+                kept = client.patch(f"{issues}/comments/{ours[0]}", json=body) if ours else None
+                if kept is None or kept.status_code == 404:
+                    kept = client.post(f"{issues}/{pr}/comments", json=body)
+                address = str(kept.raise_for_status().json().get("html_url") or "")
+                for extra in ours[1:]:
+                    if (gone := client.delete(f"{issues}/comments/{extra}")).status_code != 404:
+                        gone.raise_for_status()
+                return address
+        except httpx.HTTPStatusError as error:
+            raise self._refusal(error.response) from None
+        except (httpx.HTTPError, httpx.InvalidURL, ValueError, LookupError, TypeError) as error:
+            raise ReadError(
+                f"GitHub gave no usable answer ({type(error).__name__}). Check GITHUB_API_URL."
+            ) from None
+
+    def _refusal(self, response: httpx.Response) -> RefusedError:
+        said = re.search(r'"message":\s*"([^"]{1,200})', response.text.replace(self.token, "***"))
+        status = response.status_code
+        if status == 429 or (said and "rate limit" in said[1].lower()) or status >= 500:
+            remedy = "Run the job again later."
+        elif status == 403:
+            remedy = (
+                "The token is read-only. Give the job `pull-requests: write`; a pull request from "
+                "a fork or from Dependabot cannot have it."
+            )
+        else:
+            remedy = "Check the token, GITHUB_REPOSITORY and the pull request's number."
+        return RefusedError(f"GitHub answered {status}{f' ({said[1]})' if said else ''}. {remedy}")
+
+
+def _our_comments(client: httpx.Client, route: str, marker: str) -> list[int]:
+    """Anyone can paste the marker, so the author counts too. An app's token has no user to ask
+    for: its comments are those of the first bot that left the marker.
+    """
+    marked = [
+        c for c in _pages(client, route) if (c["body"] or "").startswith(marker) and c["user"]
+    ]
+    if not marked:
+        return []
+    me = client.get("/user")
+    if me.status_code in (403, 404):
+        login = next((c["user"]["login"] for c in marked if c["user"]["type"] == "Bot"), None)
+    else:
+        login = me.raise_for_status().json()["login"]
+    return [int(comment["id"]) for comment in marked if comment["user"]["login"] == login]
+
+
+def _pages(client: httpx.Client, route: str) -> Iterator[Any]:
+    """Pages are asked for by number, so that the token never follows a link elsewhere."""
+    for page in range(1, _MAX_PAGES + 1):
+        response = client.get(route, params={"per_page": 100, "page": page}).raise_for_status()
+        yield from response.json()
+        if "next" not in response.links:
+            return
+    raise RefusedError(f"The pull request has over {_MAX_PAGES} pages of comments to look through.")
