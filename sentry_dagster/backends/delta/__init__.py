@@ -1,0 +1,128 @@
+"""Delta tables in folders or an object store, read by deltalake and computed by DuckDB."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
+
+from sentry_dagster.backends.delta import writes
+from sentry_dagster.backends.delta.log import Log, is_table
+from sentry_dagster.backends.delta.store import Folder
+from sentry_dagster.backends.delta.version import DeltaVersion
+from sentry_dagster.backends.local.backend import LocalBackend
+from sentry_dagster.errors import ConfigError, ReadError, RefusedError, VersionUnavailableError
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.snapshot import Commit, Snapshot
+
+if TYPE_CHECKING:
+    from sentry_dagster.config.backends import DeltaSettings
+
+_RETENTIONS = {"delta.deletedFileRetentionDuration": 7, "delta.logRetentionDuration": 30}
+
+
+def from_settings(settings: "DeltaSettings") -> "DeltaBackend":
+    options = {name: value.get_secret_value() for name, value in settings.storage_options.items()}
+    return DeltaBackend(settings.root, options, settings.memory_limit)
+
+
+class DeltaBackend(LocalBackend):
+    """`catalog.schema.table` is `<root>/catalog/schema/table`, in any letter case."""
+
+    def __init__(
+        self,
+        root: str,
+        storage_options: Mapping[str, str] | None = None,
+        memory_limit: int | None = None,
+    ) -> None:
+        self.root = Folder(root, storage_options or {})
+        self.memory_limit = memory_limit
+
+    def folder(self, table: str) -> Folder:
+        """Where a table, or a schema, is or would be."""
+        folder = self.root
+        for part in TableName(table).parts:
+            if part in (".", "..") or set(part) & set("/\\\0"):
+                raise ConfigError(f"{table!r} cannot be a folder under the root. Rename it.")
+            folder = folder.find(part) or folder.child(part)
+        return folder
+
+    def snapshot(self, table: TableName, version: int | None = None) -> Snapshot | None:
+        log = self._log(table)
+        return DeltaVersion(log, version).snapshot if log else None
+
+    def source(self, snapshot: Snapshot) -> DeltaVersion:
+        log = self._log(snapshot.table)
+        if log and (snapshot.version or 0) <= log.latest:
+            version = DeltaVersion(log, snapshot.version)
+            if version.snapshot.identity == snapshot.identity:
+                return version
+        elif log and DeltaVersion(log).snapshot.identity == snapshot.identity:
+            raise ReadError(
+                f"The log of {snapshot.table} is damaged: it ends at version {log.latest}, and "
+                f"once had {snapshot.version}. Restore its _delta_log from a backup."
+            )
+        raise VersionUnavailableError(
+            f"{snapshot.label} is gone: the table has been dropped since."
+        )
+
+    def tables(self, schema: TableName) -> list[TableName]:
+        folder = self.folder(schema)
+        names = (name for name, size in folder.entries().items() if size is None)
+        return sorted({TableName.of(*schema.parts, n) for n in names if is_table(folder.child(n))})
+
+    def history(self, snapshot: Snapshot, limit: int) -> list[Commit]:
+        version = self.source(snapshot)
+        return version.log.history(version.version, limit)
+
+    def size(self, snapshot: Snapshot) -> int:
+        return sum(file.size for file in self.source(snapshot).files)
+
+    def verify_restorable(self, snapshot: Snapshot) -> datetime | None:
+        """Its files may be vacuumed a retention after the next commit, and its log cleaned."""
+        version = self.source(snapshot)
+        version.verify()
+        log = version.log
+        settings = DeltaVersion(log).table.metadata().configuration
+        ends = [
+            commit.at + _retention(settings.get(name), days)
+            for (name, days), later in zip(_RETENTIONS.items(), (1, 0), strict=True)
+            for commit in log.history(version.version + later, 1)
+            if commit.at
+        ]
+        return min(ends, default=None) if version.version < log.latest else None
+
+    def restore(self, snapshot: Snapshot, over: Snapshot) -> Snapshot:
+        live = self._still(over.table, over)
+        if live is None or snapshot.version == over.version:
+            raise RefusedError(f"{snapshot.label} is already the latest version.")
+        writes.restore(live, self.source(snapshot))
+        return Snapshot(over.table, over.identity, live.version + 1)
+
+    def publish(
+        self, staged: Snapshot, table: TableName, over: Snapshot | None, assessment: str
+    ) -> Snapshot:
+        live, folder = self._still(table, over), self.folder(table)
+        writes.publish(self.source(staged), folder, live, assessment)
+        published = self.snapshot(table, live.version + 1 if live else 0)
+        if published is None:
+            raise ReadError(f"{table} was dropped as it was published. Assess it again.")
+        return published
+
+    def _log(self, table: str) -> Log | None:
+        return Log.of(self.folder(table), table)
+
+    def _still(self, table: str, expected: Snapshot | None) -> DeltaVersion | None:
+        """The latest version, if it is the one expected."""
+        log = self._log(table)
+        live = DeltaVersion(log) if log else None
+        now, then = (s and (s.identity, s.version) for s in (live and live.snapshot, expected))
+        if now != then:
+            state = f"is now at version {live.version}" if live else "has been dropped"
+            raise RefusedError(f"{table} {state}, so nothing was written. Assess it again.")
+        return live
+
+
+def _retention(setting: str | None, days: int) -> timedelta:
+    parts = re.findall(r"(\d+)\s*(week|day|hour|minute|second)", (setting or "").lower())
+    spans = [timedelta(**{f"{unit}s": int(number)}) for number, unit in parts]
+    return sum(spans, timedelta()) if spans else timedelta(days)

@@ -1,0 +1,59 @@
+"""The data files of one version, as its log lists them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote
+
+from arro3.core import Array, struct_field
+from deltalake import DeltaTable
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """Two files are equal when they hold the same rows: the deletion vector is part of that."""
+
+    path: str
+    size: int
+    partition: tuple[Any, ...]
+    deleted: tuple[str, str, int | None] | None
+
+
+class Files:
+    """A version's add actions. Statistics are decoded only for the columns that are asked for."""
+
+    def __init__(self, table: DeltaTable) -> None:
+        self._actions = table.get_add_actions()
+        self._partition_by = table.metadata().partition_columns
+
+    @cached_property
+    def all(self) -> list[DataFile]:
+        if not self._actions.num_rows:
+            return []
+        paths, sizes = (self._actions[name].to_pylist() for name in ("path", "size_bytes"))
+        partitions = [self.field("partition", name) for name in self._partition_by]
+        vectors = [None] * len(paths)
+        if "deletion_vector" in self._actions.column_names:
+            vectors = self._actions["deletion_vector"].to_pylist()
+        return [
+            DataFile(unquote(path), size, tuple(values), _vector(vector))
+            for path, size, vector, *values in zip(paths, sizes, vectors, *partitions, strict=True)
+        ]
+
+    def field(self, group: str, name: str) -> list[Any]:
+        """Each file's `partition`, `min` or `max` value for a column, or None where it has none."""
+        if group in self._actions.column_names:
+            column = self._actions[group]
+            names = [field.name for field in column.type.fields]
+            if name in names:
+                chunks: list[Array] = [struct_field(c, [names.index(name)]) for c in column.chunks]
+                return [value for chunk in chunks for value in chunk.to_pylist()]
+        if group == "partition":
+            raise ValueError(f"its files have no values for the partition column {name}")
+        return [None] * self._actions.num_rows
+
+
+def _vector(vector: dict[str, Any] | None) -> tuple[str, str, int | None] | None:
+    if not vector or not vector["storageType"]:
+        return None
+    return vector["storageType"], vector["pathOrInlineDv"], vector["offset"]

@@ -1,0 +1,206 @@
+"""One version of a Delta table, read from its Parquet files as its log describes them."""
+
+import glob
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from sentry_dagster.backends.delta.files import DataFile, Files
+from sentry_dagster.backends.delta.log import Log
+from sentry_dagster.backends.delta.schemas import stored_columns, table_schema
+from sentry_dagster.backends.local.session import Session
+from sentry_dagster.backends.local.source import Bounds, Source, Split
+from sentry_dagster.diff.duckdb.spelling import identifier, literal, type_sql
+from sentry_dagster.diff.types import is_nested, parts_of
+from sentry_dagster.errors import ReadError, VersionUnavailableError
+from sentry_dagster.model.schema import DataType
+from sentry_dagster.model.snapshot import Snapshot
+from sentry_dagster.model.text import count, listing
+
+_READABLE = frozenset(
+    {
+        "columnMapping",
+        "deletionVectors",
+        "timestampNtz",
+        "typeWidening",
+        "typeWidening-preview",
+        "v2Checkpoint",
+        "vacuumProtocolCheck",
+        "variantType",
+        "variantType-preview",
+    }
+)
+
+
+class DeltaVersion(Source):
+    def __init__(self, log: Log, version: int | None = None) -> None:
+        self.log, self.folder = log, log.folder
+        self.version = log.latest if version is None else version
+        self.table = log.load(self.version)
+        self.snapshot = Snapshot(log.name, str(self.table.metadata().id), self.version)
+        self.schema = table_schema(self.table)
+        self._stored = stored_columns(self.table)
+        protocol = self.table.protocol()
+        unknown = sorted(set(protocol.reader_features or ()) - _READABLE)
+        if unknown or protocol.min_reader_version > 3:
+            needs = listing(unknown) or f"reader version {protocol.min_reader_version}"
+            raise ReadError(
+                f"{self.snapshot.label} needs {needs}, which the delta backend cannot read. "
+                "Use the databricks or spark backend for it."
+            )
+
+    @cached_property
+    def files(self) -> list[DataFile]:
+        with self.folder.translating(f"read the log of {self.snapshot.label}"):
+            return self._files.all
+
+    def select(self, session: Session) -> str:
+        if self.folder.is_local:
+            self.verify()
+        return self._select(session, self.files)
+
+    def split(self, session: Session, base: Source) -> Split | None:
+        if not isinstance(base, DeltaVersion) or self._layout != base._layout:
+            return None
+        if not (shared := set(self.files) & set(base.files)):
+            return None
+
+        def within(bounds: Bounds) -> str:
+            files = [file for file in self._overlapping(bounds) if file in shared]
+            places = {column.name: i for i, column in enumerate(self.schema.columns)}
+            ranges = [
+                f"c{places[name]} BETWEEN {literal(least)} AND {literal(most)}"
+                for name, (least, most) in bounds.items()
+            ]
+            where = " AND ".join(ranges) or "true"
+            return f"SELECT * FROM ({self._select(session, files)}) WHERE {where}"
+
+        return Split(
+            base._select(session, [file for file in base.files if file not in shared]),
+            self._select(session, [file for file in self.files if file not in shared]),
+            within,
+        )
+
+    def verify(self) -> None:
+        from sentry_dagster.backends.delta.deletions import vector_path
+
+        paths = [self._relative(file.path) for file in self.files]
+        vectors = {vector_path(file) for file in self.files if file.deleted}
+        paths += [self._relative(path) for path in vectors if path]
+        if not (missing := [path for path in paths if not self.folder.has(path)]):
+            return
+        gone = f"{self.snapshot.label} has lost {count(len(missing), 'file')}, like {missing[0]}."
+        latest = Log.of(self.folder, self.log.name)
+        if latest and latest.latest == self.version:
+            raise ReadError(f"{gone} Put them back, or write the table again.")
+        raise VersionUnavailableError(
+            f"{gone} VACUUM removes them: raise delta.deletedFileRetentionDuration."
+        )
+
+    def paths(self) -> list[str]:
+        paths = [self._address(file) for file in self.files]
+        return list(dict.fromkeys([*paths, *map(glob.escape, paths)]))
+
+    @cached_property
+    def _files(self) -> Files:
+        return Files(self.table)
+
+    @property
+    def _layout(self) -> object:
+        """Equal for two versions only if they read the same file as the same rows."""
+        columns = [
+            [(c.name, str(c.type)) for c in cs] for cs in (self.schema.columns, self._stored)
+        ]
+        uri = Path(self.folder.uri).resolve() if self.folder.is_local else self.folder.uri
+        return uri, self.snapshot.identity, columns, self.schema.partition_by
+
+    def _overlapping(self, bounds: Bounds) -> list[DataFile]:
+        """The files that may hold values within the bounds. A long `max` may have been cut."""
+        keep = [True] * len(self.files)
+        stored = {c.name: s.name for c, s in zip(self.schema.columns, self._stored, strict=True)}
+        for name, (least, most) in bounds.items():
+            if name in self.schema.partition_by:
+                lows = highs = self._files.field("partition", name)
+            else:
+                lows, highs = (self._files.field(end, stored[name]) for end in ("min", "max"))
+            for i, (low, high) in enumerate(zip(lows, highs, strict=True)):
+                if type(low) is type(high) is type(least) is type(most):
+                    cut = isinstance(high, str) and least.startswith(high[:-1])
+                    keep[i] = keep[i] and low <= most and (least <= high or cut)
+        return [file for file, kept in zip(self.files, keep, strict=True) if kept]
+
+    def _select(self, session: Session, files: Sequence[DataFile]) -> str:
+        columns = list(enumerate(self.schema.columns))
+        if not files:
+            nulls = [f"CAST(NULL AS {type_sql(column.type)}) AS c{i}" for i, column in columns]
+            return f"SELECT {', '.join(nulls)} LIMIT 0"
+        if not self.folder.is_local:
+            from sentry_dagster.backends.delta.remote import mount
+
+            mount(session, self.folder)
+        picked, read = [], []
+        for (i, column), stored in zip(columns, self._stored, strict=True):
+            if column.name in self.schema.partition_by:
+                place = self.schema.partition_by.index(column.name)
+                values = ", ".join(literal(file.partition[place]) for file in files)
+                kind = type_sql(column.type)
+                picked.append(f"CAST([{values}] AS {kind}[])[file_index::BIGINT + 1] AS c{i}")
+                continue
+            kind = literal(type_sql(stored.type, variant="VARIANT"))
+            read.append(
+                f"{literal(stored.name)}: {{name: 'r{i}', type: {kind}, default_value: NULL}}"
+            )
+            picked.append(f"{_logical(f'r{i}', stored.type, column.type)} AS c{i}")
+        addresses = ", ".join(literal(glob.escape(self._address(file))) for file in files)
+        schema = f", schema = MAP {{{', '.join(read)}}}" if read else ""
+        rows = f"read_parquet([{addresses}], hive_partitioning = false{schema})"
+        if any(file.deleted for file in files):
+            from sentry_dagster.backends.delta.deletions import deleted_rows
+
+            deleted = deleted_rows(session, self, files)
+            rows += f" ANTI JOIN {deleted} ON file_index = file AND file_row_number = position"
+        return f"SELECT {', '.join(picked)} FROM {rows}"
+
+    def _address(self, file: DataFile) -> str:
+        path = self._relative(file.path)
+        if self.folder.is_local:
+            return str(Path(self.folder.uri, path))
+        from sentry_dagster.backends.delta.remote import address
+
+        return address(self.folder, path)
+
+    def _relative(self, path: str) -> str:
+        """A shallow clone's log points outside its folder, which only a local table can follow."""
+        url = urlsplit(path)
+        if self.folder.is_local and url.scheme == "file":
+            return path.removeprefix("file:").removeprefix("//")
+        path = path.removeprefix(f"{unquote(self.folder.uri)}/")
+        if "://" in path:
+            raise ReadError(
+                f"{self.snapshot.label} is a shallow clone of a table in another store. "
+                "Use the databricks or spark backend for it."
+            )
+        return path
+
+
+def _logical(sql: str, stored: DataType, kind: DataType, depth: int = 0) -> str:
+    """A value as read from a file, with its fields under the names that readers know."""
+    if not is_nested(kind) or str(stored) == str(kind):
+        return f"CAST({sql} AS {type_sql(kind)})"
+    item = f"stored{depth}"
+    inside = {"array": [item], "map": [f"{item}.key", f"{item}.value"]}.get(kind.name) or [
+        f"struct_extract_at({sql}, {place + 1})" for place in range(len(kind.fields))
+    ]
+    parts = {
+        name: _logical(part, was, now, depth + 1)
+        for part, was, (name, now) in zip(
+            inside, parts_of(stored).values(), parts_of(kind).items(), strict=True
+        )
+    }
+    if kind.name == "array":
+        return f"list_transform({sql}, lambda {item}: {parts['element']})"
+    packed = f"struct_pack({', '.join(f'{identifier(n)} := {part}' for n, part in parts.items())})"
+    if kind.name == "map":
+        return f"map_from_entries(list_transform(map_entries({sql}), lambda {item}: {packed}))"
+    return f"CASE WHEN {sql} IS NOT NULL THEN {packed} END"

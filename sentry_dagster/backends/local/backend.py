@@ -1,0 +1,77 @@
+"""What the backends computed by the embedded engine share."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import duckdb
+
+from sentry_dagster.backends.base import Backend
+from sentry_dagster.backends.local import engine
+from sentry_dagster.backends.local.session import Session, open_session
+from sentry_dagster.backends.local.source import Source
+from sentry_dagster.errors import ReadError
+from sentry_dagster.model.diff import Comparison, DiffOptions, Profile
+from sentry_dagster.model.schema import TableSchema
+from sentry_dagster.model.snapshot import Snapshot
+
+_QUOTING_VALUES = (duckdb.ConversionException, duckdb.OutOfRangeException)
+
+
+class LocalBackend(Backend):
+    """A backend whose tables DuckDB can read. It keeps nothing open between calls."""
+
+    memory_limit: int | None = None
+
+    @abstractmethod
+    def source(self, snapshot: Snapshot) -> Source:
+        """The rows of that version."""
+
+    def schema(self, snapshot: Snapshot) -> TableSchema:
+        return self.source(snapshot).schema
+
+    def profile(self, snapshot: Snapshot, options: DiffOptions) -> Profile:
+        source = self.source(snapshot)
+        with self._reading([source]) as session:
+            return engine.profile(session, source, options)
+
+    def compare(
+        self,
+        base: Snapshot | None,
+        candidate: Snapshot,
+        options: DiffOptions,
+        base_profile: Profile | None = None,
+    ) -> Comparison:
+        new = self.source(candidate)
+        old = self.source(base) if base else None
+        with self._reading([new, old] if old else [new]) as session:
+            return engine.compare(session, old, new, options, base_profile)
+
+    @contextmanager
+    def _reading(self, sources: Sequence[Source]) -> Iterator[Session]:
+        with reading(sources, self.memory_limit) as session:
+            try:
+                yield session
+            finally:
+                self.statements += session.statements
+
+
+@contextmanager
+def reading(sources: Sequence[Source], memory_limit: int | None = None) -> Iterator[Session]:
+    """A session in which DuckDB's errors become ours. None of them quotes a cell's value."""
+    try:
+        with open_session(memory_limit) as session:
+            yield session
+    except duckdb.Error as error:
+        for source in sources:
+            source.verify()
+        names = " and ".join(dict.fromkeys(source.snapshot.label for source in reversed(sources)))
+        raise ReadError(f"Cannot read {names}: {_cause(error)}") from None
+
+
+def _cause(error: duckdb.Error) -> str:
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return "memory or temporary disk space ran out. Raise `memory_limit`, or set TMPDIR."
+    if isinstance(error, _QUOTING_VALUES):
+        return "a value does not fit its type. If there is a `where`, use TRY_CAST in it."
+    return str(error).splitlines()[0]

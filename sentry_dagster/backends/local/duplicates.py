@@ -1,0 +1,90 @@
+"""Counting repeated keys, from the keys that changed where the rest are already known."""
+
+from dataclasses import dataclass
+
+from sentry_dagster.backends.local.narrow import Narrowed
+from sentry_dagster.backends.local.session import PROGRESS, Session
+from sentry_dagster.backends.local.source import Split
+from sentry_dagster.diff.duckdb import keys
+from sentry_dagster.diff.duckdb.rows import Reading, among, repeated_sql
+from sentry_dagster.diff.plan import Plan
+from sentry_dagster.diff.tally import Tally
+from sentry_dagster.diff.text import cells
+from sentry_dagster.model.schema import INTEGERS
+
+_ORDERED = ("string", "date", *INTEGERS)
+"""The types whose least and greatest values a Delta log records without rounding."""
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """The duplicates among the keys that were looked at, and a table of those keys' rows."""
+
+    base: Tally
+    candidate: Tally
+    new: int = 0
+    counts: str | None = None
+
+
+def count_alone(session: Session, reading: Reading, rows: str, hashes: str) -> Tally:
+    """One side's duplicates. `hashes` has the same `k` as `rows`, and may be quicker to read."""
+    repeated, found = session.table(repeated_sql(hashes))
+    if not found:
+        return Tally()
+    suspects = f"({among(rows if reading.keys else hashes, repeated)})"
+    counts = keys.counts_sql([(reading, reading.side.keys, suspects, 0, 1)])
+    return _read(session, f"({counts})", bool(reading.keys)).candidate
+
+
+def count_changed(session: Session, plan: Plan, narrowed: Narrowed, split: Split | None) -> Repeats:
+    """Both sides' duplicates among the narrowed keys, with their rows in any shared files."""
+    if not (narrowed.repeats or split):
+        return Repeats(Tally(), Tally())
+    old, new = Reading.paired(plan, plan.base), Reading.paired(plan, plan.candidate)
+    columns = tuple(key.candidate for key in plan.keys)
+    parts = [
+        (old, tuple(key.base for key in plan.keys), narrowed.base, 1, 0),
+        (new, columns, narrowed.candidate, 0, 1),
+    ]
+    counts, _ = session.table(keys.counts_sql(parts))
+    if split and (shared := _shared_rows(session, new, counts, split)):
+        counts, _ = session.table(keys.counts_sql([*parts, (new, columns, shared, 1, 1)]))
+    return _read(session, counts, bool(plan.keys))
+
+
+def examples(
+    session: Session, plan: Plan, repeats: Repeats, rows: str, whole: str, duplicates: int
+) -> tuple[dict[str, str | None], ...]:
+    """Some of the candidate's `duplicates`. The `whole` is read only for old ones."""
+    most = min(plan.options.max_samples, duplicates)
+    if not (plan.keys and most and repeats.counts):
+        return ()
+    new, columns = Reading.paired(plan, plan.candidate), tuple(k.candidate for k in plan.keys)
+    counts = repeats.counts
+    if repeats.new < most and rows != whole:
+        fresh = f"SELECT * FROM {counts} WHERE c > 1 AND c > b"
+        suspects = f"({among(whole, f'({repeated_sql(whole)})')})"
+        standing = keys.counts_sql([(new, columns, suspects, 1, 1)])
+        counts = f"({fresh} UNION ALL SELECT * FROM ({standing}) ANTI JOIN ({fresh}) USING (k))"
+        rows = whole
+    found = session.rows(keys.examples_sql(new, rows, counts, most))
+    return tuple(cells(plan.candidate, zip(columns, row, strict=True)) for row in found)
+
+
+def _shared_rows(session: Session, reading: Reading, counts: str, split: Split) -> str | None:
+    """The keys, in shared files, of the rows whose key gained or lost a row."""
+    moved = f"(SELECT * FROM {counts} WHERE b <> c)"
+    bounded = {k.name: i for i, k in enumerate(reading.plan.keys) if k.type.name in _ORDERED}
+    ends = "".join(f", [min(k{i}), max(k{i})]" for i in bounded.values())
+    found, *bounds = session.row(f"SELECT count(*){ends} FROM {moved}")
+    if not found:
+        return None
+    PROGRESS.debug("Looking for the changed keys in the files that did not change")
+    shared = reading.select(split.shared(dict(zip(bounded, map(tuple, bounds), strict=True))))
+    return f"({among(f'({shared})', moved)})"
+
+
+def _read(session: Session, counts: str, keyed: bool) -> Repeats:
+    row = [int(n or 0) for n in session.row(keys.duplicates_sql(counts, keyed))]
+    base, candidate = (Tally(duplicate_keys=row[i], duplicate_rows=row[i + 1]) for i in (0, 2))
+    return Repeats(base, candidate, row[4], counts)

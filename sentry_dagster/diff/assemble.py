@@ -1,0 +1,144 @@
+"""A `Diff` from what an engine counted."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from itertools import chain, zip_longest
+from typing import Literal
+
+from sentry_dagster.diff.plan import Plan
+from sentry_dagster.diff.types import is_numeric
+from sentry_dagster.model.diff import (
+    ColumnDiff,
+    Counts,
+    Diff,
+    Duplicates,
+    KeyChecks,
+    Partition,
+    Profile,
+    RowCounts,
+    Sample,
+    Segment,
+    Totals,
+)
+from sentry_dagster.model.schema import SchemaChange
+from sentry_dagster.model.snapshot import Snapshot
+from sentry_dagster.schema.compare import compare_schemas
+
+Kind = Literal["added", "removed", "changed"]
+KINDS: tuple[Kind, ...] = ("changed", "removed", "added")
+MOST_PARTITIONS = 20
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What pairing the rows found. Under sampling, the row counts are those of the sample."""
+
+    added: int = 0
+    removed: int = 0
+    changed: int | None = 0
+    unchanged: int | None = 0
+    columns: Mapping[str, int] = field(default_factory=dict)
+    """Changed rows by the candidate's column name. A compared column left out has none."""
+    new_duplicates: int = 0
+    """Keys held by more rows than before or, with no key, new copies of a row."""
+    examples: tuple[Mapping[str, str | None], ...] = ()
+    segments: tuple[Segment, ...] = ()
+    partitions: tuple[Partition, ...] = ()
+    partition_count: int = 0
+    samples: tuple[Sample, ...] = ()
+
+    @property
+    def affected(self) -> int:
+        return self.added + self.removed + (self.changed or 0)
+
+
+def assemble(
+    plan: Plan,
+    base: Snapshot | None,
+    base_profile: Profile | None,
+    candidate: Snapshot,
+    candidate_profile: Profile,
+    changes: Changes,
+) -> Diff:
+    """With no base this is a creation, which has no columns to compare and is never sampled."""
+    new = candidate_profile
+    old = base_profile or Profile(new.schema, new.scope, "", rows=0)
+    counts = changes.added, changes.removed, changes.changed, changes.unchanged
+    schema = schema_changes(plan)
+    columns = _columns(plan, old, new, changes) if base else {}
+    unseen = bool(plan.sample_pct or plan.not_compared) and old.digest != new.digest
+    repeats = min(changes.new_duplicates, new.duplicate_rows)
+    return Diff(
+        method="keyed" if plan.keys else "keyless",
+        base=base,
+        candidate=candidate,
+        rows=RowCounts(old.rows or 0, new.rows or 0, *counts),
+        moved=bool(
+            not base or changes.affected or schema or unseen or _totals_moved(plan, columns)
+        ),
+        sample_pct=plan.sample_pct if base else None,
+        keys=_key_checks(plan, old, new, changes),
+        duplicate_rows=(
+            None if plan.keys else Duplicates(old.duplicate_rows, new.duplicate_rows, repeats)
+        ),
+        columns=columns,
+        schema=schema,
+        segments=changes.segments,
+        partitions=changes.partitions,
+        partition_count=changes.partition_count,
+        samples=changes.samples,
+        not_compared=plan.not_compared,
+        notes=plan.notes,
+    )
+
+
+def schema_changes(plan: Plan) -> tuple[SchemaChange, ...]:
+    """Ignoring a column's values does not hide that it was dropped or retyped."""
+    return compare_schemas(plan.base.schema, plan.candidate.schema, renames=plan.options.renames)
+
+
+def pick_samples(samples: Iterable[Sample], most: int) -> tuple[Sample, ...]:
+    """Take from each kind in turn, so that a rare kind is shown too."""
+    found = list(samples)
+    by_kind = ([sample for sample in found if sample.kind == kind] for kind in KINDS)
+    picked = [sample for sample in chain(*zip_longest(*by_kind)) if sample][:most]
+    return tuple(sorted(picked, key=lambda sample: KINDS.index(sample.kind)))
+
+
+def _key_checks(plan: Plan, old: Profile, new: Profile, changes: Changes) -> KeyChecks:
+    """A candidate's key is checked even when the base has none to match it with."""
+    if not (plan.keys or new.key_columns):
+        return KeyChecks()
+    fresh = changes.new_duplicates if plan.keys else max(new.duplicate_keys - old.duplicate_keys, 0)
+    return KeyChecks(
+        tuple(key.name for key in plan.keys) or new.key_columns,
+        Duplicates(old.duplicate_keys, new.duplicate_keys, fresh),
+        Counts(old.null_keys, new.null_keys),
+        changes.examples,
+    )
+
+
+def _columns(plan: Plan, old: Profile, new: Profile, changes: Changes) -> dict[str, ColumnDiff]:
+    paired = bool(plan.keys) and changes.changed is not None
+    keys = {key.name for key in (*plan.keys, *plan.candidate.keys)}
+    columns = {}
+    for was, now in plan.common:
+        before, after = old.columns.get(was.name), new.columns.get(now.name)
+        if before is None or after is None:
+            continue
+        compared = paired and now.name not in plan.not_compared
+        summed = is_numeric(was.type) and is_numeric(now.type) and now.name not in keys
+        columns[now.name] = ColumnDiff(
+            changes.columns.get(now.name, 0) if compared else None,
+            Counts(before.nulls, after.nulls),
+            Totals(before.sum, after.sum) if summed else None,
+        )
+    return columns
+
+
+def _totals_moved(plan: Plan, columns: Mapping[str, ColumnDiff]) -> bool:
+    """Noise within a tolerance moves a total, and is still no change."""
+    tolerant = {pair.name for pair in plan.values if pair.tolerance}
+    totals = (c.sum for name, c in columns.items() if c.sum and name not in tolerant)
+    return any(Decimal(total.base or 0) != Decimal(total.candidate or 0) for total in totals)

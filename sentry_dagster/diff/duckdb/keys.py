@@ -1,0 +1,41 @@
+"""Queries that count the rows of each key, by its values and not by its hash."""
+
+from collections.abc import Iterable
+
+from sentry_dagster.diff.duckdb.rows import Reading, column_sql, has_null
+from sentry_dagster.model.schema import Column
+
+
+def counts_sql(parts: Iterable[tuple[Reading, tuple[Column, ...], str, int, int]]) -> str:
+    """Each key with its rows in the base, `b`, and in the candidate, `c`. NULL keys are left out.
+
+    A part is a reading, its key columns, some rows, and what each adds to `b` and to `c`.
+    """
+    selects, size = [], 0
+    for reading, columns, rows, b, c in parts:
+        keys = [f"{sql} AS k{i}" for i, (sql, _) in enumerate(reading.keys)]
+        picked = ", ".join(["k", *keys, f"{b} AS b", f"{c} AS c"])
+        selects.append(f"SELECT {picked} FROM {rows} WHERE NOT {has_null(reading.side, columns)}")
+        size = len(keys)
+    by = ", ".join(["k", *(f"k{i}" for i in range(size))])
+    union = " UNION ALL ".join(selects)
+    return f"SELECT {by}, sum(b)::BIGINT AS b, sum(c)::BIGINT AS c FROM ({union}) GROUP BY {by}"
+
+
+def duplicates_sql(counts: str, keyed: bool) -> str:
+    """Repeated keys and surplus rows in the base, the same in the candidate, and the new ones."""
+    new = "count_if(c > 1 AND c > b)" if keyed else "sum(greatest(c - greatest(b, 1), 0))"
+    sides = [f"count_if({n} > 1), sum(greatest({n} - 1, 0))" for n in "bc"]
+    return f"SELECT {', '.join(sides)}, {new} FROM {counts}"
+
+
+def examples_sql(candidate: Reading, rows: str, counts: str, most: int) -> str:
+    """The candidate's own values for its first repeated keys, new ones first."""
+    plan = candidate.plan
+    own = ", ".join(column_sql(candidate.side, key.candidate) for key in plan.keys)
+    order = ", ".join(["b >= c", *(f"k{i}" for i in range(len(plan.keys)))])
+    first = f"SELECT * FROM {counts} WHERE c > 1 ORDER BY {order} LIMIT {most}"
+    found = f"SELECT DISTINCT ON (k) k, {own} FROM {rows} SEMI JOIN first USING (k)"
+    return (
+        f"WITH first AS ({first}) SELECT {own} FROM first JOIN ({found}) USING (k) ORDER BY {order}"
+    )

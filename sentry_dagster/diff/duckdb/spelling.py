@@ -1,0 +1,45 @@
+"""How names, values and types are written in DuckDB's SQL."""
+
+from decimal import Decimal
+
+from sentry_dagster.diff.types import parts_of
+from sentry_dagster.model.schema import INTEGERS, DataType
+
+_TYPES = {
+    **{name: name.upper() for name in (*INTEGERS, "float", "double", "boolean", "date")},
+    "binary": "BLOB",
+    "timestamp": "TIMESTAMPTZ",
+    "timestamp_ntz": "TIMESTAMP",
+    "variant": "JSON",
+}
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(value: object) -> str:
+    """Text, or bytes, that casts to the value. Bound parameters would make DuckDB load pandas."""
+    if value is None:
+        return "NULL"
+    if isinstance(value, bytes):
+        return f"from_hex('{value.hex()}')"
+    text = f"{value:f}" if isinstance(value, Decimal) else str(value)
+    return "('" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "')"
+
+
+def type_sql(kind: DataType, variant: str = "JSON") -> str:
+    """The type that a column is read as. One that Spark lacks is read as its text."""
+    parts = {name: type_sql(inner, variant) for name, inner in parts_of(kind).items()}
+    match kind.name:
+        case "decimal":
+            return f"DECIMAL({kind.precision}, {kind.scale})"
+        case "array":
+            return f"{parts['element']}[]"
+        case "map":
+            return f"MAP({parts['key']}, {parts['value']})"
+        case "struct":
+            return f"STRUCT({', '.join(f'{identifier(n)} {sql}' for n, sql in parts.items())})"
+        case "variant":
+            return variant
+    return _TYPES.get(kind.name, "VARCHAR")

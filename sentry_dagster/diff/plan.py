@@ -1,0 +1,234 @@
+"""Options resolved against schemas: which column is compared with which, and in what type."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from sentry_dagster.diff.types import STRING, common_type, is_nested, is_numeric, paths, renamed
+from sentry_dagster.errors import ConfigError, suggest
+from sentry_dagster.model.diff import DiffOptions, Tolerance
+from sentry_dagster.model.schema import Column, DataType, TableSchema
+from sentry_dagster.model.text import listing
+from sentry_dagster.schema.renames import pair_columns
+
+if TYPE_CHECKING:
+    from sentry_dagster.diff.where import Where
+
+
+@dataclass(frozen=True)
+class Side:
+    """One table under the options: what its profile counts."""
+
+    schema: TableSchema
+    options: DiffOptions
+
+    def find(self, name: str) -> Column | None:
+        """A column by its name in any case, or by its name across a declared rename."""
+        found = (self._by_name.get(alias) for alias in _aliases(name, self.options))
+        return next(filter(None, found), None)
+
+    def position(self, column: Column) -> int:
+        return self._positions[column.name]
+
+    @cached_property
+    def key_names(self) -> tuple[str, ...]:
+        """The key as it was asked for, whether or not this side has it."""
+        declared = self.schema.primary_key
+        usable = not any(name.lower() in self.ignored for name in declared)
+        return self.options.keys or (declared if usable else ())
+
+    @cached_property
+    def keys(self) -> tuple[Column, ...]:
+        """Empty if any part of the key is missing."""
+        found = dict.fromkeys(map(self.find, self.key_names))
+        return () if None in found else tuple(filter(None, found))
+
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        """Every column that is not ignored."""
+        return tuple(c for c in self.schema.columns if c.name.lower() not in self.ignored)
+
+    @cached_property
+    def summed(self) -> tuple[Column, ...]:
+        return tuple(c for c in self.columns if is_numeric(c.type) and c not in self.keys)
+
+    @cached_property
+    def ignored(self) -> frozenset[str]:
+        return frozenset(self._own_name(name) for name in self.options.ignore)
+
+    def digested(self, column: Column) -> DataType:
+        """The column's type without its ignored fields."""
+        return common_type(column.type, column.type, column.name, self.ignored) or column.type
+
+    def is_masked(self, column: Column) -> bool:
+        """Masking a field masks its whole column."""
+        return any(path.lower() in self._masked for path in paths(column.name, column.type))
+
+    def _own_name(self, name: str) -> str:
+        return (column.name if (column := self.find(name)) else name).lower()
+
+    @cached_property
+    def _masked(self) -> frozenset[str]:
+        return frozenset(a for name in self.options.masked for a in _aliases(name, self.options))
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {column.name.lower(): column for column in self.schema.columns}
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {column.name: index for index, column in enumerate(self.schema.columns)}
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A column that both sides have, and the type to compare it in.
+
+    `base_type` is the base's type with its struct fields, still in their places, renamed to match.
+    """
+
+    base: Column
+    candidate: Column
+    base_type: DataType
+    type: DataType
+    tolerance: Tolerance | None = None
+
+    @property
+    def name(self) -> str:
+        return self.candidate.name
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How two sides are compared. For a creation, `base` has the candidate's schema."""
+
+    options: DiffOptions
+    base: Side
+    candidate: Side
+    keys: tuple[Pair, ...]
+    values: tuple[Pair, ...]
+    """The compared columns other than the keys, in the candidate's order."""
+    common: tuple[tuple[Column, Column], ...]
+    """Every column that both have and that is not ignored, compared or not."""
+    segment_by: tuple[Pair, ...] = ()
+    where: "Where | None" = None
+    not_compared: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def sample_pct(self) -> float | None:
+        return None if self.options.sample_pct == 100 else self.options.sample_pct
+
+    @cached_property
+    def same_shape(self) -> bool:
+        """Whether both profiles count the same things, so that one follows from the other."""
+        base, candidate = (
+            ([k.name.lower() for k in s.keys], {c.name.lower(): str(c.type) for c in s.columns})
+            for s in (self.base, self.candidate)
+        )
+        return base == candidate and len(self.keys) == len(self.base.keys)
+
+
+def plan_profile(schema: TableSchema, options: DiffOptions, dialect: str = "duckdb") -> Plan:
+    """The plan for counting one side. Only the key must exist: the rest may be another side's."""
+    side = Side(schema, options)
+    _check_names("key", options.keys, [side])
+    return Plan(options, side, side, (), (), (), where=_where(options, dialect))
+
+
+def plan_diff(
+    base: TableSchema | None, candidate: TableSchema, options: DiffOptions, dialect: str = "duckdb"
+) -> Plan:
+    """Raises `ConfigError` for a setting that names a column which neither side has."""
+    old, new = Side(base or candidate, options), Side(candidate, options)
+    where = _where(options, dialect)
+    _check_options(options, where, [old, new])
+    both = pair_columns(old.schema.columns, candidate.columns, options.renames)
+    pairs = {c.name: pair for b, c in both if (pair := _pair(b, c, new))}
+    common = tuple((b, c) for b, c in both if c.name.lower() not in new.ignored)
+    keys, unusable, notes = _keys(old, new, pairs, {c.name: b for b, c in both})
+    key_names = {key.name for key in keys}
+    others = [(b, c) for b, c in common if c.name not in key_names]
+    retyped = {c.name: f"{b.type} became {c.type}" for b, c in others if c.name not in pairs}
+    values = tuple(pairs[c.name] for _, c in others if c.name in pairs)
+    if not keys and any(pair.tolerance for pair in values):
+        notes.append("Tolerances need a key to pair rows by, so values were compared exactly.")
+    named = dict.fromkeys(column.name for column in map(new.find, options.segment_by) if column)
+    segment_by = tuple(pairs[name] for name in named if name in pairs)
+    not_compared = {**retyped, **unusable}
+    return Plan(
+        options, old, new, keys, values, common, segment_by, where, not_compared, tuple(notes)
+    )
+
+
+def _pair(old: Column, new: Column, side: Side) -> Pair | None:
+    base_type = renamed(old.type, new.type, new.name, side.options.renames)
+    common = common_type(base_type, new.type, new.name, side.ignored)
+    if common is None:
+        return None
+    bounds = (bound for name, bound in side.options.tolerance.items() if side.find(name) == new)
+    return Pair(old, new, base_type, common, next(bounds, None) if is_numeric(common) else None)
+
+
+def _keys(
+    old: Side, new: Side, pairs: Mapping[str, Pair], bases: Mapping[str, Column]
+) -> tuple[tuple[Pair, ...], dict[str, str], list[str]]:
+    """The key, the parts of it that cannot be used, and notes on both."""
+    keys, unusable, notes = {}, {}, []
+    for name in new.key_names or old.key_names:
+        after = new.find(name)
+        before = bases.get(after.name) if after else None
+        if not (before and after):
+            unusable[name] = f"the {'base' if after else 'candidate'} lacks this key column"
+        elif after.name in pairs:
+            keys[after.name] = pairs[after.name]
+        elif STRING in (before.type, after.type) and not any(
+            is_nested(column.type) for column in (before, after)
+        ):
+            keys[after.name] = Pair(before, after, before.type, STRING)
+            notes.append(f"The key {after.name} changed type, so it was matched as text.")
+        else:
+            unusable[after.name] = f"{before.type} became {after.type}"
+    if unusable:
+        return (), unusable, [f"Without {listing(list(unusable))}, rows were compared with no key."]
+    return tuple(keys.values()), {}, notes
+
+
+def _where(options: DiffOptions, dialect: str) -> "Where | None":
+    if options.where is None:
+        return None
+    from sentry_dagster.diff.where import parse_where
+
+    return parse_where(options.where, dialect)
+
+
+def _check_options(options: DiffOptions, where: "Where | None", sides: list[Side]) -> None:
+    _check_names("key", options.keys, sides)
+    _check_names("ignore", options.ignore, sides, nested=True)
+    _check_names("tolerance", options.tolerance, sides)
+    _check_names("segment_by", options.segment_by, sides)
+    _check_names("where", where.columns if where else (), sides)
+    for name in options.tolerance:
+        found = [column for side in sides if (column := side.find(name))]
+        if not any(is_numeric(column.type) or column.type.name == "void" for column in found):
+            raise ConfigError(f"tolerance: '{name}' is {found[-1].type}, not a number. Remove it.")
+    for key in (key for side in sides for key in side.keys if key not in side.columns):
+        raise ConfigError(f"'{key.name}' is a key, so it cannot be ignored.")
+
+
+def _check_names(
+    setting: str, names: Iterable[str], sides: list[Side], nested: bool = False
+) -> None:
+    columns = [column for side in sides for column in side.schema.columns]
+    valid = [p for c in columns for p in (paths(c.name, c.type) if nested else [c.name])]
+    for name in names:
+        if not any(side.find(name) for side in sides) and name.lower() not in map(str.lower, valid):
+            raise ConfigError(f"{setting}: there is no column '{name}'. {suggest(name, valid)}")
+
+
+def _aliases(name: str, options: DiffOptions) -> list[str]:
+    """The name in lower case, then what it was or becomes under a declared rename."""
+    renames = [(old.lower(), new.lower()) for old, new in options.renames.items()]
+    name = name.lower()
+    return [name, *(o for o, n in renames if n == name), *(n for o, n in renames if o == name)]

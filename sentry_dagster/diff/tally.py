@@ -1,0 +1,101 @@
+"""The part of a profile that adds up, so a version's profile can follow from the one before."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from decimal import Context, Decimal
+
+from sentry_dagster.diff.plan import Side
+from sentry_dagster.model.codec import fingerprint
+from sentry_dagster.model.diff import ColumnProfile, Profile
+from sentry_dagster.model.schema import FLOATS, Column
+
+FLOAT_PLACES = 9
+"""Each float is rounded to this many places and then added exactly, so order cannot matter."""
+
+EXACT = Context(prec=400)
+"""Holds any total of doubles or decimals."""
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Counts over some rows. Columns go by lower-case name, and a missing one counts as zero."""
+
+    rows: int = 0
+    hashes: int = 0
+    """The sum of the rows' hashes."""
+    null_keys: int = 0
+    duplicate_keys: int = 0
+    duplicate_rows: int = 0
+    nulls: Mapping[str, int] = field(default_factory=dict)
+    sums: Mapping[str, Decimal] = field(default_factory=dict)
+
+    def plus(self, other: "Tally", sign: int = 1) -> "Tally":
+        nulls, sums = dict(self.nulls), dict(self.sums)
+        for name, count in other.nulls.items():
+            nulls[name] = nulls.get(name, 0) + sign * count
+        for name, total in other.sums.items():
+            sums[name] = EXACT.fma(total, sign, sums.get(name, 0))
+        return Tally(
+            self.rows + sign * other.rows,
+            self.hashes + sign * other.hashes,
+            self.null_keys + sign * other.null_keys,
+            self.duplicate_keys + sign * other.duplicate_keys,
+            self.duplicate_rows + sign * other.duplicate_rows,
+            nulls,
+            sums,
+        )
+
+    def minus(self, other: "Tally") -> "Tally":
+        return self.plus(other, -1)
+
+
+def to_profile(tally: Tally, side: Side, hasher: str) -> Profile:
+    """`hasher` names the hash function, since sums made with two of them do not add up."""
+    summed = {column.name for column in side.summed}
+    columns = {}
+    for column in side.columns:
+        nulls = tally.nulls.get(column.name.lower(), 0)
+        has_total = column.name in summed and nulls < tally.rows
+        total = tally.sums.get(column.name.lower(), Decimal(0))
+        columns[column.name] = ColumnProfile(nulls, _text(total, column) if has_total else None)
+    return Profile(
+        schema=side.schema,
+        scope=side.options.scope,
+        digest=f"{_shape(side, hasher)}-{tally.rows}-{tally.hashes % 2**64:016x}",
+        rows=tally.rows,
+        key_columns=tuple(key.name for key in side.keys),
+        duplicate_keys=tally.duplicate_keys if side.keys else 0,
+        duplicate_rows=tally.duplicate_rows,
+        null_keys=tally.null_keys,
+        columns=columns,
+    )
+
+
+def from_profile(profile: Profile | None, side: Side, hasher: str) -> Tally | None:
+    """The tally behind a stored profile, or None if it did not count what this side does."""
+    if profile is None or profile.rows is None or profile.scope != side.options.scope:
+        return None
+    if not profile.digest.startswith(f"{_shape(side, hasher)}-"):
+        return None
+    columns = {name.lower(): column for name, column in profile.columns.items()}
+    tally = Tally(
+        rows=profile.rows,
+        null_keys=profile.null_keys,
+        duplicate_keys=profile.duplicate_keys,
+        duplicate_rows=profile.duplicate_rows,
+        nulls={name: column.nulls for name, column in columns.items()},
+        sums={name: Decimal(column.sum) for name, column in columns.items() if column.sum},
+    )
+    return replace(tally, hashes=int(profile.digest.rpartition("-")[2], 16))
+
+
+def _shape(side: Side, hasher: str) -> str:
+    columns = [(c.name, str(c.type), c.nullable) for c in side.schema.columns]
+    return fingerprint(hasher, columns, [key.name for key in side.keys], sorted(side.ignored))[:16]
+
+
+def _text(total: Decimal, column: Column) -> str:
+    total = EXACT.plus(total)
+    if column.type.name in FLOATS:
+        return f"{total.normalize(EXACT):f}"
+    return f"{total.quantize(Decimal(1).scaleb(-(column.type.scale or 0)), context=EXACT):f}"

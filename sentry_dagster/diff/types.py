@@ -1,0 +1,110 @@
+"""The type in which two columns are compared, so that no value of either is lost."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+from sentry_dagster.model.schema import FLOATS, INTEGERS, Column, DataType
+from sentry_dagster.schema.renames import pair_columns
+
+NUMBER = DataType("number")
+"""Stands for a pair of numeric types that no one type holds exactly, like bigint and double."""
+STRING = DataType("string")
+
+_DIGITS = dict(zip(INTEGERS, (3, 5, 10, 19), strict=True))
+_MOST_DIGITS = 38
+_TIMES = ("date", "timestamp_ntz", "timestamp")
+_TEXTS = ("string", "varchar", "char", "uuid")
+_PARTS = {"array": ("element",), "map": ("key", "value")}
+
+
+def is_numeric(kind: DataType) -> bool:
+    return kind.name in (*INTEGERS, *FLOATS, "decimal", NUMBER.name)
+
+
+def is_nested(kind: DataType) -> bool:
+    return kind.name in ("struct", *_PARTS)
+
+
+def parts_of(kind: DataType) -> dict[str, DataType]:
+    """The types directly inside a nested one, by the name that each has in a dotted path."""
+    if kind.name == "struct":
+        return {field.name: field.type for field in kind.fields}
+    return {part: getattr(kind, part) for part in _PARTS.get(kind.name, ())}
+
+
+def paths(name: str, kind: DataType) -> Iterator[str]:
+    """A column's name, and the dotted path of everything inside it."""
+    yield name
+    for part, inner in parts_of(kind).items():
+        yield from paths(f"{name}.{part}", inner)
+
+
+def common_type(
+    old: DataType, new: DataType, path: str = "", ignore: Collection[str] = ()
+) -> DataType | None:
+    """The type to compare in, or None where one's values are not the other's kind.
+
+    A struct keeps the fields that both have, sorted by name, less those whose lower-case path is
+    in `ignore`. A time with no zone is read as UTC beside one that has a zone.
+    """
+    if "void" in (old.name, new.name):
+        known = new if old.name == "void" else old
+        return common_type(known, known, path, ignore) if is_nested(known) else known
+    if is_nested(old) or is_nested(new):
+        return _common_nested(old, new, path, ignore) if old.name == new.name else None
+    if old == new:
+        return new
+    if is_numeric(old) and is_numeric(new):
+        return _common_number(old, new)
+    if old.name in _TIMES and new.name in _TIMES:
+        return max(old, new, key=lambda kind: _TIMES.index(kind.name))
+    return STRING if old.name in _TEXTS and new.name in _TEXTS else None
+
+
+def renamed(old: DataType, new: DataType, path: str, renames: Mapping[str, str]) -> DataType:
+    """The old type with its fields where they were, under the names that the new type has."""
+    if old.name != new.name or not is_nested(old):
+        return old
+    if old.name != "struct":
+        inner = parts_of(new)
+        parts = {p: renamed(t, inner[p], f"{path}.{p}", renames) for p, t in parts_of(old).items()}
+        return replace(old, **parts)  # type: ignore[arg-type]
+    prefix = f"{path.lower()}."
+    local = {
+        before.lower().removeprefix(prefix): after.lower().removeprefix(prefix)
+        for before, after in renames.items()
+        if before.lower().startswith(prefix)
+    }
+    now = {
+        was.name: Column(field.name, renamed(was.type, field.type, prefix + field.name, renames))
+        for was, field in pair_columns(old.fields, new.fields, local)
+    }
+    return replace(old, fields=tuple(now.get(field.name, field) for field in old.fields))
+
+
+def _common_nested(
+    old: DataType, new: DataType, path: str, ignore: Collection[str]
+) -> DataType | None:
+    before, after = ({n.lower(): t for n, t in parts_of(kind).items()} for kind in (old, new))
+    parts = {}
+    for name in sorted(before.keys() & after.keys()):
+        inner = f"{path.lower()}.{name}"
+        if new.name == "struct" and inner in ignore:
+            continue
+        if (common := common_type(before[name], after[name], inner, ignore)) is None:
+            return None
+        parts[name] = common
+    if new.name == "struct":
+        return DataType("struct", fields=tuple(Column(n, t) for n, t in parts.items()))
+    return DataType(new.name, **parts)  # type: ignore[arg-type]
+
+
+def _common_number(old: DataType, new: DataType) -> DataType:
+    names = {old.name, new.name}
+    if names <= set(INTEGERS):
+        return max(old, new, key=lambda kind: _DIGITS[kind.name])
+    if names & set(FLOATS):
+        return NUMBER if names & {"bigint", "decimal"} else DataType("double")
+    scale = max(kind.scale or 0 for kind in (old, new))
+    whole = max(_DIGITS.get(t.name) or (t.precision or 0) - (t.scale or 0) for t in (old, new))
+    return DataType("decimal", whole + scale, scale) if whole + scale <= _MOST_DIGITS else NUMBER

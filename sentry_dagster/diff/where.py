@@ -1,0 +1,85 @@
+"""The `where` setting: one condition on one row, which can read nothing else."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import ParseError, SqlglotError
+
+from sentry_dagster.errors import ConfigError
+
+_CLOCK = ("now", "today", "curdate", "localtime", "localtimestamp", "age", "ago", "unix_timestamp")
+_CLOCK_PREFIXES = ("current_", "get_current_", "transaction_timestamp")
+_UNSTABLE = ("rand", "randn", "random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "nextval")
+_OUTSIDE = ("getenv", "getvariable", "current_setting", "reflect", "try_reflect", "java_method")
+_OUTSIDE_PREFIXES = ("read_", "secret", "try_secret", "http_", "ai_", "identifier", "write_log")
+_NOT_ONE_ROW = (exp.Query, exp.Table, exp.AggFunc, exp.Window, exp.Star, exp.Columns, exp.Explode)
+_NOT_WRITTEN_OUT = (exp.Placeholder, exp.Parameter, exp.PositionalColumn)
+
+
+@dataclass(frozen=True)
+class Where:
+    """A checked condition. Rows are left out only where it is false."""
+
+    tree: exp.Expr
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(c.parts[0].name for c in self.tree.find_all(exp.Column)))
+
+    @property
+    def reads_clock(self) -> bool:
+        """Whether it may pick other rows of the same version tomorrow."""
+        return any(n in _CLOCK or n.startswith(_CLOCK_PREFIXES) for n in _functions(self.tree))
+
+    def sql(self, dialect: str, column: Callable[[str], str | None]) -> str:
+        """The filter. `column` gives the engine's name for a column, or None to read it as NULL."""
+
+        def bind(node: exp.Expr) -> exp.Expr:
+            if not isinstance(node, exp.Column):
+                return node
+            first, *fields = node.parts
+            if (name := column(first.name)) is None:
+                return exp.Null()
+            bound: exp.Expr = exp.column(name, quoted=True)
+            for field in fields:
+                bound = exp.Dot(this=exp.Paren(this=bound), expression=field.copy())
+            return bound
+
+        return f"({self.tree.transform(bind).sql(dialect, comments=False)}) IS NOT FALSE"
+
+
+def parse_where(text: str, dialect: str) -> Where:
+    """Read it in the engine's dialect or, if it has backticks, in that of Databricks."""
+    try:
+        trees = sqlglot.parse(text, "databricks" if _has_backticks(text) else dialect)
+    except (SqlglotError, RecursionError) as error:
+        near = error.errors[0].get("highlight") if isinstance(error, ParseError) else None
+        raise _refused(text, "cannot be parsed" + (f" near '{near}'" if near else "")) from None
+    tree = trees[0] if len(trees) == 1 else None
+    if not isinstance(tree, exp.Condition | exp.Escape) or isinstance(tree, exp.Literal):
+        raise _refused(text, "is not one condition")
+    if tree.find(*_NOT_ONE_ROW, *_NOT_WRITTEN_OUT) or any(
+        node.args.get("field") for node in tree.find_all(exp.In)
+    ):
+        raise _refused(text, "reads more than the columns of one row")
+    for name in _functions(tree):
+        if name in _UNSTABLE:
+            raise _refused(text, f"calls {name}(), which would pick other rows on each side")
+        if name in _OUTSIDE or name.startswith(_OUTSIDE_PREFIXES):
+            raise _refused(text, f"calls {name}(), which reads more than the row")
+    return Where(tree)
+
+
+def _has_backticks(text: str) -> bool:
+    return any("`" in outside_strings for outside_strings in text.split("'")[::2])
+
+
+def _functions(tree: exp.Expr) -> list[str]:
+    calls = tree.find_all(exp.Func)
+    return [(f.name if isinstance(f, exp.Anonymous) else f.sql_name()).lower() for f in calls]
+
+
+def _refused(text: str, reason: str) -> ConfigError:
+    return ConfigError(f"where: {text!r} {reason}. Write a condition like status <> 'test'.")
