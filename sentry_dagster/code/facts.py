@@ -8,7 +8,7 @@ from typing import Literal
 from sentry_dagster.code.cells import Cell
 from sentry_dagster.model.names import TableName
 
-Action = Literal["read", "write", "view", "alter", "drop"]
+Action = Literal["read", "write", "export", "view", "alter", "drop"]
 PromiseKind = Literal["unique", "not_null", "not_empty", "has_column", "expectation"]
 
 _UNKNOWN = re.compile(r"\{[^{}]*\}")
@@ -67,7 +67,7 @@ class Code:
     reads: tuple[TableUse, ...]
     writes: tuple[TableUse, ...]
     saves: tuple[TableUse, ...]
-    """Writes to a storage path, which stands in `name`."""
+    """Writes to a storage path, which stands in `name`. Any format but Delta is an `export`."""
     runs: tuple[Note, ...]
     """The notebooks started by `%run` or `dbutils.notebook.run`, as written."""
     imports: tuple[str, ...]

@@ -85,14 +85,14 @@ class Session:
 
     def write(self, name: str, line: int, frame: Frame, action: Action = "write") -> None:
         if path := _path_in(name):
-            self.save(path, line, frame)
+            self.save(path, line, frame, action)
         elif _view_key(name) not in self.views:
             table = self._qualified(name)
             self.writes.append(TableUse(table, line, action, tuple(sorted(frame.sources))))
             self._held.append((table, frame))
 
-    def save(self, path: str, line: int, frame: Frame) -> None:
-        self.saves.append(TableUse(shown(path), line, "write", tuple(sorted(frame.sources))))
+    def save(self, path: str, line: int, frame: Frame, action: Action) -> None:
+        self.saves.append(TableUse(shown(path), line, action, tuple(sorted(frame.sources))))
 
     def define_view(self, name: str, frame: Frame) -> None:
         self.views[_view_key(name)] = frame

@@ -46,6 +46,7 @@ class Writer:
 
     frame: Frame
     path: str | None = None
+    format: str = "delta"
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +116,10 @@ def _write(call: Call, session: Session) -> Value | None:
         return None
     elif name in ("save", "start", *_FILE_FORMATS):
         if path := (call.text(0, "path") if call.argument(0, "path") else owner.path):
-            session.save(path, call.line, frame)
+            is_table = owner.format == "delta" and name not in _FILE_FORMATS
+            session.save(path, call.line, frame, "write" if is_table else "export")
+    elif name == "format":
+        return replace(owner, format=call.text(0).lower())
     elif name == "option" and call.text(0) == "path":
         return replace(owner, path=call.text(1))
     else:

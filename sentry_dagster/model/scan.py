@@ -1,0 +1,137 @@
+"""The results of an engineering scan. None of them holds code, or the value of a credential."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, Literal
+
+from sentry_dagster.model.codec import dump
+from sentry_dagster.model.verdict import Verdict
+
+MAX_ASSETS = 50
+
+FindingStatus = Literal["open", "acknowledged", "resolved"]
+
+
+@dataclass(frozen=True)
+class Asset:
+    """A file, notebook, job or other object in which a heuristic found something."""
+
+    kind: str
+    name: str
+    lines: tuple[int, ...] = ()
+    detail: str = ""
+    file: str | None = None
+    """Where a bundle's job is declared."""
+    protected: tuple[str, ...] = ()
+    """The protected tables that it writes."""
+    carried: bool = False
+    """An earlier scan found it, and this one could not look."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """All that one heuristic found in one source."""
+
+    id: str
+    heuristic: str
+    source: str
+    title: str
+    remedy: str
+    verdict: Verdict
+    count: int
+    assets: tuple[Asset, ...]
+    first_seen: datetime
+    last_seen: datetime
+    status: FindingStatus = "open"
+    acknowledged_by: str | None = None
+    reason: str | None = None
+
+    def shortened(self) -> "Finding":
+        return replace(self, assets=self.assets[:MAX_ASSETS])
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Something that was not read: a whole collection, or one name and all below it."""
+
+    collection: str
+    reason: str
+    name: str | None = None
+    unparsed: bool = False
+    """Its text was read, and searched for credentials, but not all of it was understood."""
+
+    def covers(self, collection: str, name: str) -> bool:
+        below = (f"{(self.name or '').rstrip('/')}/", f"{self.name}.")
+        inside = self.name in (None, name) or name.startswith(below)
+        return self.collection in (collection, "everything") and inside
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """The record of one scan of one source. In a folder, each file read is a request."""
+
+    source: str
+    at: datetime
+    requests: int
+    bytes: int
+    seconds: float
+    limits: dict[str, float]
+    read: dict[str, int]
+    partial: tuple[Gap, ...] = ()
+    judged: tuple[str, ...] = ()
+    not_judged: dict[str, str] = field(default_factory=dict)
+    """Heuristics that suit this source and were not applied, with the reason."""
+    incomplete: tuple[str, ...] = ()
+    """Heuristics that look at something which was not read at all."""
+    waived: int = 0
+
+    @property
+    def failed(self) -> bool:
+        return any(gap.collection == "everything" for gap in self.partial)
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """A key or a policy rule that the code implies."""
+
+    table: str
+    kind: str
+    columns: tuple[str, ...]
+    origin: str
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a language model made of the findings, or why it made nothing."""
+
+    text: str | None = None
+    model: str | None = None
+    problem: str | None = None
+    label: str = "AI-generated"
+
+
+@dataclass(frozen=True)
+class Scan:
+    findings: tuple[Finding, ...]
+    sources: tuple[Coverage, ...]
+    resolved: tuple[Finding, ...] = ()
+    suggestions: tuple[Suggestion, ...] = ()
+    suggested_yaml: str = ""
+    summary: Summary | None = None
+    recorded: bool = False
+
+    @property
+    def verdict(self) -> Verdict:
+        """The worst of the open findings. What was not read is never a pass."""
+        verdicts = [f.verdict for f in self.findings if f.status == "open"]
+        verdicts += [
+            Verdict.NEEDS_HUMAN if source.failed else Verdict.WARN
+            for source in self.sources
+            if source.partial
+        ]
+        return max(verdicts, default=Verdict.PASS)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"verdict": self.verdict.value, **dump(self)}
