@@ -92,14 +92,10 @@ class _Walk:
         }
 
     def _added(self, path: str, column: Column) -> SchemaChange:
-        if column.nullable:
-            case, detail = "column_added_nullable", ""
-        elif column.default is not None:
-            case, detail = "column_added_with_default", ", NOT NULL with a default"
-        else:
-            case, detail = "column_added_not_null", ", NOT NULL with no default"
+        default = "no" if column.default is None else "a"
+        detail = "" if column.nullable else f", NOT NULL with {default} default"
         text = f"{path} ({column.type}{detail}) was added."
-        severity = grade(case, self.dialect)
+        severity = grade(added_case(column), self.dialect)
         return SchemaChange("column_added", path, severity, None, str(column.type), text)
 
     def _column(self, old: Column, new: Column, prefix: str) -> Iterator[SchemaChange]:
@@ -136,6 +132,13 @@ class _Walk:
                 f"{path} changed from {old} to {new}: {_EFFECTS[severity]}."
             )
             yield SchemaChange("type_changed", path, severity, str(old), str(new), text)
+
+
+def added_case(column: Column) -> str:
+    """Which kind of `column_added` this column's arrival is."""
+    if column.nullable:
+        return "column_added_nullable"
+    return "column_added_not_null" if column.default is None else "column_added_with_default"
 
 
 def _removed(path: str, column: Column) -> SchemaChange:

@@ -1,0 +1,192 @@
+"""`contract`: lock schemas in a file, and catch drift from it."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sentry_dagster.cli.options import ConfigOption, Format, FormatOption, OutputOption
+from sentry_dagster.cli.output import progress, show
+from sentry_dagster.errors import ConfigError
+from sentry_dagster.model.schema import Severity
+
+if TYPE_CHECKING:
+    from sentry_dagster.model.contract import Drift
+    from sentry_dagster.workflows.project import Project
+
+app = typer.Typer(help="Lock schemas in a file, and catch drift from it. Never alters a database.")
+
+LOCK = Path("schema.lock.json")
+LIVE = "the live schemas"
+
+DbUrl = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL",
+        help="A PostgreSQL database. Default: what sentry.yml names, else DATABASE_URL or .env.",
+    ),
+]
+Schemas = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="A,B", help="Whole schemas. Default: the protected tables, or else `public`."
+    ),
+]
+Lock = Annotated[Path, typer.Option("--contract", metavar="FILE", help="The lock file.")]
+NewLock = Annotated[
+    Path,
+    typer.Option("--output", "-o", "--contract", metavar="FILE", dir_okay=False, help="To write."),
+]
+Policy = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Overrides and ignores, in place of `contracts:`."),
+]
+FailOn = typer.Option(case_sensitive=False, help="Exit 1 at this severity or a worse one.")
+Copy = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", dir_okay=False, help="Also write the report in this format."),
+]
+
+
+@app.command()
+def init(
+    db_url: DbUrl = None,
+    schemas: Schemas = None,
+    output: NewLock = LOCK,
+    config: ConfigOption = None,
+    format: FormatOption = Format.TEXT,
+) -> None:
+    """Write the live schemas as a new contract, to commit."""
+    if output.exists():
+        raise ConfigError(
+            f"{output} exists. Accept changes with `sentry-dagster contract update`, "
+            "or give --output another path."
+        )
+    snapshot(db_url, schemas, output, config, format)
+
+
+@app.command()
+def check(
+    contract: Lock = LOCK,
+    db_url: DbUrl = None,
+    fail_on: Annotated[Severity, FailOn] = Severity.BREAKING,
+    policy: Policy = None,
+    json: Copy = None,
+    html: Copy = None,
+    markdown: Copy = None,
+    config: ConfigOption = None,
+    format: FormatOption = Format.TEXT,
+    output: OutputOption = None,
+) -> None:
+    """Compare the live schemas with the contract, and fail on drift."""
+    diff(contract, None, db_url, fail_on, policy, json, html, markdown, config, format, output)
+
+
+@app.command()
+def update(
+    contract: Lock = LOCK,
+    db_url: DbUrl = None,
+    schemas: Schemas = None,
+    policy: Policy = None,
+    config: ConfigOption = None,
+    format: FormatOption = Format.TEXT,
+) -> None:
+    """Accept the live schemas: rewrite the contract, and show what changed in it."""
+    from dataclasses import replace
+
+    from sentry_dagster.reports.contract import drift_document
+    from sentry_dagster.workflows import contracts
+
+    old = contracts.read_lock(contract)
+    wanted = replace(old, coarse=False)
+    if schemas:
+        wanted = replace(wanted, schemas=_split(schemas), scope="schemas")
+    with _project(config) as project:
+        settings = contracts.contract_settings(project, policy)
+        live = contracts.take_like(wanted, project, db_url)
+        drift = contracts.drift(old, live, (str(contract), LIVE), settings, project)
+    contracts.write_lock(contract, live)
+    drift = replace(drift, notes=())
+    show(drift, drift_document(drift, accepted=True), format)
+    progress(f"Wrote {contract}")
+
+
+@app.command()
+def diff(
+    old: Annotated[Path, typer.Argument(help="A lock file or a snapshot.")],
+    new: Annotated[Path | None, typer.Argument(help="Another. Default: the live schemas.")] = None,
+    db_url: DbUrl = None,
+    fail_on: Annotated[Severity | None, FailOn] = None,
+    policy: Policy = None,
+    json: Copy = None,
+    html: Copy = None,
+    markdown: Copy = None,
+    config: ConfigOption = None,
+    format: FormatOption = Format.TEXT,
+    output: OutputOption = None,
+) -> None:
+    """Compare two files, or one with the live schemas. Exits 0 unless `--fail-on` is given."""
+    from sentry_dagster.workflows import contracts
+
+    if new and db_url:
+        raise ConfigError("There are two things to compare with. Give NEW or --db-url, not both.")
+    expected = contracts.read_lock(old)
+    with _project(config) as project:
+        settings = contracts.contract_settings(project, policy)
+        actual = contracts.read_lock(new) if new else contracts.take_like(expected, project, db_url)
+        drift = contracts.drift(expected, actual, (str(old), str(new or LIVE)), settings, project)
+    _report(
+        drift, format, output, {Format.JSON: json, Format.HTML: html, Format.MARKDOWN: markdown}
+    )
+    raise typer.Exit(int(fail_on is not None and drift.reaches(fail_on)))
+
+
+@app.command()
+def snapshot(
+    db_url: DbUrl = None,
+    schemas: Schemas = None,
+    output: NewLock = Path("schema.snapshot.json"),
+    config: ConfigOption = None,
+    format: FormatOption = Format.TEXT,
+) -> None:
+    """Write the live schemas to a file, for `contract diff`."""
+    from sentry_dagster.reports.contract import written_document
+    from sentry_dagster.workflows import contracts
+
+    with _project(config) as project:
+        contract = contracts.take_contract(project, db_url, _split(schemas))
+    contracts.write_lock(output, contract)
+    result = {"path": str(output), "tables": sorted(map(str, contract.tables))}
+    show(result, written_document(str(output), contract), format)
+
+
+def _split(schemas: list[str] | None) -> tuple[str, ...]:
+    names = (name.strip() for listed in schemas or () for name in listed.split(","))
+    return tuple(dict.fromkeys(filter(None, names)))
+
+
+@contextmanager
+def _project(config: Path | None) -> "Iterator[Project | None]":
+    """The project, if there is one. A PostgreSQL contract needs none."""
+    from sentry_dagster.config.load import find_config, load_config
+    from sentry_dagster.workflows.project import Project
+
+    if not find_config(config):
+        yield None
+        return
+    with closing(Project(load_config(config))) as project:
+        yield project
+
+
+def _report(
+    drift: "Drift", format: Format, output: list[Path] | None, copies: dict[Format, Path | None]
+) -> None:
+    from sentry_dagster.reports.contract import drift_document
+
+    document = drift_document(drift)
+    show(drift, document, format, output)
+    for kind, path in copies.items():
+        if path:
+            show(drift, document, kind, [path])

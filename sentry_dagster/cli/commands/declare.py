@@ -1,0 +1,37 @@
+"""`declare`: write the declarations of existing tables."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sentry_dagster.cli.options import ConfigOption
+from sentry_dagster.cli.output import progress
+from sentry_dagster.errors import ConfigError
+
+
+def command(
+    tables: Annotated[list[str], typer.Argument(metavar="TABLE...", help="catalog.schema.table")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="A new .py file. Default: print it."),
+    ] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Write the Python declaration of existing tables, for `plan` and `apply`."""
+    from sentry_dagster.config.load import load_config
+    from sentry_dagster.workflows.plan import declare
+    from sentry_dagster.workflows.project import Project
+
+    with closing(Project(load_config(config))) as project:
+        source = declare(project, tables)
+    if output is None:
+        typer.echo(source.encode(), nl=False)
+        return
+    try:
+        with output.open("x", encoding="utf-8") as file:
+            file.write(source)
+    except OSError as error:
+        raise ConfigError(f"Cannot write {output}: {error.strerror}. Give another path.") from None
+    progress(f"Wrote {output}. Next: sentry-dagster plan {output}:TABLES")
