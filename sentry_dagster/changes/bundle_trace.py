@@ -36,18 +36,20 @@ def trace_bundles(change: Change, ci: CISettings, folder: str, explained: Collec
     bundles = _bundles(change, change.after, ci, folder, trace.unresolved)
     before, after = _steps(_bundles(change, change.before, ci, folder, None)), _steps(bundles)
     programs = {key: reader.read(s.entry, s.task, s.root) for key, s in after.items() if s.entry}
+    earlier = _earlier(change, before, after, programs)
     altered = {}
-    for key, step in after.items():
-        edited = sorted(programs[key].files & change.paths) if key in programs else []
-        if edited or before.get(key) != step:
-            altered[key] = _reason(step, edited)
-            if not edited or any(path not in explained for path in edited):
-                trace.unresolved += _unknowns(programs[key]) if step.entry else [_missing(step)]
-    for key, reason in spread(altered, _view_readers(after, programs)).items():
-        if key in programs:
-            _add_writes(trace, programs[key], reason)
-    _add_earlier(trace, change, before, after, altered)
-    run = {file for program in programs.values() for file in program.files}
+    for key, step in (before | after).items():
+        sides = [side[key] for side in (earlier, programs) if key in side]
+        edited = sorted({path for program in sides for path in program.uses(change.paths)})
+        if not edited and before.get(key) == after.get(key):
+            continue
+        altered[key] = _reason(step, edited)
+        if key in after and (not edited or any(path not in explained for path in edited)):
+            trace.unresolved += _unknowns(programs[key]) if step.entry else [_missing(step)]
+    for key, reason in spread(altered, _view_readers(before | after, earlier | programs)).items():
+        for program in (side[key] for side in (programs, earlier) if key in side):
+            _add_writes(trace, program, reason)
+    run = {path for program in programs.values() for path in program.uses(change.paths)}
     for bundle in bundles:
         _add_strays(trace, bundle, change, {*run, *explained}, reader)
     trace.known = {use.name for program in programs.values() for _, use in program.writes}
@@ -100,23 +102,17 @@ def _missing(step: _Step) -> str:
     return f"{step.label} runs {listing(list(step.task.missing))}, which is not in the repository"
 
 
-def _add_earlier(
-    trace: Trace,
-    change: Change,
-    before: dict[_Key, _Step],
-    after: dict[_Key, _Step],
-    altered: Collection[_Key],
-) -> None:
-    """What the code wrote before. A deleted module shows only among the imports it had then."""
+def _earlier(
+    change: Change, before: dict[_Key, _Step], after: dict[_Key, _Step], now: dict[_Key, Program]
+) -> dict[_Key, Program]:
+    """The programs that may have been different. A deleted module shows only in what they were."""
     deleted = any(is_code(path) and path not in change.after.paths for path in change.paths)
     reader = Programs(change.before)
-    for key, step in before.items():
-        differs = key in altered or key not in after
-        if step.entry and (differs or deleted):
-            program = reader.read(step.entry, step.task, step.root)
-            edited = sorted(program.files & change.paths)
-            if differs or edited:
-                _add_writes(trace, program, _reason(step, edited))
+    return {
+        key: reader.read(step.entry, step.task, step.root)
+        for key, step in before.items()
+        if step.entry and (deleted or after.get(key) != step or now[key].files & change.paths)
+    }
 
 
 def _add_writes(trace: Trace, program: Program, reason: str) -> None:

@@ -2,14 +2,18 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from sentry_dagster.changes.bundle import Task, notebook_at
 from sentry_dagster.changes.files import Files, join, within
 from sentry_dagster.code.facts import Code, TableUse
 from sentry_dagster.code.reader import read_code
 from sentry_dagster.errors import SentryError
+
+_LOADED = (".sql", ".json", ".yml", ".yaml", ".toml", ".csv", ".ini", ".conf", ".j2", ".jinja")
+_RUN = ("python", "sql")
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class Program:
     files: frozenset[str]
     code: dict[str, Code]
     gaps: tuple[str, ...]
+    arguments: tuple[str, ...]
 
     @property
     def writes(self) -> list[tuple[str, TableUse]]:
@@ -28,10 +33,23 @@ class Program:
     def reads(self) -> set[str]:
         return {use.name for code in self.code.values() for use in code.reads}
 
-    @property
+    @cached_property
     def words(self) -> set[str]:
-        texts = (cell.text.lower() for code in self.code.values() for cell in code.cells)
-        return {word for text in texts for word in re.findall(r"\w+", text)}
+        return set(re.findall(r"\w+", self._text.lower()))
+
+    def uses(self, paths: Iterable[str]) -> list[str]:
+        """Those that it is made of, or that it names: a query or settings that it may load."""
+        named = set(re.findall(r"[\w.-]+", self._text))
+        return sorted(
+            path
+            for path in paths
+            if path in self.files or (posixpath.basename(path) in named and path.endswith(_LOADED))
+        )
+
+    @cached_property
+    def _text(self) -> str:
+        cells = (cell for code in self.code.values() for cell in code.cells)
+        return "\n".join([*self.arguments, *(c.text for c in cells if c.language in _RUN)])
 
 
 class Programs:
@@ -58,7 +76,7 @@ class Programs:
                 needed += [target] if target else []
                 gaps += [] if target else [f"{path}:{run.line}: runs {run.text}, which is not here"]
             queue += [file for file in dict.fromkeys(needed) if file not in queue]
-        return Program(frozenset(queue), found, tuple(gaps))
+        return Program(frozenset(queue), found, tuple(gaps), tuple(task.parameters.values()))
 
     def _code(self, path: str, task: Task) -> Code:
         key = (path, frozenset(task.parameters.items()), task.catalog, task.schema)

@@ -19,7 +19,7 @@ _PANELS = {
     "Judge a change": ("diff", "assess", "check", "impact", "preview", "backtest"),
     "Handle a hold": ("status", "history", "rollback", "approve", "publish", "bypass"),
     "Automate": ("gate", "watch", "run", "mcp"),
-    "Schemas and code": ("contract", "plan", "apply", "scan"),
+    "Schemas and code": ("contract", "declare", "plan", "apply", "scan"),
 }
 _PANEL_OF = {name: panel for panel, names in _PANELS.items() for name in names}
 

@@ -11,6 +11,7 @@ from sentry_dagster.reports.document import (
     Block,
     Bullets,
     Code,
+    CodeBlock,
     Details,
     Document,
     Heading,
@@ -20,7 +21,7 @@ from sentry_dagster.reports.document import (
     Text,
 )
 from sentry_dagster.reports.impact import consumer_blocks, consumer_line
-from sentry_dagster.reports.steps import next_steps
+from sentry_dagster.reports.steps import approve_command, next_steps
 from sentry_dagster.reports.words import TONES, badge, capped_table, commit_table, moment
 
 __all__ = [
@@ -54,7 +55,7 @@ def assessment_document(
     blocks += _overview(tables, None if detailed is None else MAX_OVERVIEW_ROWS)
     if assessment.notify:
         blocks.append(Paragraph(f"Notify: {listing(assessment.notify, 25)}."))
-    blocks += notes
+    blocks += [*_approve_all(assessment), *notes]
     for table in tables[:detailed]:
         if table.verdict is Verdict.PASS:
             blocks.append(Details(headline(table), _body(table, 2, folded=False)))
@@ -95,7 +96,7 @@ def why(table: TableAssessment) -> list[Block]:
 
 def what_changed(table: TableAssessment) -> list[Block]:
     blocks: list[Block] = []
-    if table.error and table.error not in table.summary:
+    if table.error and table.error.rstrip(".") not in table.summary:
         blocks.append(Paragraph(table.error, "bad"))
     if table.diff:
         blocks += diffs.what_changed(table.diff)
@@ -177,6 +178,16 @@ def _overview(tables: Sequence[TableAssessment], most: int | None) -> list[Block
         for table in tables
     ]
     return capped_table(["Verdict", "Table", "Rows", "Rules", "Downstream"], rows, most=most)
+
+
+def _approve_all(assessment: Assessment) -> list[Block]:
+    """A finding about the whole change has no table by whose id it could be approved."""
+    held = [table for table in assessment.tables if table.held]
+    several = len(held) > 1 or any(rule.verdict.holds for rule in assessment.rules)
+    if not several or not all(table.candidate for table in held):
+        return []
+    text = "If all of this is meant, a person can accept it at once:"
+    return [Paragraph(text), CodeBlock(approve_command(assessment), "sh")]
 
 
 def _worst(rules: Sequence[FiredRule]) -> list[FiredRule]:

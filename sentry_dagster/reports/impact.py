@@ -31,6 +31,7 @@ _IMPACTS: dict[Impact, Strong] = {
 def impact_document(radius: BlastRadius) -> Document:
     about = [f"Owner: {radius.entity.owner}." if radius.entity.owner else ""]
     about += [f"Tags: {_tags(radius.entity.tags)}." if radius.entity.tags else ""]
+    about += ["Owners and tags are unknown: the catalog gave none." if radius.tags_unknown else ""]
     blocks = consumer_blocks(
         radius.table,
         radius.downstream,
@@ -40,7 +41,7 @@ def impact_document(radius: BlastRadius) -> Document:
     )
     return Document(
         ["Downstream of ", Code(radius.table)],
-        [*([Paragraph(" ".join(about).strip())] if any(about) else []), *blocks],
+        [*([Paragraph(" ".join(filter(None, about)))] if any(about) else []), *blocks],
         "warn" if radius.error is not None else "plain",
     )
 

@@ -56,6 +56,6 @@ def step_outputs(assessment: Assessment) -> dict[str, str]:
 
 
 def _footer(run: str | None) -> Paragraph:
-    return Paragraph(
-        ["From sentry-dagster", *([", in ", Link("this run", run)] if run else []), "."]
-    )
+    if run is None:
+        return Paragraph("From sentry-dagster.")
+    return Paragraph(["From sentry-dagster, in ", Link("this run", run), "."])

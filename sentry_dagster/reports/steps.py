@@ -4,7 +4,8 @@ import shlex
 from dataclasses import dataclass
 from typing import Literal
 
-from sentry_dagster.model.assessment import TableAssessment
+from sentry_dagster.model.assessment import Assessment, TableAssessment
+from sentry_dagster.model.text import listing
 from sentry_dagster.model.verdict import Verdict
 from sentry_dagster.reports.document import Block, CodeBlock, Paragraph, plain
 
@@ -25,9 +26,9 @@ def rollback_command(table: str, to: int | None = None) -> str:
     return command_line("rollback", table, *target, "--execute")
 
 
-def approve_command(table: TableAssessment) -> str:
-    force = ["--force"] if table.verdict is Verdict.BLOCK else []
-    return command_line("approve", table.id, "--by", "NAME", "--reason", "TEXT", *force)
+def approve_command(held: Assessment | TableAssessment) -> str:
+    force = ["--force"] if held.verdict is Verdict.BLOCK else []
+    return command_line("approve", held.id, "--by", "NAME", "--reason", "TEXT", *force)
 
 
 def steps(table: TableAssessment) -> list[Step]:
@@ -39,14 +40,11 @@ def steps(table: TableAssessment) -> list[Step]:
 
 
 def next_steps(table: TableAssessment) -> list[Block]:
-    return [
-        block
-        for step in steps(table)
-        for block in [
-            Paragraph(step.text),
-            *([CodeBlock(step.command, step.language)] if step.command else []),
-        ]
-    ]
+    blocks: list[Block] = []
+    for step in steps(table):
+        blocks.append(Paragraph(step.text))
+        blocks += [CodeBlock(step.command, step.language)] if step.command else []
+    return blocks
 
 
 def next_step_text(table: TableAssessment) -> str:
@@ -88,7 +86,10 @@ def _review(table: TableAssessment) -> list[Step]:
 def _run(table: TableAssessment) -> list[Step]:
     back = table.rollback
     if not table.held:
-        found = [Step(f"{_observed(table)}Nothing is waiting on you.")]
+        found = [Step(f"{_observed(table)}Nothing is held.")]
+        if table.stale:
+            names = listing(list(table.stale), 25)
+            found.append(Step(f"Rebuild what was written while the data was bad: {names}."))
         if back and table.verdict > Verdict.PASS:
             text = f"To go back to version {back.version} all the same:"
             found.append(Step(text, rollback_command(table.table, back.version)))

@@ -17,7 +17,7 @@ from sentry_dagster.model.assessment import Assessment
 from sentry_dagster.model.text import count, listing
 from sentry_dagster.model.verdict import FiredRule, Verdict
 from sentry_dagster.workflows.project import Project
-from sentry_dagster.workflows.review import review
+from sentry_dagster.workflows.review import conclude, review
 
 _MOST_LISTED = 20
 
@@ -54,19 +54,19 @@ def review_branch(
             notes.insert(0, f"Judged by this branch's own settings: {doubt}")
         elif config is not own:
             notes.insert(0, f"Judged by the settings and policy of {base}, not of this branch.")
-        chosen = list(dict.fromkeys([*map(project.protected, tables), *touched.tables]))
-        if not chosen:
-            return Assessment(change.head[:12], "review", (), tuple(rules), tuple(notes))
-        edited = change.uncommitted - change.untracked
-        return review(
-            project,
-            chosen,
-            candidates=candidates,
-            pr=pr,
-            commit=None if edited else commit or change.head,
-            rules=tuple(rules),
-            notes=tuple(notes),
-        )
+        # An approval covers a commit, and so must not cover edits that are in none.
+        commit = None if change.uncommitted - change.untracked else commit or change.head
+        if chosen := [*tables, *candidates, *touched.tables]:
+            return review(
+                project,
+                chosen,
+                candidates=candidates,
+                pr=pr,
+                commit=commit,
+                rules=rules,
+                notes=notes,
+            )
+        return conclude(project, (), commit=commit, rules=rules, notes=notes)
 
 
 def change_findings(
@@ -96,7 +96,7 @@ def _notes(change: Change, touched: Touched) -> Iterator[str]:
     for reasons, tables in by_reason.items():
         yield f"Assessed {listing(tables, _MOST_LISTED)} because of {'; '.join(reasons[:3])}."
     if not touched.tables:
-        yield f"{count(len(change.paths), 'file')} changed, and none is traced to a protected table."
+        yield f"{count(len(change.paths), 'file')} changed, none traced to a protected table."
     for lead, names in [
         ("Also affected, but not protected", touched.unprotected),
         ("Also affected, with names that are partly unknown and match none", touched.partial),

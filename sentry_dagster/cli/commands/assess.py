@@ -77,7 +77,6 @@ def command(
     pr = (pr or "").removeprefix("#") or event.number
     try:
         candidates = _candidates(named, candidate or [])
-        named = [*named, *candidates]
         with closing(Project(load_config(config))) as project:
             if from_git is None:
                 progress("Assessing...")
