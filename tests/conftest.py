@@ -8,6 +8,7 @@ import pytest
 from tests.support.lake import Lake
 from tests.support.postgres import find_postgres, postgres_server, postgres_url  # noqa: F401
 from tests.support.programs import find_chromium
+from tests.support.warehouse import spark_session, warehouse  # noqa: F401
 
 for name in list(os.environ):
     if name.startswith(("SENTRY_DAGSTER_", "GITHUB_", "DAGSTER_", "DATABASE_URL")):

@@ -15,6 +15,7 @@ from sentry_dagster.config.settings import SentrySettings
 from sentry_dagster.config.tables import TableSettings
 from sentry_dagster.config.yaml_file import Node, parse_yaml, read_text
 from sentry_dagster.errors import ConfigError, suggest
+from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.lineage import KINDS, split_node
 from sentry_dagster.model.names import TableName
 
@@ -56,6 +57,12 @@ class Config:
 
     def backend(self, table: str | None = None) -> BackendSettings:
         return (self.table(table).backend if table else None) or self.settings.backend
+
+    @cached_property
+    def judging(self) -> str:
+        """A fingerprint of the policy and of the static lineage that its rules read."""
+        lineage = self.settings.lineage.model_dump(exclude={"datahub"})
+        return fingerprint(self.settings.policy.model_dump(exclude_none=True), lineage)
 
     @cached_property
     def globs(self) -> dict[str, TableSettings]:

@@ -52,6 +52,13 @@ class Approvals:
         rows = self._db.read(sa.select(approvals.c.body).where(self._same_schema(table, schema)))
         return load(Approval, rows[0].body) if rows else None
 
+    def reviews_pending(self, table: str) -> list[str]:
+        """The approved reviews whose schema changes have not reached production yet."""
+        where = (self._db.of(approvals, table), approvals.c.schema_changes.is_not(None))
+        return sorted(
+            row[0] for row in self._db.read(sa.select(approvals.c.assessment).where(*where))
+        )
+
     def use_up(self, table: str, schema: Sequence[SchemaChange]) -> None:
         """These schema changes have reached production, so they are pre-approved no more."""
         with self._db.write() as connection:

@@ -8,6 +8,7 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from sentry_dagster.errors import ConfigError
+from sentry_dagster.ledger.baselines import baseline_key
 from sentry_dagster.ledger.database import Database
 from sentry_dagster.ledger.tables import approvals, assessments, groups
 from sentry_dagster.model.assessment import Approval, Assessment, TableAssessment
@@ -19,11 +20,6 @@ from sentry_dagster.model.verdict import Context, FiredRule
 
 def new_id() -> str:
     return uuid.uuid4().hex[:12]
-
-
-def baseline_key(baseline: Baseline | None) -> str:
-    """What the assessments made against a baseline are filed under."""
-    return baseline.assessment or "" if baseline else ""
 
 
 class Assessments:
@@ -101,6 +97,12 @@ class Assessments:
     def profile(self, id: str) -> Profile | None:
         rows = self._db.read(sa.select(assessments.c.profile).where(assessments.c.id == id))
         return load(Profile, rows[0].profile) if rows and rows[0].profile else None
+
+    def baseline_of(self, id: str) -> str:
+        """The key of the baseline that a live table's assessment was made against."""
+        return str(
+            self._db.read(sa.select(assessments.c.baseline).where(assessments.c.id == id))[0][0]
+        )
 
     def against(
         self, table: str, baseline: Baseline | None, *, compared: bool = False, first: bool = False

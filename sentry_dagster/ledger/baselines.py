@@ -12,6 +12,11 @@ from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.model.standing import Baseline
 
 
+def baseline_key(baseline: Baseline | None) -> str:
+    """What tells one baseline from the next, and what assessments against it are filed under."""
+    return (baseline.assessment if baseline else None) or ""
+
+
 class Baselines:
     def __init__(self, database: Database) -> None:
         self._db = database
@@ -46,15 +51,15 @@ class Baselines:
                 return self._add(table, replace(current, profile=profile))
             return current
 
-    def accept(self, table: str, baseline: Baseline, *, over: Baseline | None) -> bool:
+    def accept(self, table: str, baseline: Baseline, *, over: str) -> bool:
         """Make a version the baseline, unless that would move the baseline backwards.
 
-        `over` is the baseline that the caller saw. If another has taken its place since, the new
-        one must be a later version of the same identity, as no other two can be put in order.
+        `over` is the key of the baseline that the caller saw. If another has taken its place, the
+        new one must be a later version of the same identity: no other two can be put in order.
         """
         with self._db.write(lock=table):
             current = self.current(table)
-            moved = current and current.assessment != (over and over.assessment)
+            moved = baseline_key(current) != over
             accepted, new = current.accepted if current else None, baseline.snapshot
             if moved and accepted and not (new and new.follows(accepted)):
                 return new == accepted

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from sentry_dagster.model.lineage import ColumnEdge, Impact
 
 Path = tuple[str, ...]
+_WORST_FIRST: tuple[Impact, ...] = ("breaking", "at_risk")
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,10 @@ def grade(
 
     grades: dict[str, Grade] = {}
     # Breaking columns go first, and columns before whole nodes, so the most telling path is kept.
-    starts: list[tuple[Impact, list[str | None]]] = [
-        (impact, [column for column, found in sorted(change.columns.items()) if found == impact])
-        for impact in ("breaking", "at_risk")
-    ]
     untraced: deque[tuple[str, Path]] = deque([(table, (table,))] if change.rows else [])
-    for impact, columns in starts:
-        seen = {(table, column) for column in columns}
+    for impact in _WORST_FIRST:
+        columns = sorted(column for column, found in change.columns.items() if found == impact)
+        seen: set[tuple[str, str | None]] = {(table, column) for column in columns}
         queue: deque[tuple[str, str | None, Path]]
         queue = deque((table, column, (f"{table}.{column}",)) for column in columns)
         while queue:

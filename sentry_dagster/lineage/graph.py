@@ -1,7 +1,7 @@
 """Lineage held in memory: the configuration's own, and Dagster's."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from sentry_dagster.config.lineage import LineageSettings
 from sentry_dagster.model.lineage import ColumnEdge, Entity, Graph, node_id, split_node
@@ -51,15 +51,29 @@ def _column(text: str) -> tuple[str, str | None]:
     return node_id(table), column
 
 
-def ancestors(graphs: Iterable[Graph], nodes: Iterable[str]) -> set[str]:
-    """Everything upstream of the nodes, at any distance."""
-    parents = defaultdict(list)
+def ancestors(
+    graphs: Iterable[Graph], nodes: Iterable[str], wanted: Callable[[str], bool]
+) -> dict[str, set[str]]:
+    """For each node, the wanted nodes upstream of it at any distance. It is never its own."""
+    parents: dict[str, set[str]] = defaultdict(set)
+    children: dict[str, set[str]] = defaultdict(set)
     for graph in graphs:
         for source, targets in graph.edges.items():
+            children[source].update(targets)
             for target in targets:
-                parents[target].append(source)
+                parents[target].add(source)
+    found: dict[str, set[str]] = {node: set() for node in nodes}
+    above = _reach(parents, set(found))
+    relevant = above | found.keys()
+    within = {node: children[node] & relevant for node in above}
+    for ancestor in filter(wanted, above):
+        for node in (_reach(within, {ancestor}) & found.keys()) - {ancestor}:
+            found[node].add(ancestor)
+    return found
+
+
+def _reach(edges: Mapping[str, set[str]], frontier: set[str]) -> set[str]:
     found: set[str] = set()
-    frontier = set(nodes)
-    while frontier := {parent for node in frontier for parent in parents[node]} - found:
+    while frontier := {other for node in frontier for other in edges.get(node, ())} - found:
         found |= frontier
     return found

@@ -1,7 +1,7 @@
 """Where a table stands with the gate, how it got there, and the ways out of a hold."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Literal
 
 from sentry_dagster.model.assessment import TableAssessment
@@ -39,6 +39,12 @@ class Bypass:
     reason: str
     by: str
     until: datetime
+
+    @property
+    def text(self) -> str:
+        """The bypass as a run tag or an environment variable holds it."""
+        until = self.until.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        return f"table={self.table or '*'}; until={until}; reason={self.reason}"
 
 
 @dataclass(frozen=True)
@@ -140,3 +146,20 @@ class Backtest:
     table: str
     commits: tuple[Replay, ...]
     notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Alert:
+    """News of a hold or of its end. A plain webhook gets these fields as JSON."""
+
+    event: Literal["held", "cleared"]
+    table: str
+    version: int | None
+    assessment: str
+    verdict: Verdict
+    summary: str
+    rules: tuple[FiredRule, ...] = ()
+    notify: tuple[str, ...] = ()
+    next_step: str | None = None
+    stale: tuple[str, ...] = ()
+    link: str | None = None

@@ -1,6 +1,7 @@
 """Conditions on what a change did to rows, values, keys and schema."""
 
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from decimal import Decimal
@@ -36,7 +37,7 @@ def _on_rows(condition: Callable[[RowCounts, Diff, Facts, When], Finding]) -> Co
     return compared
 
 
-def _exceeds(part: int | Fraction, whole: int | Fraction, limit: float | None) -> bool:
+def _exceeds(part: int, whole: int, limit: float | None) -> bool:
     """Exactly, so that 7 of 100 is not over 7%. Growth from zero exceeds any limit."""
     return part * 100 > Fraction(str(limit)) * whole
 
@@ -115,21 +116,22 @@ def _named(when: When, column: str | None) -> bool:
     return not when.column or f"{column}.".lower().startswith(f"{when.column}.".lower())
 
 
-def total_moved_pct(totals: Totals) -> Fraction | float:
+def total_moved_pct(totals: Totals) -> float:
     """The signed change of a total. From zero, or to or from NaN or infinity, it is infinite."""
     before, after = (Decimal(total or 0) for total in (totals.base, totals.candidate))
     if before == after or (before.is_nan() and after.is_nan()):
         return 0.0
     if not (before.is_finite() and after.is_finite() and before):
         return math.inf
-    return 100 * (Fraction(after) - Fraction(before)) / abs(Fraction(before))
+    moved = 100 * (Fraction(after) - Fraction(before)) / abs(Fraction(before))
+    return float(moved) if abs(moved) < sys.float_info.max else math.inf
 
 
 def describe_total(name: str, totals: Totals) -> str:
     moved = total_moved_pct(totals)
     if moved == math.inf:
         return f"the total of {name} went from {totals.base or 0} to {totals.candidate or 0}"
-    size = percent(float(min(abs(moved), 10**15)))
+    size = percent(moved)
     return f"the total of {name} {'rose' if moved > 0 else 'fell'} by {size}"
 
 
@@ -140,7 +142,7 @@ def sum_change_pct_gt(rows: RowCounts, diff: Diff, facts: Facts, when: When) -> 
             return NO
         if column.sum is None:
             return Finding(None, f"{name} has no total, as it is not a number on both sides")
-        over = abs(total_moved_pct(column.sum)) > Fraction(str(when.sum_change_pct_gt))
+        over = abs(total_moved_pct(column.sum)) > (when.sum_change_pct_gt or 0)
         limit = percent(when.sum_change_pct_gt or 0)
         return Finding(over, f"{describe_total(name, column.sum)} (the limit is {limit})")
 

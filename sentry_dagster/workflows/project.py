@@ -1,7 +1,9 @@
 """A configuration, with the backends, lineage and ledger that it names."""
 
+import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -30,13 +32,15 @@ class Project:
     """What every workflow works on. Nothing is opened until it is used.
 
     `graph` is the Dagster graph of the calling code location. `link` is the URL of the run that
-    is doing the work, for alerts.
+    is doing the work, for alerts. `progress` is told of long waits.
     """
 
     def __init__(self, config: Config, graph: Graph | None = None) -> None:
         self.config = config
         self.graph = graph
         self.link: str | None = None
+        self.progress: Callable[[str], None] = logging.getLogger("sentry_dagster").info
+        self.seen_columns: dict[str, set[str]] = {}
         self._backends: list[tuple[BackendSettings, Backend]] = []
 
     def backend(self, table: str | None = None) -> Backend:
@@ -116,6 +120,15 @@ class Project:
         provider: LineageProvider = module.from_config(self.config, self.backend())
         return provider
 
+    def table_lease(self, table: str) -> AbstractContextManager[None]:
+        """Wait until nobody else is assessing, restoring or publishing the live table."""
+        return self.ledger.leases.hold(f"{self._place(table)} {table}")
+
+    def diff_slot(self) -> AbstractContextManager[None]:
+        """Wait for one of the `max_concurrent_diffs` turns, which the ledger's users share."""
+        slots = range(self.config.settings.max_concurrent_diffs)
+        return self.ledger.leases.hold(*(f"diff {slot}" for slot in slots))
+
     def close(self) -> None:
         for _, backend in self._backends:
             backend.close()
@@ -134,7 +147,7 @@ class Project:
         return ledger_url(secret.get_secret_value() if secret else None, self.config.folder)
 
     def _place(self, table: str) -> str:
-        """A path is kept relative to a SQLite ledger, so a project can be moved with its history."""
+        """A path is kept relative to a SQLite ledger, so a project moves with its history."""
         settings, url = self.config.backend(table), self._ledger_url
         location = settings.location
         if url.get_backend_name() == "sqlite" and Path(location).is_absolute():

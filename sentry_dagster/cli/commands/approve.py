@@ -1,0 +1,32 @@
+from typing import Annotated
+
+import typer
+
+from sentry_dagster.cli.options import (
+    ConfigOption,
+    Format,
+    FormatOption,
+    OutputOption,
+)
+from sentry_dagster.cli.output import show
+from sentry_dagster.cli.project import opened
+
+
+def command(
+    id: Annotated[str, typer.Argument(help="The assessment id.")],
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why the change is right.")],
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="WHO", help="Your name. The backend's signed-in user replaces it."),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Approve a `block` too.")] = False,
+    config: ConfigOption = None,
+    format: FormatOption = Format.TEXT,
+    output: OutputOption = None,
+) -> None:
+    """Accept exactly what was assessed. A later write is judged afresh."""
+    from sentry_dagster.reports.assessment import assessment_document
+
+    with opened(config) as sentry:
+        result = sentry.approve(id, by=by, reason=reason, force=force)
+    show(result, assessment_document(result), format, output)

@@ -1,0 +1,36 @@
+from typing import Annotated
+
+import typer
+
+from sentry_dagster.cli.options import (
+    ConfigOption,
+    FailOnOption,
+    Format,
+    FormatOption,
+    OutputOption,
+)
+from sentry_dagster.cli.output import show
+from sentry_dagster.cli.project import opened
+from sentry_dagster.model.verdict import Verdict
+
+
+def command(
+    table: Annotated[str, typer.Argument(help="catalog.schema.table")],
+    staging: Annotated[
+        str | None, typer.Option(metavar="TABLE", help="Default: the table's `staging` setting.")
+    ] = None,
+    fail_on: FailOnOption = Verdict.NEEDS_HUMAN,
+    config: ConfigOption = None,
+    format: FormatOption = Format.TEXT,
+    output: OutputOption = None,
+) -> None:
+    """Assess a staged load against production, for `publish`.
+
+    The staging table holds the whole next table. Production is not written.
+    """
+    from sentry_dagster.reports.assessment import assessment_document
+
+    with opened(config) as sentry:
+        result = sentry.audit(table, staging)
+    show(result, assessment_document(result), format, output)
+    raise typer.Exit(int(result.reaches(fail_on)))

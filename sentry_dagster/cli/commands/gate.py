@@ -1,0 +1,28 @@
+from typing import Annotated
+
+import typer
+
+from sentry_dagster.cli.options import (
+    ConfigOption,
+    Format,
+    FormatOption,
+    OutputOption,
+)
+from sentry_dagster.cli.output import show
+from sentry_dagster.cli.project import opened
+
+
+def command(
+    table: Annotated[str, typer.Argument(help="catalog.schema.table")],
+    config: ConfigOption = None,
+    format: FormatOption = Format.TEXT,
+    output: OutputOption = None,
+) -> None:
+    """Exit 1 while a table is held: the first task of a job that Dagster does not run."""
+    from sentry_dagster.reports.standing import clearance_document
+    from sentry_dagster.workflows.gate import clearance
+
+    with opened(config) as sentry:
+        result = clearance(sentry.project, table)
+    show(result, clearance_document(result), format, output)
+    raise typer.Exit(int(not result.open))

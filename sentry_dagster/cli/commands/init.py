@@ -1,0 +1,36 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sentry_dagster.cli.options import (
+    Format,
+    FormatOption,
+    OutputOption,
+)
+from sentry_dagster.cli.output import show
+
+
+def command(
+    backend: Annotated[str, typer.Option(help="delta, databricks or duckdb.")] = "delta",
+    root: Annotated[
+        str | None, typer.Option(metavar="PATH", help="The Delta root, or the DuckDB file.")
+    ] = None,
+    schema: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CATALOG.SCHEMA", help="Protect its tables, proposing keys. Repeatable."
+        ),
+    ] = None,
+    config: Annotated[Path, typer.Option("--config", "-c", help="The file to write.")] = Path(
+        "sentry.yml"
+    ),
+    format: FormatOption = Format.TEXT,
+    output: OutputOption = None,
+) -> None:
+    """Write a starter sentry.yml and policy.yml, in observe mode. No file is overwritten."""
+    from sentry_dagster.reports.operating import starter_document
+    from sentry_dagster.workflows.init import init
+
+    result = init(config, backend, root, tuple(schema or ()))
+    show(result, starter_document(result), format, output)

@@ -1,0 +1,29 @@
+from typing import Annotated
+
+import typer
+
+from sentry_dagster.cli.options import (
+    ConfigOption,
+    Format,
+    FormatOption,
+    OutputOption,
+)
+from sentry_dagster.cli.output import show
+from sentry_dagster.cli.project import opened
+
+
+def command(
+    tables: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[TABLE]...", help="Default: every protected table."),
+    ] = None,
+    config: ConfigOption = None,
+    format: FormatOption = Format.TEXT,
+    output: OutputOption = None,
+) -> None:
+    """Show what is held, why, and what to do. Nothing is assessed."""
+    from sentry_dagster.reports.standing import status_document
+
+    with opened(config) as sentry:
+        result = sentry.status(tables or ())
+    show(result, status_document(result), format, output)

@@ -1,0 +1,21 @@
+"""Opening the project that a command works on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sentry_dagster.cli.output import progress
+
+if TYPE_CHECKING:
+    from sentry_dagster.workflows.sentry import Sentry
+
+
+@contextmanager
+def opened(config: Path | None) -> Iterator["Sentry"]:
+    """A `Sentry` that reports its progress on stderr."""
+    from sentry_dagster.workflows.sentry import Sentry
+
+    with Sentry(config) as sentry:
+        sentry.project.progress = progress
+        yield sentry

@@ -1,0 +1,102 @@
+"""Posting an alert to Slack, Teams or any webhook. Each form is one that shows text as text."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+import httpx
+
+from sentry_dagster.config.alerts import AlertSettings
+from sentry_dagster.errors import ReadError
+from sentry_dagster.model.codec import FORMAT, dump
+from sentry_dagster.model.standing import Alert
+from sentry_dagster.model.text import listing
+
+_TIMEOUT_SECONDS = 5
+_PAUSES_SECONDS = (0.5, 1.0)
+_LONGEST_LINE = 2900  # Slack refuses a section of over 3,000 characters.
+
+
+def send(channel: AlertSettings, alert: Alert) -> None:
+    """Post one alert. A busy server is tried again at once; anything else raises `ReadError`."""
+    body = _FORMS[channel.type](alert)
+    failed = f"The {channel.type} alert for {alert.table} was not delivered"
+    for pause in (*_PAUSES_SECONDS, None):
+        try:
+            status = _post(channel.url.get_secret_value(), body)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise ReadError(f"{failed} ({type(error).__name__}). Check its `url`.") from None
+        if status < 300:
+            return
+        if pause is None or not (status == 429 or status >= 500):
+            raise ReadError(f"{failed} (HTTP {status}). Check its `url`.")
+        time.sleep(pause)
+
+
+def _post(url: str, body: dict[str, Any]) -> int:
+    """The URL is a secret, so the line in which httpx logs it is held back."""
+
+    def is_other(record: logging.LogRecord) -> bool:
+        return str(httpx.URL(url)) not in record.getMessage()
+
+    log = logging.getLogger("httpx")
+    log.addFilter(is_other)
+    try:
+        return httpx.post(url, json=body, timeout=_TIMEOUT_SECONDS).status_code
+    finally:
+        log.removeFilter(is_other)
+
+
+def _title(alert: Alert) -> str:
+    if alert.event == "cleared":
+        return f"All clear: {alert.table} is accepted again"
+    return f"Held ({alert.verdict}): {alert.table}"
+
+
+def _lines(alert: Alert) -> list[str]:
+    lines = [
+        _title(alert),
+        alert.summary,
+        *(f"{rule.name}: {rule.reason}" for rule in alert.rules[:10] if rule.verdict.holds),
+        f"Owners: {listing(list(alert.notify), 20)}" if alert.notify else None,
+        f"Rebuild: {listing(list(alert.stale), 20)}" if alert.stale else None,
+        alert.next_step,
+    ]
+    return [line[:_LONGEST_LINE] for line in lines if line]
+
+
+def _slack(alert: Alert) -> dict[str, Any]:
+    def escaped(text: str) -> str:
+        return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+    blocks: list[dict[str, Any]] = [
+        {"type": "section", "text": {"type": "plain_text", "text": line, "emoji": False}}
+        for line in _lines(alert)
+    ]
+    if alert.link:
+        link = f"<{escaped(alert.link)}|Open in Dagster>"
+        blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": link}})
+    return {"text": escaped(_title(alert)), "mrkdwn": False, "blocks": blocks}
+
+
+def _teams(alert: Alert) -> dict[str, Any]:
+    """An Adaptive Card. A TextRun, unlike a TextBlock, is never read as Markdown."""
+    runs = [{"type": "TextRun", "text": line} for line in _lines(alert)]
+    runs[0]["weight"] = "Bolder"
+    open_run = {"type": "Action.OpenUrl", "title": "Open in Dagster", "url": alert.link}
+    card = {
+        "type": "AdaptiveCard",
+        "version": "1.4",
+        "body": [{"type": "RichTextBlock", "inlines": [run]} for run in runs],
+        "actions": [open_run] if alert.link else [],
+    }
+    attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "content": card}
+    return {"type": "message", "attachments": [attachment]}
+
+
+_FORMS: dict[str, Callable[[Alert], dict[str, Any]]] = {
+    "slack": _slack,
+    "teams": _teams,
+    "webhook": lambda alert: {"format": FORMAT, "title": _title(alert), **dump(alert)},
+}

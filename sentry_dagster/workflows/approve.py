@@ -1,0 +1,99 @@
+"""A person's decision to let an assessed change through."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from sentry_dagster.errors import ConfigError, RefusedError
+from sentry_dagster.ledger.approvals import WHOLE_CHANGE
+from sentry_dagster.model.assessment import Approval, Assessment, TableAssessment
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.snapshot import Snapshot
+from sentry_dagster.model.verdict import Verdict
+from sentry_dagster.workflows.alerts import announce
+from sentry_dagster.workflows.project import Project
+from sentry_dagster.workflows.review import subject_of
+from sentry_dagster.workflows.standing import accept
+
+
+def approve(
+    project: Project,
+    id: str,
+    *,
+    by: str | None = None,
+    reason: str,
+    force: bool = False,
+    authenticated: bool = False,
+) -> Assessment:
+    """Accept exactly what was assessed: all of an assessment's held tables, or none.
+
+    The approver is the backend's authenticated user where it has one. Otherwise it is `by`,
+    which counts as self-declared unless the caller has `authenticated` them.
+    """
+    ledger = project.ledger
+    whole = ledger.assessments.get(id)
+    waiting = [table for table in whole.tables if table.held]
+    findings = [rule for rule in whole.rules if rule.verdict.holds]
+    if not reason.strip():
+        raise ConfigError("An approval needs a reason. Say why the change is right with --reason.")
+    if not (waiting or findings):
+        if any(table.approval for table in whole.tables):
+            return whole
+        raise RefusedError(f"Assessment {whole.id} holds nothing, so it needs no approval.")
+    if not force and whole.verdict == Verdict.BLOCK:
+        raise RefusedError(
+            f"The verdict of {whole.id} is block. Roll back or repair the table, "
+            "or add --force if the data really is right."
+        )
+    user = None if authenticated else project.backend().user()
+    if not (name := (user or by or "").strip()):
+        raise ConfigError("An approval needs a name. Say who you are with --by.")
+    now, known = datetime.now(UTC), authenticated or user is not None
+    approval = Approval(whole.id, name, reason.strip(), now, known, force)
+    live = {table.id: _live(project, table) for table in waiting}
+    with ledger.database.write():
+        for table in sorted(waiting, key=lambda table: table.table):
+            _approve(project, table, replace(approval, assessment=table.id), live[table.id])
+        if findings:
+            ledger.approvals.add(WHOLE_CHANGE, approval, findings, whole.commit)
+    whole = ledger.assessments.get(id)
+    for table in whole.tables:
+        if table.id in live and live[table.id] == table.candidate:
+            announce(project, table)
+    return whole
+
+
+def _live(project: Project, held: TableAssessment) -> Snapshot | None:
+    """The live table, if this is an assessment of it."""
+    if held.candidate is None:
+        raise RefusedError(
+            f"Assessment {held.id} saw no version of {held.table} to accept: {held.error}"
+        )
+    if held.context == "review" or held.staged:
+        return None
+    live = project.backend(held.table).snapshot(TableName(held.table))
+    if live is None or live.identity != held.candidate.identity:
+        raise RefusedError(
+            f"{held.table} has been dropped since assessment {held.id}. "
+            f"Run `sentry-dagster check {held.table}`, and approve what that finds."
+        )
+    return live
+
+
+def _approve(
+    project: Project, held: TableAssessment, approval: Approval, live: Snapshot | None
+) -> None:
+    ledger = project.ledger
+    if held.context == "review":
+        schema = held.diff.schema if held.diff else ()
+        ledger.approvals.add(held.table, approval, held.rules, subject_of(held), schema)
+        return
+    with ledger.database.write(lock=held.table):
+        ledger.approvals.add(held.table, approval, held.rules)
+        if live is None:
+            return
+        over = ledger.assessments.baseline_of(held.id)
+        if not accept(project, held, ledger.assessments.profile(held.id), "approval", over):
+            raise RefusedError(
+                f"A later version of {held.table} has been accepted since assessment {held.id}, "
+                "so there is nothing left to approve. See `sentry-dagster status`."
+            )

@@ -1,0 +1,86 @@
+"""The emergency override. It opens the gate for a time, and accepts nothing."""
+
+import getpass
+import os
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+
+from sentry_dagster.errors import ConfigError, LedgerError
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.standing import Bypass
+from sentry_dagster.workflows.project import Project
+
+VARIABLE = "SENTRY_DAGSTER_BYPASS"
+LONGEST = timedelta(days=7)
+_FORM = "table=main.sales.orders; until=2030-01-31T09:00Z; reason=why (table=* covers all)"
+
+
+def start_bypass(
+    project: Project, table: str | None, *, duration: timedelta, reason: str, by: str | None = None
+) -> Bypass:
+    """Record a bypass of one table, or with None of all of them."""
+    bypass = new_bypass(project, table, duration=duration, reason=reason, by=by)
+    try:
+        project.ledger.bypasses.add(bypass)
+    except LedgerError as error:
+        raise LedgerError(
+            f"{error}\nTo bypass without the ledger, set the run tag sentry/bypass, "
+            f"or the variable {VARIABLE}, to:\n{bypass.text}"
+        ) from None
+    return bypass
+
+
+def new_bypass(
+    project: Project, table: str | None, *, duration: timedelta, reason: str, by: str | None = None
+) -> Bypass:
+    if not reason.strip():
+        raise ConfigError("A bypass needs a reason. Give one with --reason.")
+    if not timedelta(0) < duration <= LONGEST:
+        raise ConfigError(
+            f"A bypass lasts up to {LONGEST.days} days. Give --for a time within that."
+        )
+    name = str(project.protected(table)) if table else None
+    return Bypass(name, reason.strip(), by or getpass.getuser(), datetime.now(UTC) + duration)
+
+
+def end_bypass(project: Project, table: str | None) -> list[Bypass]:
+    """End a table's recorded bypasses, or with None all of them."""
+    return project.ledger.bypasses.end(project.protected(table) if table else None)
+
+
+def parse_bypass(text: str, by: str) -> list[Bypass]:
+    """The bypasses in a run tag or the environment variable, expired ones too."""
+    head, found, reason = re.split(r"(?:^|;)\s*(reason)\s*=|$", text + " ", maxsplit=1)
+    pairs = [part.partition("=") for part in head.split(";") if part.strip()]
+    fields = {name.strip().lower(): value.strip() for name, _, value in pairs}
+    if not (found and reason.strip()) or set(fields) != {"table", "until"}:
+        raise ConfigError(f"The bypass in {by} needs a table, an end and a reason, as in: {_FORM}")
+    try:
+        until = datetime.fromisoformat(fields["until"])
+    except ValueError:
+        raise ConfigError(f"The end of the bypass in {by} is not a time. Write: {_FORM}") from None
+    until = until if until.tzinfo else until.replace(tzinfo=UTC)
+    if until > datetime.now(UTC) + LONGEST:
+        raise ConfigError(f"The bypass in {by} must end within {LONGEST.days} days.")
+    tables = [name.strip() for name in fields["table"].split(",")]
+    return [
+        Bypass(None if t == "*" else str(TableName(t)), reason.strip(), by, until) for t in tables
+    ]
+
+
+def unrecorded_bypasses() -> list[Bypass]:
+    text = os.environ.get(VARIABLE, "").strip()
+    return parse_bypass(text, VARIABLE) if text else []
+
+
+def covering(bypasses: Iterable[Bypass], table: str) -> Bypass | None:
+    now = datetime.now(UTC)
+    return next((b for b in bypasses if b.table in (None, table) and b.until > now), None)
+
+
+def active_bypass(project: Project, table: str, given: Iterable[Bypass] = ()) -> Bypass | None:
+    """The bypass in force. The ledger is asked last, so the other two forms work without it."""
+    return covering([*given, *unrecorded_bypasses()], table) or covering(
+        project.ledger.bypasses.active(), table
+    )

@@ -1,0 +1,133 @@
+"""The `run` assessment of live tables, which is what moves the accepted version."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from sentry_dagster.errors import ConfigError, ReadError
+from sentry_dagster.ledger.baselines import baseline_key
+from sentry_dagster.model.assessment import Assessment, TableAssessment
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.standing import Ground
+from sentry_dagster.workflows.alerts import announce
+from sentry_dagster.workflows.assess import assess_table
+from sentry_dagster.workflows.commits import before_last_change, same_data, wait_until_settled
+from sentry_dagster.workflows.compare import Side
+from sentry_dagster.workflows.inherit import inherit_publication
+from sentry_dagster.workflows.project import Project
+from sentry_dagster.workflows.stale import stale_after_hold
+from sentry_dagster.workflows.standing import (
+    Look,
+    accept,
+    accept_unread,
+    fingerprint_of,
+    look,
+    run_request,
+)
+
+
+def check(project: Project, tables: Iterable[str] = (), *, settle: bool = True) -> Assessment:
+    """Check the named tables, or every protected one."""
+    checked = [check_table(project, table, settle=settle) for table in project.select(tables)]
+    return project.ledger.assessments.group("run", checked)
+
+
+def check_table(project: Project, table: str, *, settle: bool = False) -> TableAssessment:
+    """The assessment of a table's live version, made now unless the ledger already has it.
+
+    With `settle`, a table that was just written is first given its `settle_for` to go quiet.
+    """
+    name = project.protected(table)
+    seen = look(project, name)
+    assessment = recorded(project, seen)
+    if assessment is None:
+        if settle:
+            with suppress(ReadError):  # The assessment meets the same error, and records it.
+                wait_until_settled(project, name)
+        with project.table_lease(name):
+            costly = seen.live and seen.live.profile and not settle
+            if not costly or project.ledger.baselines.current(name) != seen.baseline:
+                seen = look(project, name)
+            assessment = recorded(project, seen) or _assess(project, seen)
+    announce(project, assessment)
+    return assessment
+
+
+def recorded(project: Project, seen: Look) -> TableAssessment | None:
+    """The assessment that already stands for what was seen."""
+    if seen.is_accepted:
+        return project.ledger.assessments.get(baseline_key(seen.baseline)).tables[0]
+    key = _key(project, seen)
+    return project.ledger.assessments.find(key) if key else None
+
+
+def _key(project: Project, seen: Look) -> str | None:
+    try:
+        return None if seen.error else fingerprint_of(project, seen)
+    except (ReadError, ConfigError):
+        return None  # An unreadable contract fails the assessment too, which says why.
+
+
+def _assess(project: Project, seen: Look) -> TableAssessment:
+    try:
+        if inherited := _inherit(project, seen):
+            return inherited
+        seen = pinned(project, seen)
+    except ReadError as error:
+        seen = replace(seen, live=None, error=str(error))
+    ledger, key = project.ledger, _key(project, seen)
+    with project.diff_slot():
+        outcome = assess_table(project, run_request(project, seen, seen.live))
+    assessment = outcome.assessment
+    if not assessment.verdict.holds:
+        assessment = replace(assessment, stale=stale_after_hold(project, seen))
+    # What failed for a passing cause is tried again at the next look. An absence is no such fault.
+    reusable = not assessment.lineage_error and (assessment.diff or not seen.live)
+    with ledger.database.write(lock=seen.table):
+        record = ledger.assessments.add(
+            assessment,
+            outcome.candidate,
+            fingerprint=key if reusable else None,
+            baseline=baseline_key(seen.baseline),
+        )
+        if seen.baseline and outcome.base:
+            ledger.baselines.pin(seen.table, seen.baseline.snapshot, outcome.base)
+        if record.id == assessment.id and record.candidate and not record.held:
+            ground: Ground = "observe" if record.would_hold else "verdict"
+            accept(project, record, outcome.candidate, ground, baseline_key(seen.baseline))
+    return record
+
+
+def pinned(project: Project, seen: Look) -> Look:
+    """Give a table that is seen for the first time its base."""
+    if seen.baseline or not seen.live:
+        return seen
+    base = before_last_change(project.backend(seen.table), seen.live.snapshot)
+    return replace(seen, baseline=project.ledger.baselines.pin(seen.table, base))
+
+
+def _inherit(project: Project, seen: Look) -> TableAssessment | None:
+    """Accept without a diff a version whose data has been accepted already."""
+    baseline, live = seen.baseline, seen.live
+    if live is None:
+        return None
+    if baseline and (accepted := baseline.accepted):
+        if same_data(project.backend(seen.table), accepted, live.snapshot):
+            summary = f"Only upkeep since version {accepted.version}, so no data was read."
+            return accept_unread(project, seen, baseline, live, "upkeep", summary)
+        if _only_settings_changed(project, seen.table, Side(accepted, baseline.profile), live):
+            summary = "The data is as accepted. It was profiled again under the new settings."
+            return accept_unread(project, seen, baseline, live, "upkeep", summary)
+    return inherit_publication(project, seen)
+
+
+def _only_settings_changed(project: Project, table: TableName, base: Side, live: Side) -> bool:
+    """For a table without versions, whose digest depends on the settings it was made under."""
+    if not (base.profile and live.profile) or base.profile.scope == live.profile.scope:
+        return False
+    scope, options = base.profile.scope, project.config.table(table).diff_options
+    options = replace(options, keys=scope.keys, ignore=scope.ignore, where=scope.where)
+    try:
+        return project.backend(table).profile(live.snapshot, options).digest == base.profile.digest
+    except ConfigError:
+        return False  # The old settings no longer fit the table, so the table has changed.

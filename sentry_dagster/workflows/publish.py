@@ -1,0 +1,114 @@
+"""Write-audit-publish: a staged load reaches production only once it is accepted."""
+
+from dataclasses import replace
+
+from sentry_dagster.config.tables import fill_pattern
+from sentry_dagster.errors import ConfigError, ReadError, RefusedError
+from sentry_dagster.model.assessment import Assessment, TableAssessment
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.snapshot import Snapshot
+from sentry_dagster.model.standing import Publication
+from sentry_dagster.workflows.alerts import announce
+from sentry_dagster.workflows.assess import assess_table
+from sentry_dagster.workflows.check import check_table
+from sentry_dagster.workflows.commits import same_data
+from sentry_dagster.workflows.compare import Side
+from sentry_dagster.workflows.inherit import inherit_publication, published_by
+from sentry_dagster.workflows.project import Project
+from sentry_dagster.workflows.standing import Look, fingerprint_of, look, run_request
+
+_UNTOUCHED = "Production is untouched."
+
+
+def staging_of(project: Project, table: TableName) -> TableName:
+    return fill_pattern(project.config.table(table).staging, table)
+
+
+def audit(project: Project, table: str, staging: str | None = None) -> Assessment:
+    """Assess a staging table, which holds the whole next table, against production.
+
+    Auditing the same staged version again gives the same record, with any approval given since.
+    """
+    name = project.protected(table)
+    source = TableName(staging) if staging else staging_of(project, name)
+    if source == name:
+        raise ConfigError(f"{name} cannot be its own staging table. Change its `staging`.")
+    seen = _production(project, name)
+    staged = project.backend(name).snapshot(source)
+    if staged is None or staged.version is None:
+        raise RefusedError(
+            f"There is no Delta table {source} to audit. Write the load there first."
+        )
+    ledger = project.ledger
+    key = fingerprint_of(project, seen, staged)
+    record = ledger.assessments.find(key)
+    if record is None:
+        with project.diff_slot():
+            outcome = assess_table(project, run_request(project, seen, Side(staged)))
+        audited = replace(outcome.assessment, staged=True, production=seen.snapshot)
+        reusable = not (audited.diff_error or audited.lineage_error)
+        record = ledger.assessments.add(
+            audited, outcome.candidate, fingerprint=key if reusable else None
+        )
+    return ledger.assessments.group("run", [record])
+
+
+def publish(project: Project, id: str) -> Publication:
+    """Make an audited load the production table, in one commit. Everything is verified here."""
+    audited, staged = _publishable(project, id)
+    table, backend = TableName(audited.table), project.backend(audited.table)
+    with project.table_lease(table):
+        seen = look(project, table)
+        if seen.error:
+            raise ReadError(f"Cannot publish: {seen.error}")
+        live = seen.snapshot
+        done = published_by(project, live) if live else None
+        if not (live and done and done.id == audited.id):
+            if not same_data(backend, staged, backend.snapshot(TableName(staged.table))):
+                raise RefusedError(f"{staged.table} has changed since its audit. {_again(table)}")
+            if not same_data(backend, audited.production, live):
+                raise RefusedError(
+                    f"{table} was written after the audit, and publishing would overwrite that. "
+                    f"Stage the load again. {_UNTOUCHED}"
+                )
+            live = backend.publish(staged, table, live, audited.id)
+        if live == seen.accepted:
+            return Publication(audited.table, audited.id, live, accepted=True)
+        inherited = inherit_publication(project, replace(seen, live=Side(live)))
+    if inherited:
+        announce(project, inherited)
+    return Publication(audited.table, audited.id, live, accepted=inherited is not None)
+
+
+def _production(project: Project, table: TableName) -> Look:
+    """Production with a verdict on its live version, so that no unseen write is overwritten."""
+    seen = look(project, table)
+    if seen.error:
+        raise ReadError(f"Cannot audit a load of {table}: {seen.error}")
+    if seen.live is None or seen.is_accepted:
+        return seen
+    judged = check_table(project, table).candidate
+    baseline = project.ledger.baselines.current(table)
+    return Look(table, baseline, Side(judged) if judged else None)
+
+
+def _publishable(project: Project, id: str) -> tuple[TableAssessment, Snapshot]:
+    tables = project.ledger.assessments.get(id).tables
+    if len(tables) != 1 or not tables[0].staged or tables[0].candidate is None:
+        raise RefusedError(
+            f"Assessment {id} is not the audit of a staged load. "
+            "Make one with `sentry-dagster audit TABLE`."
+        )
+    audited = tables[0]
+    enforced = project.config.table(audited.table).mode == "enforce"
+    if audited.held or (audited.would_hold and enforced):
+        rule = audited.rules[0]
+        raise RefusedError(
+            f"The staged load of {audited.table} is {audited.verdict} ({rule.name}: "
+            f"{rule.reason}). {_UNTOUCHED} Fix the load, or approve {audited.id} and publish again."
+        )
+    return audited, tables[0].candidate
+
+
+def _again(table: str) -> str:
+    return f"{_UNTOUCHED} Run `sentry-dagster audit {table}`, and publish the new id."

@@ -1,0 +1,42 @@
+"""Finding rules that name a column which none of their tables has."""
+
+from collections.abc import Collection, Iterator
+
+from sentry_dagster.config.policy import When
+from sentry_dagster.errors import ReadError, suggest
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.verdict import Context, SkippedRule
+from sentry_dagster.policy.scope_conditions import covers
+from sentry_dagster.workflows.impact import live_schema
+from sentry_dagster.workflows.project import Project
+
+
+def unusable_rules(
+    project: Project, table: TableName, context: Context, columns: Collection[str]
+) -> Iterator[SkippedRule]:
+    """The rules on this table that can never fire. `columns` are its own, in lower case."""
+    for rule in project.config.settings.policy.rules:
+        when = rule.when
+        if not when.column or not covers(when, table) or when.context not in (None, context):
+            continue
+        names = {when.column.lower(), when.column.lower().split(".")[0]}
+        if names.isdisjoint(columns) and not _elsewhere(project, table, when, names):
+            hint = suggest(when.column, columns)
+            yield SkippedRule(rule.name, f"none of its tables has a column '{when.column}'. {hint}")
+
+
+def _elsewhere(project: Project, table: TableName, when: When, names: set[str]) -> bool:
+    """The tables last found to have the column are asked first, so the search is usually short."""
+    others = [other for other in project.tables() if other != table and covers(when, other)]
+    for other in sorted(others, key=lambda t: names.isdisjoint(project.seen_columns.get(t, ()))):
+        if other not in project.seen_columns:
+            try:
+                schema = live_schema(project, other)
+            except ReadError:
+                return True  # It may have the column. Its own check reports that it is unreadable.
+            if schema is None:
+                return True  # Likewise, once it is built.
+            project.seen_columns[other] = {column.name.lower() for column in schema.columns}
+        if not names.isdisjoint(project.seen_columns[other]):
+            return True
+    return False

@@ -1,0 +1,48 @@
+"""Downstream tables that may have been built from data which has since been undone."""
+
+import logging
+from datetime import datetime
+
+from sentry_dagster.errors import SentryError
+from sentry_dagster.model.names import TableName
+from sentry_dagster.workflows.commits import data_commits
+from sentry_dagster.workflows.impact import walk
+from sentry_dagster.workflows.project import Project
+from sentry_dagster.workflows.standing import Look
+
+STREAMS_NOTE = (
+    "RESTORE does not rewind streaming readers. They keep the rows they have read, and may see "
+    "the restored rows again. Refresh them in full."
+)
+_ANY_DEPTH = 100
+_log = logging.getLogger(__name__)
+
+
+def written_since(project: Project, table: TableName, since: datetime) -> tuple[str, ...]:
+    """The tables below this one, at any distance, with a write at or after a time.
+
+    One whose history cannot be read is listed too: it is not known to be sound.
+    """
+    consumers = walk(project, table, _ANY_DEPTH).radius.downstream
+    tables = [TableName(c.id) for c in consumers if ":" not in c.id and c.kind != "view"]
+    return tuple(str(name) for name in tables if _written(project, name, since))
+
+
+def stale_after_hold(project: Project, seen: Look) -> tuple[str, ...]:
+    """What to rebuild if the table's hold ends now. Nothing, if it is not held."""
+    first = project.ledger.assessments.against(seen.table, seen.baseline, compared=True, first=True)
+    if not (first and first.held):
+        return ()
+    since = min((write.at for write in first.writes if write.at), default=first.at)
+    return written_since(project, seen.table, since)
+
+
+def _written(project: Project, table: TableName, since: datetime) -> bool:
+    try:
+        backend = project.backend(table)
+        snapshot = backend.snapshot(table)
+        last = next(data_commits(backend, snapshot), None) if snapshot else None
+    except SentryError as error:
+        _log.warning("Cannot tell when %s was last written. %s", table, error)
+        return True
+    return snapshot is not None and not (last and last.at and last.at < since)

@@ -1,0 +1,166 @@
+"""Looking at a live table beside its baseline, and moving the baseline."""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from sentry_dagster.diff.profiles import compare_profiles
+from sentry_dagster.errors import ConfigError, ReadError
+from sentry_dagster.ledger.assessments import new_id
+from sentry_dagster.ledger.baselines import baseline_key
+from sentry_dagster.model.assessment import TableAssessment
+from sentry_dagster.model.codec import fingerprint
+from sentry_dagster.model.diff import Profile
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.snapshot import Snapshot
+from sentry_dagster.model.standing import Baseline, Ground
+from sentry_dagster.model.verdict import Verdict
+from sentry_dagster.workflows.assess import Request
+from sentry_dagster.workflows.compare import Side
+from sentry_dagster.workflows.project import Project
+
+
+@dataclass(frozen=True)
+class Look:
+    """A table at one moment. With no `live` it is absent, or else `error` says what is wrong."""
+
+    table: TableName
+    baseline: Baseline | None
+    live: Side | None
+    error: str | None = None
+
+    @property
+    def snapshot(self) -> Snapshot | None:
+        return self.live.snapshot if self.live else None
+
+    @property
+    def accepted(self) -> Snapshot | None:
+        return self.baseline.accepted if self.baseline else None
+
+    @property
+    def is_accepted(self) -> bool:
+        return self.accepted is not None and self.accepted == self.snapshot
+
+    @property
+    def problem(self) -> str | None:
+        """Why there is no version to judge."""
+        if self.live or self.error:
+            return self.error
+        return f"{self.table} does not exist. Its readers wait until it is written."
+
+
+def look(project: Project, table: TableName) -> Look:
+    """Pin the live version. Only a table without versions has its rows read, for a profile.
+
+    The baseline is read first, so that it is never of a later version than the snapshot.
+    """
+    baseline, backend = project.ledger.baselines.current(table), project.backend(table)
+    try:
+        snapshot = backend.snapshot(table)
+    except ReadError as error:
+        return Look(table, baseline, None, str(error))
+    if snapshot is None or snapshot.version is not None:
+        return Look(table, baseline, Side(snapshot) if snapshot else None)
+    try:
+        profile = backend.profile(snapshot, project.config.table(table).diff_options)
+    except (ReadError, ConfigError) as error:
+        return Look(table, baseline, None, str(error))
+    return Look(table, baseline, Side.of(snapshot, profile))
+
+
+def fingerprint_of(project: Project, seen: Look, staged: Snapshot | None = None) -> str:
+    """What a `run` assessment is keyed by: both snapshots, the settings and the policy."""
+    settings, drift = project.config.table(seen.table), None
+    if settings.contract and (candidate := staged or seen.snapshot):
+        from sentry_dagster.workflows.contracts import contract_drift
+
+        drift = contract_drift(project, seen.table, project.backend(seen.table).schema(candidate))
+    judged = ("mode", "full_refresh", "size_ceiling", "above_ceiling")
+    return fingerprint(
+        project.ledger.database.key(seen.table),
+        baseline_key(seen.baseline),
+        seen.snapshot,
+        staged,
+        settings.diff_options,
+        [getattr(settings, name) for name in judged],
+        project.config.judging,
+        drift,
+        project.ledger.approvals.reviews_pending(seen.table),
+    )
+
+
+def run_request(project: Project, seen: Look, candidate: Side | None) -> Request:
+    """The `run` assessment of a candidate against the table's baseline."""
+    baseline, live, base = seen.baseline, seen.snapshot, None
+    if baseline and (pinned := baseline.snapshot):
+        kept = live and live.version is not None and (live == pinned or live.follows(pinned))
+        base = Side(pinned, baseline.profile, gone=not kept)
+    last = project.ledger.assessments.against(seen.table, baseline, compared=True)
+    by_rows = bool(last and last.diff and last.diff.base and last.diff.method != "profile")
+    holding = [r for r in last.rules if r.verdict.holds and (by_rows or r.carried)] if last else []
+    return Request(
+        seen.table,
+        "run",
+        base,
+        candidate,
+        error=None if candidate else seen.problem,
+        trust_base=seen.accepted is not None,
+        holding=holding,
+    )
+
+
+def accept(
+    project: Project,
+    assessment: TableAssessment,
+    profile: Profile | None,
+    ground: Ground,
+    over: str,
+) -> bool:
+    """Make a recorded assessment's candidate the baseline. False if a later one already is."""
+    baseline = Baseline(assessment.candidate, profile, ground, assessment.id, datetime.now(UTC))
+    with project.ledger.database.write():
+        accepted = project.ledger.baselines.accept(assessment.table, baseline, over=over)
+        if accepted and assessment.diff and assessment.diff.schema:
+            project.ledger.approvals.use_up(assessment.table, assessment.diff.schema)
+    return accepted
+
+
+def accept_unread(
+    project: Project,
+    seen: Look,
+    source: Baseline,
+    live: Side,
+    ground: Ground,
+    summary: str,
+    stale: tuple[str, ...] = (),
+) -> TableAssessment:
+    """Accept a version that is known to hold the data of one accepted before."""
+    ledger, profile, diff = project.ledger, live.profile or source.profile, None
+    if source.snapshot and profile:
+        options = project.config.table(seen.table).diff_options
+        diff = compare_profiles(source.snapshot, profile, live.snapshot, profile, options)
+        if diff.rows:
+            rows = replace(diff.rows, changed=0, unchanged=diff.rows.base)
+            diff = replace(diff, rows=rows, method="keyed" if profile.key_columns else "keyless")
+    last = ledger.assessments.get(baseline_key(seen.baseline)).tables[0]
+    assessment = TableAssessment(
+        id=new_id(),
+        table=last.table,
+        context="run",
+        verdict=Verdict.PASS,
+        summary=summary,
+        at=datetime.now(UTC),
+        base=source.snapshot,
+        candidate=live.snapshot,
+        diff=diff,
+        owner=last.owner,
+        tags=last.tags,
+        downstream=tuple(replace(d, impact="unaffected", columns={}) for d in last.downstream),
+        lineage_error=last.lineage_error,
+        lineage_note=last.lineage_note,
+        stale=stale,
+        mode=project.config.table(seen.table).mode,
+    )
+    with ledger.database.write(lock=seen.table):
+        ledger.assessments.add(assessment, profile)
+        accept(project, assessment, profile, ground, baseline_key(seen.baseline))
+    return assessment
