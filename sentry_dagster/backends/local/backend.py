@@ -11,7 +11,7 @@ from sentry_dagster.backends.local import engine
 from sentry_dagster.backends.local.session import Session, open_session
 from sentry_dagster.backends.local.source import Source
 from sentry_dagster.errors import ReadError
-from sentry_dagster.model.diff import Comparison, DiffOptions, Profile
+from sentry_dagster.model.diff import Comparison, Diff, DiffOptions, Profile
 from sentry_dagster.model.schema import TableSchema
 from sentry_dagster.model.snapshot import Snapshot
 
@@ -54,6 +54,14 @@ class LocalBackend(Backend):
                 yield session
             finally:
                 self.statements += session.statements
+
+
+def compare_sources(
+    base: Source, candidate: Source, options: DiffOptions, memory_limit: int | None = None
+) -> Diff:
+    """Diff any two sources, such as a Parquet file and a Delta table."""
+    with reading([candidate, base], memory_limit) as session:
+        return engine.compare(session, base, candidate, options).diff
 
 
 @contextmanager

@@ -30,7 +30,7 @@ def narrow(session: Session, base: str, candidate: str) -> Narrowed:
     (candidate_rows,) = session.row(f"SELECT count(*) FROM {candidate}")
     if not base_rows:
         new, _ = session.table(f"SELECT * FROM {candidate}")
-        return Narrowed(base, 0, new, candidate_rows, False, 0)
+        return Narrowed(base, 0, new, candidate_rows, _repeats(session, new), 0)
     repeated, repeats = session.table(repeated_sql(hashes))
 
     PROGRESS.debug("Reading the candidate")
@@ -59,8 +59,11 @@ def narrow(session: Session, base: str, candidate: str) -> Narrowed:
         touched, found = session.table(again)
         old, old_rows = _fetch(session, base, touched, found)
         new, new_rows = _fetch(session, candidate, touched, found)
-    (any_repeats,) = session.row(f"SELECT {bool(repeats)} OR EXISTS ({repeated_sql(new)})")
-    return Narrowed(old, old_rows, new, new_rows, any_repeats, total)
+    return Narrowed(old, old_rows, new, new_rows, bool(repeats) or _repeats(session, new), total)
+
+
+def _repeats(session: Session, rows: str) -> bool:
+    return bool(session.rows(f"{repeated_sql(rows)} LIMIT 1"))
 
 
 def _fetch(session: Session, rows: str, keys: str, found: int) -> tuple[str, int]:

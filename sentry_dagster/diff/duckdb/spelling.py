@@ -25,7 +25,8 @@ def literal(value: object) -> str:
     if isinstance(value, bytes):
         return f"from_hex('{value.hex()}')"
     text = f"{value:f}" if isinstance(value, Decimal) else str(value)
-    return "('" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "')"
+    parts = ["'" + part.replace("'", "''") + "'" for part in text.split("\0")]
+    return parts[0] if len(parts) == 1 else f"({' || chr(0) || '.join(parts)})"
 
 
 def type_sql(kind: DataType, variant: str = "JSON") -> str:

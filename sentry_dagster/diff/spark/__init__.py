@@ -1,0 +1,1 @@
+"""The diff in Spark SQL, which a Databricks warehouse speaks too. Nothing here runs it."""

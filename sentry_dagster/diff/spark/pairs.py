@@ -1,0 +1,246 @@
+"""The one statement that pairs two sides' rows and counts what happened to them.
+
+Only keys and row hashes are grouped across the whole table. Whole rows are then read again for
+the keys whose hashes do not cancel out. Names: `k0`, ... are the key, `v0`, ... the compared
+values, `d0`, ... whether each changed, `s0`, ... the segment values, and `p` the partition.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from sentry_dagster.diff.assemble import MOST_PARTITIONS
+from sentry_dagster.diff.plan import Pair, Plan, Side
+from sentry_dagster.diff.segments import least_affected, segment_columns
+from sentry_dagster.diff.spark.rows import column_sql, has_null, pair_sql, row_identity
+from sentry_dagster.diff.spark.values import differs, hashed, shown, struct, text
+from sentry_dagster.diff.types import NUMBER, is_nested
+from sentry_dagster.model.schema import Column
+from sentry_dagster.model.spark_sql import type_sql
+
+OLD, NEW = "sentry_old", "sentry_new"
+"""The caller defines these two: each side's rows."""
+
+
+def statement(tables: Mapping[str, str], sections: Mapping[str, str]) -> str:
+    """Several queries as one, over shared tables. Each row fills the column of its section."""
+    selects = []
+    for name, query in sections.items():
+        picked = (f"{'struct(*)' if other == name else 'NULL'} AS {other}" for other in sections)
+        selects.append(f"SELECT {', '.join(picked)} FROM ({query})")
+    defined = ",\n".join(f"{name} AS ({query})" for name, query in tables.items())
+    return f"WITH {defined}\n" + "\nUNION ALL ".join(selects)
+
+
+def compared(plan: Plan) -> tuple[Pair, ...]:
+    """The columns that can change. With no key a row is only ever added or removed."""
+    return plan.values if plan.keys else ()
+
+
+def partition_columns(plan: Plan) -> list[Column]:
+    side = plan.candidate
+    return [column for column in map(side.find, side.schema.partition_by) if column]
+
+
+def pairing_tables(plan: Plan, creation: bool) -> dict[str, str]:
+    """With `creation` there is no `OLD`, and nothing to pair."""
+    sides = [(plan.candidate, NEW)] if creation else [(plan.base, OLD), (plan.candidate, NEW)]
+    keys = ", ".join(_keys(plan))
+    return {
+        "sentry_both": " UNION ALL ".join(_shaped(plan, *side) for side in sides),
+        "sentry_keys": f"""
+            SELECT {keys}, count_if(NOT is_new) AS b, count_if(is_new) AS c,
+              sum(CAST(h AS decimal(20, 0)) * IF(is_new, 1, -1)) AS drift
+            FROM sentry_both GROUP BY {keys}""",
+        "sentry_affected": _all_added(plan) if creation else _affected(plan),
+    }
+
+
+def pairing_sections(plan: Plan) -> dict[str, str]:
+    sections = {"key_counts": _key_counts(plan), "facts": _facts(plan)}
+    if plan.options.max_samples:
+        sections["samples"] = _samples(plan)
+        if plan.keys:
+            sections["examples"] = _examples(plan)
+    return sections
+
+
+def among_changed(plan: Plan, side: Side, rows: str, feed: str) -> str:
+    """The rows of the keys in a change feed, whose columns are the candidate's."""
+    on = " AND ".join(f"{pair_sql(plan, side, key)} <=> k{i}" for i, key in enumerate(plan.keys))
+    keys = _aliased("k", (pair_sql(plan, plan.candidate, key) for key in plan.keys))
+    return f"SELECT * FROM ({rows}) LEFT SEMI JOIN (SELECT {', '.join(keys)} FROM ({feed})) ON {on}"
+
+
+def usual_sql(plan: Plan, rows: str, pairs: Sequence[Pair], markers: Sequence[str]) -> str:
+    """For each value, how many rows of the base hold it, and its column's distinct values."""
+    picked = []
+    for i, (pair, marker) in enumerate(zip(pairs, markers, strict=True)):
+        value = _segment(plan, plan.base, pair)
+        picked.append(f"count_if({value} <=> {marker}) AS n{i}")
+        picked.append(f"approx_count_distinct({value}) AS distinct{i}")
+    return f"SELECT {', '.join(picked)} FROM ({rows})"
+
+
+def _keys(plan: Plan) -> list[str]:
+    return [f"k{i}" for i in range(len(plan.keys) or 2)]
+
+
+def _aliased(letter: str, values: Iterable[str]) -> list[str]:
+    return [f"{sql} AS {letter}{i}" for i, sql in enumerate(values)]
+
+
+def _sampled(plan: Plan) -> str:
+    """Keys are hashed in their common type, so both sides pick the same ones."""
+    if plan.sample_pct is None:
+        return "true"
+    keys = [(f"k{i}", key.type) for i, key in enumerate(plan.keys)]
+    share = max(round(plan.sample_pct * 10_000), 1)
+    return f"pmod({hashed(keys) if keys else 'k0'}, 1000000) < {share}"
+
+
+def _shaped(plan: Plan, side: Side, rows: str) -> str:
+    is_new = side is plan.candidate
+    values = [(pair_sql(plan, side, pair), pair.type) for pair in plan.values]
+    keys = [pair_sql(plan, side, key) for key in plan.keys] or row_identity(values)
+    cells = _cells(side, side.columns) if plan.options.max_samples else "NULL"
+    picked = [
+        f"{is_new} AS is_new",
+        *_aliased("k", keys),
+        f"{hashed(values if plan.keys else [])} AS h",
+        *_aliased("v", (sql for sql, _ in values if plan.keys)),
+        *_aliased("s", (_segment(plan, side, pair) for pair in segment_columns(plan))),
+        f"{_partition(plan, side)} AS p",
+        f"{'NULL' if is_new else cells} AS was, {cells if is_new else 'NULL'} AS now",
+    ]
+    return f"SELECT {', '.join(picked)} FROM {rows}"
+
+
+def _cells(side: Side, columns: Iterable[Column]) -> str:
+    """A masked column's values never leave the warehouse."""
+    return struct(
+        "true" if side.is_masked(column) else shown(column_sql(side, column), column.type)
+        for column in columns
+    )
+
+
+def _segment(plan: Plan, side: Side, pair: Pair) -> str:
+    column = pair.candidate if side is plan.candidate else pair.base
+    if pair.type in (column.type, NUMBER) or is_nested(pair.type):
+        return text(column_sql(side, column), column.type)
+    return text(f"CAST({column_sql(side, column)} AS {type_sql(pair.type)})", pair.type)
+
+
+def _partition(plan: Plan, side: Side) -> str:
+    own = (side.find(column.name) for column in partition_columns(plan))
+    values = [text(column_sql(side, c), c.type) if c else "string(NULL)" for c in own]
+    return f"to_json(array({', '.join(values)}))" if values else "string(NULL)"
+
+
+def _affected(plan: Plan) -> str:
+    """Identical rows cancel. The rest of a key's rows pair up in the order of their values."""
+    keys, values = ", ".join(_keys(plan)), list(enumerate(compared(plan)))
+    on = " AND ".join(f"r.{key} <=> t.{key}" for key in _keys(plan))
+    touched = f"SELECT {keys} FROM sentry_keys WHERE (b <> c OR drift <> 0) AND {_sampled(plan)}"
+    copies = f"""
+        SELECT *, row_number() OVER (PARTITION BY {keys}, h ORDER BY is_new) AS nth,
+          count_if(NOT is_new) OVER (PARTITION BY {keys}, h) AS olds,
+          count_if(is_new) OVER (PARTITION BY {keys}, h) AS news
+        FROM sentry_both r LEFT SEMI JOIN ({touched}) t ON {on}"""
+    exact_first = sorted(values, key=lambda item: item[1].tolerance is not None)
+    order = ", ".join([*(f"v{i} NULLS LAST" for i, _ in exact_first), "h"])
+    turns = f"""
+        SELECT *, row_number() OVER (PARTITION BY {keys}, is_new ORDER BY {order}) AS turn
+        FROM ({copies}) WHERE IF(is_new, nth - olds > olds, nth > news)"""
+    segments = [f"s{i}" for i in range(len(segment_columns(plan)))]
+    row = struct([*(f"v{i}" for i, _ in values), *segments, "p"])
+    paired = f"""
+        SELECT {keys}, turn, first(was, true) AS was, first(now, true) AS now,
+          first(IF(is_new, NULL, {row}), true) AS b, first(IF(is_new, {row}, NULL), true) AS c
+        FROM ({turns}) GROUP BY {keys}, turn"""
+    flags = [differs(f"b.f{i}", f"c.f{i}", pair.type, pair.tolerance) for i, pair in values]
+    places = range(len(values), len(values) + len(segments))
+    picked = [
+        f"{keys}, turn, was, now",
+        "CASE WHEN b IS NULL THEN 'added' WHEN c IS NULL THEN 'removed' ELSE 'changed' END AS kind",
+        *_aliased("d", (f"b IS NOT NULL AND c IS NOT NULL AND {flag}" for flag in flags)),
+        *_aliased("s", (f"coalesce(b, c).f{place}" for place in places)),
+        f"coalesce(c, b).f{places.stop} AS p",
+    ]
+    anything = ", ".join(["kind <> 'changed'", "false", *(f"d{i}" for i, _ in values)])
+    return f"SELECT * FROM (SELECT {', '.join(picked)} FROM ({paired})) WHERE greatest({anything})"
+
+
+def _all_added(plan: Plan) -> str:
+    flags = "".join(f", false AS d{i}" for i in range(len(compared(plan))))
+    return f"SELECT *, h AS turn, 'added' AS kind{flags} FROM sentry_both"
+
+
+def _key_counts(plan: Plan) -> str:
+    """Never sampled, but for `looked_at`: the base rows that the pairing covers."""
+    whole = f"FILTER (WHERE NOT {has_null(_keys(plan))})"
+    new = "count_if(c > 1 AND c > b)" if plan.keys else "sum(greatest(c - greatest(b, 1), 0))"
+    sides = [
+        f"count_if({n} > 1) {whole} AS {n}_repeated, sum(greatest({n} - 1, 0)) {whole} AS {n}_surplus"
+        for n in "bc"
+    ]
+    return f"""
+        SELECT {", ".join(sides)}, {new} {whole} AS fresh,
+          sum(b) FILTER (WHERE {_sampled(plan)}) AS looked_at
+        FROM sentry_keys"""
+
+
+def _facts(plan: Plan) -> str:
+    """Affected rows by kind, changed column, partition and segment value, in one pass."""
+    facets = [("'kind'", "kind")]
+    facets += [(f"IF(d{i}, 'd{i}', NULL)", "string(NULL)") for i in range(len(compared(plan)))]
+    facets += [(f"'s{i}'", f"s{i}") for i in range(len(segment_columns(plan)))]
+    partitions, value = "0", "value"
+    if columns := partition_columns(plan):
+        facets.append(("'p'", "p"))
+        partitions = "count(*) OVER (PARTITION BY facet, IF(facet = 'p', NULL, value))"
+        value = f"IF(facet = 'p', {_partition_shown(plan, columns)}, value)"
+    counted = f"""
+        SELECT facet, value, count(*) AS n FROM sentry_affected
+        LATERAL VIEW inline(array({", ".join(map(struct, facets))})) AS facet, value
+        WHERE facet IS NOT NULL GROUP BY facet, value"""
+    ranked = f"""
+        SELECT *, row_number() OVER (PARTITION BY facet ORDER BY n DESC, value) AS place
+        FROM (SELECT *, {partitions} AS partitions FROM ({counted}))"""
+    top = f"""
+        SELECT *, sum(IF(facet = 'kind', n, 0)) OVER () AS affected
+        FROM ({ranked}) WHERE place <= {MOST_PARTITIONS}"""
+    return f"""
+        SELECT facet, {value} AS value, n, place, partitions FROM ({top})
+        WHERE NOT startswith(facet, 's') OR n * 100 >= affected * {least_affected(plan, 100)}"""
+
+
+def _partition_shown(plan: Plan, columns: Sequence[Column]) -> str:
+    if not plan.options.max_samples:
+        return "NULL"
+    hidden = ", ".join(str(plan.candidate.is_masked(column)) for column in columns)
+    values = "from_json(value, 'array<string>')"
+    return f"to_json(zip_with({values}, array({hidden}), (v, hide) -> IF(hide, NULL, v)))"
+
+
+def _samples(plan: Plan) -> str:
+    order = ", ".join([*(f"{key} NULLS LAST" for key in _keys(plan)), "turn"])
+    flags = struct(f"d{i}" for i in range(len(compared(plan))))
+    return f"""
+        SELECT * FROM (
+          SELECT kind, was, now, {flags} AS flags,
+            row_number() OVER (PARTITION BY kind ORDER BY {order}) AS place
+          FROM sentry_affected
+        ) WHERE place <= {plan.options.max_samples:d}"""
+
+
+def _examples(plan: Plan) -> str:
+    """The candidate's own values for its first repeated keys, new ones first."""
+    side, keys = plan.candidate, ", ".join(_keys(plan))
+    first = f"""
+        SELECT {keys}, b >= c AS standing FROM sentry_keys
+        WHERE c > 1 AND NOT {has_null(_keys(plan))}
+        ORDER BY standing, {keys} LIMIT {plan.options.max_samples:d}"""
+    on = " AND ".join(f"{pair_sql(plan, side, key)} = k{i}" for i, key in enumerate(plan.keys))
+    return f"""
+        SELECT first({_cells(side, (key.candidate for key in plan.keys))}) AS cells,
+          row_number() OVER (ORDER BY standing, {keys}) AS place
+        FROM {NEW} JOIN ({first}) ON {on} GROUP BY standing, {keys}"""

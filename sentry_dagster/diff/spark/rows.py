@@ -1,0 +1,148 @@
+"""Queries on one side's rows.
+
+A side's columns are `c0`, `c1`, ... by their place in its schema, so no name from a table can
+clash with one in these statements.
+"""
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+from sentry_dagster.diff.plan import Pair, Plan, Side
+from sentry_dagster.diff.spark.values import Value, comparable, hashed, struct
+from sentry_dagster.diff.tally import EXACT, FLOAT_PLACES, Tally
+from sentry_dagster.model.schema import FLOATS, INTEGERS, Column
+from sentry_dagster.model.spark_sql import identifier, type_sql
+
+DIALECT = "databricks"
+HASHER = "spark xxhash64"
+
+_SUMMABLE_DIGITS = 28
+"""A sum has ten more digits than its values, and 38 at most."""
+_HALF_DIGITS = 19
+_FRACTION_BITS = 30
+
+
+def rows_sql(plan: Plan, side: Side, relation: str) -> str:
+    """The rows that `where` keeps."""
+
+    def name(written: str) -> str | None:
+        column = side.find(written)
+        return column_sql(side, column) if column else None
+
+    named = (f"t.{identifier(c.name)} AS {column_sql(side, c)}" for c in side.schema.columns)
+    where = plan.where.sql(DIALECT, name) if plan.where else "true"
+    return f"SELECT * FROM (SELECT {', '.join(named)} FROM {relation} AS t) WHERE {where}"
+
+
+def column_sql(side: Side, column: Column) -> str:
+    return f"c{side.position(column)}"
+
+
+def pair_sql(plan: Plan, side: Side, pair: Pair) -> str:
+    if side is plan.candidate:
+        return comparable(column_sql(side, pair.candidate), pair.candidate.type, pair.type)
+    own = column_sql(side, pair.base)
+    if pair.base_type != pair.base.type:
+        own = f"CAST({own} AS {type_sql(pair.base_type)})"  # This renames fields, by position.
+    return comparable(own, pair.base_type, pair.type)
+
+
+def tally_sql(side: Side, rows: str) -> str:
+    """Everything in a `Tally` but the duplicates. Huge floats are summed in rows of their own."""
+    floats = [column for column in side.summed if column.type.name in FLOATS]
+    powers = [f"e{side.position(column)}" for column in floats]
+    found = "".join(f", {_power(column_sql(side, c))} AS e{side.position(c)}" for c in floats)
+    picked = [
+        "count(*) AS total",
+        f"sum(CAST({hashed(_own(side, _in_order(side)))} AS decimal(20, 0))) AS hashes",
+        f"count_if({has_null([column_sql(side, key) for key in side.keys])}) AS null_keys",
+        *(f"count({column_sql(side, c)}) AS n{side.position(c)}" for c in side.columns),
+        *(
+            f"sum({sql}) AS t{side.position(column)}_{part}"
+            for column in side.summed
+            for part, sql in enumerate(_parts(side, column))
+        ),
+        *powers,
+    ]
+    by = f" GROUP BY {', '.join(powers)}" if powers else ""
+    return f"SELECT {', '.join(picked)} FROM (SELECT *{found} FROM {rows}){by}"
+
+
+def read_tally(side: Side, rows: Sequence[Mapping[str, Any]]) -> Tally:
+    tally = Tally()
+    for row in rows:
+        nulls = {c.name.lower(): row["total"] - row[f"n{side.position(c)}"] for c in side.columns}
+        sums = {column.name.lower(): _total(side, column, row) for column in side.summed}
+        counts = row["total"], int(row["hashes"] or 0), row["null_keys"]
+        tally = tally.plus(Tally(*counts, nulls=nulls, sums=sums))
+    return tally
+
+
+def repeats_sql(side: Side, rows: str) -> str:
+    """A side's repeated keys and surplus rows, by its own key, or by whole rows if it has none."""
+    keys = [sql for sql, _ in _own(side, side.keys)] or row_identity(_own(side, side.columns))
+    counts = f"SELECT count(*) AS n FROM {rows} WHERE NOT {has_null(keys)} GROUP BY {struct(keys)}"
+    return f"SELECT count(*) AS repeated, sum(n - 1) AS surplus FROM ({counts}) WHERE n > 1"
+
+
+def row_identity(values: Sequence[Value]) -> list[str]:
+    """With no key, a row is its own. Among billions of rows 64 bits would collide, so it has 128."""
+    return [hashed(values, seed) for seed in (1, 2)]
+
+
+def has_null(values: Sequence[str]) -> str:
+    return f"({' OR '.join(f'{sql} IS NULL' for sql in values) or 'false'})"
+
+
+def _in_order(side: Side) -> list[Column]:
+    return sorted(side.columns, key=lambda column: column.name.lower())
+
+
+def _own(side: Side, columns: Sequence[Column]) -> list[Value]:
+    kinds = [(column, side.digested(column)) for column in columns]
+    return [(comparable(column_sql(side, c), c.type, kind), kind) for c, kind in kinds]
+
+
+def _power(sql: str) -> str:
+    """The power of two, in steps of 32, that brings a float within a bigint. Mostly it is 0."""
+    size = f"abs(double({sql}))"
+    huge = f"{size} >= 1e18 AND {size} < double('infinity')"
+    return f"IF({huge}, int(32 * floor((log2({size}) - 27) / 32)), 0)"
+
+
+def _parts(side: Side, column: Column) -> list[str]:
+    """Exact numbers whose sums make up the column's total and cannot overflow."""
+    sql, kind = column_sql(side, column), column.type
+    if kind.name in INTEGERS:
+        return [f"CAST({sql} AS decimal(20, 0))"]
+    if kind.name in FLOATS:
+        power = f"e{side.position(column)}"
+        scaled = f"double({sql}) / pow(2, {power})"
+        whole = f"try_cast(nanvl({scaled}, NULL) AS bigint)"
+        unit = f"IF({power} = 0, 1e{FLOAT_PLACES}, {2**_FRACTION_BITS})"
+        return [f"CAST({whole} AS decimal(20, 0))", f"bigint(rint(({scaled} - {whole}) * {unit}))"]
+    if (kind.precision or 0) <= _SUMMABLE_DIGITS:
+        return [sql]
+    scale = kind.scale or 0
+    fits = scale <= _SUMMABLE_DIGITS
+    small = f"try_cast({sql} AS decimal({_SUMMABLE_DIGITS}, {scale}))" if fits else "int(NULL)"
+    digits = f"right(repeat('0', 38) || translate(string({sql}), '-.', ''), 38)"
+    halves = (f"{end}({digits}, {_HALF_DIGITS})" for end in ("left", "right"))
+    signed = (f"CAST(IF({sql} < 0, '-', '') || {half} AS decimal(20, 0))" for half in halves)
+    return [small, *(f"IF({small} IS NULL, {half}, NULL)" for half in signed)]
+
+
+def _total(side: Side, column: Column, row: Mapping[str, Any]) -> Decimal:
+    at, scale = side.position(column), column.type.scale or 0
+    units = [Decimal(1), Decimal(1).scaleb(_HALF_DIGITS - scale), Decimal(1).scaleb(-scale)]
+    if column.type.name in FLOATS:
+        power = row[f"e{at}"]
+        fraction = (
+            EXACT.power(2, power - _FRACTION_BITS) if power else Decimal(f"1e-{FLOAT_PLACES}")
+        )
+        units = [Decimal(2**power), fraction]
+    total = Decimal(0)
+    for part, unit in enumerate(units):
+        total = EXACT.fma(row.get(f"t{at}_{part}") or 0, unit, total)
+    return total

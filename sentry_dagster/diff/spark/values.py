@@ -1,0 +1,159 @@
+"""Expressions on one value: its comparable form, its hash, whether it differs, and how it reads."""
+
+from collections.abc import Iterable
+
+from sentry_dagster.diff.types import NUMBER, is_nested, parts_of
+from sentry_dagster.model.diff import Tolerance
+from sentry_dagster.model.schema import FLOATS, INTEGERS, DataType
+from sentry_dagster.model.spark_sql import identifier, type_sql
+
+Value = tuple[str, DataType]
+"""An expression in its comparable form, and the type it is compared in."""
+
+_LONGEST = 1001
+"""One more than a report shows, so that it knows a value was cut."""
+_SPATIAL = ("geography", "geometry")
+_FETCHED_AS_THEY_ARE = (*INTEGERS, *FLOATS, "decimal", "boolean")
+
+
+def comparable(sql: str, own: DataType, common: DataType, depth: int = 0) -> str:
+    """The value in a form that equals the other side's exactly when the values are equal.
+
+    Every such form can be grouped, ordered and hashed, which maps and variants cannot.
+    """
+    if common.name == "void":
+        return "CAST(NULL AS boolean)"
+    if own.name == "void":
+        return comparable(f"CAST(NULL AS {type_sql(common)})", common, common, depth)
+    if common == NUMBER:
+        return _number(sql, own)
+    if is_nested(common):
+        return _nested(sql, own, common, depth)
+    if common.name == "variant":
+        return f"CAST(to_json({sql}) AS binary)"
+    if common.name.startswith(_SPATIAL):
+        return f"st_asbinary({sql})"
+    value = sql if own == common else f"CAST({sql} AS {type_sql(common)})"
+    # As bytes, so that no collation makes two texts equal.
+    return f"CAST({value} AS binary)" if common.name == "string" else value
+
+
+def _nested(sql: str, own: DataType, common: DataType, depth: int) -> str:
+    mine = {name.lower(): (name, kind) for name, kind in parts_of(own).items()}
+    item = f"item{depth}"
+
+    def part(name: str, of: str) -> str:
+        spelled, kind = mine[name]
+        inner = of if common.name == "array" else f"{of}.{identifier(spelled)}"
+        return comparable(inner, kind, parts_of(common)[name], depth + 1)
+
+    if common.name == "array":
+        return f"transform({sql}, {item} -> {part('element', item)})"
+    if common.name == "map":
+        entry = struct([part("key", item), part("value", item)])
+        return f"sort_array(transform(map_entries({sql}), {item} -> {entry}))"
+    return _unless_null(sql, struct(part(name, f"({sql})") for name in parts_of(common)))
+
+
+def _number(sql: str, own: DataType) -> str:
+    """The nearest double, and the digits too if that double would not give them back."""
+    if own.name in FLOATS:
+        return _unless_null(sql, struct([f"CAST({sql} AS double)", "CAST(NULL AS string)"]))
+    text = f"CAST({sql} AS string)"
+    near = f"CAST({text} AS double)"
+    digits = f"rtrim('.', rtrim('0', {text}))" if own.scale else text
+    printed = f"try_cast({near} AS decimal(38, {own.scale or 0})) <=> {sql}"
+    whole = f"{near} < {float(2**63)} AND CAST(try_cast({near} AS bigint) AS string) <=> {digits}"
+    return _unless_null(sql, struct([near, f"IF({printed} OR {whole}, NULL, {digits})"]))
+
+
+def struct(fields: Iterable[str]) -> str:
+    """A struct of `f0`, `f1`, ..., which is never empty."""
+    named = ", ".join(f"'f{i}', {sql}" for i, sql in enumerate(list(fields) or ["true"]))
+    return f"named_struct({named})"
+
+
+def _unless_null(sql: str, value: str) -> str:
+    return f"IF({sql} IS NULL, NULL, {value})"
+
+
+def hashed(values: Iterable[Value], seed: int = 0, depth: int = 0) -> str:
+    """A 64-bit hash. Two seeds give two independent ones."""
+    inputs = [part for sql, kind in values for part in _hash_inputs(sql, kind, seed, depth)]
+    return f"xxhash64({', '.join([str(seed), *inputs])})"
+
+
+def _hash_inputs(sql: str, kind: DataType, seed: int, depth: int) -> list[str]:
+    """`xxhash64` skips NULLs and flattens nesting, so each NULL and each length is spelled out."""
+    absent, item = f"{sql} IS NULL", f"each{depth}"
+    if kind == NUMBER:
+        return [absent, f"({sql}).f0", f"({sql}).f1 IS NULL", f"({sql}).f1"]
+    if kind.name == "struct":
+        fields = [(f"({sql}).f{i}", field.type) for i, field in enumerate(kind.fields)]
+        return [absent, hashed(fields, seed, depth)]
+    if is_nested(kind):
+        parts = enumerate(parts_of(kind).values())
+        inner = [(item if kind.name == "array" else f"{item}.f{i}", part) for i, part in parts]
+        each = hashed(inner, seed, depth + 1)
+        return [absent, f"array_size({sql})", f"transform({sql}, {item} -> {each})"]
+    return [absent, sql]
+
+
+def differs(old: str, new: str, kind: DataType, tolerance: Tolerance | None) -> str:
+    """True or false, never NULL. A tolerance joins only finite numbers."""
+    distinct = f"NOT {old} <=> {new}"
+    if tolerance is None:
+        return distinct
+    if kind == NUMBER:
+        old, new = f"{old}.f0", f"{new}.f0"
+    exact = "decimal(20, 0)" if kind.name in INTEGERS else type_sql(kind)
+    exact = exact if exact.startswith("decimal") else "double"
+    gap = f"abs(double(try_subtract(CAST({old} AS {exact}), CAST({new} AS {exact}))))"
+    size = f"greatest(abs(double({old})), abs(double({new})))"
+    bound = f"greatest(double('{tolerance.abs:.17e}'), double('{tolerance.rel:.17e}') * {size})"
+    # NaN sorts above infinity, so one test rules out both.
+    return f"{distinct} AND ({gap} < double('infinity') AND {gap} <= {bound}) IS NOT TRUE"
+
+
+def shown(sql: str, kind: DataType, depth: int = 0) -> str:
+    """The value as a report needs it: not too long, and of a type that any driver can fetch."""
+    item = f"shown{depth}"
+    if kind.name in _FETCHED_AS_THEY_ARE:
+        return sql
+    if kind.element:
+        element = shown(item, kind.element, depth + 1)
+        return f"transform(slice({sql}, 1, {_LONGEST}), {item} -> {element})"
+    if kind.key and kind.value:
+        entry = struct(
+            [text(f"{item}.key", kind.key), shown(f"{item}.value", kind.value, depth + 1)]
+        )
+        return f"transform(slice(map_entries({sql}), 1, {_LONGEST}), {item} -> {entry})"
+    if kind.name == "struct":
+        fields = (shown(f"({sql}).{identifier(f.name)}", f.type, depth) for f in kind.fields)
+        return _unless_null(sql, struct(fields))
+    return text(sql, kind)
+
+
+def restored(value: object, kind: DataType) -> object:
+    """What `shown` fetched, with its maps and its field names back."""
+    if isinstance(value, list) and kind.element:
+        return [restored(item, kind.element) for item in value]
+    if isinstance(value, list) and kind.value:
+        return {entry["f0"]: restored(entry["f1"], kind.value) for entry in value}
+    if isinstance(value, dict):
+        return {f.name: restored(value[f"f{i}"], f.type) for i, f in enumerate(kind.fields)}
+    return value
+
+
+def text(sql: str, kind: DataType) -> str:
+    """The value as text, spelled as `diff.text` spells it."""
+    if kind.name.startswith("timestamp"):
+        moment = f"replace(date_format({sql}, 'yyyy-MM-dd HH:mm:ss.SSSSSS'), '.000000')"
+        return f"{moment} || '+00:00'" if kind.name == "timestamp" else moment
+    if kind.name.startswith(_SPATIAL):
+        sql, kind = f"st_asbinary({sql})", DataType("binary")
+    if kind.name == "binary":
+        return f"'0x' || lower(hex(substring({sql}, 1, {_LONGEST})))"
+    whole = f"to_json({sql})" if is_nested(kind) or kind.name == "variant" else f"string({sql})"
+    # The way through bytes sheds any collation.
+    return f"CAST(CAST(substring({whole}, 1, {_LONGEST}) AS binary) AS string)"
