@@ -1,14 +1,23 @@
 """The `backend:` section."""
 
-from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, PrivateAttr, SecretStr, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+)
 
-from sentry_dagster.config.base import Duration, LocalPath, Settings, Size, folder_of
+from sentry_dagster.config.base import Duration, LocalPath, Settings, Size, checked, folder_of
+from sentry_dagster.model.names import TableName
+
+_Name = Annotated[str, AfterValidator(checked(TableName))]
 
 
 class DeltaSettings(Settings):
@@ -44,7 +53,18 @@ class DuckDBSettings(Settings):
         return str(self.path.resolve())
 
 
-class DatabricksSettings(Settings):
+class _UnityCatalogSettings(Settings):
+    event_logs: dict[_Name, _Name] = Field(
+        {}, description="For a table or a glob, the table that its pipeline's event log is in."
+    )
+
+    @property
+    def location(self) -> str:
+        """Names are unique in a metastore, whichever workspace or warehouse reads them."""
+        return ""
+
+
+class DatabricksSettings(_UnityCatalogSettings):
     """A SQL warehouse. Whatever is left out comes from Databricks unified authentication."""
 
     type: Literal["databricks"]
@@ -53,34 +73,15 @@ class DatabricksSettings(Settings):
     host: str | None = None
     profile: str | None = None
     statement_timeout: Duration = Field(timedelta(minutes=30), gt=timedelta(0))
-    retries: int = Field(24, ge=0, le=59, description="On 429, 503 or a lost connection.")
+    start_timeout: Duration = Field(timedelta(minutes=10), description="For a stopped warehouse.")
+    retries: int = Field(5, ge=1, le=60, description="On 429, 503 or a lost connection.")
     query_tags: dict[str, str] = Field({}, description="Shown in the query history.")
-    _credentials: Callable[[], Any] | None = PrivateAttr(None)
-
-    @property
-    def credentials(self) -> Callable[[], Any] | None:
-        """Makes the SDK's `Config`, when that does not come from unified authentication."""
-        return self._credentials
-
-    def with_credentials(self, credentials: Callable[[], Any]) -> Self:
-        settings = self.model_copy()
-        settings._credentials = credentials
-        return settings
-
-    @property
-    def location(self) -> str:
-        """Names are unique in a metastore, whichever workspace or warehouse reads them."""
-        return ""
 
 
-class SparkSettings(Settings):
+class SparkSettings(_UnityCatalogSettings):
     """The active SparkSession."""
 
     type: Literal["spark"]
-
-    @property
-    def location(self) -> str:
-        return ""
 
 
 class PostgresSettings(Settings):

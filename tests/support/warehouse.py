@@ -44,7 +44,7 @@ class Warehouse(ExitStack):
         self._hooks = []
         self._lock = threading.RLock()
         self.thrift = ThriftService(self._serve)
-        self.server = Server(self.thrift)
+        self.server = Server(self.thrift, self.catalog.entry)
         self.callback(self.server.server_close)
         self.callback(self.server.shutdown)
         self.routes = self.server.routes
@@ -65,6 +65,12 @@ class Warehouse(ExitStack):
         with self._lock:
             results = [self.engine.sql(statement) for statement in statements]
             return [tuple(row) for row in results[-1].collect()]
+
+    def write(self, table, data):
+        """Replace a table's rows and schema with an Arrow table's, in one commit."""
+        with self._lock:
+            self.engine.spark.createDataFrame(data).createOrReplaceTempView("written")
+            self.sql(f"CREATE OR REPLACE TABLE {TableName(table).sql} AS SELECT * FROM written")
 
     def backend(self, **settings):
         from sentry_dagster.backends import open_backend

@@ -3,6 +3,7 @@
 import logging
 import math
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -12,6 +13,9 @@ from sentry_dagster.backends.databricks.workspace import Workspace
 from sentry_dagster.backends.spark.runner import Parameters, Runner, failure
 from sentry_dagster.config.backends import DatabricksSettings
 from sentry_dagster.errors import ReadError, SentryError, missing_extra
+
+# The connector logs each failure that it then raises, and we report those.
+logging.getLogger("databricks.sql").addHandler(logging.NullHandler())
 
 _SOCKET_SECONDS = 120
 _REMEDIES = {
@@ -24,9 +28,9 @@ _REMEDIES = {
 class WarehouseRunner(Runner):
     """Connects on first use, and again when the warehouse has dropped the session."""
 
-    def __init__(self, settings: DatabricksSettings) -> None:
+    def __init__(self, settings: DatabricksSettings, workspace: Workspace) -> None:
         super().__init__()
-        self.workspace = Workspace(settings)
+        self._workspace = workspace
         self._settings = settings
         self._timeout = math.ceil(settings.statement_timeout.total_seconds())
         self._connection: Any = None
@@ -49,13 +53,13 @@ class WarehouseRunner(Runner):
                 self.close()
                 return self._send(statement, parameters, repeatable)
         except exc.ServerOperationError as error:
-            raise failure(self.workspace.redact(str(error))) from None
+            raise failure(self._workspace.redact(str(error))) from None
         except (exc.Error, HTTPError, TException, OSError, EOFError, ValueError) as error:
             self.close()
             raise self._unreachable(error, repeatable) from None
 
     def _send(self, statement: str, parameters: Parameters, repeatable: bool) -> Any:
-        self._connection = self._connection or self._connect()
+        self._connection = self._connection or self._connect_when_started()
         with (
             self._connection.cursor() as cursor,
             self._cancelled_if_late(cursor),
@@ -63,12 +67,20 @@ class WarehouseRunner(Runner):
         ):
             return cursor.execute(statement, dict(parameters) or None).fetchall_arrow()
 
+    def _connect_when_started(self) -> Any:
+        """A warehouse answers 503 while it starts, which can take minutes. A bad host must not."""
+        deadline = time.monotonic() + self._settings.start_timeout.total_seconds()
+        while True:
+            try:
+                return self._connect()
+            except Exception as error:
+                if "too many 503" not in str(_cause(error)) or time.monotonic() >= deadline:
+                    raise
+
     def _connect(self) -> Any:
         from databricks import sql
 
-        # It logs each failure that it then raises, and we report those.
-        logging.getLogger("databricks.sql").addHandler(logging.NullHandler())
-        config, host, path = self.workspace.config, self.workspace.host, self.workspace.http_path
+        config, host, path = self._workspace.config, self._workspace.host, self._workspace.http_path
         return sql.connect(
             urlsplit(host).netloc,
             path,
@@ -85,9 +97,9 @@ class WarehouseRunner(Runner):
             use_cloud_fetch=False,
             _connection_uri=f"{host}/{path.lstrip('/')}",
             _socket_timeout=_SOCKET_SECONDS,
-            _retry_stop_after_attempts_count=self._settings.retries + 1,
+            _retry_stop_after_attempts_count=self._settings.retries,
             _retry_delay_min=0.1,
-            _retry_delay_max=30,
+            _retry_delay_max=5,  # After a 429 or 503 it waits at least this long.
         )
 
     @contextmanager
@@ -120,13 +132,13 @@ class WarehouseRunner(Runner):
 
     def _unreachable(self, error: Exception, repeatable: bool) -> SentryError:
         status = getattr(error, "context", {}).get("http-code")
-        cause = getattr(error, "context", {}).get("original-exception") or error
+        cause = _cause(error)
         remedy = _REMEDIES.get(status, "Check the host, the network and the warehouse's state.")
         if not repeatable and status not in _REMEDIES:
             remedy = "The write was not sent again, and may have been made: see the history."
         return ReadError(
-            f"Could not reach the SQL warehouse at {self.workspace.host}: "
-            f"{self.workspace.redact(' '.join(str(cause).split()))[:300].rstrip('.')}. {remedy}"
+            f"Could not reach the SQL warehouse at {self._workspace.host}: "
+            f"{self._workspace.redact(' '.join(str(cause).split()))[:300].rstrip('.')}. {remedy}"
         )
 
     def close(self) -> None:
@@ -136,6 +148,10 @@ class WarehouseRunner(Runner):
                 # A session that cannot be closed expires by itself.
                 with suppress(Exception), _resending(connection, False):
                     connection.close()
+
+
+def _cause(error: Exception) -> object:
+    return getattr(error, "context", {}).get("original-exception") or error
 
 
 @contextmanager

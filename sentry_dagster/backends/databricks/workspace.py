@@ -2,13 +2,19 @@
 
 import os
 import re
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
+from urllib.parse import quote
 
 from sentry_dagster.config.backends import DatabricksSettings
 from sentry_dagster.errors import ConfigError, ReadError, missing_extra
+from sentry_dagster.model.names import TableName
 
-_SIGN_IN = (
+SignIn = Callable[[], Any]
+"""Gives an SDK `Config` that was made elsewhere, in place of unified authentication."""
+
+_REMEDY = (
     "Set DATABRICKS_HOST, with DATABRICKS_TOKEN or with DATABRICKS_CLIENT_ID and "
     "DATABRICKS_CLIENT_SECRET; or name a `profile` under `backend:`."
 )
@@ -19,8 +25,9 @@ _REST_SECONDS = 30
 class Workspace:
     """Signs in on first use. `config` is the SDK's `Config`."""
 
-    def __init__(self, settings: DatabricksSettings) -> None:
+    def __init__(self, settings: DatabricksSettings, sign_in: SignIn | None = None) -> None:
         self._settings = settings
+        self._sign_in = sign_in
 
     @cached_property
     def config(self) -> Any:
@@ -30,8 +37,8 @@ class Workspace:
             raise missing_extra("databricks", "The `databricks` backend") from None
         settings = self._settings
         try:
-            if settings.credentials:
-                return settings.credentials()
+            if self._sign_in:
+                return self._sign_in()
             return Config(
                 host=settings.host,
                 profile=settings.profile,
@@ -43,7 +50,7 @@ class Workspace:
             )
         except (ValueError, OSError) as error:
             cause = self.redact(re.split(r", please check|\. Config: |\. Env: ", str(error))[0])
-            raise ConfigError(f"Could not sign in to Databricks: {cause}. {_SIGN_IN}") from None
+            raise ConfigError(f"Could not sign in to Databricks: {cause}. {_REMEDY}") from None
 
     @property
     def host(self) -> str:
@@ -69,14 +76,27 @@ class Workspace:
 
         return ApiClient(config)
 
-    def get(self, path: str, query: dict[str, Any] | None = None, body: Any = None) -> Any:
-        """The JSON at a REST path. No warehouse is woken."""
+    def get(self, path: str, query: dict[str, Any] | None = None) -> Any:
+        """The JSON at a REST path, or None if it is missing or hidden. No warehouse is woken."""
         api = self._api
+        from databricks.sdk.errors import BadRequest, NotFound, PermissionDenied
+
         try:
-            return api.do("GET", path, query=query, body=body)
+            return api.do("GET", path, query=query)
+        except (BadRequest, NotFound, PermissionDenied):
+            return None
         except (OSError, ValueError, RuntimeError) as error:
-            cause = self.redact(str(error).split(". Config: ")[0].splitlines()[0])
+            cause = self.redact(" ".join(str(error).split(". Config: ")[0].split())[:300])
             raise ReadError(f"Could not read {path} from {self.host}: {cause}") from None
+
+    def table(self, table: TableName) -> Any:
+        """A table's entry in Unity Catalog. With None, the warehouse has to be asked instead."""
+        try:
+            return self.get(
+                f"/api/2.1/unity-catalog/tables/{quote('.'.join(table.parts), safe='')}"
+            )
+        except ReadError:
+            return None
 
     def redact(self, text: str) -> str:
         """The text without any credential that a client or a server may have echoed."""

@@ -1,1 +1,150 @@
 """The `spark` backend, and all that the `databricks` backend shares with it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
+
+from sentry_dagster.backends.base import Backend
+from sentry_dagster.backends.spark import engine, expectations
+from sentry_dagster.backends.spark.catalog import Catalog, Description
+from sentry_dagster.backends.spark.feed import change_feed
+from sentry_dagster.backends.spark.runner import Runner
+from sentry_dagster.backends.spark.session import SessionRunner
+from sentry_dagster.backends.spark.versions import Source, Versions
+from sentry_dagster.backends.spark.writes import Writes, require_writable
+from sentry_dagster.config.backends import SparkSettings
+from sentry_dagster.errors import RefusedError, VersionUnavailableError
+from sentry_dagster.model.diff import Comparison, DiffOptions, Profile
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.retention import FILES, LOG, retention
+from sentry_dagster.model.schema import TableSchema
+from sentry_dagster.model.snapshot import Commit, Snapshot
+
+if TYPE_CHECKING:
+    from sentry_dagster.backends.databricks.workspace import Workspace
+
+__all__ = ["Description", "SparkBackend", "from_settings"]
+
+
+class SparkBackend(Backend):
+    """Tables that Spark SQL can read, wherever the runner sends its statements."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        event_logs: Mapping[str, str] | None = None,
+        workspace: "Workspace | None" = None,
+    ) -> None:
+        self.runner = runner
+        self.workspace = workspace
+        self._event_logs = event_logs or {}
+        self._catalog = Catalog(runner, workspace)
+        self._versions = Versions(runner, self._catalog)
+        self._writes = Writes(runner, self._versions)
+
+    @property
+    def statements(self) -> int:  # type: ignore[override]
+        return self.runner.statements
+
+    def describe(self, table: TableName) -> Description | None:
+        """The table's kind, comment, properties and layout as they are now."""
+        return self._catalog.describe(table)
+
+    def snapshot(self, table: TableName, version: int | None = None) -> Snapshot | None:
+        return (
+            self._versions.latest(table) if version is None else self._versions.at(table, version)
+        )
+
+    def schema(self, snapshot: Snapshot) -> TableSchema:
+        with self._versions.reading(snapshot) as (source,):
+            return source.schema
+
+    def profile(self, snapshot: Snapshot, options: DiffOptions) -> Profile:
+        with self._versions.reading(snapshot) as (source,):
+            return engine.profile(self.runner, source, options)
+
+    def compare(
+        self,
+        base: Snapshot | None,
+        candidate: Snapshot,
+        options: DiffOptions,
+        base_profile: Profile | None = None,
+    ) -> Comparison:
+        with self._versions.reading(*filter(None, [base]), candidate) as sources:
+            if base is None:
+                return _noted(engine.creation(self.runner, sources[0], options), _caveats(sources))
+            old, new = sources
+            diffing = engine.Diffing(self.runner, old, new, options, base_profile)
+            feed = change_feed(self._versions, old, new) if diffing.can_use_feed else None
+            if comparison := feed and diffing.by_feed(feed):
+                return _noted(comparison, ["Only the keys in the change data feed were compared."])
+            return _noted(diffing.in_full(), _caveats(sources))
+
+    def tables(self, schema: TableName) -> list[TableName]:
+        return self._catalog.tables(schema)
+
+    def history(self, snapshot: Snapshot, limit: int) -> list[Commit]:
+        return self._versions.history(snapshot, limit)
+
+    def size(self, snapshot: Snapshot) -> int | None:
+        """That of the latest version, which is all that the catalog knows."""
+        table = self._versions.described(snapshot)
+        return self._catalog.detail(table.name)["sizeInBytes"] if table.versioned else None
+
+    def expectation_failures(self, snapshot: Snapshot) -> int:
+        table = self._versions.described(snapshot)
+        if table.kind not in expectations.PIPELINE_KINDS:
+            return 0
+        logs = (log for glob, log in self._event_logs.items() if fnmatchcase(table.name, glob))
+        return expectations.failed_records(self.runner, table.name, next(logs, None))
+
+    def user(self) -> str | None:
+        user: str = self.runner.rows("SELECT current_user() AS name")[0]["name"]
+        return user
+
+    def verify_restorable(self, snapshot: Snapshot) -> datetime | None:
+        """Retention runs from the version's own commit, however lately it was replaced."""
+        table = self._versions.described(snapshot)
+        require_writable(table)
+        with self._versions.reading(snapshot) as (source,):
+            if not source.pinned:
+                raise RefusedError(f"{table.name} allows no time travel, so it cannot be restored.")
+            self.runner.rows(f"SELECT count(*) FROM (SELECT 1 FROM {source.relation} LIMIT 1)")
+        commits = self.history(snapshot, 1)
+        if not commits:
+            raise VersionUnavailableError(f"{snapshot.label} is no longer in the table's history.")
+        kept = min(retention(table.properties, name) for name in (FILES, LOG))
+        return commits[0].at and commits[0].at + kept
+
+    def restore(self, snapshot: Snapshot, over: Snapshot) -> Snapshot:
+        return self._writes.restore(snapshot, over)
+
+    def publish(
+        self, staged: Snapshot, table: TableName, over: Snapshot | None, assessment: str
+    ) -> Snapshot:
+        return self._writes.publish(staged, table, over, assessment)
+
+    def close(self) -> None:
+        self.runner.close()
+
+
+def from_settings(settings: SparkSettings) -> SparkBackend:
+    return SparkBackend(SessionRunner(), settings.event_logs)
+
+
+def _caveats(sources: Sequence[Source]) -> list[str]:
+    return [
+        f"{source.table.name} is a {source.table.noun} without versions, so it was read live."
+        if source.snapshot.version is None
+        else f"{source.table.name} could not be pinned, as under a row filter or a column mask. "
+        "It was read live, and only what this user may see was compared."
+        for source in sources
+        if not source.pinned
+    ]
+
+
+def _noted(comparison: Comparison, notes: Sequence[str]) -> Comparison:
+    diff = replace(comparison.diff, notes=(*comparison.diff.notes, *dict.fromkeys(notes)))
+    return replace(comparison, diff=diff)

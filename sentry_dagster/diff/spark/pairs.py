@@ -16,18 +16,23 @@ from sentry_dagster.diff.types import NUMBER, is_nested
 from sentry_dagster.model.schema import Column
 from sentry_dagster.model.spark_sql import type_sql
 
-OLD, NEW = "sentry_old", "sentry_new"
-"""The caller defines these two: each side's rows."""
+OLD, NEW, WHOLE_BASE = "sentry_old", "sentry_new", "sentry_base"
+"""The caller defines these: each side's rows to be paired, and all the rows of the base."""
 
 
 def statement(tables: Mapping[str, str], sections: Mapping[str, str]) -> str:
-    """Several queries as one, over shared tables. Each row fills the column of its section."""
-    selects = []
-    for name, query in sections.items():
-        picked = (f"{'struct(*)' if other == name else 'NULL'} AS {other}" for other in sections)
-        selects.append(f"SELECT {', '.join(picked)} FROM ({query})")
-    defined = ",\n".join(f"{name} AS ({query})" for name, query in tables.items())
-    return f"WITH {defined}\n" + "\nUNION ALL ".join(selects)
+    """Several queries as one, so that the engine can share their work. Rows come as JSON."""
+    row = "to_json(struct(*), map('ignoreNullFields', 'false'))"
+    selects = (
+        f"SELECT '{name}' AS section, {row} AS content FROM ({query})"
+        for name, query in sections.items()
+    )
+    body = "\nUNION ALL ".join(selects)
+    defined: list[str] = []
+    for name, query in reversed(tables.items()):
+        if name in " ".join([body, *defined]):
+            defined.append(f"{name} AS ({query})")
+    return f"WITH {', '.join(reversed(defined))}\n{body}"
 
 
 def compared(plan: Plan) -> tuple[Pair, ...]:
@@ -58,8 +63,6 @@ def pairing_sections(plan: Plan) -> dict[str, str]:
     sections = {"key_counts": _key_counts(plan), "facts": _facts(plan)}
     if plan.options.max_samples:
         sections["samples"] = _samples(plan)
-        if plan.keys:
-            sections["examples"] = _examples(plan)
     return sections
 
 
@@ -70,14 +73,14 @@ def among_changed(plan: Plan, side: Side, rows: str, feed: str) -> str:
     return f"SELECT * FROM ({rows}) LEFT SEMI JOIN (SELECT {', '.join(keys)} FROM ({feed})) ON {on}"
 
 
-def usual_sql(plan: Plan, rows: str, pairs: Sequence[Pair], markers: Sequence[str]) -> str:
+def usual_sql(plan: Plan, pairs: Sequence[Pair], markers: Sequence[str]) -> str:
     """For each value, how many rows of the base hold it, and its column's distinct values."""
     picked = []
     for i, (pair, marker) in enumerate(zip(pairs, markers, strict=True)):
         value = _segment(plan, plan.base, pair)
         picked.append(f"count_if({value} <=> {marker}) AS n{i}")
         picked.append(f"approx_count_distinct({value}) AS distinct{i}")
-    return f"SELECT {', '.join(picked)} FROM ({rows})"
+    return f"SELECT {', '.join(picked)} FROM {WHOLE_BASE}"
 
 
 def _keys(plan: Plan) -> list[str]:
@@ -117,7 +120,7 @@ def _shaped(plan: Plan, side: Side, rows: str) -> str:
 def _cells(side: Side, columns: Iterable[Column]) -> str:
     """A masked column's values never leave the warehouse."""
     return struct(
-        "true" if side.is_masked(column) else shown(column_sql(side, column), column.type)
+        "int(NULL)" if side.is_masked(column) else shown(column_sql(side, column), column.type)
         for column in columns
     )
 
@@ -175,16 +178,20 @@ def _all_added(plan: Plan) -> str:
 
 
 def _key_counts(plan: Plan) -> str:
-    """Never sampled, but for `looked_at`: the base rows that the pairing covers."""
+    """Never sampled, but for `looked_at`: the base rows that the pairing covers.
+
+    Reading `drift` makes this the very grouping that the pairing needs, so Spark runs it once.
+    """
     whole = f"FILTER (WHERE NOT {has_null(_keys(plan))})"
     new = "count_if(c > 1 AND c > b)" if plan.keys else "sum(greatest(c - greatest(b, 1), 0))"
     sides = [
-        f"count_if({n} > 1) {whole} AS {n}_repeated, sum(greatest({n} - 1, 0)) {whole} AS {n}_surplus"
+        f"count_if({n} > 1) {whole} AS {n}_repeated, "
+        f"sum(greatest({n} - 1, 0)) {whole} AS {n}_surplus"
         for n in "bc"
     ]
     return f"""
         SELECT {", ".join(sides)}, {new} {whole} AS fresh,
-          sum(b) FILTER (WHERE {_sampled(plan)}) AS looked_at
+          sum(b) FILTER (WHERE {_sampled(plan)}) AS looked_at, max(drift) AS drift
         FROM sentry_keys"""
 
 
@@ -232,7 +239,7 @@ def _samples(plan: Plan) -> str:
         ) WHERE place <= {plan.options.max_samples:d}"""
 
 
-def _examples(plan: Plan) -> str:
+def examples_sql(plan: Plan) -> str:
     """The candidate's own values for its first repeated keys, new ones first."""
     side, keys = plan.candidate, ", ".join(_keys(plan))
     first = f"""

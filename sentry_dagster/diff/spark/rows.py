@@ -87,7 +87,7 @@ def repeats_sql(side: Side, rows: str) -> str:
 
 
 def row_identity(values: Sequence[Value]) -> list[str]:
-    """With no key, a row is its own. Among billions of rows 64 bits would collide, so it has 128."""
+    """With no key, a row is its own. Among billions 64 bits would collide, so it has 128."""
     return [hashed(values, seed) for seed in (1, 2)]
 
 

@@ -116,7 +116,7 @@ def differs(old: str, new: str, kind: DataType, tolerance: Tolerance | None) -> 
 
 
 def shown(sql: str, kind: DataType, depth: int = 0) -> str:
-    """The value as a report needs it: not too long, and of a type that any driver can fetch."""
+    """The value as a report needs it: not too long, and losing nothing as JSON."""
     item = f"shown{depth}"
     if kind.name in _FETCHED_AS_THEY_ARE:
         return sql
@@ -135,14 +135,14 @@ def shown(sql: str, kind: DataType, depth: int = 0) -> str:
 
 
 def restored(value: object, kind: DataType) -> object:
-    """What `shown` fetched, with its maps and its field names back."""
+    """What `shown` fetched, with its floats, maps and field names back."""
     if isinstance(value, list) and kind.element:
         return [restored(item, kind.element) for item in value]
     if isinstance(value, list) and kind.value:
         return {entry["f0"]: restored(entry["f1"], kind.value) for entry in value}
     if isinstance(value, dict):
         return {f.name: restored(value[f"f{i}"], f.type) for i, f in enumerate(kind.fields)}
-    return value
+    return float(str(value)) if kind.name in FLOATS and value is not None else value
 
 
 def text(sql: str, kind: DataType) -> str:

@@ -96,7 +96,7 @@ public class MemoryCatalog implements StagingTableCatalog, RelationCatalog, Supp
     var altered =
         new Log.Definition(
             CatalogV2Util.applySchemaChanges(old.schema(), changes, format, "ALTER TABLE"),
-            old.partitioning(),
+            CatalogV2Util.applyClusterByChanges(old.partitioning(), old.schema(), changes),
             CatalogV2Util.applyPropertiesChanges(old.properties(), changes),
             CatalogV2Util.collectConstraintChanges(loadTable(name), changes));
     var reshape = reshape(old.schema(), altered.schema(), list);

@@ -31,7 +31,10 @@ SYSTEM_TABLES = {
     "table_tags": f"{_TAGGED}, tag_name string, tag_value string",
     "column_tags": f"{_TAGGED}, column_name string, tag_name string, tag_value string",
     "table_constraints": f"{_CONSTRAINT}, {_TABLE}, constraint_type string",
-    "key_column_usage": f"{_CONSTRAINT}, {_TABLE}, column_name string, ordinal_position int",
+    "key_column_usage": f"""{_CONSTRAINT}, {_TABLE}, column_name string, ordinal_position int,
+        position_in_unique_constraint int""",
+    "referential_constraints": f"""{_CONSTRAINT}, unique_constraint_catalog string,
+        unique_constraint_schema string, unique_constraint_name string""",
     "row_filters": _TABLE,
     "column_masks": f"{_TABLE}, column_name string",
     "table_lineage": _LINEAGE,
@@ -49,7 +52,7 @@ class Catalog:
         self._relations = spark._jvm.MemoryCatalog.RELATIONS
         self._relations.clear()
         self.facts = defaultdict(dict)
-        """By table: `type`, `owner`, `masked` (columns), `storage_path`."""
+        """By table: `type`, `owner`, `masked` (columns), `storage_path`, `entry` (REST fields)."""
         self.tags = defaultdict(dict)
         """By (table, column); the column is None for the table's own."""
         self.rows = defaultdict(list)
@@ -112,6 +115,29 @@ class Catalog:
                 return constraint.name(), [c.fieldNames()[0] for c in constraint.columns()]
         return None, []
 
+    def keys(self, table):
+        """The name, columns and parent of each key. A primary key has no parent."""
+        constraint, columns = self.primary_key(table)
+        if constraint:
+            yield constraint, columns, None
+        for key in [] if self.is_view(table) else self.definition(table).constraints():
+            if key.getClass().getSimpleName() == "ForeignKey":
+                parent = key.referencedTable()
+                parts = (table.parts[0], *parent.namespace(), parent.name())[-3:]
+                yield key.name(), [c.fieldNames()[0] for c in key.columns()], TableName.of(*parts)
+
+    def entry(self, name):
+        """What the REST API says of a table, or None."""
+        table = TableName.of(*name.split("."))
+        if not self.exists(table):
+            return None
+        entry = {"full_name": name, "table_id": name, "table_type": self.type(table)}
+        constraint, columns = self.primary_key(table)
+        if constraint:
+            key = {"name": constraint, "child_columns": columns}
+            entry["table_constraints"] = [{"primary_key_constraint": key}]
+        return entry | {"properties": self.properties(table)} | self.facts[table].get("entry", {})
+
     def system_rows(self, view):
         """A system table's rows as they stand: dicts, or tuples in the order of its columns."""
         if view.endswith("_lineage"):
@@ -136,12 +162,17 @@ class Catalog:
                 for (tagged, column), tags in self.tags.items():
                     if tagged == table and column:
                         yield from ((*name, column, *tag) for tag in tags.items())
-            case "table_constraints" if constraint := self.primary_key(table)[0]:
-                yield (*name[:2], constraint, *name, "PRIMARY KEY")
+            case "table_constraints":
+                for key, _, parent in self.keys(table):
+                    yield (*name[:2], key, *name, "FOREIGN KEY" if parent else "PRIMARY KEY")
             case "key_column_usage":
-                constraint, columns = self.primary_key(table)
-                for at, column in enumerate(columns, 1):
-                    yield (*name[:2], constraint, *name, column, at)
+                for key, columns, parent in self.keys(table):
+                    for at, column in enumerate(columns, 1):
+                        yield (*name[:2], key, *name, column, at, parent and at)
+            case "referential_constraints":
+                for key, _, parent in self.keys(table):
+                    if parent:
+                        yield (*name[:2], key, *parent.parts[:2], self.primary_key(parent)[0])
             case "column_masks":
                 yield from ((*name, column) for column in facts.get("masked", ()))
 

@@ -6,15 +6,17 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 TOKEN = "dummy-token-for-loopback"
+TABLES = "/api/2.1/unity-catalog/tables/"
 DROP = "drop"
 """In place of an HTTP status: close the connection without an answer."""
 
 
 class Server(ThreadingHTTPServer):
-    def __init__(self, thrift):
+    def __init__(self, thrift, table_entry):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.thrift = thrift
+        self.table_entry = table_entry
         self.routes = {}
         self.requests = []
         self.faults = []
@@ -55,6 +57,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _rest(self, path, arguments):
         self.server.requests.append(path)
         route = self.server.routes.get(path)
+        if route is None and path.startswith(TABLES):
+            route = self.server.table_entry(path.removeprefix(TABLES))
         if route is None:
             self._json(404, {"error_code": "RESOURCE_DOES_NOT_EXIST", "message": f"No {path}"})
         else:

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 CATALOGS = ("main", "dev", "system")
+JAVA = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC -Xmn400m -Xss8m"
 
 
 def start_spark(folder):
@@ -20,11 +21,10 @@ def start_spark(folder):
     os.environ.update(
         SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="localhost", PYSPARK_PYTHON=sys.executable
     )
-    java = f"-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xss8m -Djava.io.tmpdir={folder}"
     settings = {
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.extraClassPath": str(folder),
-        "spark.driver.extraJavaOptions": java,
+        "spark.driver.extraJavaOptions": f"{JAVA} -Djava.io.tmpdir={folder}",
         "spark.driver.memory": "1g",
         "spark.local.dir": str(folder),
         "spark.log.level": "OFF",
@@ -39,6 +39,14 @@ def start_spark(folder):
         "spark.sql.adaptive.enabled": "false",
         "spark.sql.codegen.wholeStage": "false",
         "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+        "spark.sql.constraintPropagation.enabled": "false",
+        "spark.sql.maxPlanStringLength": "1000",
+        "spark.sql.ui.retainedExecutions": "1",
+        "spark.broadcast.compress": "false",
+        "spark.shuffle.compress": "false",
+        "spark.shuffle.checksum.enabled": "false",
+        "spark.cleaner.referenceTracking.blocking": "false",
+        "spark.sql.artifact.isolation.enabled": "false",
         "spark.sql.ui.explainMode": "simple",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
     }

@@ -1,0 +1,206 @@
+"""What the catalog says about tables: their kind, identity, columns and keys."""
+
+import json
+import uuid
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from sentry_dagster.backends.spark.runner import Row, Runner, StatementError
+from sentry_dagster.errors import ReadError
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.schema import Column, DataType
+from sentry_dagster.model.spark_sql import identifier, literal
+
+if TYPE_CHECKING:
+    from sentry_dagster.backends.databricks.workspace import Workspace
+
+_ABSENT = ("TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND", "DELTA_TABLE_NOT_FOUND")
+_NO_UNITY_CATALOG = (*_ABSENT, "UC_NOT_ENABLED", "REQUIRES_SINGLE_PART_NAMESPACE")
+_LEGACY_CATALOGS = ("hive_metastore", "spark_catalog")
+_NEVER_VERSIONED = ("VIEW", "MATERIALIZED_VIEW", "METRIC_VIEW", "FOREIGN")
+
+
+@dataclass(frozen=True)
+class Description:
+    """A table as it is now. `name` has all three parts, and `kind` is Unity Catalog's type."""
+
+    name: TableName
+    kind: str
+    identity: str
+    delta: bool
+    comment: str | None = None
+    properties: Mapping[str, str] = field(default_factory=dict)
+    partition_by: tuple[str, ...] = ()
+    cluster_by: tuple[str, ...] = ()
+
+    @property
+    def versioned(self) -> bool:
+        return self.delta and self.kind not in _NEVER_VERSIONED
+
+    @property
+    def noun(self) -> str:
+        """The kind, in a sentence."""
+        words = self.kind.lower().replace("_", " ")
+        return words if words.endswith(("view", "table", "clone")) else f"{words} table"
+
+
+class Catalog:
+    def __init__(self, runner: Runner, workspace: "Workspace | None") -> None:
+        self._runner = runner
+        self._workspace = workspace
+        self._view = f"sentry_dagster_{uuid.uuid4().hex}"
+
+    def describe(self, table: TableName) -> Description | None:
+        """None only when the engine says that this very table is not there."""
+        try:
+            return self._describe(table)
+        except StatementError as error:
+            if error.is_a(*_ABSENT) and _is_about(error, table):
+                return None
+            if error.is_a("PARSE_SYNTAX_ERROR"):
+                raise ReadError(
+                    f"Could not describe {table}. That needs a SQL warehouse, Databricks Runtime "
+                    f"16.2 or Spark 4: {error}"
+                ) from None
+            raise StatementError(f"Could not read {table}: {error}", error.error_class) from None
+
+    def _describe(self, table: TableName) -> Description:
+        try:
+            found = self._json(table.sql)
+        except StatementError as error:
+            if not error.is_a("NOT_SUPPORTED_COMMAND_FOR_V2_TABLE"):
+                raise
+            return self._with_detail(Description(table, "EXTERNAL", "", delta=True))
+        parts = [found.get(key) for key in ("catalog_name", "schema_name", "table_name")]
+        described = Description(
+            name=TableName.of(*filter(None, parts)) if parts[-1] else table,
+            kind=str(found.get("type", "VIEW")).upper(),
+            # CREATE OR REPLACE keeps this, and the history, but may change the id in the Delta log.
+            identity=str(found.get("created_time", "")),
+            delta=str(found.get("provider")).lower() == "delta",
+            comment=found.get("comment"),
+            properties=found.get("table_properties") or {},
+            partition_by=tuple(found.get("partition_columns") or ()),
+            cluster_by=tuple(found.get("clustering_columns") or ()),
+        )
+        # An external table's files can be swapped for another's without the catalog knowing.
+        if described.versioned and ("EXTERNAL" in described.kind or not described.identity):
+            return self._with_detail(described)
+        return replace(described, identity=described.identity or described.kind)
+
+    def _with_detail(self, described: Description) -> Description:
+        detail = self.detail(described.name)
+        return replace(
+            described,
+            identity=detail["id"],
+            properties=detail["properties"] or {},
+            partition_by=tuple(detail["partitionColumns"] or ()),
+        )
+
+    def detail(self, table: TableName) -> Row:
+        return self._runner.rows(f"DESCRIBE DETAIL {table.sql}")[0]
+
+    def columns(self, relations: Sequence[str]) -> list[tuple[Column, ...]]:
+        """The columns of each relation, which may name a version, in two statements.
+
+        DESCRIBE takes no version, and its plain form cuts long types short. So a temporary view
+        of the relations is described, as JSON.
+        """
+        sides = ", ".join(f"struct(t{n}.*) AS t{n}" for n in range(len(relations)))
+        sources = " CROSS JOIN ".join(f"{name} AS t{n}" for n, name in enumerate(relations))
+        with self._runner.lock:
+            self._runner.rows(
+                f"CREATE OR REPLACE TEMPORARY VIEW {self._view} AS SELECT {sides} FROM {sources}"
+            )
+            described = self._json(self._view)
+        return [_type(side["type"]).fields for side in described["columns"]]
+
+    def primary_keys(self, tables: Sequence[TableName]) -> dict[TableName, tuple[str, ...]]:
+        """The declared keys, from the REST API or else in one statement."""
+        keys: dict[TableName, tuple[str, ...]] = defaultdict(tuple)
+        asked = []
+        for table in dict.fromkeys(filter(in_unity_catalog, tables)):
+            if entry := self._workspace and self._workspace.table(table):
+                found = (
+                    c.get("primary_key_constraint") for c in entry.get("table_constraints", ())
+                )
+                keys[table] = tuple(name for key in found if key for name in key["child_columns"])
+            else:
+                asked.append(table)
+        if not asked:
+            return keys
+        try:
+            rows = self._runner.rows(" UNION ALL ".join(map(_key_columns, asked)))
+        except StatementError as error:
+            if not error.is_a(*_NO_UNITY_CATALOG):
+                raise
+            rows = []
+        for row in sorted(rows, key=lambda row: row["position"]):
+            keys[TableName(row["name"])] += (row["column_name"],)
+        return keys
+
+    def tables(self, schema: TableName) -> list[TableName]:
+        try:
+            rows = self._runner.rows(f"SHOW TABLES IN {schema.sql}")
+        except StatementError as error:
+            raise ReadError(f"Could not list the tables of {schema}: {error}") from None
+        names = [row["tableName"] for row in rows if not row["isTemporary"]]
+        return sorted(TableName.of(*schema.parts, name) for name in names)
+
+    def _json(self, relation: str) -> Any:
+        (row,) = self._runner.rows(f"DESCRIBE TABLE EXTENDED {relation} AS JSON")
+        return json.loads(next(iter(row.values())))
+
+
+def _is_about(error: StatementError, table: TableName) -> bool:
+    """A view over a missing table fails in the same class, naming that other table."""
+    parts = table.parts[-2:-1] if error.is_a("SCHEMA_NOT_FOUND") else table.parts[-2:]
+    return any(name in str(error).lower() for name in (TableName.of(*parts).sql, ".".join(parts)))
+
+
+def in_unity_catalog(table: TableName) -> bool:
+    return len(table.parts) == 3 and table.parts[0] not in _LEGACY_CATALOGS
+
+
+def _key_columns(table: TableName) -> str:
+    catalog, schema, name = table.parts
+    views = f"{identifier(catalog)}.information_schema"
+    return f"""
+        SELECT {literal(table)} AS name, k.column_name, k.ordinal_position AS position
+        FROM {views}.table_constraints c
+        JOIN {views}.key_column_usage k
+          USING (constraint_catalog, constraint_schema, constraint_name)
+        WHERE c.constraint_type = 'PRIMARY KEY' AND c.table_catalog = {literal(catalog)}
+          AND c.table_schema = {literal(schema)} AND c.table_name = {literal(name)}"""
+
+
+def _type(described: Mapping[str, Any]) -> DataType:
+    match name := described["name"].lower():
+        case "array":
+            return DataType(name, element=_type(described["element_type"]))
+        case "map":
+            key, value = _type(described["key_type"]), _type(described["value_type"])
+            return DataType(name, key=key, value=value)
+        case "struct":
+            return DataType(name, fields=tuple(map(_column, described["fields"])))
+        case "decimal":
+            return DataType(name, described["precision"], described["scale"])
+        case "char" | "varchar":
+            return DataType("string")
+        case "interval":
+            units = dict.fromkeys((described.get("start_unit"), described.get("end_unit")))
+            return DataType(f"interval {' to '.join(filter(None, units))}".strip())
+        case _:
+            return DataType("timestamp" if name == "timestamp_ltz" else name)
+
+
+def _column(described: Mapping[str, Any]) -> Column:
+    return Column(
+        described["name"],
+        _type(described["type"]),
+        nullable=described.get("nullable", True),
+        default=described.get("default"),
+        comment=described.get("comment"),
+    )

@@ -1,0 +1,95 @@
+"""Reading what the pairing statement found."""
+
+import json
+from collections.abc import Sequence
+
+from sentry_dagster.backends.spark.runner import Parameters, Row
+from sentry_dagster.diff.assemble import KINDS, Changes, pick_samples
+from sentry_dagster.diff.plan import Pair, Plan, Side
+from sentry_dagster.diff.samples import to_sample
+from sentry_dagster.diff.segments import Concentration, choose_segments, segment_columns
+from sentry_dagster.diff.spark import pairs
+from sentry_dagster.diff.spark.values import restored
+from sentry_dagster.diff.text import cells
+from sentry_dagster.model.diff import Partition, Sample
+from sentry_dagster.model.schema import Column
+
+Sections = dict[str, list[Row]]
+"""The rows of each section of a statement."""
+
+
+def follow_up(plan: Plan, found: Sections, has_base: bool) -> tuple[dict[str, str], Parameters]:
+    """Sections, with their parameters, that are worth running only now that there is a reason."""
+    sections, values = {}, {}
+    if plan.keys and plan.options.max_samples and found["key_counts"][0]["c_repeated"]:
+        sections["examples"] = pairs.examples_sql(plan)
+    if has_base and (frequent := _frequent(plan, found)):
+        named = {f"v{i}": fact["value"] for i, (_, fact) in enumerate(frequent)}
+        values = {name: value for name, value in named.items() if value is not None}
+        markers = [f":{name}" if name in values else "NULL" for name in named]
+        sections["usual"] = pairs.usual_sql(plan, [pair for pair, _ in frequent], markers)
+    return sections, values
+
+
+def read_changes(plan: Plan, found: Sections, base_rows: int) -> Changes:
+    facts, (counts,) = _in_order(found["facts"]), found["key_counts"]
+    kinds = {fact["value"]: fact["n"] for fact in facts if fact["facet"] == "kind"}
+    changed, removed, added = (kinds.get(kind, 0) for kind in KINDS)
+    looked_at = (counts["looked_at"] or 0) if plan.sample_pct else base_rows
+    by_facet = {fact["facet"]: fact["n"] for fact in facts}
+    partitions = [fact for fact in facts if fact["facet"] == "p"]
+    keys = [key.candidate for key in plan.keys]
+    samples = (_sample(plan, row) for row in _in_order(found["samples"]))
+    return Changes(
+        added=added,
+        removed=removed,
+        changed=changed,
+        unchanged=looked_at - removed - changed,
+        columns={p.name: by_facet.get(f"d{i}", 0) for i, p in enumerate(pairs.compared(plan))},
+        new_duplicates=counts["fresh"] or 0,
+        examples=tuple(
+            _cells(plan.candidate, keys, row["cells"]) for row in _in_order(found["examples"])
+        ),
+        segments=choose_segments(
+            plan, _concentrations(plan, found), sum(kinds.values()), base_rows
+        ),
+        partitions=tuple(_partition(plan, fact) for fact in partitions if fact["value"]),
+        partition_count=partitions[0]["partitions"] if partitions else 0,
+        samples=pick_samples(samples, plan.options.max_samples),
+    )
+
+
+def _in_order(rows: list[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: row["place"])
+
+
+def _cells(side: Side, columns: Sequence[Column], row: Row) -> dict[str, str | None]:
+    return cells(side, ((c, restored(row[f"f{i}"], c.type)) for i, c in enumerate(columns)))
+
+
+def _partition(plan: Plan, fact: Row) -> Partition:
+    values = zip(pairs.partition_columns(plan), json.loads(fact["value"]), strict=True)
+    return Partition(cells(plan.candidate, values), fact["n"])
+
+
+def _sample(plan: Plan, row: Row) -> Sample:
+    before, after = (
+        values and _cells(side, side.columns, values)
+        for side, values in ((plan.base, row["was"]), (plan.candidate, row["now"]))
+    )
+    changed = [pair.name for i, pair in enumerate(pairs.compared(plan)) if row["flags"][f"f{i}"]]
+    return to_sample(plan, row["kind"], before, after, changed)
+
+
+def _frequent(plan: Plan, found: Sections) -> list[tuple[Pair, Row]]:
+    """The segment values that many of the affected rows hold."""
+    columns = {f"s{i}": pair for i, pair in enumerate(segment_columns(plan))}
+    return [(columns[fact["facet"]], fact) for fact in found["facts"] if fact["facet"] in columns]
+
+
+def _concentrations(plan: Plan, found: Sections) -> list[Concentration]:
+    return [
+        Concentration(pair.name, fact["value"], fact["n"], usual[f"n{i}"], usual[f"distinct{i}"])
+        for usual in found["usual"]
+        for i, (pair, fact) in enumerate(_frequent(plan, found))
+    ]

@@ -1,0 +1,158 @@
+"""A profile or a diff, pushed down: only counts and capped samples come back."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from decimal import Decimal
+
+from sentry_dagster.backends.spark.changes import Sections, follow_up, read_changes
+from sentry_dagster.backends.spark.runner import Parameters, Runner, StatementError
+from sentry_dagster.backends.spark.versions import Source
+from sentry_dagster.diff.assemble import assemble
+from sentry_dagster.diff.plan import Plan, Side, plan_diff, plan_profile
+from sentry_dagster.diff.spark import pairs
+from sentry_dagster.diff.spark.pairs import NEW, OLD, WHOLE_BASE
+from sentry_dagster.diff.spark.rows import (
+    DIALECT,
+    HASHER,
+    read_tally,
+    repeats_sql,
+    rows_sql,
+    tally_sql,
+)
+from sentry_dagster.diff.tally import Tally, from_profile, to_profile
+from sentry_dagster.errors import ConfigError, VersionUnavailableError
+from sentry_dagster.model.diff import Comparison, DiffOptions, Profile
+
+_DOES_NOT_FIT = ("UNRESOLVED_", "DATATYPE_MISMATCH", "FIELD_NOT_FOUND", "INVALID_EXTRACT_")
+
+
+def profile(runner: Runner, source: Source, options: DiffOptions) -> Profile:
+    plan = plan_profile(source.schema, options, DIALECT)
+    side = plan.candidate
+    sections = {"new": tally_sql(side, NEW), "new_repeats": repeats_sql(side, NEW)}
+    found = _run(runner, plan, {NEW: rows_sql(plan, side, source.relation)}, sections)
+    return to_profile(_tally(side, found, "new"), side, HASHER)
+
+
+def creation(runner: Runner, source: Source, options: DiffOptions) -> Comparison:
+    plan = plan_diff(None, source.schema, replace(options, sample_pct=None), DIALECT)
+    side = plan.candidate
+    tables = {
+        NEW: rows_sql(plan, side, source.relation),
+        **pairs.pairing_tables(plan, creation=True),
+    }
+    found = _run(
+        runner, plan, tables, {"new": tally_sql(side, NEW), **pairs.pairing_sections(plan)}
+    )
+    now = to_profile(_tally(side, found, "new"), side, HASHER)
+    found |= _run(runner, plan, tables, *follow_up(plan, found, has_base=False))
+    changes = read_changes(plan, found, 0)
+    return Comparison(assemble(plan, None, None, source.snapshot, now, changes), None, now)
+
+
+class Diffing:
+    """The comparison of two sources. `stored` is the base's profile, if there is one."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        base: Source,
+        new: Source,
+        options: DiffOptions,
+        stored: Profile | None,
+    ) -> None:
+        self._runner, self._base, self._new = runner, base, new
+        self.plan = plan = plan_diff(base.schema, new.schema, options, DIALECT)
+        self._old_rows = rows_sql(plan, plan.base, base.relation)
+        self._new_rows = rows_sql(plan, plan.candidate, new.relation)
+        stable = base.pinned and not (plan.where and plan.where.reads_clock)
+        self._known = from_profile(stored, plan.base, HASHER) if stable else None
+
+    @property
+    def can_use_feed(self) -> bool:
+        """Whether the whole result follows from the stored profile and the changed keys' rows."""
+        plan = self.plan
+        same = self._base.schema.columns == self._new.schema.columns and not plan.options.renames
+        return bool(self._known and plan.keys and same and not plan.sample_pct and self._new.pinned)
+
+    def in_full(self) -> Comparison:
+        tables = self._tables(self._old_rows, self._new_rows)
+        found = self._count(tables, count_base=self._known is None)
+        before = self._known or _tally(self.plan.base, found, "old")
+        return self._assemble(tables, found, before, _tally(self.plan.candidate, found, "new"))
+
+    def by_feed(self, feed: str) -> Comparison | None:
+        """Compare only the keys in a change feed. None if there is any doubt that it is whole."""
+        plan = self.plan
+        # `where` is not applied to the feed: a row may have moved into its scope, or out of it.
+        changed = rows_sql(replace(plan, where=None), plan.candidate, feed)
+        tables = self._tables(
+            pairs.among_changed(plan, plan.base, self._old_rows, changed),
+            pairs.among_changed(plan, plan.candidate, self._new_rows, changed),
+        )
+        whole = f"SELECT count(*) AS total FROM ({self._new_rows})"
+        try:
+            found = self._count(tables, count_base=True, whole=whole)
+        except (StatementError, VersionUnavailableError):
+            return None
+        lost, gained = _tally(plan.base, found, "old"), _tally(plan.candidate, found, "new")
+        before = self._known or Tally()
+        after = before.minus(lost).plus(gained)
+        if not found["facts"] or after.rows != found["whole"][0]["total"]:
+            return None
+        return self._assemble(tables, found, before, after)
+
+    def _tables(self, old: str, new: str) -> dict[str, str]:
+        sides = {WHOLE_BASE: self._old_rows, OLD: old, NEW: new}
+        return sides | pairs.pairing_tables(self.plan, creation=False)
+
+    def _count(self, tables: Mapping[str, str], count_base: bool, **sections: str) -> Sections:
+        plan = self.plan
+        base = [("old", plan.base, OLD)] if count_base else []
+        for name, side, rows in (*base, ("new", plan.candidate, NEW)):
+            sections[name] = tally_sql(side, rows)
+            if not plan.same_shape:
+                sections[f"{name}_repeats"] = repeats_sql(side, rows)
+        return _run(self._runner, plan, tables, sections | pairs.pairing_sections(plan))
+
+    def _assemble(
+        self, tables: Mapping[str, str], found: Sections, before: Tally, after: Tally
+    ) -> Comparison:
+        plan = self.plan
+        found |= _run(self._runner, plan, tables, *follow_up(plan, found, before.rows > 0))
+        was, now = to_profile(before, plan.base, HASHER), to_profile(after, plan.candidate, HASHER)
+        changes = read_changes(plan, found, before.rows)
+        diff = assemble(plan, self._base.snapshot, was, self._new.snapshot, now, changes)
+        return Comparison(diff, was, now)
+
+
+def _run(
+    runner: Runner,
+    plan: Plan,
+    tables: Mapping[str, str],
+    sections: Mapping[str, str],
+    parameters: Parameters | None = None,
+) -> Sections:
+    try:
+        rows = runner.rows(pairs.statement(tables, sections), parameters) if sections else []
+    except StatementError as error:
+        if plan.where and error.is_a(*_DOES_NOT_FIT):
+            raise ConfigError(f"where: {plan.options.where!r} does not fit: {error}") from None
+        raise
+    found: Sections = defaultdict(list)
+    for row in rows:
+        found[row["section"]].append(json.loads(row["content"], parse_float=Decimal))
+    return found
+
+
+def _tally(side: Side, found: Sections, name: str) -> Tally:
+    """The duplicates come from the pairing, unless the side's own key had to be counted apart."""
+    if own := found[f"{name}_repeats"]:
+        repeated, surplus = own[0]["repeated"], own[0]["surplus"]
+    else:
+        counts, letter = found["key_counts"][0], "b" if name == "old" else "c"
+        repeated, surplus = counts[f"{letter}_repeated"], counts[f"{letter}_surplus"]
+    repeats = Tally(duplicate_keys=repeated, duplicate_rows=surplus or 0)
+    return read_tally(side, found[name]).plus(repeats)

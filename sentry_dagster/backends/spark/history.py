@@ -1,0 +1,43 @@
+"""A Delta table's commits, from DESCRIBE HISTORY."""
+
+from collections.abc import Mapping
+from datetime import UTC
+
+from sentry_dagster.backends.spark.runner import Row, Runner
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.snapshot import Commit, is_upkeep
+
+PUBLISHED = "sentry-dagster publish "
+"""Opens the `userMetadata` of a publish. The assessment's id follows."""
+
+CLONED = "sentry_dagster.published"
+"""CLONE takes no `userMetadata`, so it sets this table property to `ASSESSMENT@VERSION`."""
+
+
+def latest_commits(
+    runner: Runner, table: TableName, limit: int, properties: Mapping[str, str]
+) -> list[Commit]:
+    """Newest first."""
+    rows = runner.rows(f"DESCRIBE HISTORY {table.sql} LIMIT {limit:d}")
+    return sorted((_commit(row, properties) for row in rows), key=lambda commit: -commit.version)
+
+
+def _commit(row: Row, properties: Mapping[str, str]) -> Commit:
+    operation, at, job = row["operation"] or "UNKNOWN", row["timestamp"], row.get("job") or {}
+    return Commit(
+        version=row["version"],
+        operation=operation,
+        upkeep=is_upkeep(operation),
+        at=at and (at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)),
+        user=row.get("userName"),
+        job=job.get("jobName") or job.get("jobId"),
+        assessment=_assessment(row, properties),
+    )
+
+
+def _assessment(row: Row, properties: Mapping[str, str]) -> str | None:
+    if row["operation"] == "CLONE":
+        assessment, _, version = properties.get(CLONED, "").rpartition("@")
+        return assessment if version == str(row["version"]) else None
+    note: str = row.get("userMetadata") or ""
+    return note.removeprefix(PUBLISHED) if note.startswith(PUBLISHED) else None

@@ -1,0 +1,159 @@
+"""Pinning versions, and reading at them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from sentry_dagster.backends.spark.catalog import Catalog, Description
+from sentry_dagster.backends.spark.history import latest_commits
+from sentry_dagster.backends.spark.runner import Runner, StatementError
+from sentry_dagster.errors import ConfigError, ReadError, VersionUnavailableError
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.schema import Column, TableSchema
+from sentry_dagster.model.snapshot import Commit, Snapshot
+
+_NO_TIME_TRAVEL = (
+    *("ROW_LEVEL_SECURITY_", "COLUMN_MASKS_", "ABAC_"),
+    *("STREAMING_TABLE_OPERATION_NOT_ALLOWED", "UNSUPPORTED_FEATURE.TIME_TRAVEL"),
+)
+_UNREADABLE_IF_OLD = (
+    *_NO_TIME_TRAVEL,
+    *("FAILED_READ_FILE.DBR_FILE_NOT_EXIST", "FAILED_READ_FILE.FILE_NOT_EXIST"),
+    "DELTA_FILE_NOT_FOUND",
+)
+_NO_HISTORY = (*_NO_TIME_TRAVEL, "EXPECT_TABLE_NOT_VIEW", "DELTA_CANNOT_DESCRIBE_VIEW_HISTORY")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A snapshot that is ready to be read. `relation` goes after FROM."""
+
+    snapshot: Snapshot
+    table: Description
+    relation: str
+    schema: TableSchema
+
+    @property
+    def pinned(self) -> bool:
+        return self.relation != self.table.name.sql
+
+
+class Versions:
+    """Remembers what it last saw of each table, so that reading a snapshot need not ask again."""
+
+    def __init__(self, runner: Runner, catalog: Catalog) -> None:
+        self._runner = runner
+        self._catalog = catalog
+        self._seen: dict[str, tuple[Description, Snapshot]] = {}
+
+    def latest(self, table: TableName) -> Snapshot | None:
+        described = self._catalog.describe(table)
+        if described is None:
+            self._seen.pop(table, None)
+            return None
+        snapshot = Snapshot(str(table), described.identity, self._latest_version(described))
+        self._seen[table] = described, snapshot
+        return snapshot
+
+    def at(self, table: TableName, version: int) -> Snapshot | None:
+        latest = self.latest(table)
+        if latest is None:
+            return None
+        if latest.version is None:
+            noun = self.described(latest).noun
+            raise ConfigError(f"{table} is a {noun} without versions. Leave out @v{version}.")
+        if not 0 <= version <= latest.version:
+            raise ConfigError(f"{table} has no version {version}. Its latest is {latest.version}.")
+        return Snapshot(latest.table, latest.identity, version)
+
+    def _latest_version(self, table: Description) -> int | None:
+        if not table.versioned:
+            return None
+        try:
+            return latest_commits(self._runner, table.name, 1, {})[0].version
+        except StatementError as error:
+            if error.is_a(*_NO_HISTORY):
+                return None
+            raise ReadError(f"Could not read the history of {table.name}: {error}") from None
+
+    def described(self, snapshot: Snapshot) -> Description:
+        """The snapshot's table, which must not have been dropped since."""
+        _, seen = self._seen.get(snapshot.table, (None, None))
+        if not seen or seen.identity != snapshot.identity or snapshot.follows(seen):
+            seen = self.latest(TableName(snapshot.table))
+        if not seen or seen.identity != snapshot.identity:
+            raise VersionUnavailableError(f"{snapshot.label} is gone: its table was dropped.")
+        return self._seen[snapshot.table][0]
+
+    def is_old(self, snapshot: Snapshot) -> bool:
+        return self._seen[snapshot.table][1].follows(snapshot)
+
+    def history(self, snapshot: Snapshot, limit: int) -> list[Commit]:
+        if snapshot.version is None or limit < 1:
+            return []
+        table = self.described(snapshot)
+        newest = self._seen[snapshot.table][1].version or 0
+        while True:
+            # The statement counts from the latest version, which may have moved on.
+            wanted = newest - snapshot.version + limit
+            commits = latest_commits(self._runner, table.name, wanted, table.properties)
+            if commits[0].version <= newest:
+                return [commit for commit in commits if commit.version <= snapshot.version][:limit]
+            newest = commits[0].version + 10
+
+    @contextmanager
+    def reading(self, *snapshots: Snapshot) -> Iterator[list[Source]]:
+        """Sources for the snapshots, with a failure to read them named for what it is."""
+        tables = [self.described(snapshot) for snapshot in snapshots]
+        old = [snapshot for snapshot in snapshots if self.is_old(snapshot)]
+        labels = " and ".join(snapshot.label for snapshot in snapshots)
+        try:
+            sources = self._sources(snapshots, tables)
+            yield sources
+        except (VersionUnavailableError, StatementError) as error:
+            if isinstance(error, StatementError) and not (old and error.is_a(*_UNREADABLE_IF_OLD)):
+                message = f"Could not read {labels}: {error}"
+                raise StatementError(message, error.error_class) from None
+            label = old[0].label if old else labels
+            raise VersionUnavailableError(f"{label} can no longer be read: {error}") from None
+        for source in sources:
+            unpinned = source.snapshot.version is not None and not source.pinned
+            if unpinned and self._latest_version(source.table) != source.snapshot.version:
+                raise ReadError(
+                    f"{source.table.name} allows no time travel, and was written while it was "
+                    "being read. Try again, or set `settle_for`."
+                )
+
+    def _sources(self, snapshots: Sequence[Snapshot], tables: list[Description]) -> list[Source]:
+        pairs = list(zip(snapshots, tables, strict=True))
+        relations = [relation(table.name, snapshot.version) for snapshot, table in pairs]
+        try:
+            columns = self._catalog.columns(relations)
+        except StatementError as error:
+            if not error.is_a(*_NO_TIME_TRAVEL):
+                raise
+            # Under a row filter or a column mask only the live table can be read.
+            relations = [relation(t.name, s.version if self.is_old(s) else None) for s, t in pairs]
+            columns = self._catalog.columns(relations)
+        keys = self._catalog.primary_keys([table.name for table in tables if table.delta])
+        return [
+            Source(snapshot, table, name, _schema(found, keys[table.name], table.partition_by))
+            for (snapshot, table), name, found in zip(pairs, relations, columns, strict=True)
+        ]
+
+
+def relation(table: TableName, version: int | None) -> str:
+    return table.sql if version is None else f"{table.sql} VERSION AS OF {version:d}"
+
+
+def _schema(
+    columns: tuple[Column, ...], key: tuple[str, ...], partition_by: tuple[str, ...]
+) -> TableSchema:
+    """The catalog knows today's key and partitions only. They count where the columns exist."""
+    spelled = {column.name.lower(): column.name for column in columns}
+
+    def present(names: tuple[str, ...]) -> tuple[str, ...]:
+        found = tuple(spelled[name.lower()] for name in names if name.lower() in spelled)
+        return found if len(found) == len(names) else ()
+
+    return TableSchema(columns, present(key), present(partition_by))

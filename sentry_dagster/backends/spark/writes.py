@@ -1,0 +1,138 @@
+"""The two writes to a protected table: a restore, and a publish."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sentry_dagster.backends.spark.catalog import Description
+from sentry_dagster.backends.spark.history import CLONED, PUBLISHED
+from sentry_dagster.backends.spark.runner import Runner, StatementError
+from sentry_dagster.backends.spark.versions import Source, Versions
+from sentry_dagster.errors import ReadError, RefusedError
+from sentry_dagster.model.assessment import Rollback
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.schema import Column
+from sentry_dagster.model.snapshot import Snapshot
+from sentry_dagster.model.spark_sql import identifier, literal, type_sql
+
+_KEPT_PROPERTIES = (
+    "delta.deletedFileRetentionDuration",
+    "delta.logRetentionDuration",
+    "delta.enableChangeDataFeed",
+)
+_ENGINE_PROPERTIES = ("delta.", "spark.", "io.", "databricks.", "unity.", "clusteringColumns")
+
+
+def require_writable(table: Description) -> None:
+    if table.kind == "STREAMING_TABLE" or not table.versioned:
+        raise RefusedError(
+            f"{table.name} is a {table.noun}, which cannot be restored or published to. "
+            "Rebuild it from its source."
+        )
+
+
+class Writes:
+    """SQL cannot make a commit conditional on a version. So each write looks just before, and
+    then finds its own commit, from which the caller can tell whether another came between.
+    """
+
+    def __init__(self, runner: Runner, versions: Versions) -> None:
+        self._runner = runner
+        self._versions = versions
+
+    def restore(self, snapshot: Snapshot, over: Snapshot) -> Snapshot:
+        table = TableName(snapshot.table)
+        self._require_latest(table, over)
+        require_writable(self._versions.described(snapshot))
+        if snapshot.version is None or not over.follows(snapshot):
+            raise RefusedError(f"{snapshot.label} is not earlier than {over.label}.")
+        self._write(table, Rollback.to(table, snapshot.version).sql)
+        return self._own_commit(table, over, ("RESTORE",), None)
+
+    def publish(
+        self, staged: Snapshot, table: TableName, over: Snapshot | None, assessment: str
+    ) -> Snapshot:
+        self._require_latest(table, over)
+        if over:
+            require_writable(self._versions.described(over))
+        with self._versions.reading(staged, *filter(None, [over])) as (source, *target):
+            if not all(side.pinned for side in (source, *target)):
+                raise RefusedError(
+                    f"{staged.table} or {table} allows no time travel, as under a row filter or a "
+                    "column mask. Publishing could lose hidden rows or write masked values."
+                )
+        self._require_latest(table, over)
+        if not (target and self._overwrite(source, target[0], assessment)):
+            self._write(table, _clone(source, table, target[0] if target else None, assessment))
+        return self._own_commit(table, over, ("CLONE", "WRITE"), assessment)
+
+    def _overwrite(self, source: Source, target: Source, assessment: str) -> bool:
+        """Replace the rows alone, which keeps constraints and comments, if the columns allow."""
+        if _shape(source.schema.columns) != _shape(target.schema.columns):
+            return False
+        columns = ", ".join(identifier(column.name) for column in target.schema.columns)
+        note = literal(PUBLISHED + assessment)
+        try:
+            # INSERT OVERWRITE would obey a session's dynamic partition mode, and keep old rows.
+            self._runner.write(
+                f"INSERT INTO {target.table.name.sql} WITH ('userMetadata' = {note}) "
+                f"REPLACE WHERE true SELECT {columns} FROM {source.relation}"
+            )
+        except StatementError as error:
+            if error.is_a("PARSE_SYNTAX_ERROR"):
+                return False  # This runtime takes no write options.
+            raise _refused(target.table.name, error) from None
+        return True
+
+    def _write(self, table: TableName, statement: str) -> None:
+        try:
+            self._runner.write(statement)
+        except StatementError as error:
+            raise _refused(table, error) from None
+
+    def _require_latest(self, table: TableName, over: Snapshot | None) -> None:
+        latest = self._versions.latest(table)
+        if latest != (over and replace(over, digest=None)):
+            now = f"is now at {latest.label}" if latest else "has been dropped"
+            raise RefusedError(f"{table} {now}, so nothing was written. Assess it again.")
+
+    def _own_commit(
+        self,
+        table: TableName,
+        over: Snapshot | None,
+        operations: tuple[str, ...],
+        assessment: str | None,
+    ) -> Snapshot:
+        latest = self._versions.latest(table)
+        if latest and latest.version is not None and (over is None or latest.follows(over)):
+            before = over.version if over and over.version is not None else -1
+            commits = self._versions.history(latest, latest.version - before)
+            found = [commit for commit in commits if commit.operation in operations]
+            found = [commit for commit in found if commit.assessment == assessment] or found
+            if len(found) == 1:
+                return replace(latest, version=found[0].version)
+        raise ReadError(
+            f"{table} was written, but so was another commit that looks the same. "
+            f"Run `sentry-dagster check {table}` to assess the result."
+        )
+
+
+def _refused(table: TableName, error: StatementError) -> RefusedError:
+    return RefusedError(f"Could not write {table}: {error}")
+
+
+def _shape(columns: Sequence[Column]) -> list[tuple[str, str]]:
+    return [(column.name, type_sql(column.type)) for column in columns]
+
+
+def _clone(source: Source, table: TableName, target: Source | None, assessment: str) -> str:
+    """A deep clone brings the staged schema exactly, NOT NULL and partitions included."""
+    version = (target.snapshot.version or 0) + 1 if target else 0
+    properties = {
+        name: value
+        for name, value in (target.table.properties if target else {}).items()
+        if name in _KEPT_PROPERTIES or not name.startswith(_ENGINE_PROPERTIES)
+    }
+    properties[CLONED] = f"{assessment}@{version}"
+    listed = ", ".join(f"{literal(name)} = {literal(value)}" for name, value in properties.items())
+    create = "CREATE OR REPLACE" if target else "CREATE"
+    return f"{create} TABLE {table.sql} DEEP CLONE {source.relation} TBLPROPERTIES ({listed})"

@@ -1,0 +1,119 @@
+"""Lineage, owners and tags from Unity Catalog's system tables."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+from sentry_dagster.config.load import Config
+from sentry_dagster.errors import ConfigError, ReadError
+from sentry_dagster.lineage import databricks_sql as sql
+from sentry_dagster.lineage.databricks_objects import Sighting, describe_objects
+from sentry_dagster.model.lineage import ColumnEdge, Entity, node_id, split_node
+from sentry_dagster.model.names import TableName
+
+if TYPE_CHECKING:
+    from sentry_dagster.backends.base import Backend
+    from sentry_dagster.backends.spark import SparkBackend
+
+MAX_COLUMN_EDGES = 100_000
+
+
+def from_config(config: Config, backend: "Backend") -> "UnityCatalogLineage":
+    if (kind := config.backend().type) not in ("databricks", "spark"):
+        raise ConfigError(
+            "`lineage: {type: databricks}` is read through the backend, which must be "
+            f"`databricks` or `spark`, not `{kind}`. Change one of them in {config.path.name}."
+        )
+    lineage = config.settings.lineage
+    window = sql.Window(lineage.lookback_days, TableName(config.settings.sandbox_schema))
+    return UnityCatalogLineage(cast("SparkBackend", backend), window, lineage.max_nodes)
+
+
+class UnityCatalogLineage:
+    """Answers each question with one statement, however many nodes it is about."""
+
+    def __init__(self, backend: "SparkBackend", window: sql.Window, max_nodes: int) -> None:
+        self._backend = backend
+        self._window = window
+        self._max_nodes = max_nodes
+        self._sightings: dict[str, Sighting] = {}
+
+    def consumers(self, nodes: Collection[str]) -> Mapping[str, Sequence[str]]:
+        tables, paths = _tables(nodes), _paths(nodes)
+        if not tables and not paths:
+            return {}
+        # With one more than the walk can hold, beside its start, it knows that it was cut short.
+        statement = sql.consumers(self._window, tables, paths, self._max_nodes + 2)
+        direct: dict[str, dict[str, bool]] = defaultdict(dict)
+        views = set()
+        for row in self._rows("lineage", statement):
+            consumer = node_id(row["consumer"])
+            direct[node_id(row["source"])][consumer] = row["direct"]
+            self._sightings[consumer] = Sighting(row["workspace_id"], row["run_by"])
+            if row["is_view"]:
+                views.add(consumer)
+        return {node: _nearest(node, direct, views) for node in nodes if node in direct}
+
+    def column_edges(self, nodes: Collection[str]) -> Sequence[ColumnEdge]:
+        if not (tables := _tables(nodes)):
+            return []
+        statement = sql.column_edges(self._window, tables, MAX_COLUMN_EDGES + 1)
+        rows = self._rows("column lineage", statement)
+        if len(rows) > MAX_COLUMN_EDGES:
+            raise ReadError(f"Column lineage has over {MAX_COLUMN_EDGES:,} edges. Lower its depth.")
+        return [
+            ColumnEdge(node_id(r["source"]), r["source_column"], node_id(r["consumer"]), r["fed"])
+            for r in rows
+        ]
+
+    def describe(self, nodes: Collection[str]) -> Mapping[str, Entity]:
+        workspace = self._backend.workspace
+        sightings = {node: self._sightings[node] for node in nodes if node in self._sightings}
+        entities = describe_objects(workspace, sightings)
+        tables = _tables(nodes)
+        facts = defaultdict(list)
+        for row in self._rows("owners and tags", sql.facts(tables)) if tables else ():
+            facts[TableName.of(row["catalog"], row["schema"], row["name"])].append(row)
+        for table in facts.keys() & tables:
+            entities[table] = _entity(facts[table], workspace and sql.link(workspace.host, table))
+        return entities
+
+    def _rows(self, subject: str, statement: str) -> list[dict[str, Any]]:
+        try:
+            return self._backend.runner.rows(statement)
+        except ReadError as error:
+            raise ReadError(f"Could not read {subject} from Unity Catalog: {error}") from None
+
+
+def _tables(nodes: Collection[str]) -> list[TableName]:
+    names = (TableName(name) for kind, name in map(split_node, nodes) if kind == "table")
+    return sorted(name for name in names if len(name.parts) == 3)
+
+
+def _paths(nodes: Collection[str]) -> list[str]:
+    return sorted(name for kind, name in map(split_node, nodes) if kind == "path")
+
+
+def _nearest(node: str, direct: Mapping[str, Mapping[str, bool]], views: set[str]) -> list[str]:
+    """A reader of a view is also logged as an indirect reader of the table under it.
+
+    It is left to the view's own hop when that will find it. Otherwise it must not be lost.
+    """
+    readers = direct[node]
+    further = {reader for view in views & readers.keys() for reader in direct.get(view, ())}
+    return sorted(r for r, is_direct in readers.items() if is_direct or r not in further)
+
+
+def _entity(facts: list[dict[str, Any]], url: str | None) -> Entity:
+    listed = next((fact for fact in facts if fact["tag"] is None), {})
+    tags: dict[str | None, dict[str, str]] = defaultdict(dict)
+    for fact in facts:
+        if fact["tag"] is not None:
+            tags[fact["column"]][fact["tag"]] = fact["value"] or ""
+    return Entity(
+        kind="view" if (listed.get("type") or "").endswith("VIEW") else None,
+        owner=listed.get("owner"),
+        tags=tags.get(None, {}),
+        column_tags={column: found for column, found in tags.items() if column},
+        url=url,
+    )

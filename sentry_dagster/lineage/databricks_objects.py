@@ -1,0 +1,83 @@
+"""Names, owners and links for the jobs, dashboards and the like that lineage knows by id."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from sentry_dagster.errors import ReadError
+from sentry_dagster.model.lineage import Entity, split_node
+
+if TYPE_CHECKING:
+    from sentry_dagster.backends.databricks.workspace import Workspace
+
+MAX_LOOKUPS = 200
+
+# For each kind, the places to look, newest API first: (REST path, page in the workspace).
+_PLACES = {
+    "dashboard": [
+        ("/api/2.0/lakeview/dashboards/{}", "/dashboardsv3/{}/published"),
+        ("/api/2.0/preview/sql/dashboards/{}", "/sql/dashboards/{}"),
+    ],
+    "job": [("/api/2.2/jobs/get?job_id={}", "/jobs/{}")],
+    "pipeline": [("/api/2.0/pipelines/{}", "/pipelines/{}")],
+    "alert": [
+        ("/api/2.0/alerts/{}", "/sql/alerts-v2/{}"),
+        ("/api/2.0/sql/alerts/{}", "/sql/alerts/{}"),
+    ],
+    "genie": [("/api/2.0/genie/spaces/{}", "/genie/rooms/{}")],
+    "query": [("/api/2.0/sql/queries/{}", "/sql/editor/{}")],
+    "notebook": [("", "/editor/notebooks/{}")],  # No API finds a notebook by its id.
+}
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """The last time that lineage saw an object read."""
+
+    workspace_id: str | None
+    run_by: str | None
+
+
+def describe_objects(
+    workspace: "Workspace | None", sightings: Mapping[str, Sighting]
+) -> dict[str, Entity]:
+    """An object that cannot be looked up is still a consumer: it goes by its id and its runner."""
+    entities: dict[str, Entity] = {}
+    lookups = MAX_LOOKUPS
+    for kind, places in _PLACES.items():
+        for node in sorted(node for node in sightings if split_node(node)[0] == kind):
+            id, sighting = split_node(node)[1], sightings[node]
+            found: dict[str, Any] = {}
+            page = places[0][1]
+            if workspace and lookups:
+                try:
+                    found, page = _look_up(workspace, places, quote(id, safe=""))
+                    lookups -= 1
+                except ReadError:
+                    lookups = 0  # Each further call would wait out the same retries.
+            url = workspace and workspace.host + page.format(quote(id, safe=""))
+            if url and sighting.workspace_id:
+                url += f"?o={quote(sighting.workspace_id)}"
+            entities[node] = _entity(found, f"{kind} {id}", sighting, url)
+    return entities
+
+
+def _look_up(
+    workspace: "Workspace", places: list[tuple[str, str]], id: str
+) -> tuple[dict[str, Any], str]:
+    for path, page in places:
+        if path and (found := workspace.get(path.format(id))):
+            return found | found.get("spec", {}) | found.get("settings", {}), page
+    return {}, places[0][1]
+
+
+def _entity(found: dict[str, Any], unnamed: str, sighting: Sighting, url: str | None) -> Entity:
+    tags = found.get("tags") or {}
+    run_by = None if sighting.run_by == "System-User" else sighting.run_by
+    return Entity(
+        name=found.get("display_name") or found.get("name") or found.get("title") or unnamed,
+        owner=found.get("owner_user_name") or found.get("creator_user_name") or run_by,
+        tags=tags if isinstance(tags, dict) else dict.fromkeys(tags, ""),
+        url=url,
+    )
