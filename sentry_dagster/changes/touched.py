@@ -49,19 +49,21 @@ def touched_tables(
             traced.add(table)
     names, traces = _Names(config, protected), _traces(config, change, folder, explained)
     traced.update(t for trace in traces for name in trace.known for t in names.meant_by(name))
-    writes = [(name, reason) for trace in traces for name, reason in trace.writes.items()]
-    for name, reason in writes:
-        for table in names.meant_by(name):
-            reasons.setdefault(table, []).append(
-                reason if name == table else f"{reason} (as {name})"
-            )
-    unmatched = sorted({name for name, _ in writes if not names.meant_by(name)})
+    untraced, unmatched = [table for table in protected if table not in traced], set()
+    for name, reason in (write for trace in traces for write in trace.writes.items()):
+        # Under a developer's target, a table's own name is all that is left of production's.
+        tables = names.meant_by(name) or [t for t in untraced if name.endswith(f".{t.parts[-1]}")]
+        for table in tables:
+            alias = "" if name == table else f" (as {name})"
+            reasons.setdefault(table, []).append(reason + alias)
+        if not tables:
+            unmatched.add(name)
     return Touched(
         tables={table: tuple(dict.fromkeys(reasons[table])) for table in sorted(reasons)},
         unresolved=tuple(dict.fromkeys(line for trace in traces for line in trace.unresolved)),
-        unprotected=tuple(filter(is_exact, unmatched)),
-        partial=tuple(name for name in unmatched if not is_exact(name)),
-        untraced=tuple(t for t in protected if t not in traced and t not in reasons),
+        unprotected=tuple(filter(is_exact, sorted(unmatched))),
+        partial=tuple(name for name in sorted(unmatched) if not is_exact(name)),
+        untraced=tuple(table for table in untraced if table not in reasons),
     )
 
 
@@ -112,34 +114,33 @@ class _Names:
     """The protected tables that a name in code can mean, in production or in a CI build."""
 
     def __init__(self, config: Config, protected: Sequence[TableName]) -> None:
-        self._config = config
-        self._aliases: dict[str, list[TableName]] = {}
-        for table in protected:
-            settings = config.table(table)
-            builds = [fill_pattern(p, table, "0") for p in (settings.candidate, settings.staging)]
-            for alias in (table, *builds):
-                self._aliases.setdefault(_any_number(alias), []).append(table)
-        self._protected = dict.fromkeys(protected)
+        self._config, self._protected = config, dict.fromkeys(protected)
+        self._by_pattern: dict[str, list[TableName]] = {}
+        for name in (*protected, *config.globs):
+            tables = self._by_pattern.setdefault(config.table(name).candidate, [])
+            tables += [] if name in config.globs else [TableName(name)]
 
     def meant_by(self, name: str) -> list[TableName]:
         use = TableUse(name, 0)
         table = use.table
-        if table and (
-            table in self._protected or (is_exact(name) and self._config.protects(table))
-        ):
+        if table and table in self._protected:
             return [table]
         if table is None or not is_exact(name):
             return [] if is_vague(name) else list(filter(use.may_be, self._protected))
-        return [t for t in self._aliases.get(_any_number(table), ()) if self._builds(t, table)]
+        return [table] if self._config.protects(table) else sorted(set(self._built_as(table)))
 
-    def _builds(self, table: TableName, name: TableName) -> bool:
-        settings = self._config.table(table)
-        return any(
-            fill_pattern(pattern, table, number) == name
-            for pattern in (settings.candidate, settings.staging)
-            for number in ["0", *re.findall(r"\d+", name)]
-        )
-
-
-def _any_number(name: str) -> str:
-    return re.sub(r"\d+", "0", name)
+    def _built_as(self, build: TableName) -> Iterator[TableName]:
+        """A glob may protect a table that is known only from the name of its candidate."""
+        for pattern, tables in self._by_pattern.items():
+            pieces = re.split(r"\{(\w+)\}", pattern.lower())
+            found = re.fullmatch("(.+)".join(map(re.escape, pieces[::2])), build)
+            if found is None:
+                continue
+            places = dict(zip(pieces[1::2], found.groups(), strict=True))
+            parts = [places.get(place, "") for place in ("catalog", "schema", "table")]
+            spelled = [TableName.of(*parts)] if all(parts) else []
+            alike = [t for t in tables if t.parts[-1] in build or "table" not in places]
+            for table in filter(self._config.protects, [*spelled, *alike]):
+                own = self._config.table(table).candidate
+                if fill_pattern(own, table, places.get("pr", "0")) == build:
+                    yield table

@@ -16,8 +16,8 @@ from sentry_dagster.errors import SentryError
 PROGRAM = "sentry-dagster"
 _PANELS = {
     "Start": ("demo", "init", "doctor"),
-    "Judge a change": ("diff", "assess", "check", "impact", "preview", "backtest"),
-    "Handle a hold": ("status", "history", "rollback", "approve", "publish", "bypass"),
+    "Judge a change": ("diff", "assess", "check", "audit", "impact", "preview", "backtest"),
+    "Handle a hold": ("status", "show", "history", "rollback", "approve", "publish", "bypass"),
     "Automate": ("gate", "watch", "run", "mcp"),
     "Schemas and code": ("contract", "declare", "plan", "apply", "scan"),
 }

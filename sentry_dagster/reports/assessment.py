@@ -58,7 +58,7 @@ def assessment_document(
     blocks += [*_approve_all(assessment), *notes]
     for table in tables[:detailed]:
         if table.verdict is Verdict.PASS:
-            blocks.append(Details(headline(table), _body(table, 2, folded=False)))
+            blocks.append(Details(headline(table), _body(table, 2, False), _unremarkable(table)))
         else:
             blocks += [Heading(headline(table)), *_body(table, 2, folded)]
     if left := len(tables) - len(tables[:detailed]):
@@ -136,6 +136,12 @@ def _body(table: TableAssessment, level: int, folded: bool) -> list[Block]:
         *section("What to do next", next_steps(table)),
         Paragraph(_provenance(table), "muted"),
     ]
+
+
+def _unremarkable(table: TableAssessment) -> bool:
+    """Whether its line in the overview says all that needs saying of a table that passed."""
+    limits = table.diff is None or diffs.caveats(table.diff) or table.not_evaluated
+    return not (limits or table.notes or table.stale or table.staged)
 
 
 def _verdict(table: TableAssessment) -> Sequence[Span]:

@@ -89,10 +89,11 @@ class CodeBlock:
 
 @dataclass(frozen=True)
 class Details:
-    """Folded away, where the format can fold."""
+    """Folded away where the format can fold. A terminal cannot, and leaves out the `optional`."""
 
     summary: Text
     blocks: "Sequence[Block]"
+    optional: bool = False
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,11 @@ def _tags(tags: Tags) -> str:
     return ", ".join(k if v.lower() in ("", "true") else f"{k}={v}" for k, v in tags.items())
 
 
+def _grade(consumer: Downstream) -> Strong:
+    """In the picture, only a consumer that is known to break or to be safe stands out."""
+    return Strong("") if consumer.impact == "at_risk" else _IMPACTS[consumer.impact]
+
+
 def _root(table: str, ordered: Sequence[Downstream], unknown: bool, tone: Tone) -> Node:
     depths = {consumer.id: consumer.depth for consumer in ordered}
     fed: dict[str | None, list[Downstream]] = defaultdict(list)
@@ -108,8 +113,8 @@ def _root(table: str, ordered: Sequence[Downstream], unknown: bool, tone: Tone) 
         nodes = [
             Node(
                 d.name,
-                " · ".join(filter(None, [d.kind, d.owner, _tags(d.tags), _IMPACTS[d.impact].text])),
-                _IMPACTS[d.impact].tone,
+                " · ".join(filter(None, [d.kind, d.owner, _tags(d.tags), _grade(d).text])),
+                _grade(d).tone,
                 branches(d.id, depth + 1),
             )
             for d in shown

@@ -78,7 +78,7 @@ def _review(table: TableAssessment) -> list[Step]:
         fix = "Mend what stopped the diff" if table.diff_error else "Fix the change"
         found = [Step(f"{fix}, and assess it again."), _approval(table)]
     if table.rollback and table.diff and table.diff.moved:
-        text = "If it reaches production and has to be undone, this restores today's version:"
+        text = "Should it have to be undone later, this restores production as it was compared:"
         found.append(Step(text, table.rollback.sql, "sql"))
     return found
 

@@ -77,7 +77,7 @@ def _print(console: Console, blocks: Sequence[Block]) -> None:
             case CodeBlock():
                 for line in block.lines:
                     console.out(f"  {line}", style="cyan", highlight=False)
-            case Details():
+            case Details() if not block.optional:
                 _print(console, [Heading(block.summary, 2), *block.blocks])
             case _:
                 continue

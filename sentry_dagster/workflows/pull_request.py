@@ -45,9 +45,9 @@ def review_branch(
     config = trusted if base_policy and trusted else own
     with ExitStack() as stack:
         if config is not own:
-            link = project.link
-            project = stack.enter_context(closing(Project(config, project.graph)))
-            project.link = link
+            outer = project
+            project = stack.enter_context(closing(Project(config, outer.graph)))
+            project.link, project.progress = outer.link, outer.progress
         touched = touched_tables(_targeted(config, bundle_target), project.tables(), change, folder)
         rules, notes = change_findings(trusted or _strict(own), change, touched, folder)
         if doubt:

@@ -190,9 +190,26 @@ def test_a_partly_unknown_name_touches_every_table_it_could_be():
     assert (names(found), found.partial) == ({"stock", "fx"}, ("{c}.x.other",))
 
 
-def test_a_name_under_a_ci_target_stands_for_its_production_table():
-    ci = {"bundle_variables": {"schema": "sales_pr_42"}}
-    assert "orders" in names(touched(BUNDLE, edit("etl/src/orders.py"), TABLES, ci=ci))
+@pytest.mark.parametrize(
+    ("variables", "tables"),
+    [
+        ({"schema": "sales_pr_42"}, {"main.sales.orders": {"paths": "etl/README.md"}}),
+        ({"schema": "sales_pr_42"}, {"main.sales.*": None}),
+        (
+            {"catalog": "ci_7"},
+            {"main.sales.orders": {"candidate": "ci_{pr}.{schema}.{table}", "paths": "etl/*.md"}},
+        ),
+        ({"catalog": "dev", "schema": "analyst"}, ["main.sales.orders"]),
+    ],
+)
+def test_a_name_under_another_target_stands_for_its_production_table(variables, tables):
+    found = touched(BUNDLE, edit("etl/src/orders.py"), tables, ci={"bundle_variables": variables})
+    assert list(found.tables) == ["main.sales.orders"]
+
+
+def test_a_namesake_of_a_table_with_a_known_writer_is_another_table():
+    edits = {"etl/src/stock.py": "spark.sql('DELETE FROM main.bronze.orders')"}
+    assert names(touched(BUNDLE, edits, TABLES)) == {"stock"}
 
 
 def test_an_unprotected_table_is_listed():

@@ -129,10 +129,19 @@ def test_a_diff_labels_its_limits_and_shows_odd_values(changes, said):
 
 
 def test_the_worst_table_comes_first():
-    tables = passed(table="a"), passed(table="b", verdict=Verdict.WARN), blocked(table="c")
+    tables = (
+        passed(table="a", notes=("A note.",)),
+        passed(table="b", verdict=Verdict.WARN),
+        blocked(table="c"),
+    )
     text = to_terminal(assessment_document(assessment(*tables)))
     assert text.startswith("BLOCK 3 tables: 1 block, 1 warn, 1 pass")
     assert text.index("BLOCK c v4") < text.index("WARN b v4") < text.index("PASS a v4")
+
+
+def test_a_plain_pass_among_several_tables_is_one_line_in_a_terminal():
+    text = to_terminal(assessment_document(assessment(passed(table="main.a.b"), blocked())))
+    assert text.count("main.a.b") == 1
 
 
 def test_a_finding_about_the_whole_change_leads_and_can_be_approved():

@@ -56,7 +56,7 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self._code += tag == "code"
-        self.tags += [] if tag == "code" else [tag]
+        self.tags += [] if tag in ("code", "wbr") else [tag]
 
     def handle_endtag(self, tag):
         self._code -= tag == "code"

@@ -11,6 +11,7 @@ from sentry_dagster.cli.options import (
     OutputOption,
 )
 from sentry_dagster.cli.output import progress, show
+from sentry_dagster.cli.project import opened
 from sentry_dagster.errors import ConfigError, SentryError
 from sentry_dagster.model.verdict import Verdict
 
@@ -63,13 +64,9 @@ def command(
 
     In CI: `sentry-dagster assess --from-git origin/main --pr 42 --comment`
     """
-    from contextlib import closing
-
     from sentry_dagster.cli.actions import announce, announce_failure
-    from sentry_dagster.config.load import load_config
     from sentry_dagster.outlets.github import current_pull_request
     from sentry_dagster.reports.assessment import assessment_document
-    from sentry_dagster.workflows.project import Project
     from sentry_dagster.workflows.pull_request import review_branch
     from sentry_dagster.workflows.review import review
 
@@ -77,12 +74,12 @@ def command(
     pr = (pr or "").removeprefix("#") or event.number
     try:
         candidates = _candidates(named, candidate or [])
-        with closing(Project(load_config(config))) as project:
+        with opened(config) as sentry:
+            project = sentry.project
             if from_git is None:
-                progress("Assessing...")
                 result = review(project, named, candidates=candidates, pr=pr, commit=event.commit)
             else:
-                progress(f"Assessing what changed since {from_git}...")
+                progress(f"Finding what changed since {from_git}...")
                 result = review_branch(
                     project,
                     from_git,
