@@ -62,6 +62,10 @@ class Repository:
             raise ConfigError(f"git has no commit '{ref}' in {self.root}. {remedy}")
         return found.stdout.decode().strip()
 
+    def committed_at(self, commit: str) -> float:
+        """The committer's time, in seconds since 1970."""
+        return float(self._out("rev-list", "-1", "--timestamp", self.commit(commit)).split()[0])
+
     def refs(self, patterns: Sequence[str], remote: str | None = None) -> dict[str, str]:
         """The commit of each matching ref, by its full name, here or on a remote (name or URL).
 

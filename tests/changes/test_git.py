@@ -64,6 +64,11 @@ def test_a_bad_ref_is_named(repo, ref, said):
         Repository(repo.folder).change(ref)
 
 
+def test_a_commit_knows_its_time(repo, monkeypatch):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2026-01-01T00:00:00Z")
+    assert Repository(repo.folder).committed_at(repo.commit()) == 1_767_225_600
+
+
 def test_a_folder_outside_git_is_refused(tmp_path):
     with pytest.raises(ConfigError, match="Run this in a checkout"):
         Repository(tmp_path)
