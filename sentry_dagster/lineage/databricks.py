@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from sentry_dagster.backends.spark import SparkBackend
 
 MAX_COLUMN_EDGES = 100_000
+_OUR_TAGS = ("sentry_impact", "sentry_warning")
+"""Write-back puts these on consumers. Read again, a warning could fire a rule."""
 
 
 def from_config(config: Config, backend: "Backend") -> "UnityCatalogLineage":
@@ -108,7 +110,7 @@ def _entity(facts: list[dict[str, Any]], url: str | None) -> Entity:
     listed = next((fact for fact in facts if fact["tag"] is None), {})
     tags: dict[str | None, dict[str, str]] = defaultdict(dict)
     for fact in facts:
-        if fact["tag"] is not None:
+        if fact["tag"] not in (None, *_OUR_TAGS):
             tags[fact["column"]][fact["tag"]] = fact["value"] or ""
     return Entity(
         kind="view" if (listed.get("type") or "").endswith("VIEW") else None,

@@ -100,6 +100,14 @@ def facts(tables: Sequence[TableName]) -> str:
         FROM system.information_schema.column_tags WHERE {tagged}"""
 
 
+def recorded(window: Window, view: str, tables: Sequence[TableName]) -> str:
+    """Which of the tables `table_lineage` or `column_lineage` has seen read or written."""
+    return f"""
+        SELECT DISTINCT lower(name) AS name FROM system.access.{view}
+        LATERAL VIEW explode(array(source_table_full_name, target_table_full_name)) AS name
+        WHERE {window.condition} AND lower(name) IN ({literals(_names(tables) or [""])})"""
+
+
 def link(host: str, table: TableName) -> str:
     return "/".join([f"{host}/explore/data", *(quote(part, safe="") for part in table.parts)])
 

@@ -64,7 +64,7 @@ class Catalog:
                     f"Could not describe {table}. That needs a SQL warehouse, Databricks Runtime "
                     f"16.2 or Spark 4: {error}"
                 ) from None
-            raise StatementError(f"Could not read {table}: {error}", error.error_class) from None
+            raise error.within(f"Could not read {table}") from None
 
     def _describe(self, table: TableName) -> Description:
         try:
@@ -145,7 +145,7 @@ class Catalog:
         try:
             rows = self._runner.rows(f"SHOW TABLES IN {schema.sql}")
         except StatementError as error:
-            raise ReadError(f"Could not list the tables of {schema}: {error}") from None
+            raise error.within(f"Could not list the tables of {schema}") from None
         names = [row["tableName"] for row in rows if not row["isTemporary"]]
         return sorted(TableName.of(*schema.parts, name) for name in names)
 

@@ -14,6 +14,8 @@ Parameters = Mapping[str, str | int]
 TAG = "/* sentry-dagster */"
 """Opens every statement, so that the query history can be filtered on it."""
 
+SEE_DOCTOR = " `sentry-dagster doctor` prints the GRANT that is missing."
+
 _CLASS = re.compile(r"ErrorClass=([A-Z_.]+)|\[([A-Z][A-Z0-9_.]+)\]|^([A-Z_]{8,}):")
 _DENIED = ("INSUFFICIENT_PERMISSIONS", "PERMISSION_DENIED", "UNAUTHORIZED_ACCESS")
 _VERSION_GONE = (
@@ -36,6 +38,9 @@ class StatementError(ReadError):
 
     def is_a(self, *prefixes: str) -> bool:
         return self.error_class.startswith(prefixes)
+
+    def within(self, task: str) -> "StatementError":
+        return StatementError(f"{task}: {self}", self.error_class)
 
     @property
     def denied(self) -> bool:
@@ -95,5 +100,5 @@ def failure(text: str) -> ReadError:
             "any view that is read. The query history shows the value."
         )
     elif error.denied:
-        message += " `sentry-dagster doctor` prints the GRANT that is missing."
+        message = f"{message.rstrip('.')}.{SEE_DOCTOR}"
     return StatementError(message, error.error_class)

@@ -74,7 +74,7 @@ class Versions:
         except StatementError as error:
             if error.is_a(*_NO_HISTORY):
                 return None
-            raise ReadError(f"Could not read the history of {table.name}: {error}") from None
+            raise error.within(f"Could not read the history of {table.name}") from None
 
     def described(self, snapshot: Snapshot) -> Description:
         """The snapshot's table, which must not have been dropped since."""
@@ -112,8 +112,7 @@ class Versions:
             yield sources
         except (VersionUnavailableError, StatementError) as error:
             if isinstance(error, StatementError) and not (old and error.is_a(*_UNREADABLE_IF_OLD)):
-                message = f"Could not read {labels}: {error}"
-                raise StatementError(message, error.error_class) from None
+                raise error.within(f"Could not read {labels}") from None
             label = old[0].label if old else labels
             raise VersionUnavailableError(f"{label} can no longer be read: {error}") from None
         for source in sources:

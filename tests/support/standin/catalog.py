@@ -7,10 +7,12 @@ from datetime import UTC, datetime, timedelta
 from sentry_dagster.model.names import TableName
 
 USER = "deployer@example.com"
+GROUP = "account users"
 
 _TABLE = "table_catalog string, table_schema string, table_name string"
 _TAGGED = "catalog_name string, schema_name string, table_name string"
 _CONSTRAINT = "constraint_catalog string, constraint_schema string, constraint_name string"
+_GRANT = "grantee string, privilege_type string"
 _LINEAGE = """
     workspace_id string, entity_type string, entity_id string, created_by string,
     source_table_full_name string, source_path string, source_type string,
@@ -35,6 +37,9 @@ SYSTEM_TABLES = {
         position_in_unique_constraint int""",
     "referential_constraints": f"""{_CONSTRAINT}, unique_constraint_catalog string,
         unique_constraint_schema string, unique_constraint_name string""",
+    "schemata": "catalog_name string, schema_name string, schema_owner string",
+    "schema_privileges": f"catalog_name string, schema_name string, {_GRANT}",
+    "table_privileges": f"{_TABLE}, {_GRANT}",
     "row_filters": _TABLE,
     "column_masks": f"{_TABLE}, column_name string",
     "table_lineage": _LINEAGE,
@@ -56,7 +61,7 @@ class Catalog:
         self.tags = defaultdict(dict)
         """By (table, column); the column is None for the table's own."""
         self.rows = defaultdict(list)
-        """Rows of `table_lineage` and `column_lineage`, as dicts."""
+        """Rows of the lineage tables, the `_privileges` views and `schemata`."""
         self.events = defaultdict(list)
         """By table, the rows of its pipeline's event log."""
         self.age = {}
@@ -140,7 +145,7 @@ class Catalog:
 
     def system_rows(self, view):
         """A system table's rows as they stand: dicts, or tuples in the order of its columns."""
-        if view.endswith("_lineage"):
+        if view.endswith(("_lineage", "_privileges", "schemata")):
             return self.rows[view]
         return [row for table in self.names() for row in self._rows_about(table, view)]
 

@@ -8,7 +8,7 @@ import json
 import re
 
 from sentry_dagster.model.names import TableName
-from tests.support.standin.catalog import SYSTEM_TABLES, USER, Catalog, SqlError
+from tests.support.standin.catalog import GROUP, SYSTEM_TABLES, USER, Catalog, SqlError
 
 PART = r"(?:`(?:[^`]|``)+`|\w+)"
 NAME = rf"{PART}(?:\.{PART}){{0,2}}"
@@ -47,6 +47,7 @@ class Engine:
             rf"event_log\(TABLE\(({NAME})\)\)": self._event_log,
             rf"({NAME}) VERSION AS OF \d+": self._time_travel,
             r"current_user\(\)": lambda match, args: f"'{USER}'",
+            r"is_account_group_member\((\w+)\)": lambda match, args: f"{match[1]} = '{GROUP}'",
         }
 
     def sql(self, statement, args=None):

@@ -1,0 +1,29 @@
+from typing import Annotated
+
+import typer
+
+from sentry_dagster.cli.options import ConfigOption, Format, FormatOption, OutputOption
+from sentry_dagster.cli.output import show
+from sentry_dagster.cli.project import opened
+
+
+def command(
+    tables: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[TABLE]...", help="Default: every protected table."),
+    ] = None,
+    config: ConfigOption = None,
+    format: FormatOption = Format.TEXT,
+    output: OutputOption = None,
+) -> None:
+    """Test the connection, grants, retention and ledger, and print what is missing.
+
+    No table is written. Exits 1 if a test fails, and 0 if there are only warnings.
+    """
+    from sentry_dagster.reports.doctor import doctor_document
+    from sentry_dagster.workflows.doctor import doctor
+
+    with opened(config) as sentry:
+        result = doctor(sentry.project, tables or ())
+    show(result, doctor_document(result), format, output)
+    raise typer.Exit(int(result.failed))
