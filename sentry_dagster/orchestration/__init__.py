@@ -1,0 +1,27 @@
+"""Everything that imports Dagster."""
+
+from sentry_dagster.orchestration.assets import build_table_assets
+from sentry_dagster.orchestration.automation import gate_open
+from sentry_dagster.orchestration.checks import build_table_checks
+from sentry_dagster.orchestration.component import SentryComponent
+from sentry_dagster.orchestration.dbt import dbt_build
+from sentry_dagster.orchestration.gaps import GateWarning
+from sentry_dagster.orchestration.guard import guarded
+from sentry_dagster.orchestration.protection import protect
+from sentry_dagster.orchestration.resource import SentryResource
+from sentry_dagster.orchestration.scan import build_scan
+from sentry_dagster.orchestration.translator import SentryTranslator
+
+__all__ = [
+    "GateWarning",
+    "SentryComponent",
+    "SentryResource",
+    "SentryTranslator",
+    "build_scan",
+    "build_table_assets",
+    "build_table_checks",
+    "dbt_build",
+    "gate_open",
+    "guarded",
+    "protect",
+]

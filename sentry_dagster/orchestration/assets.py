@@ -1,0 +1,125 @@
+"""An asset for each protected table that nothing in Dagster writes, and a table's metadata."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import dagster as dg
+
+from sentry_dagster.errors import SentryError
+from sentry_dagster.model.assessment import TableAssessment
+from sentry_dagster.model.codec import fingerprint
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.snapshot import Snapshot
+from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
+from sentry_dagster.orchestration.guard import guard
+from sentry_dagster.orchestration.resource import RESOURCE
+from sentry_dagster.orchestration.translator import TABLE_NAME, SentryTranslator
+from sentry_dagster.reports.document import plain
+from sentry_dagster.workflows.check import check_table
+from sentry_dagster.workflows.project import Project
+
+_IO_MANAGER = "dagster/io_manager_key"
+
+
+def build_table_assets(
+    config: ConfigSource = None,
+    *,
+    assets: Iterable[Any] = (),
+    tables: Iterable[str] | None = None,
+    translator: SentryTranslator | None = None,
+) -> list[dg.AssetsDefinition]:
+    """An asset that records the version of each protected table that `assets` does not write.
+
+    Being materializable, it brings the table's checks into ordinary selections. It takes the place
+    of a bare `AssetSpec` with its key, so leave that spec out of the definitions.
+    """
+    return table_assets(Coverage.of(config, assets, translator, tables))
+
+
+def table_assets(coverage: Coverage) -> list[dg.AssetsDefinition]:
+    return [_asset(t, _spec(coverage, t)) for t in coverage.keys if t in coverage.recorded]
+
+
+def op_name(key: dg.AssetKey) -> str:
+    """A name for an op, which differs for different keys."""
+    name = "__".join(key.path)
+    simple = re.sub(r"\W", "_", name, flags=re.ASCII)
+    ambiguous = simple != name or name.split("__") != list(key.path)
+    return f"{simple}_{fingerprint(key.path)[:6]}" if ambiguous else name
+
+
+def observation(
+    project: Project, assessment: TableAssessment, key: dg.AssetKey
+) -> Iterator[dg.AssetObservation]:
+    """What the assessment saw, in Dagster's standard metadata, whoever wrote the table."""
+    if snapshot := assessment.candidate:
+        tags = {"dagster/data_version": data_version(snapshot)}
+        yield dg.AssetObservation(key, metadata=_metadata(project, assessment), tags=tags)
+
+
+def _spec(coverage: Coverage, table: TableName) -> dg.AssetSpec:
+    key = coverage.keys[table]
+    spec = coverage.translator.get_asset_spec(table, key, coverage.config)
+    if own := coverage.defined.get(key):
+        spec = own.replace_attributes(
+            description=own.description or spec.description,
+            owners=own.owners or spec.owners,
+            kinds=own.kinds or spec.kinds,
+            tags={k: v for k, v in {**spec.tags, **own.tags}.items() if "dagster/kind/" not in k},
+            metadata={TABLE_NAME: str(table), **own.metadata},
+        )
+    # With an I/O manager, and no value to give it, a reader can still take the table as an input.
+    return spec if _IO_MANAGER in spec.metadata else spec.with_io_manager_key("io_manager")
+
+
+def _asset(table: TableName, spec: dg.AssetSpec) -> dg.AssetsDefinition:
+    @dg.multi_asset(
+        name=f"{op_name(spec.key)}_version", specs=[spec], required_resource_keys={RESOURCE}
+    )
+    def version(context):  # type: ignore[no-untyped-def]  # Dagster reads annotations slowly.
+        return _record(getattr(context.resources, RESOURCE).project, table)
+
+    return guard(version) if spec.deps else version
+
+
+def _record(project: Project, table: TableName) -> dg.MaterializeResult[Any]:
+    """It never fails: the checks that follow say what is wrong, and decide who waits."""
+    try:
+        assessment = check_table(project, table, settle=True)
+    except SentryError as error:
+        return dg.MaterializeResult(metadata={"not read": plain(str(error))})
+    if assessment.candidate is None:
+        return dg.MaterializeResult(metadata={"not read": plain(assessment.error or "")})
+    return dg.MaterializeResult(
+        metadata=_metadata(project, assessment),
+        data_version=dg.DataVersion(data_version(assessment.candidate)),
+    )
+
+
+def data_version(snapshot: Snapshot) -> str:
+    if snapshot.version is None:
+        return fingerprint(snapshot.identity, snapshot.digest)[:16]
+    return f"v{snapshot.version}-{fingerprint(snapshot.identity)[:8]}"
+
+
+def _metadata(project: Project, assessment: TableAssessment) -> dict[str, Any]:
+    metadata: dict[str, Any] = {}
+    snapshot, rows = assessment.candidate, assessment.diff.rows if assessment.diff else None
+    if rows and not project.config.table(assessment.table).where:
+        metadata["dagster/row_count"] = rows.candidate
+    if snapshot is None:
+        return metadata
+    if snapshot.version is not None:
+        metadata["table version"] = str(snapshot.version)
+    try:
+        columns = project.backend(assessment.table).schema(snapshot).columns
+    except SentryError as error:
+        return {**metadata, "not read": plain(str(error))}
+    metadata["dagster/column_schema"] = dg.TableSchema(
+        [
+            dg.TableColumn(c.name, str(c.type), c.comment, dg.TableColumnConstraints(c.nullable))
+            for c in columns
+        ]
+    )
+    return metadata

@@ -1,0 +1,116 @@
+"""Each protected table's four checks, from one assessment in one step."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import dagster as dg
+
+from sentry_dagster.errors import SentryError
+from sentry_dagster.model.names import TableName
+from sentry_dagster.orchestration import internals
+from sentry_dagster.orchestration.assets import observation, op_name
+from sentry_dagster.orchestration.coverage import TABLE, ConfigSource, Coverage
+from sentry_dagster.orchestration.gate import Gate
+from sentry_dagster.orchestration.guard import divisible
+from sentry_dagster.orchestration.internals import Events
+from sentry_dagster.orchestration.resource import RESOURCE
+from sentry_dagster.orchestration.results import (
+    CHECKS,
+    ERROR,
+    POLICY,
+    check_results,
+    unassessed_results,
+)
+from sentry_dagster.orchestration.translator import SentryTranslator
+from sentry_dagster.workflows.check import check_table
+
+SETTLE_TAG = "sentry/settle"
+"""On a run that a sensor or schedule starts, when a load may be under way."""
+
+
+def build_table_checks(
+    config: ConfigSource = None,
+    *,
+    assets: Iterable[Any] = (),
+    tables: Iterable[str] | None = None,
+    translator: SentryTranslator | None = None,
+) -> list[dg.AssetChecksDefinition]:
+    """The checks `key_diff`, `schema_drift`, `duplicate_keys` and `policy` of each protected table.
+
+    They attach to those of `assets` that stand for the tables, against which globs are matched
+    too. `tables` picks some of the tables, by name or glob.
+    """
+    return table_checks(Coverage.of(config, assets, translator, tables))
+
+
+def table_checks(coverage: Coverage) -> list[dg.AssetChecksDefinition]:
+    return [_checks(t, key) for t, key in coverage.keys.items() if t not in coverage.checked]
+
+
+def _checks(table: TableName, key: dg.AssetKey) -> dg.AssetChecksDefinition:
+    @dg.multi_asset_check(
+        name=f"{op_name(key)}_sentry_checks",
+        specs=[
+            dg.AssetCheckSpec(
+                name,
+                asset=key,
+                description=description,
+                blocking=name == POLICY,
+                metadata={TABLE: str(table)},
+            )
+            for name, description in CHECKS.items()
+        ],
+        can_subset=True,
+        required_resource_keys={RESOURCE},
+    )
+    def checks(context):  # type: ignore[no-untyped-def]  # Dagster reads annotations slowly.
+        yield from _run(context.op_execution_context, table, key)
+
+    return checks
+
+
+def _run(context: dg.OpExecutionContext, table: TableName, key: dg.AssetKey) -> Events:
+    gate: Gate = getattr(context.resources, RESOURCE).gate
+    just_made = any(key in asset.keys for asset in internals.run_assets(context))
+    settle = not just_made or SETTLE_TAG in context.run.tags
+    try:
+        assessment = check_table(gate.project, table, settle=settle)
+    except SentryError as error:
+        enforced = gate.enforces(table)
+        bypass = gate.bypass(table) if enforced else None
+        results = unassessed_results(str(error), key, enforced=enforced, bypass=bypass)
+    else:
+        results = check_results(assessment, key, gate.bypass(table) if assessment.held else None)
+        if not internals.is_observable(context, key):
+            yield from observation(gate.project, assessment, key)
+    for result in results:
+        if dg.AssetCheckKey(key, result.check_name or "") not in context.selected_asset_check_keys:
+            continue
+        halts = result.check_name == POLICY and result.severity is ERROR
+        if halts and _guards_do_better(context, gate, table, key):
+            yield from internals.without_halting(context, result)
+        else:
+            yield result
+
+
+def _guards_do_better(
+    context: dg.OpExecutionContext, gate: Gate, table: TableName, key: dg.AssetKey
+) -> bool:
+    """Whether the run's guards should halt what is downstream, in place of this check.
+
+    Dagster drops every step that reads a blocked asset, though one may be exempt, or also make
+    assets that have nothing to do with the table.
+    """
+    assets = [asset for asset in internals.run_assets(context) if key not in asset.keys]
+    try:
+        upstream = gate.upstream({k for asset in assets for k in asset.keys})
+    except dg.Failure:
+        return False
+    below = [asset for asset in assets if any(table in upstream[k] for k in asset.keys)]
+
+    def can_work(asset: dg.AssetsDefinition) -> bool:
+        free = [table not in gate.binding(k, upstream[k]) for k in asset.keys]
+        return any(free) if divisible(asset) else all(free)
+
+    readers = [asset for asset in below if key in asset.dependency_keys]
+    return any(map(can_work, readers)) and all(map(internals.is_wrapped, below))

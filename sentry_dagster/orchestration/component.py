@@ -1,0 +1,57 @@
+"""`protect` as a component, for projects made with `dg`."""
+
+from dataclasses import replace
+
+import dagster as dg
+from pydantic import Field
+
+from sentry_dagster.config.load import FILE_NAMES
+from sentry_dagster.errors import ConfigError
+from sentry_dagster.orchestration import internals
+from sentry_dagster.orchestration.protection import additions, cover, gathered, guards
+from sentry_dagster.orchestration.translator import SentryTranslator
+
+
+class SentryComponent(dg.Component, dg.Model, dg.Resolvable):
+    """Checks the tables in sentry.yml, and halts the project's assets while one upstream is held.
+
+    It covers everything in the `defs` folder, wherever in that folder it is.
+
+    Example:
+        .. code-block:: yaml
+
+            # defs/sentry/defs.yaml
+            type: sentry_dagster.SentryComponent
+            attributes:
+              config: sentry.yml
+    """
+
+    config: str = Field(FILE_NAMES[0], description="The path of sentry.yml, from the project root.")
+    tables: list[str] | None = Field(
+        None,
+        description="Names or globs of the tables that this code location checks, when others "
+        "share its sentry.yml. By default it checks all.",
+    )
+
+    @classmethod
+    def get_spec(cls) -> dg.ComponentTypeSpec:
+        return dg.ComponentTypeSpec(tags=["data-quality", "databricks", "delta-lake"])
+
+    def get_translator(self) -> SentryTranslator:
+        """Override it to change how tables and assets name each other."""
+        return SentryTranslator()
+
+    def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
+        if not internals.alone_in_file(context):
+            raise ConfigError(
+                f"SentryComponent shares {context.path}/defs.yaml with another component, which "
+                "it could not guard. Give it a folder of its own."
+            )
+        defs = gathered(dg.Definitions.merge(*internals.other_components(context)))
+        path = context.project_root / self.config
+        # A component can add definitions but not replace any, so specs stay, and assets are
+        # guarded where they are.
+        coverage = replace(cover(defs, path, self.tables, self.get_translator()), keep_specs=True)
+        for asset, guarded in guards(defs, coverage).items():
+            internals.overwrite(asset, guarded)
+        return additions(defs, coverage)

@@ -1,0 +1,159 @@
+"""Which asset stands for which protected table, worked out from definitions alone."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any
+
+import dagster as dg
+
+from sentry_dagster.config.load import Config, load_config
+from sentry_dagster.errors import ConfigError, suggest
+from sentry_dagster.model.names import TableName
+from sentry_dagster.orchestration.translator import SentryTranslator
+
+ConfigSource = Config | str | os.PathLike[str] | None
+
+TABLE = "sentry/table"
+"""The metadata by which a check names its table."""
+OUTSIDE = "sentry/outside"
+"""The metadata of an asset that only pictures a catalog's lineage, and is no source of it."""
+
+
+def as_config(source: ConfigSource) -> Config:
+    return source if isinstance(source, Config) else load_config(source)
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """The protected tables of one code location, beside the assets that it already has.
+
+    `tables` are names or globs of those that it checks. None stands for all.
+    """
+
+    config: Config
+    assets: Sequence[Any]
+    translator: SentryTranslator
+    tables: Sequence[str] | None = None
+    keep_specs: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        config: ConfigSource,
+        assets: Iterable[Any] = (),
+        translator: SentryTranslator | None = None,
+        tables: Iterable[str] | None = None,
+    ) -> "Coverage":
+        chosen = None if tables is None else [tables] if isinstance(tables, str) else list(tables)
+        own = [a for a in assets if not any(OUTSIDE in spec.metadata for spec in specs_of(a))]
+        return cls(as_config(config), own, translator or SentryTranslator(), chosen)
+
+    @cached_property
+    def keys(self) -> dict[TableName, dg.AssetKey]:
+        """The asset of each table that this location checks."""
+        if self.tables is None:
+            return self._all_keys
+        chosen: set[TableName] = set()
+        for glob in self.tables:
+            matched = {t for t in self._all_keys if t == glob or fnmatchcase(t, glob.lower())}
+            if not matched:
+                raise ConfigError(
+                    f"`tables` has '{glob}', which matches no table that {self.config.path} "
+                    f"protects. {suggest(glob, self._all_keys)}"
+                )
+            chosen |= matched
+        return {table: key for table, key in self._all_keys.items() if table in chosen}
+
+    @cached_property
+    def recorded(self) -> set[TableName]:
+        """The tables that get an asset which records their version.
+
+        It takes the place of a bare spec, unless that has partitions, which would then have to
+        match those of every job that selects all assets.
+        """
+        bare = {a.key for a in self.assets if isinstance(a, dg.AssetSpec) and not a.partitions_def}
+        taken = self.defined.keys() if self.keep_specs else self.defined.keys() - bare
+        return {table for table, key in self.keys.items() if key not in taken}
+
+    def beside(self, added: Sequence[dg.AssetsDefinition]) -> "Coverage":
+        """The same, once these assets have joined the others or taken their specs' places."""
+        keys = {key for asset in added for key in asset.keys}
+        kept = [a for a in self.assets if not (isinstance(a, dg.AssetSpec) and a.key in keys)]
+        return replace(self, assets=[*kept, *added])
+
+    @cached_property
+    def names(self) -> dict[dg.AssetKey, TableName]:
+        """The table of each asset that stands for one, protected or not."""
+        return {**self._declared, **{key: table for table, key in self._all_keys.items()}}
+
+    @cached_property
+    def defined(self) -> dict[dg.AssetKey, dg.AssetSpec]:
+        return {spec.key: spec for asset in self.assets for spec in specs_of(asset)}
+
+    @cached_property
+    def mentioned(self) -> dict[dg.AssetKey, dg.AssetSpec]:
+        """The assets that are defined, and those that are only depended on."""
+        deps = (dep for spec in self.defined.values() for dep in spec.deps)
+        loose = sorted(
+            (dep for dep in deps if dep.asset_key not in self.defined),
+            key=lambda dep: bool(dep.metadata),
+        )
+        stubs = {dep.asset_key: dg.AssetSpec(dep.asset_key, metadata=dep.metadata) for dep in loose}
+        return {**self.defined, **stubs}
+
+    @cached_property
+    def checked(self) -> dict[TableName, dg.AssetKey]:
+        """The tables whose checks are among the assets already."""
+        return {
+            TableName(spec.metadata[TABLE]): spec.asset_key
+            for asset in self.assets
+            if isinstance(asset, dg.AssetsDefinition)
+            for spec in asset.check_specs
+            if TABLE in spec.metadata
+        }
+
+    @cached_property
+    def _declared(self) -> dict[dg.AssetKey, TableName]:
+        names = {key: self.translator.get_table_name(spec) for key, spec in self.mentioned.items()}
+        return {key: TableName(name) for key, name in names.items() if name}
+
+    @cached_property
+    def _all_keys(self) -> dict[TableName, dg.AssetKey]:
+        standing_for: dict[TableName, dg.AssetKey] = {}
+        for key, table in self._declared.items():
+            standing_for.setdefault(table, key)
+        tables = self.config.protected([*standing_for, *self.checked])
+        keys = {table: self._key(table, standing_for) for table in tables}
+        seen: dict[dg.AssetKey, TableName] = {}
+        for table, key in keys.items():
+            if seen.setdefault(key, table) != table:
+                raise ConfigError(
+                    f"{seen[key]} and {table} both have the asset {key.to_user_string()}. "
+                    f"Give each its own `asset_key` in {self.config.path}."
+                )
+        return keys
+
+    def _key(self, table: TableName, standing_for: Mapping[TableName, dg.AssetKey]) -> dg.AssetKey:
+        path = self.config.table(table).asset_key
+        named = dg.AssetKey(path) if path else None
+        return (
+            self.checked.get(table)
+            or (named if named in self.mentioned else None)
+            or standing_for.get(table)
+            or named
+            or self.translator.get_asset_key(table)
+        )
+
+
+def specs_of(asset: object) -> Iterable[dg.AssetSpec]:
+    """The specs of anything that `Definitions` takes as an asset, if they can be known yet."""
+    if isinstance(asset, dg.AssetsDefinition):
+        return asset.specs
+    if isinstance(asset, dg.AssetSpec):
+        return [asset]
+    if isinstance(asset, dg.SourceAsset):
+        return [dg.AssetSpec(asset.key, metadata=asset.raw_metadata, group_name=asset.group_name)]
+    return []

@@ -1,0 +1,117 @@
+"""What `protect` cannot do for a code location, to be named when it loads."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+import dagster as dg
+
+from sentry_dagster.errors import suggest
+from sentry_dagster.model.text import listing
+from sentry_dagster.orchestration import internals
+from sentry_dagster.orchestration.automation import waiting_assets
+from sentry_dagster.orchestration.coverage import Coverage
+
+_KNOWN = (dg.AssetsDefinition, dg.AssetSpec, dg.SourceAsset)
+
+
+class GateWarning(UserWarning):
+    """Something is not guarded, or is not what sentry.yml says."""
+
+
+def gaps(defs: dg.Definitions, coverage: Coverage) -> list[str]:
+    return [
+        *_unmatched_tables(coverage),
+        *_unmatched_patterns(coverage),
+        *_unguarded(defs),
+        *_undivided(coverage),
+        *_unevaluated(defs, coverage),
+    ]
+
+
+def _unmatched_tables(coverage: Coverage) -> Iterator[str]:
+    keys = [key.to_user_string() for key in coverage.mentioned]
+    by_name = defaultdict(list)
+    for key in coverage.mentioned.keys() - coverage.names.keys():
+        by_name[key.path[-1].lower()].append(key.to_user_string())
+    entries = coverage.config.settings.tables
+    for table, key in coverage.keys.items():
+        named = "/".join(entries[table].asset_key) if table in entries else ""
+        if named and named != key.to_user_string():
+            yield (
+                f"The asset_key of {table}, {named}, is not its asset. "
+                f"Its checks are on {key.to_user_string()}, which names the table."
+            )
+        elif named and key not in coverage.mentioned:
+            yield (
+                f"The asset_key of {table}, {named}, matches no asset or dependency, so the "
+                f"table holds nothing here. {suggest(named, keys)}".strip()
+            )
+        elif key not in coverage.mentioned and (alike := by_name.get(table.parts[-1])):
+            yield (
+                f"No asset stands for {table}, so it holds nothing here. "
+                f"If {min(alike)} does, set `asset_key: {min(alike)}` on the table."
+            )
+
+
+def _unmatched_patterns(coverage: Coverage) -> Iterator[str]:
+    """A location that checks only some tables shares its file with others, which may match."""
+    if coverage.tables is not None:
+        return
+    for glob in coverage.config.globs:
+        if not any(fnmatchcase(table, glob) for table in coverage.keys):
+            yield f"No asset stands for a table that matches {glob}, so it protects nothing here."
+    keys = [key.to_user_string() for key in coverage.defined]
+    for glob, tables in coverage.config.settings.gate.exempt.items():
+        if not any(fnmatchcase(key, glob) for key in keys):
+            yield f"gate.exempt names {glob}, which matches no asset. {suggest(glob, keys)}".strip()
+        for name in tables:
+            if name != "*" and not any(fnmatchcase(t, name.lower()) for t in coverage.keys):
+                yield f"gate.exempt names {name}, which matches no protected table."
+
+
+def _unguarded(defs: dg.Definitions) -> Iterator[str]:
+    for asset in defs.assets or ():
+        if not isinstance(asset, _KNOWN):
+            yield (
+                f"The assets of {getattr(asset, 'unique_id', type(asset).__name__)} are not "
+                "guarded: they are built only after loading. Load them as ordinary assets."
+            )
+    for job in internals.built_jobs(defs):
+        if internals.job_asset_keys(job):
+            yield (
+                f"The job {job.name} is not guarded: it was built with its own copies of the "
+                "assets. Define it with define_asset_job."
+            )
+
+
+def _undivided(coverage: Coverage) -> Iterator[str]:
+    tables = {key: table for table, key in coverage.keys.items()}
+    for asset in coverage.assets:
+        if not isinstance(asset, dg.AssetsDefinition) or not asset.is_materializable:
+            continue
+        if asset.can_subset or isinstance(asset.node_def, dg.GraphDefinition):
+            continue
+        read = {
+            dep.asset_key for spec in asset.specs for dep in spec.deps if dep.asset_key != spec.key
+        }
+        if inner := sorted(tables[key] for key in read & asset.keys if key in tables):
+            yield (
+                f"{asset.node_def.name} both writes and reads {listing(list(inner))} in one call, "
+                "so the gate can stop it only when it yields the table's result. Yield that "
+                "before reading the table, or set can_subset=True."
+            )
+
+
+def _unevaluated(defs: dg.Definitions, coverage: Coverage) -> Iterator[str]:
+    sensors = automation_sensors(defs)
+    waiting = waiting_assets(coverage.defined.values())
+    if waiting and sensors and not any(map(internals.runs_user_code, sensors)):
+        yield (
+            f"{listing(sorted(key.to_user_string() for key in waiting))} will never be requested: "
+            "gate_open() needs an automation sensor with use_user_code_server=True."
+        )
+
+
+def automation_sensors(defs: dg.Definitions) -> list[dg.SensorDefinition]:
+    return [s for s in defs.sensors or () if isinstance(s, dg.AutomationConditionSensorDefinition)]

@@ -1,0 +1,165 @@
+"""The gate, as one step of a run meets it."""
+
+import logging
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cached_property
+
+import dagster as dg
+
+from sentry_dagster.errors import ConfigError, LedgerError
+from sentry_dagster.lineage.graph import ancestors, static_graph
+from sentry_dagster.model.lineage import split_node
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.snapshot import Snapshot
+from sentry_dagster.model.standing import Bypass, Clearance
+from sentry_dagster.orchestration.locations import Locations
+from sentry_dagster.reports.document import plain
+from sentry_dagster.reports.markdown import to_markdown
+from sentry_dagster.reports.standing import bypass_paragraph, clearance_document
+from sentry_dagster.reports.words import moment
+from sentry_dagster.workflows.bypass import active_bypass, parse_bypass
+from sentry_dagster.workflows.gate import clearance, protected_ancestors_by_node
+from sentry_dagster.workflows.project import Project
+
+BYPASS_TAG = "sentry/bypass"
+BYPASSED_TAG = "sentry/bypassed"
+
+
+class Gate:
+    """Asks about each table once, and again only when told to look again."""
+
+    def __init__(
+        self, project: Project, locations: Locations, context: dg.OpExecutionContext | None = None
+    ) -> None:
+        self.project = project
+        self.bypassed: dict[str, str] = {}
+        """What was said of each bypass that this step has used."""
+        self._locations = locations
+        self._context = context
+        self._answers: dict[TableName, Clearance] = {}
+        self._pinned: set[TableName] = set()
+        self._tag_fault = ""
+
+    def table(self, key: dg.AssetKey) -> TableName | None:
+        """The protected table that an asset writes."""
+        node = self._locations.node(key)
+        return TableName(node) if self._protects(node) else None
+
+    def upstream(self, keys: Collection[dg.AssetKey]) -> dict[dg.AssetKey, set[TableName]]:
+        """Each asset's protected ancestors, in any code location."""
+        nodes = {key: self._locations.node(key) for key in keys}
+        found: Mapping[str, Collection[str]]
+        try:
+            found = protected_ancestors_by_node(self.project, nodes.values())
+        except LedgerError as error:
+            found = self._known_upstream(nodes.values(), error)
+        return {key: set(map(TableName, found[node])) for key, node in nodes.items()}
+
+    def binding(self, key: dg.AssetKey, tables: Iterable[TableName]) -> set[TableName]:
+        """Those of the tables from which the asset is not exempt."""
+        settings = self.project.config.settings.gate
+        return {table for table in tables if not settings.exempts(key.to_user_string(), table)}
+
+    def enforces(self, table: str) -> bool:
+        return self.project.config.table(table).mode == "enforce"
+
+    def shut(self, tables: Iterable[TableName]) -> list[Clearance]:
+        """The answers for those of the tables that are held."""
+        return [answer for table in sorted(tables) if not (answer := self._ask(table)).open]
+
+    def require(self, tables: Iterable[TableName], lead: str = "Halted.") -> None:
+        if shut := self.shut(tables):
+            raise self.failure(shut, lead)
+
+    def look_again(self, tables: Collection[TableName]) -> None:
+        """Fail if a table that was open, and was read unpinned, is held by now."""
+        moving = {t for t in tables if t in self._answers and self.enforces(t)} - self._pinned
+        for table in moving:
+            del self._answers[table]
+        self.require(
+            moving,
+            "A table was held while this step ran, so the step may have read the held data. "
+            "Run it again once the hold is cleared.",
+        )
+
+    def pin(self, table: TableName) -> Snapshot:
+        self.require([table])
+        snapshot = self._ask(table).snapshot or self.project.backend(table).snapshot(table)
+        if snapshot is None:
+            raise dg.Failure(f"{table} does not exist, so it has no version to read.")
+        if snapshot.version is not None:
+            self._pinned.add(table)
+        return snapshot
+
+    def bypass(self, table: str) -> Bypass | None:
+        """The bypass in force for a table, from the run's tag or elsewhere. It is announced."""
+        with suppress(LedgerError, ConfigError):  # One that cannot be read opens nothing.
+            if found := active_bypass(self.project, table, self._tag):
+                self._announce(table, found)
+                return found
+        return None
+
+    def _ask(self, table: TableName) -> Clearance:
+        if table not in self._answers:
+            answer = clearance(self.project, table, self._tag)
+            self._answers[table] = answer
+            if answer.bypass:
+                self._announce(table, answer.bypass)
+            elif self._context and answer.open:
+                judged = answer.assessment
+                level = logging.INFO if judged and not judged.would_hold else logging.WARNING
+                self._context.log.log(level, plain(answer.message))
+        return self._answers[table]
+
+    def _known_upstream(self, nodes: Collection[str], error: LedgerError) -> dict[str, set[str]]:
+        """Without the ledger only this location's graph is known. Unknown is not safe."""
+        config, external = self.project.config, self._locations.external()
+        graphs = [static_graph(config.settings.lineage), self._locations.merged()]
+        found = ancestors(graphs, nodes, lambda node: node in external or self._protects(node))
+        unknown = [node for above in found.values() for node in above if not self._protects(node)]
+        if unknown and any(map(self.enforces, config.settings.tables)) and not self.bypass("*"):
+            raise dg.Failure(
+                f"Halted. What is upstream of {min(unknown)} is unknown. {error}",
+                allow_retries=False,
+            )
+        return {node: set(filter(self._protects, above)) for node, above in found.items()}
+
+    def _protects(self, node: str) -> bool:
+        return split_node(node)[0] == "table" and self.project.config.protects(node)
+
+    @cached_property
+    def _tag(self) -> list[Bypass]:
+        """A tag that is of no use opens nothing, and is no reason to halt a healthy run."""
+        if self._context is None or BYPASS_TAG not in self._context.run.tags:
+            return []
+        try:
+            found = parse_bypass(self._context.run.tags[BYPASS_TAG], f"the run tag {BYPASS_TAG}")
+        except ConfigError as error:
+            self._tag_fault = plain(str(error))
+        else:
+            if found[0].until > datetime.now(UTC):
+                return found
+            self._tag_fault = f"The bypass in {BYPASS_TAG} ended at {moment(found[0].until)}."
+        self._context.log.error(self._tag_fault)
+        return []
+
+    def _announce(self, table: str, bypass: Bypass) -> None:
+        if table in self.bypassed:
+            return
+        self.bypassed[table] = said = plain(bypass_paragraph(bypass).text)
+        if context := self._context:
+            what = "every table" if table == "*" else plain(table)
+            context.log.warning(f"THE GATE IS BYPASSED for {what}. Nothing is accepted. {said}")
+            context.instance.add_run_tags(context.run.run_id, {BYPASSED_TAG: "true"})
+
+    def failure(self, shut: Collection[Clearance], lead: str) -> dg.Failure:
+        """Which table, which rule, and the command that resolves it. A retry would not help."""
+        said = [plain(line) for answer in shut for line in answer.message.splitlines()]
+        pages = {a.table: to_markdown(clearance_document(a), fold=False) for a in shut}
+        return dg.Failure(
+            "\n".join(filter(None, [lead, *said, self._tag_fault])),
+            metadata={table: dg.MetadataValue.md(page) for table, page in pages.items()},
+            allow_retries=False,
+        )

@@ -1,0 +1,147 @@
+"""Each code location's asset graph in the ledger, and the lineage that they make together.
+
+Only the location that defines an asset knows its table, and the others know just its key. So each
+records its graph by key, and the tables are put in when all are merged.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from urllib.parse import quote
+
+import dagster as dg
+
+from sentry_dagster.model.lineage import Entity, Graph
+from sentry_dagster.orchestration import internals
+from sentry_dagster.orchestration.coverage import Coverage
+from sentry_dagster.workflows.project import DAGSTER_GRAPHS, Project
+
+MERGED = f"{DAGSTER_GRAPHS}all"
+_NAMED = "dagster-keys:"
+_UNNAMED = "dagster-keys-unnamed:"
+_OWN, _EXTERNAL = "asset", "external"
+
+
+def asset_node(key: dg.AssetKey) -> str:
+    return f"asset:{key.to_user_string()}"
+
+
+def key_graph(coverage: Coverage) -> Graph:
+    """A location's assets by key. An entity's `name` is its table, if it has one."""
+    definitions = [a for a in coverage.assets if isinstance(a, dg.AssetsDefinition)]
+    own = {key for asset in definitions if asset.is_materializable for key in asset.keys}
+    specs = list(coverage.defined.values())
+    if len(coverage.mentioned) > len(specs):
+        inside = {key for asset in definitions for key in asset.keys}
+        bare = dg.AssetsDefinition(specs=[spec for spec in specs if spec.key not in inside])
+        specs = internals.linked_specs([*definitions, bare])
+    edges = defaultdict(set)
+    for spec in specs:
+        for dep in spec.deps:
+            edges[asset_node(dep.asset_key)].add(asset_node(spec.key))
+    entities = {
+        asset_node(key): _entity(spec, coverage, _OWN if key in own else _EXTERNAL)
+        for key, spec in coverage.mentioned.items()
+    }
+    return Graph({node: tuple(sorted(readers)) for node, readers in edges.items()}, entities)
+
+
+def _entity(spec: dg.AssetSpec, coverage: Coverage, kind: str) -> Entity:
+    site = coverage.config.settings.dagster_url
+    table = coverage.names.get(spec.key)
+    return Entity(
+        name=str(table) if table else None,
+        kind=kind,
+        owner=next((owner.removeprefix("team:") for owner in spec.owners), None),
+        tags={name: value for name, value in spec.tags.items() if not name.startswith("dagster")},
+        url=f"{site.rstrip('/')}/assets/{quote(spec.key.to_user_string())}" if site else None,
+    )
+
+
+class Locations:
+    """The graphs of all code locations, as one of them sees them."""
+
+    def __init__(self, own: Graph, others: Iterable[Graph] = ()) -> None:
+        self.own = own
+        self._graphs = [own, *others]
+        self._entities: dict[str, Entity] = {}
+        described = (item for graph in self._graphs for item in graph.entities.items())
+        for node, entity in sorted(described, key=lambda item: item[1].kind != _OWN):
+            first = self._entities.setdefault(node, entity)
+            if entity.name and not first.name:
+                self._entities[node] = replace(first, name=entity.name)
+
+    def node(self, key: dg.AssetKey) -> str:
+        """An asset's place in the lineage: its table, or else its key."""
+        return self._node(asset_node(key))
+
+    def merged(self) -> Graph:
+        edges, own = defaultdict(set), _owned(self.own)
+        for graph in self._graphs:
+            for source, readers in graph.edges.items():
+                current = readers if graph is self.own else set(readers) - own
+                edges[self._node(source)].update(map(self._node, current))
+        entities: dict[str, Entity] = {}
+        for node, entity in self._entities.items():
+            entities.setdefault(self._node(node), replace(entity, name=None, kind=None))
+        return Graph({n: tuple(sorted(to - {n})) for n, to in edges.items() if to - {n}}, entities)
+
+    def external(self) -> set[str]:
+        """The nodes whose ancestors only another location can know."""
+        return {self._node(node) for node in self.own.entities.keys() - _owned(self.own)}
+
+    def _node(self, node: str) -> str:
+        entity = self._entities.get(node)
+        return entity.name if entity and entity.name else node
+
+
+def record(project: Project, own: Graph, *, loading: bool) -> Locations:
+    """Store a location's graph if it has changed, and give the project the lineage of all.
+
+    A run may be of only some of the assets, so it stores nothing that is known already.
+    """
+    graphs = project.ledger.graphs
+    stored = {**graphs.all(_NAMED), **graphs.all(_UNNAMED)}
+    known = (graph for graph in stored.values() if not loading and _covers(graph, own, project))
+    if recorded := next(known, None):
+        own = recorded
+    elif own.entities:
+        name = internals.location_name()
+        source = _NAMED + name if name else _UNNAMED + min(_owned(own) or own.entities)
+        graphs.put(source, own)
+        stored.pop(source, None)
+        for older in [s for s, graph in stored.items() if _replaces(own, name, s, graph)]:
+            graphs.remove(older)
+            del stored[older]
+    locations = Locations(own, [graph for graph in stored.values() if graph is not own])
+    project.graph = locations.merged()
+    graphs.put(MERGED, project.graph)
+    return locations
+
+
+def _owned(graph: Graph) -> set[str]:
+    return {node for node, entity in graph.entities.items() if entity.kind == _OWN}
+
+
+def _covers(stored: Graph, own: Graph, project: Project) -> bool:
+    """Whether a stored graph has all the assets, edges and protected tables of this one."""
+    return (
+        _owned(own) <= _owned(stored)
+        and all(set(to) <= set(stored.edges.get(node, ())) for node, to in own.edges.items())
+        and all(
+            stored.entities.get(node, Entity()).name == entity.name
+            for node, entity in own.entities.items()
+            if entity.name and project.config.protects(entity.name)
+        )
+    )
+
+
+def _replaces(own: Graph, name: str | None, source: str, stored: Graph) -> bool:
+    """Whether a stored graph is an older one of this location, under another name.
+
+    A script or a test has no name, and never replaces what a deployed location recorded.
+    """
+    ours, theirs = _owned(own), _owned(stored)
+    if source.startswith(_UNNAMED):
+        return 2 * len(theirs & ours) >= len(theirs) > 0
+    return bool(name and theirs) and theirs <= ours

@@ -1,0 +1,141 @@
+"""`protect`: the checks, the gate, the jobs and the sensors, in one line."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from typing import Any
+
+import dagster as dg
+
+from sentry_dagster.errors import ConfigError, SentryError
+from sentry_dagster.orchestration import internals
+from sentry_dagster.orchestration.assets import table_assets
+from sentry_dagster.orchestration.automation import automation_sensor, waiting_assets
+from sentry_dagster.orchestration.checks import table_checks
+from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
+from sentry_dagster.orchestration.gaps import GateWarning, automation_sensors, gaps
+from sentry_dagster.orchestration.guard import guard
+from sentry_dagster.orchestration.locations import key_graph, record
+from sentry_dagster.orchestration.resource import RESOURCE, SentryResource
+from sentry_dagster.orchestration.translator import SentryTranslator
+from sentry_dagster.workflows.project import Project
+
+
+def protect(
+    defs: dg.Definitions | Callable[[], dg.Definitions],
+    config: ConfigSource = None,
+    *,
+    tables: Iterable[str] | None = None,
+    translator: SentryTranslator | None = None,
+) -> dg.Definitions:
+    """The same definitions, with every protected table checked and every asset behind the gate.
+
+    Loading reads no table. Whatever cannot be guarded is named in a `GateWarning`.
+
+    Args:
+        defs: Your definitions, which are left as they are.
+        config: The path of sentry.yml. By default it is found as the command line finds it.
+        tables: Names or globs of the tables that this code location checks, when others share
+            its sentry.yml. By default it checks all. The gate asks about all either way.
+        translator: How tables and assets name each other.
+
+    Example:
+        .. code-block:: python
+
+            defs = protect(dg.Definitions(assets=[orders, revenue]), config="sentry.yml")
+    """
+    defs = gathered(defs if isinstance(defs, dg.Definitions) else defs())
+    coverage = cover(defs, config, tables, translator)
+    replaced = {coverage.keys[table] for table in coverage.recorded}
+    guarded = guards(defs, coverage)
+    assets = [
+        guarded.get(asset, asset) if isinstance(asset, dg.AssetsDefinition) else asset
+        for asset in defs.assets or ()
+        if not (isinstance(asset, dg.AssetSpec) and asset.key in replaced)
+    ]
+    return dg.Definitions.merge(internals.changed(defs, assets=assets), additions(defs, coverage))
+
+
+def cover(
+    defs: dg.Definitions,
+    config: ConfigSource,
+    tables: Iterable[str] | None,
+    translator: SentryTranslator | None,
+) -> Coverage:
+    """What there is to protect in the definitions."""
+    resource = (defs.resources or {}).get(RESOURCE)
+    if resource is not None and not isinstance(resource, SentryResource):
+        raise ConfigError(
+            f"The resource key '{RESOURCE}' is taken by a {type(resource).__name__}. "
+            "The gate needs it for its SentryResource, so give yours another key."
+        )
+    own = resource.config_path if resource else None
+    assets = [*(defs.assets or ()), *(defs.asset_checks or ())]
+    coverage = Coverage.of(config or own, assets, translator, tables)
+    if own and config and not coverage.config.path.samefile(own):
+        raise ConfigError(
+            f"The '{RESOURCE}' resource reads {own}, but protect was given "
+            f"{coverage.config.path}. Name the file in one place."
+        )
+    return coverage
+
+
+def additions(defs: dg.Definitions, coverage: Coverage) -> dg.Definitions:
+    """All that protection adds to the definitions, beside the guards."""
+    assets, warned = table_assets(coverage), gaps(defs, coverage)
+    warned += _record(coverage.beside(assets))
+    for message in warned:
+        warnings.warn(message, GateWarning, stacklevel=3)
+    waiting = waiting_assets(coverage.defined.values())
+    resource = SentryResource(config_path=str(coverage.config.path))
+    return dg.Definitions(
+        assets=assets,
+        asset_checks=table_checks(coverage),
+        sensors=[automation_sensor(waiting)] if waiting and not automation_sensors(defs) else [],
+        resources={} if RESOURCE in (defs.resources or {}) else {RESOURCE: resource},
+        metadata={"sentry/warnings": "\n".join(warned)} if warned else {},
+    )
+
+
+def guards(
+    defs: dg.Definitions, coverage: Coverage
+) -> dict[dg.AssetsDefinition, dg.AssetsDefinition]:
+    """The guarded copy of each asset. It cannot share a name with an op that a job runs bare."""
+    found = (a for a in defs.assets or () if isinstance(a, dg.AssetsDefinition))
+    assets = [asset for asset in found if asset.is_materializable and asset.has_keys]
+    taken = {name for job in internals.built_jobs(defs) for name in internals.node_names(job)}
+    tables = set(coverage.keys.values())
+    writers = {asset.node_def for asset in assets if asset.keys & tables}
+    return {
+        asset: guard(asset, writer=asset.node_def in writers, rename=asset.node_def.name in taken)
+        for asset in assets
+    }
+
+
+def gathered(defs: dg.Definitions) -> dg.Definitions:
+    """The definitions with each asset listed once, also those only a schedule or sensor holds."""
+    schedules = [internals.take_target_assets(schedule) for schedule in defs.schedules or ()]
+    sensors = [internals.take_target_assets(sensor) for sensor in defs.sensors or ()]
+    assets: list[Any] = list({id(asset): asset for asset in defs.assets or ()}.values())
+    keys = {key for asset in assets if isinstance(asset, dg.AssetsDefinition) for key in asset.keys}
+    for asset in (asset for _, targets in (*schedules, *sensors) for asset in targets):
+        if not asset.keys <= keys:
+            assets.append(asset)
+            keys |= asset.keys
+    return internals.changed(
+        defs,
+        assets=assets,
+        asset_checks=list(defs.asset_checks or ()),
+        schedules=[schedule for schedule, _ in schedules],
+        sensors=[sensor for sensor, _ in sensors],
+    )
+
+
+def _record(coverage: Coverage) -> list[str]:
+    """Tell the other code locations of this one before anything runs in it."""
+    with closing(Project(coverage.config)) as project:
+        try:
+            record(project, key_graph(coverage), loading=True)
+        except SentryError as error:
+            return [f"The asset graph is not recorded yet; the next run or tick will. {error}"]
+    return []

@@ -1,0 +1,127 @@
+"""The `sentry` resource: the configuration, the workflows and the gate, inside a run or a tick."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import dagster as dg
+from pydantic import Field, PrivateAttr
+
+from sentry_dagster.config.load import Config, load_config
+from sentry_dagster.errors import LedgerError
+from sentry_dagster.model.lineage import Graph
+from sentry_dagster.model.snapshot import Snapshot
+from sentry_dagster.orchestration import internals
+from sentry_dagster.orchestration.coverage import Coverage
+from sentry_dagster.orchestration.gate import Gate
+from sentry_dagster.orchestration.locations import Locations, key_graph, record
+from sentry_dagster.workflows.project import Project
+from sentry_dagster.workflows.sentry import Sentry
+
+if TYPE_CHECKING:
+    from sentry_dagster.ledger import Ledger
+
+RESOURCE = "sentry"
+
+
+class _WithoutLedger(Project):
+    @property
+    def ledger(self) -> "Ledger":
+        raise LedgerError(
+            "This Dagster instance keeps its own storage in a shared database, but "
+            f"{self.config.path.name} has no `ledger`, so each run could start with an empty "
+            "SQLite file and forget what is held. Set `ledger` to a PostgreSQL URL, or to a "
+            "SQLite path that every run shares."
+        )
+
+
+class _Session:
+    """What the resource has opened, and knows, for the length of one run or tick."""
+
+    def __init__(self, config: Config, instance: dg.DagsterInstance | None) -> None:
+        shared = instance is not None and not internals.storage_is_local(instance)
+        kind = _WithoutLedger if shared and config.settings.ledger is None else Project
+        self.project = kind(config)
+        self.locations = Locations(Graph())
+        self.gates: dict[tuple[str, int], Gate] = {}
+        self._own: Graph | None = None
+
+    def learn(self, source: object) -> None:
+        """The ledger is read afresh each time, since other locations may have changed."""
+        if self._own is None:
+            assets = internals.location_assets(source)
+            self._own = key_graph(Coverage.of(self.project.config, assets))
+            self.locations = Locations(self._own)
+            self.project.graph = self.locations.merged()
+        with suppress(LedgerError):  # Whatever needs the ledger meets this again, and reports it.
+            self.locations = record(self.project, self._own, loading=False)
+
+
+class SentryResource(dg.ConfigurableResource["SentryResource"]):
+    """Change safety for the tables in a sentry.yml. Its resource key is `sentry`.
+
+    Example:
+        .. code-block:: python
+
+            @dg.asset(deps=[["main", "sales", "orders"]])
+            def revenue(sentry: SentryResource) -> None:
+                version = sentry.snapshot("main.sales.orders").version
+                spark.sql(f"SELECT ... FROM main.sales.orders VERSION AS OF {version}")
+    """
+
+    config_path: str | None = Field(
+        None,
+        description="The path of sentry.yml. By default it is named by SENTRY_DAGSTER_CONFIG, "
+        "or found in the working folder or a parent.",
+    )
+    _state: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    def setup_for_execution(self, context: dg.InitResourceContext) -> None:
+        self._state = {"instance": context.instance}
+
+    def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
+        if "session" in self._state:
+            self._session.project.close()
+
+    @property
+    def project(self) -> Project:
+        """What the workflows take. In a step it knows the asset graph and the run's address."""
+        return self.gate.project
+
+    @property
+    def client(self) -> Sentry:
+        """The Python API, on this resource's project."""
+        return Sentry(self.project)
+
+    @property
+    def gate(self) -> Gate:
+        """The gate, with the answers that it has given to the current step."""
+        session, context = self._session, internals.current_context()
+        if context is None:
+            return Gate(session.project, session.locations)
+        step = (internals.step_key(context), context.retry_number)
+        if step not in session.gates:
+            if site := session.project.config.settings.dagster_url:
+                session.project.link = f"{site.rstrip('/')}/runs/{context.run.run_id}"
+            session.learn(context.job_def)
+            session.gates[step] = Gate(session.project, session.locations, context)
+        return session.gates[step]
+
+    def snapshot(self, table: str) -> Snapshot:
+        """The version of a protected table that the gate let through, or a failure if it is held.
+
+        Read exactly this version: the step is then spared the second look at that table.
+        """
+        return self.gate.pin(self.project.protected(table))
+
+    def learn(self, repository: object) -> None:
+        """Outside a run, as in a sensor: take the asset graph from `context.repository_def`."""
+        if repository is not None:
+            self._session.learn(repository)
+
+    @property
+    def _session(self) -> _Session:
+        if "session" not in self._state:
+            config = load_config(self.config_path)
+            self._state["session"] = _Session(config, self._state.get("instance"))
+        session: _Session = self._state["session"]
+        return session

@@ -1,0 +1,160 @@
+"""An assessment as the results of a table's four checks."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import dagster as dg
+
+from sentry_dagster.model.assessment import TableAssessment
+from sentry_dagster.model.diff import Diff
+from sentry_dagster.model.schema import Severity
+from sentry_dagster.model.standing import Bypass
+from sentry_dagster.model.verdict import FiredRule, Subject, Verdict
+from sentry_dagster.reports import diff as diffs
+from sentry_dagster.reports.assessment import table_document
+from sentry_dagster.reports.document import Block, Bullets, Code, Paragraph, Text
+from sentry_dagster.reports.markdown import to_markdown
+from sentry_dagster.reports.standing import bypass_paragraph
+from sentry_dagster.reports.words import badge
+
+POLICY = "policy"
+CHECKS = {
+    "key_diff": "Rows and values, against the accepted version. Fails when a rule on them fires.",
+    "schema_drift": "Columns and types. Fails on a WARNING or BREAKING change.",
+    "duplicate_keys": "Fails on any duplicate key, and when a rule on keys fires.",
+    POLICY: "The verdict. While it holds the table, nothing downstream materializes.",
+}
+ERROR, WARN = dg.AssetCheckSeverity.ERROR, dg.AssetCheckSeverity.WARN
+
+
+def check_keys(key: dg.AssetKey) -> list[dg.AssetCheckKey]:
+    return [dg.AssetCheckKey(key, name) for name in CHECKS]
+
+
+def check_results(
+    assessment: TableAssessment, key: dg.AssetKey, bypass: Bypass | None = None
+) -> list[dg.AssetCheckResult]:
+    """The results, in the order of `CHECKS`. `bypass` keeps a hold from halting the run."""
+    found = _Results(assessment, key, halts=assessment.held and not bypass)
+    return [found.key_diff(), found.schema_drift(), found.duplicate_keys(), found.policy(bypass)]
+
+
+def unassessed_results(
+    reason: str, key: dg.AssetKey, *, enforced: bool, bypass: Bypass | None
+) -> list[dg.AssetCheckResult]:
+    """The results when there could be no assessment at all, as with a ledger that is down."""
+    standing = "The gate is shut" if enforced else "Enforce mode would have held the table"
+    blocks = [Paragraph(f"Not assessed. {standing}."), Paragraph(reason)]
+    blocks += [bypass_paragraph(bypass)] if bypass else []
+    return [
+        dg.AssetCheckResult(
+            asset_key=key,
+            check_name=name,
+            passed=name == POLICY and not enforced,
+            severity=ERROR if enforced and not bypass else WARN,
+            description=to_markdown(blocks),
+        )
+        for name in CHECKS
+    ]
+
+
+class _Results:
+    def __init__(self, assessment: TableAssessment, key: dg.AssetKey, halts: bool) -> None:
+        self.assessment = assessment
+        self.diff = assessment.diff
+        self.key = key
+        self.halts = halts
+
+    def policy(self, bypass: Bypass | None) -> dg.AssetCheckResult:
+        """`warn` passes, or `all_deps_blocking_checks_passed` would hold on it."""
+        table, report = self.assessment, table_document(self.assessment)
+        blocks = [Paragraph(report.title), *([bypass_paragraph(bypass)] if bypass else [])]
+        facts: dict[str, Any] = {
+            "table": table.table,
+            "verdict": table.verdict.value,
+            "summary": table.summary,
+            "assessment": table.id,
+        }
+        if table.would_hold:
+            facts["observe mode"] = "would have held"
+        if table.approval:
+            facts["approved by"] = table.approval.who
+        if table.candidate and table.candidate.version is not None:
+            facts["version"] = str(table.candidate.version)
+        return self._result(POLICY, not table.held, self.halts, [*blocks, *report.blocks], facts)
+
+    def key_diff(self) -> dg.AssetCheckResult:
+        rows = self.diff.rows if self.diff else None
+        counts = (
+            {"added": rows.added, "removed": rows.removed, "changed": rows.changed} if rows else {}
+        )
+        facts = {f"rows {word}": number for word, number in counts.items() if number is not None}
+        parts = [diffs.row_blocks, diffs.caveats, diffs.column_blocks, diffs.sample_blocks]
+        return self._aspect("key_diff", "rows", False, parts, facts)
+
+    def schema_drift(self) -> dg.AssetCheckResult:
+        changes = self.diff.schema if self.diff else ()
+        drifted = any(change.severity is not Severity.SAFE for change in changes)
+        facts = {"schema changes": len(changes)} if self.diff else {}
+        failed = drifted and not self.assessment.approval
+        return self._aspect("schema_drift", "schema", failed, [_schema_blocks], facts)
+
+    def duplicate_keys(self) -> dg.AssetCheckResult:
+        """An approval accepts duplicates, but they are still there."""
+        facts = {}
+        if self.diff and self.diff.keys.columns:
+            keys = self.diff.keys
+            facts = {
+                "duplicate keys": keys.duplicate.candidate,
+                "new duplicate keys": keys.duplicate.new,
+                "rows with a NULL key": keys.null.candidate,
+            }
+        failed = bool(facts.get("duplicate keys"))
+        return self._aspect("duplicate_keys", "keys", failed, [_key_blocks], facts)
+
+    def _aspect(
+        self,
+        name: str,
+        subject: Subject,
+        failed: bool,
+        parts: Sequence[Callable[[Diff], list[Block]]],
+        facts: dict[str, int],
+    ) -> dg.AssetCheckResult:
+        table = self.assessment
+        rules = [r for r in table.rules if subject in r.subjects and r.verdict > Verdict.PASS]
+        if self.diff:
+            blocks = [*_rule_blocks(rules), *(b for part in parts for b in part(self.diff))]
+        else:
+            blocks = [Paragraph(f"Not compared. {table.error or table.summary}")]
+        troubled = bool(rules or (table.error and not self.diff)) and not table.approval
+        if troubled and table.held:
+            blocks.append(Paragraph(["The ", Code(POLICY), " check says what to do next."]))
+        severe = self.halts and any(rule.verdict.holds for rule in rules)
+        return self._result(name, not (failed or troubled), severe, blocks, facts)
+
+    def _result(
+        self, name: str, passed: bool, severe: bool, blocks: Sequence[Block], facts: dict[str, Any]
+    ) -> dg.AssetCheckResult:
+        return dg.AssetCheckResult(
+            asset_key=self.key,
+            check_name=name,
+            passed=passed,
+            severity=ERROR if severe else WARN,
+            description=to_markdown(blocks, fold=False),
+            metadata=facts,
+        )
+
+
+def _rule_blocks(rules: Sequence[FiredRule]) -> list[Block]:
+    items: list[Text] = [[badge(r.verdict), " ", Code(r.name), f": {r.reason}"] for r in rules]
+    return [Bullets(items)]
+
+
+def _schema_blocks(diff: Diff) -> list[Block]:
+    same = "The schema is unchanged." if diff.base else "A new table."
+    return diffs.schema_blocks(diff) or [Paragraph(same)]
+
+
+def _key_blocks(diff: Diff) -> list[Block]:
+    keyed = "The table is empty." if diff.keys.columns else "No key is set, and no row is repeated."
+    return diffs.key_blocks(diff) or [Paragraph(keyed if diff.rows else "Rows were not read.")]
