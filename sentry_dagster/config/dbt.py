@@ -40,11 +40,14 @@ def table_of(node: dict[str, Any]) -> TableName | None:
 def dbt_tables(manifest: Manifest) -> dict[TableName, TableSettings]:
     """What the manifest says of each table."""
     tested = _tested_keys(manifest)
-    return {
-        table: TableSettings(keys=_keys(node) or tested.get(name, ()), asset_key=_asset_key(node))
-        for name, node in manifest["nodes"].items()
-        if (table := table_of(node))
-    }
+    found = {}
+    for name, node in manifest["nodes"].items():
+        if table := table_of(node):
+            keys = _keys(node) or tested.get(name)  # None leaves the key to `defaults`.
+            found[table] = TableSettings.model_validate(
+                {"keys": keys, "asset_key": _asset_key(node)}
+            )
+    return found
 
 
 def _keys(node: dict[str, Any]) -> tuple[str, ...]:

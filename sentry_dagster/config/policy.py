@@ -118,6 +118,7 @@ class Policy(Settings):
     default: Verdict = Verdict.PASS
     notify_owners_on: Verdict = Verdict.NEEDS_HUMAN
     rules: tuple[Rule, ...] = ()
+    include_default: bool = Field(False, description="Add the default rules not named here.")
 
     @model_validator(mode="after")
     def _distinct_names(self) -> Self:
@@ -131,6 +132,8 @@ class Policy(Settings):
             if rule.name in seen:
                 raise problem(f"two rules are named '{rule.name}'. Rename one.", "rules", index)
             seen.add(rule.name)
+        if self.include_default:
+            rules += [rule for rule in default_policy().rules if rule.name not in seen]
         object.__setattr__(self, "rules", tuple(rules))
         return self
 

@@ -16,6 +16,7 @@ from sentry_dagster.config.policy import Policy, default_policy
 from sentry_dagster.config.scan import ScanSettings
 from sentry_dagster.config.sensors import SensorSettings
 from sentry_dagster.config.tables import MaxSamples, NamePattern, SamplePct, TableSettings
+from sentry_dagster.config.write_back import WriteBackSettings
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.verdict import Mode
 
@@ -51,6 +52,7 @@ class SentrySettings(Settings):
     sensors: SensorSettings = _section()
     ci: CISettings = _section()
     agents: AgentSettings = _section()
+    write_back: WriteBackSettings = _section()
     contracts: ContractSettings = _section()
     scan: ScanSettings = _section()
 

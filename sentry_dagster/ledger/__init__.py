@@ -6,6 +6,7 @@ from sentry_dagster.ledger.assessments import Assessments
 from sentry_dagster.ledger.baselines import Baselines
 from sentry_dagster.ledger.bypasses import Bypasses
 from sentry_dagster.ledger.database import Database
+from sentry_dagster.ledger.findings import Findings
 from sentry_dagster.ledger.graphs import Graphs
 from sentry_dagster.ledger.leases import Leases
 
@@ -22,3 +23,4 @@ class Ledger:
         self.graphs = Graphs(database)
         self.bypasses = Bypasses(database)
         self.alerts = Alerts(database)
+        self.findings = Findings(database)

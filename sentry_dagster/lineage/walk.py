@@ -100,7 +100,7 @@ class Walk:
         entities = dict.fromkeys(nodes, Entity())
         for answer in self._ask(lambda provider: provider.describe(nodes)):
             for node in answer.keys() & entities.keys():
-                entities[node] = _merge(entities[node], answer[node])
+                entities[node] = merge(entities[node], answer[node])
         return entities
 
     def _consumer(self, node: str) -> Downstream:
@@ -122,7 +122,8 @@ class Walk:
         )
 
 
-def _merge(first: Entity, second: Entity) -> Entity:
+def merge(first: Entity, second: Entity) -> Entity:
+    """What two sources know of one node. Where they differ, the first wins."""
     column_tags: dict[str, dict[str, str]] = {}
     for column, tags in (*second.column_tags.items(), *first.column_tags.items()):
         column_tags.setdefault(column.lower(), {}).update(tags)

@@ -86,6 +86,10 @@ class TableAssessment:
     staged: bool = False
     """The candidate is a staged load, waiting to be published over `production`."""
     production: Snapshot | None = None
+    preview: bool = False
+    """The candidate was a sandbox, which is gone."""
+    reads: tuple[Snapshot, ...] = ()
+    """The other tables that a previewed write read."""
     notes: tuple[str, ...] = ()
     cost: Cost = Cost()
 

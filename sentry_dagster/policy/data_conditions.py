@@ -138,10 +138,10 @@ def describe_total(name: str, totals: Totals) -> str:
 @_on_rows
 def sum_change_pct_gt(rows: RowCounts, diff: Diff, facts: Facts, when: When) -> Finding:
     def test(name: str, column: ColumnDiff) -> Finding:
-        if not when.column and (column.sum is None or name in diff.keys.columns):
+        if not when.column and column.sum is None:
             return NO
         if column.sum is None:
-            return Finding(None, f"{name} has no total, as it is not a number on both sides")
+            return Finding(None, f"{name} has no total, as it is a key or not a number")
         over = abs(total_moved_pct(column.sum)) > (when.sum_change_pct_gt or 0)
         limit = percent(when.sum_change_pct_gt or 0)
         return Finding(over, f"{describe_total(name, column.sum)} (the limit is {limit})")

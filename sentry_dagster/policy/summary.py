@@ -32,7 +32,7 @@ def _change(diff: Diff) -> Iterator[str]:
     for segment in diff.segments[:1]:
         value = "NULL" if segment.value is None else segment.value
         yield f"{percent(segment.share_pct)} of affected rows are {segment.column} = {value}"
-    totals = {n: c.sum for n, c in diff.columns.items() if c.sum and n not in diff.keys.columns}
+    totals = {n: c.sum for n, c in diff.columns.items() if c.sum}
     measures = {
         n: t for n, t in totals.items() if not n.lower().endswith("_id") and total_moved_pct(t)
     }

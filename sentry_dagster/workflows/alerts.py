@@ -14,7 +14,11 @@ _log = logging.getLogger(__name__)
 
 
 def announce(project: Project, assessment: TableAssessment) -> None:
-    """Queue what a live table's assessment tells each channel that is news, and send the queue."""
+    """Pass a live table's standing on to the alert channels and the catalogs."""
+    if project.config.settings.write_back.to:
+        from sentry_dagster.workflows.write_back import after_check
+
+        after_check(project, assessment)
     owners = {assessment.owner, *(consumer.owner for consumer in assessment.downstream)}
     concerned = {owner.lower() for owner in owners if owner}
     try:

@@ -84,7 +84,7 @@ def _approve(
 ) -> None:
     ledger = project.ledger
     if held.context == "review":
-        schema = held.diff.schema if held.diff else ()
+        schema = held.diff.schema if held.diff and not held.preview else ()
         ledger.approvals.add(held.table, approval, held.rules, subject_of(held), schema)
         return
     with ledger.database.write(lock=held.table):

@@ -94,7 +94,7 @@ def assess_table(project: Project, request: Request) -> Outcome:
         downstream=radius.downstream,
         lineage_error=radius.error is not None,
         lineage_note=radius.error or radius.cut_short,
-        notify=_notify(project, judgement.verdict, radius),
+        notify=owners_to_notify(project, judgement.verdict, radius),
         rollback=_rollback(project, request, diff),
         writes=evidence.writes,
         mode=project.config.table(table).mode if request.context == "run" else "enforce",
@@ -218,7 +218,8 @@ def _less_preapproved(project: Project, request: Request, diff: Diff, evidence: 
     return replace(diff, schema=())
 
 
-def _notify(project: Project, verdict: Verdict, radius: BlastRadius) -> tuple[str, ...]:
+def owners_to_notify(project: Project, verdict: Verdict, radius: BlastRadius) -> tuple[str, ...]:
+    """The owners of the table and of its consumers, if the verdict is severe enough."""
     if verdict < project.config.settings.policy.notify_owners_on:
         return ()
     owners = {radius.entity.owner, *(consumer.owner for consumer in radius.downstream)}

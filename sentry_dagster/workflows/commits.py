@@ -11,7 +11,7 @@ from sentry_dagster.model.snapshot import Commit, Snapshot
 from sentry_dagster.workflows.project import Project
 
 _FIRST_PAGE = 20
-_LONGEST_WAIT = 3
+LONGEST_WAIT = 3
 """In units of `settle_for`. A table that is never quiet is judged after this long."""
 
 
@@ -59,7 +59,7 @@ def settles_in(project: Project, table: TableName, live: Snapshot) -> timedelta:
 
 def wait_until_settled(project: Project, table: TableName) -> None:
     """Let a load that takes several commits finish."""
-    longest = project.config.table(table).settle_for.total_seconds() * _LONGEST_WAIT
+    longest = project.config.table(table).settle_for.total_seconds() * LONGEST_WAIT
     deadline = time.monotonic() + longest
     while (left := deadline - time.monotonic()) > 0:
         live = project.backend(table).snapshot(table)

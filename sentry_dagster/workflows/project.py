@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from functools import cached_property
@@ -134,6 +135,12 @@ class Project:
             backend.close()
         if "ledger" in self.__dict__:
             self.ledger.database.close()
+
+    def abandon(self) -> None:
+        """Let go of backends that are stuck in a call. Each is closed once its call ends."""
+        stuck, self._backends = self._backends, []
+        for _, backend in stuck:
+            threading.Thread(target=backend.close, daemon=True).start()
 
     @cached_property
     def _static(self) -> Graph:

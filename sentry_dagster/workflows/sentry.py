@@ -1,37 +1,35 @@
-"""`Sentry`: every workflow behind one object."""
+"""`Sentry`: every workflow behind one object. Each is imported when it is first used."""
+
+from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from sentry_dagster.config.load import Config, load_config
 from sentry_dagster.errors import ConfigError, TableHeldError
-from sentry_dagster.model.assessment import Assessment
-from sentry_dagster.model.lineage import BlastRadius
-from sentry_dagster.model.standing import (
-    Backtest,
-    Bypass,
-    Clearance,
-    Event,
-    Publication,
-    RollbackPlan,
-    Status,
-)
-from sentry_dagster.workflows import (
-    approve,
-    backtest,
-    bypass,
-    check,
-    gate,
-    impact,
-    prune,
-    publish,
-    review,
-    rollback,
-    status,
-)
 from sentry_dagster.workflows.project import Project
+
+if TYPE_CHECKING:
+    from sentry_dagster.model.assessment import Assessment
+    from sentry_dagster.model.diff import Diff, Tolerance
+    from sentry_dagster.model.doctor import Diagnosis
+    from sentry_dagster.model.lineage import BlastRadius
+    from sentry_dagster.model.plan import Plan
+    from sentry_dagster.model.preview import Cleanup
+    from sentry_dagster.model.scan import Scan
+    from sentry_dagster.model.standing import (
+        Backtest,
+        Bypass,
+        Clearance,
+        Event,
+        Publication,
+        RollbackPlan,
+        Status,
+    )
+    from sentry_dagster.model.write_back import WriteBack
+    from sentry_dagster.workflows.declarations import Declarations
 
 
 class Sentry:
@@ -58,36 +56,95 @@ class Sentry:
         candidates: Mapping[str, str] | None = None,
         pr: str | int | None = None,
         commit: str | None = None,
+        from_git: str | None = None,
     ) -> Assessment:
         """Review a change: compare production with the tables that the change built.
 
         Name those with `pr`, with `candidates` (table to candidate), or for one table with
-        `candidate`. An approval covers later builds of the same git `commit`.
+        `candidate`. An approval covers later builds of the same git `commit`. With `from_git`,
+        the tables are those that the checkout has changed since it left that ref.
         """
         names = [tables] if isinstance(tables, str) else list(tables)
         if candidate and len(names) != 1:
             raise ConfigError("`candidate` is for one table. For several, use `candidates`.")
-        given = {names[0]: candidate} if candidate else candidates
-        return review.review(self.project, names, candidates=given, pr=pr, commit=commit)
+        given = {names[0]: candidate} if candidate else candidates or {}
+        number = None if pr is None else str(pr)
+        if from_git:
+            from sentry_dagster.workflows.pull_request import review_branch
+
+            return review_branch(
+                self.project, from_git, names, candidates=given, pr=number, commit=commit
+            )
+        from sentry_dagster.workflows.review import review
+
+        return review(self.project, names, candidates=given, pr=number, commit=commit)
+
+    def diff(
+        self,
+        base: str | os.PathLike[str],
+        candidate: str | os.PathLike[str],
+        *,
+        keys: str | Sequence[str] = (),
+        ignore: str | Sequence[str] = (),
+        tolerance: Mapping[str, float | Tolerance] | None = None,
+        renames: Mapping[str, str] | None = None,
+        where: str | None = None,
+        segment_by: str | Sequence[str] = (),
+        sample_pct: float | None = None,
+        max_samples: int | None = None,
+    ) -> Diff:
+        """Compare two tables, Delta folders or Parquet paths, with `@vN` for a version.
+
+        The arguments override a protected table's own settings. Nothing is recorded.
+        """
+        from sentry_dagster.workflows.diff import diff
+
+        return diff(
+            base,
+            candidate,
+            project=self.project,
+            keys=keys,
+            ignore=ignore,
+            tolerance=tolerance,
+            renames=renames,
+            where=where,
+            segment_by=segment_by,
+            sample_pct=sample_pct,
+            max_samples=max_samples,
+        )
+
+    def preview_write(self, sql: str, target: str, keys: Iterable[str] = ()) -> Assessment:
+        """Run one write on a disposable copy of a table, and review the result."""
+        from sentry_dagster.workflows.preview import preview_write
+
+        return preview_write(self.project, sql, target, keys)
 
     def check(self, tables: Iterable[str] = (), *, settle: bool = True) -> Assessment:
         """Compare live tables with their accepted versions, and accept those that pass."""
-        return check.check(self.project, tables, settle=settle)
+        from sentry_dagster.workflows.check import check
+
+        return check(self.project, tables, settle=settle)
 
     def gate(self, table: str) -> Clearance:
         """Raise `TableHeldError` unless the table may be read. Read the `snapshot` returned."""
-        clearance = gate.clearance(self.project, table)
-        if not clearance.open:
-            raise TableHeldError(clearance.message)
-        return clearance
+        from sentry_dagster.workflows.gate import clearance
+
+        found = clearance(self.project, table)
+        if not found.open:
+            raise TableHeldError(found.message)
+        return found
 
     def status(self, tables: Iterable[str] = ()) -> Status:
         """What is held and why, without assessing anything."""
-        return status.status(self.project, tables)
+        from sentry_dagster.workflows.status import status
+
+        return status(self.project, tables)
 
     def history(self, table: str, limit: int = 50) -> list[Event]:
         """A table's assessments, acceptances, approvals and bypasses, newest first."""
-        return status.history(self.project, table, limit)
+        from sentry_dagster.workflows.status import history
+
+        return history(self.project, table, limit)
 
     def assessment(self, id: str) -> Assessment:
         """A recorded assessment, with any approval given since."""
@@ -97,25 +154,35 @@ class Sentry:
         self, table: str, *, columns: Iterable[str] = (), depth: int | None = None
     ) -> BlastRadius:
         """Who reads a table or, with `columns`, who would miss those columns."""
-        return impact.impact(self.project, table, columns=columns, depth=depth)
+        from sentry_dagster.workflows.impact import impact
+
+        return impact(self.project, table, columns=columns, depth=depth)
 
     def approve(
         self, id: str, *, by: str | None = None, reason: str, force: bool = False
     ) -> Assessment:
         """Accept exactly what was assessed. A `block` needs `force`."""
-        return approve.approve(self.project, id, by=by, reason=reason, force=force)
+        from sentry_dagster.workflows.approve import approve
+
+        return approve(self.project, id, by=by, reason=reason, force=force)
 
     def rollback(self, table: str, *, to: int | None = None, execute: bool = False) -> RollbackPlan:
         """Plan a restore of the accepted version, or of an earlier one, and maybe carry it out."""
-        return rollback.rollback(self.project, table, to=to, execute=execute)
+        from sentry_dagster.workflows.rollback import rollback
+
+        return rollback(self.project, table, to=to, execute=execute)
 
     def audit(self, table: str, staging: str | None = None) -> Assessment:
         """Assess a staged load, which holds the whole next table, against production."""
-        return publish.audit(self.project, table, staging)
+        from sentry_dagster.workflows.publish import audit
+
+        return audit(self.project, table, staging)
 
     def publish(self, id: str) -> Publication:
         """Make an audited load the production table, if it was accepted and nothing has moved."""
-        return publish.publish(self.project, id)
+        from sentry_dagster.workflows.publish import publish
+
+        return publish(self.project, id)
 
     def bypass(
         self,
@@ -126,19 +193,67 @@ class Sentry:
         by: str | None = None,
     ) -> Bypass:
         """Open the gate for a time, for one table or with None for all. It accepts nothing."""
-        return bypass.start_bypass(self.project, table, duration=duration, reason=reason, by=by)
+        from sentry_dagster.workflows.bypass import start_bypass
+
+        return start_bypass(self.project, table, duration=duration, reason=reason, by=by)
 
     def end_bypass(self, table: str | None) -> list[Bypass]:
         """End one table's recorded bypasses or, with None, all of them."""
-        return bypass.end_bypass(self.project, table)
+        from sentry_dagster.workflows.bypass import end_bypass
+
+        return end_bypass(self.project, table)
 
     def backtest(self, table: str, limit: int = 50) -> Backtest:
         """Replay a table's last commits through the policy. It changes nothing."""
-        return backtest.backtest(self.project, table, limit)
+        from sentry_dagster.workflows.backtest import backtest
+
+        return backtest(self.project, table, limit)
 
     def prune(self, older_than: timedelta) -> int:
         """Delete old assessments that nothing rests on, and return how many."""
-        return prune.prune(self.project, older_than)
+        from sentry_dagster.workflows.prune import prune
+
+        return prune(self.project, older_than)
+
+    def cleanup(
+        self, *, older_than: timedelta = timedelta(days=1), dry_run: bool = False
+    ) -> Cleanup:
+        """Remove the sandboxes that killed previews left."""
+        from sentry_dagster.workflows.preview import cleanup
+
+        return cleanup(self.project, older_than=older_than, dry_run=dry_run)
+
+    def write_back(
+        self, table: str, *, columns: Iterable[str] = (), clear: bool = False, dry_run: bool = False
+    ) -> WriteBack:
+        """Put a table's warning on its consumers in the catalog, or `clear` it."""
+        from sentry_dagster.workflows.write_back import write_back
+
+        return write_back(self.project, table, columns=columns, clear=clear, dry_run=dry_run)
+
+    def plan(self, declarations: Declarations) -> Plan:
+        """What `apply` would do to declared tables: a `Table`, a list, or `MODULE:ATTR`."""
+        from sentry_dagster.workflows.plan import plan
+
+        return plan(self.project, declarations)
+
+    def apply(self, declarations: Declarations) -> Plan:
+        """Run the plans that are valid and that the policy lets through."""
+        from sentry_dagster.workflows.plan import apply
+
+        return apply(self.project, declarations)
+
+    def scan(self, path: str | os.PathLike[str] | None = None, *, summary: bool = False) -> Scan:
+        """Look for risky practice in a folder, or in the sources under `scan:`."""
+        from sentry_dagster.workflows.scan import scan
+
+        return scan(self.project, path, summary=summary)
+
+    def doctor(self, tables: Iterable[str] = ()) -> Diagnosis:
+        """Test the connection, the grants, retention and the ledger."""
+        from sentry_dagster.workflows.doctor import doctor
+
+        return doctor(self.project, tables)
 
     def close(self) -> None:
         self.project.close()
