@@ -147,7 +147,8 @@ def _kernel_language(metadata: dict[str, Any]) -> str:
 
 def _jupyter_rows(source: Any) -> list[Row]:
     rows: list[Row] = []
-    for piece in [source] if isinstance(source, str) else source:
+    pieces: Any = [source] if isinstance(source, str) else source
+    for piece in pieces:
         first, *others = re.split(r"\r\n|\r|\n", piece)
         line, begun = rows.pop() if rows else (piece.line, "")
         rows.append((line if begun else piece.line, begun + first))

@@ -157,6 +157,7 @@ class Expressions(ABC):
 
     def _apply(self, callee: Value, call: Call) -> Value:
         owner, first = call.owner, call.argument(0)
+        self._steps += len(first) // 20 if isinstance(first, str) else 0
         if isinstance(callee, Function):
             result = self.follow(callee, call)
             return joined(call.frames) if isinstance(result, Unknown) and call.frames else result

@@ -15,6 +15,7 @@ from sentry_dagster.code.sql_words import (
     spelled,
     statements,
 )
+from sentry_dagster.code.stars import star_lines
 
 _EVOLVING = "(WITH SCHEMA EVOLUTION )?"
 _CREATE = (
@@ -168,7 +169,7 @@ class _Statement:
             elif key == "SELECT":
                 querying = True
                 if lead != "EXISTS":
-                    self._note_stars(words, index)
+                    self._session.stars.extend(star_lines(words[index + 1 :], self._local))
             if key == "FROM" and querying and before not in ("DISTINCT", "DELETE"):
                 listing = True
             elif _ENDS_FROM.fullmatch(key):
@@ -199,21 +200,6 @@ class _Statement:
             yield self._session.load(self._filled(words[index].text))
         elif (name := self._name(words, index)) and name.strip("`").lower() not in self._local:
             yield self._session.read(name, words[index].line)
-
-    def _note_stars(self, words: list[Word], select: int) -> None:
-        """A star over a subquery or a WITH table takes columns that are chosen elsewhere."""
-        stars = []
-        for index in range(select + 1, len(words)):
-            key = words[index].key
-            if key == "*" and words[index - 1].key in ("SELECT", "DISTINCT", "ALL", ",", "."):
-                stars.append(words[index].line)
-            elif key == "SELECT":
-                return
-            elif key == "FROM" and index + 1 < len(words):
-                source = words[index + 1]
-                if source.key not in ("(", "VALUES") and source.text.lower() not in self._local:
-                    self._session.stars.extend(stars)
-                return
 
     def _common_tables(self, words: list[Word]) -> Iterator[str]:
         for index, word in enumerate(words):

@@ -1,13 +1,13 @@
 """The engineering scan as a scheduled asset, with one check for each heuristic."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
 
-from sentry_dagster.config.load import Config, load_config
 from sentry_dagster.model.scan import Scan
 from sentry_dagster.model.text import count
-from sentry_dagster.orchestration.coverage import ConfigSource
+from sentry_dagster.orchestration.coverage import ConfigSource, as_config
 from sentry_dagster.orchestration.resource import RESOURCE
 from sentry_dagster.reports.markdown import to_markdown
 from sentry_dagster.reports.scan import finding_blocks, scan_document
@@ -22,7 +22,7 @@ def build_scan(config: ConfigSource = None, *, summary: bool = False) -> dg.Defi
     """
     from sentry_dagster.scan.heuristics import HEURISTICS
 
-    settings = (config if isinstance(config, Config) else load_config(config)).settings.scan
+    settings = as_config(config).settings.scan
     heuristics = [
         heuristic
         for heuristic in HEURISTICS
@@ -46,11 +46,11 @@ def build_scan(config: ConfigSource = None, *, summary: bool = False) -> dg.Defi
         ],
         required_resource_keys={RESOURCE},
     )
-    def asset(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
+    def asset(context: dg.AssetExecutionContext) -> Iterator[Any]:
         from sentry_dagster.workflows.scan import scan
 
         result = scan(getattr(context.resources, RESOURCE).project, summary=summary)
-        return dg.MaterializeResult(
+        yield dg.MaterializeResult(
             metadata=_metadata(result), check_results=[_check(h.name, result) for h in heuristics]
         )
 

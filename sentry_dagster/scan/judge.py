@@ -11,7 +11,13 @@ from sentry_dagster.config.scan import ScanSettings
 from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.scan import Asset, Finding, Gap
 from sentry_dagster.model.text import listing
-from sentry_dagster.scan.heuristics import HEURISTICS, Heuristic, Hit, credentials_in_code
+from sentry_dagster.scan.heuristics import (
+    HEURISTICS,
+    Heuristic,
+    Hit,
+    credentials_in_code,
+    gold_direct_write,
+)
 from sentry_dagster.scan.inventory import Inventory
 from sentry_dagster.scan.schedules import matching
 from sentry_dagster.scan.secrets import hide_secrets
@@ -108,18 +114,30 @@ class Judgement:
     def _carried(self, heuristic: Heuristic, old: Finding | None, seen: list[Asset]) -> list[Asset]:
         """The earlier assets that this scan did not get to look at."""
         gaps = [g for g in self.gaps if not (g.unparsed and heuristic.find is credentials_in_code)]
+        # Jobs and pipelines give the catalogs and schemas from which layers are told.
+        blind = heuristic.name in self.not_judged or (
+            heuristic.find is gold_direct_write
+            and any(g.collection in ("jobs", "pipelines") and not g.unparsed for g in gaps)
+        )
         again = {(asset.kind, asset.name, asset.file) for asset in seen}
         return [
             replace(asset, carried=True)
             for asset in (old.assets if old else ())
             if (asset.kind, asset.name, asset.file) not in again
-            and (heuristic.name in self.not_judged or any(self._hides(gap, asset) for gap in gaps))
+            and (blind or any(self._hides(gap, asset) for gap in gaps))
         ]
 
     def _hides(self, gap: Gap, asset: Asset) -> bool:
-        """Any file may belong to a bundle, so one that was not read hides every bundle's jobs."""
+        """A bundle's gap does not say which jobs it hides, so it hides all that are missing."""
         collection = self._inventory.collection(asset.kind)
+        if (asset.kind, asset.name, asset.file) in self._read:
+            return (gap.collection, gap.name) == (collection, asset.name)
         return gap.covers(collection, asset.name) or bool(asset.file and gap.collection == "jobs")
+
+    @cached_property
+    def _read(self) -> set[tuple[str, str, str | None]]:
+        jobs = ((job.kind, job.name, job.file) for job in self._inventory.jobs)
+        return {*jobs, *((kind, name, None) for kind, name in self._inventory.scripts)}
 
     def _is_waived(self, heuristic: Heuristic, hit: Hit) -> bool:
         script = self._inventory.scripts.get(

@@ -53,7 +53,7 @@ def as_yaml(suggestions: Sequence[Suggestion]) -> str:
             columns = ", ".join(map(_scalar, key.columns))
             lines.append(f"    {'# or ' if index else ''}keys: [{columns}]  {_evidence(key)}")
     if rules := [each for each in suggestions if each.kind in _CONDITIONS]:
-        lines += ["policy:  # Add these to your rules. Alone, they replace the default policy."]
+        lines += ["policy:", "  include_default: true"]
         lines += ["  rules:", *(line for rule in rules for line in _rule(rule))]
     return "\n".join(lines)
 

@@ -65,7 +65,7 @@ def _called(inventory: Inventory, caller: str, path: str) -> str:
 def why_unknown(inventory: Inventory) -> str | None:
     """Why it cannot be told which notebooks belong to no job, if it cannot."""
     gaps = [gap for gap in inventory.gaps if not gap.unparsed]
-    if any(gap.collection in ("jobs", "pipelines") for gap in gaps):
+    if any(gap.collection in ("jobs", "pipelines") for gap in inventory.gaps):
         return "not all jobs and pipelines were read"
     if not inventory.job_folders:
         return "there is no Asset Bundle here to say which jobs exist"

@@ -22,7 +22,9 @@ _WINDOW, _OVERLAP = 2_000, 500
 _NOT_CREDENTIALS = ("Public IP (ipv4)", "Artifactory Credentials", "Cloudant Credentials")
 """An address is no secret, and the other two match plain words such as APACHESPARK."""
 
-_WORDS = "|".join([*DENYLIST, "token", r"(access|account|secret|api)[._-]?key", "passphrase"])
+_WORDS = "|".join(
+    [*DENYLIST, "token", "bearer", r"(access|account|secret|api)[._-]?key", "passphrase"]
+)
 _SENSITIVE = re.compile(_WORDS, re.I)
 _HOLDS_ONE = re.compile(
     rf"({_WORDS})([._-]?(value|str|string|prod|dev|test|\d+))?$|account\.key\.|client\.secret\.",
@@ -36,18 +38,18 @@ _PAIRS = (
         r"(?:option|set|config|text|put|setProperty|getenv|environ\.get|setdefault)"
         rf"""\(\s*f?["'](?P<name>[^"']+)["']\s*,\s*{_VALUE}"""
     ),
-    re.compile(
-        rf"""[(,]\s*["']?(?P<name>\w+)["']?\s+{_VALUE}|^\s*(?=(?i:password) ')(?:\w+) '(?P<bare>[^']+)'"""
-    ),
+    re.compile(rf"""(?:^|[(,])\s*["']?(?P<name>[\w.]+)["']?\s+{_VALUE}"""),
+    re.compile(rf"""\b(?P<name>(?i:password))\s+{_VALUE}"""),
+    re.compile(r"""["'](?P<name>Bearer) (?P<value>[\w.~+/=-]{16,})["']"""),
     re.compile(r"""[;?&](?P<name>\w+)=(?P<value>[^;&"'\s]+)"""),
 )
 _UNQUOTED = re.compile(r"^[\s-]*(?P<name>[\w.-]+)(?::\s+|=)(?P<value>[^\s\"'|>&*!]\S*)\s*$")
 _PLACEHOLDER = re.compile(
-    r"^[$%/]|^\w+://|\{.*\}|<.*>|\[.*\]|\s|\.\.\.|\*\*\*|xxx|(?<![a-z])(your|my)[_-]|example|dummy"
+    r"^\$[a-z_]+$|^%\(|^/[a-z_]+/|^\w+://|\{.*\}|<.*>|\[.*\]|\s|\.\.\.|\*\*\*|xxx|(?<![a-z])(your|my)[_-]|example|dummy"
     r"|placeholder|redacted|change_?me|replace|fake|todo|fill_?in|^(none|null|true|false|test)$",
     re.I,
 )
-_IDENTIFIER = re.compile(r"[A-Za-z_.-]+")
+_IDENTIFIER = re.compile(r"[A-Za-z]+([_.-][A-Za-z]+)+")
 _STRINGS = r'"""[\s\S]*?"""|' r"'''[\s\S]*?'''|" r'"(?:[^"\\\n]|\\.)*"|' r"'(?:[^'\\\n]|\\.)*'"
 _COMMENTS = {
     language: re.compile(rf"{_STRINGS}|(?P<comment>{comment})")
@@ -85,12 +87,13 @@ def find_secrets(cell: Cell) -> Iterator[Secret]:
     bare = _without_comments(cell).split("\n")
     for index, (line, text) in enumerate(cell.rows):
         found = {value: kind for part in _windows(text) for kind, value in _by_format(part)}
-        code = bare[index]
-        if _SENSITIVE.search(code):
-            # A formatter may have put the value on a line of its own.
-            code += "".join(bare[index + 1 : index + 2]) if code.rstrip().endswith(",") else ""
-            for part in _windows(code):
-                for value in _by_name(part, len(bare[index]), cell.language):
+        if _SENSITIVE.search(bare[index]):
+            # A formatter may have put a call's name, key and value on three lines.
+            before = bare[index - 1][-20:] if index and bare[index - 1].endswith("(") else ""
+            own = before + bare[index]
+            after = "".join(bare[index + 1 : index + 2]) if own.rstrip().endswith(",") else ""
+            for part in _windows(own + after):
+                for value in _by_name(part, len(own) - 1, cell.language):
                     found.setdefault(value, "Password or key")
         yield from (Secret(kind, line, value) for value, kind in found.items())
 
@@ -126,8 +129,8 @@ def _by_name(text: str, end: int, language: str) -> Iterator[str]:
     """Literals given to a name like `password`, where that name starts before `end`."""
     patterns = (*_PAIRS, _UNQUOTED) if language in ("yaml", "sh") else _PAIRS
     for match in (match for pattern in patterns for match in pattern.finditer(text)):
-        name, value = match["name"] or "password", match["value"] or match.groupdict().get("bare")
-        if not value or match.start() >= end or _is_placeholder(value):
+        name, value = match["name"], match["value"]
+        if match.start() >= end or _is_placeholder(value):
             continue
         if _HOLDS_ONE.search(name) and not _NAMES_ONE.search(name) and not _is_name(name, value):
             yield value
@@ -139,6 +142,7 @@ def _is_placeholder(value: str) -> bool:
         or is_templated_secret(value)
         or (is_not_alphanumeric_string(value) and not value.isdigit())
         or bool(_PLACEHOLDER.search(value))
+        or bool(_SENSITIVE.fullmatch(value))
         or bool(_IDENTIFIER.fullmatch(value) and _SENSITIVE.search(value))
     )
 

@@ -26,7 +26,7 @@ class Api:
         self._gone: str | None = None
         self.answered = False
 
-    def get(self, path: str, **query: object) -> Json:
+    def get(self, path: str, /, **query: object) -> Json:
         """A failure is told by its kind alone, since a server's message may quote what it holds."""
         from databricks.sdk.errors import DatabricksError
 
@@ -48,7 +48,7 @@ class Api:
         self.answered = True
         return answer
 
-    def pages(self, path: str, **query: object) -> Iterator[Json]:
+    def pages(self, path: str, /, **query: object) -> Iterator[Json]:
         """An empty page may still have a next one."""
         seen = set()
         while True:
@@ -77,14 +77,17 @@ class Api:
 
 @contextmanager
 def _without_debug_log() -> Iterator[None]:
-    """At DEBUG the SDK logs response bodies, which here are code and job parameters."""
-    thread, log = threading.get_ident(), logging.getLogger("databricks.sdk")
+    """At DEBUG the SDK logs response bodies, here code and job parameters, and urllib3 paths."""
+    thread = threading.get_ident()
+    logs = [logging.getLogger(name) for name in ("databricks.sdk", "urllib3.connectionpool")]
 
     def is_other(record: logging.LogRecord) -> bool:
         return record.thread != thread or record.levelno > logging.DEBUG
 
-    log.addFilter(is_other)
+    for log in logs:
+        log.addFilter(is_other)
     try:
         yield
     finally:
-        log.removeFilter(is_other)
+        for log in logs:
+            log.removeFilter(is_other)

@@ -40,7 +40,9 @@ def _add_bundle(files: Files, path: str, inventory: Inventory) -> list[Resource]
         inventory.also_run += [run for r in (*other.jobs, *other.pipelines) for run in _runs(r)]
     inventory.job_folders.append(posixpath.dirname(path))
     if bundle.generated:
-        inventory.gaps.append(Gap("jobs", "Python code adds resources to this bundle", path))
+        inventory.gaps.append(
+            Gap("jobs", "Python code adds resources to this bundle", path, unparsed=True)
+        )
     return resources
 
 

@@ -1,0 +1,75 @@
+import pytest
+
+from sentry_dagster.code.cells import split_cells
+from sentry_dagster.scan.secrets import find_secrets, hide_emails, hide_secrets
+from tests.support.scanning import PASSWORD, TOKEN
+
+AWS_KEY = "AK" + "IA" + TOKEN[-16:].upper()
+
+
+def values(text, language="python"):
+    return [s.value for cell in split_cells("x", text, language) for s in find_secrets(cell)]
+
+
+@pytest.mark.parametrize(
+    ("template", "language"),
+    [
+        ('db_password = "@@"', "python"),
+        ("connect(user='etl', password='@@')", "python"),
+        ('options = {"sfPassword": "@@"}', "python"),
+        ('api_key: str = "@@"', "python"),
+        ('reader.option("password", "@@")', "python"),
+        ('os.getenv("DB_PASSWORD", "@@")', "python"),
+        ('spark.conf.set(\n  "x", 1); spark.conf.set("fs.s3a.secret.key",\n  "@@")', "python"),
+        ('spark.conf.set(\n  "fs.azure.account.key.shop.dfs.invalid",\n  "@@")', "python"),
+        ('url = "jdbc:sqlserver://db;user=etl;password=@@;ssl=1"', "python"),
+        ('url = "postgresql://etl:@@' + '@db/shop"', "python"),
+        ('val token = "@@"', "scala"),
+        ("CREATE CONNECTION c OPTIONS (user 'etl', password '@@')", "sql"),
+        ("ALTER USER etl SET PASSWORD = '@@'", "sql"),
+        ("  client_secret: @@", "yaml"),
+    ],
+)
+def test_a_literal_given_to_a_secret_name_is_found(template, language):
+    assert values(template.replace("@@", PASSWORD, 1), language) == [PASSWORD]
+
+
+@pytest.mark.parametrize("value", [TOKEN, AWS_KEY], ids=["databricks", "aws"])
+@pytest.mark.parametrize("before", ["x = ", "# once: ", "x = 1; " * 2000], ids=len)
+def test_a_providers_format_is_found_wherever_it_stands(value, before):
+    assert values(f'{before}"{value}"') == [value]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'password = dbutils.secrets.get(scope="shop", key="db-password")',
+        'token = dbutils.secrets.get("shop", "token")',
+        'password = os.environ["DB_PASSWORD"]',
+        'password = f"{prefix}1234"',
+        'password = "<your password>"',
+        'password = "{{secrets/shop/db}}"',
+        'api_key = "XXXXXXXXXXXXXXXX"',
+        'secret_scope = "shop2024prod"',
+        'secret_key = "orders-reader"',
+        'password_key = "db_password"',
+        'eos_token = "endOfText1"',
+        'columns = ["password", "created1"]',
+        'if kind == "password" or password == other: pass',
+        'url = f"postgresql://{user}:{password}@db/shop"',
+        f'# password = "{PASSWORD}"',
+    ],
+)
+def test_a_reference_a_placeholder_or_a_comment_is_no_credential(text):
+    assert values(text) == []
+
+
+def test_no_credential_is_sent_anywhere_to_be_verified(monkeypatch):
+    monkeypatch.setattr("requests.Session.request", lambda *_, **__: pytest.fail("a request"))
+    slack = "xo" + "xb-123456789012-" + TOKEN[-24:]
+    assert values(f"x = '{slack}', '{AWS_KEY}'", "python").count(slack) == 1
+
+
+def test_names_lose_credentials_and_emails():
+    assert hide_secrets(f"/{TOKEN}/{PASSWORD.lower()}", [PASSWORD]) == "/[hidden]/[hidden]"
+    assert hide_emails("/Users/data.team+x@example.com/load") == "/Users/[email]/load"
