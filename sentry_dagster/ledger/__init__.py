@@ -9,6 +9,7 @@ from sentry_dagster.ledger.database import Database
 from sentry_dagster.ledger.findings import Findings
 from sentry_dagster.ledger.graphs import Graphs
 from sentry_dagster.ledger.leases import Leases
+from sentry_dagster.ledger.notices import Notices
 
 
 class Ledger:
@@ -24,3 +25,4 @@ class Ledger:
         self.bypasses = Bypasses(database)
         self.alerts = Alerts(database)
         self.findings = Findings(database)
+        self.notices = Notices(database)

@@ -77,8 +77,10 @@ class TableAssessment:
     rollback: Rollback | None = None
     writes: tuple[Commit, ...] = ()
     """The latest data commits after the base, newest first."""
+    bad_since: datetime | None = None
+    """When this version is a repair or a rollback: the time of the first write that it undid."""
     stale: tuple[str, ...] = ()
-    """When this version ends a hold: the downstream tables written while the data was bad."""
+    """The downstream tables written since then."""
     mode: Mode = "enforce"
     approval: Approval | None = None
     commit: str | None = None

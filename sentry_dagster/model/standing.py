@@ -110,6 +110,7 @@ class RollbackPlan:
     """False when nothing was ever accepted, and the target is the version first pinned."""
     expires_at: datetime | None = None
     undoes: tuple[Commit, ...] = ()
+    bad_since: datetime | None = None
     stale: tuple[str, ...] = ()
     """Downstream tables written since the first commit that this undoes."""
     notes: tuple[str, ...] = ()

@@ -22,12 +22,13 @@ def approve(
     by: str | None = None,
     reason: str,
     force: bool = False,
-    authenticated: bool = False,
+    authenticated: bool | None = None,
 ) -> Assessment:
     """Accept exactly what was assessed: all of an assessment's held tables, or none.
 
-    The approver is the backend's authenticated user where it has one. Otherwise it is `by`,
-    which counts as self-declared unless the caller has `authenticated` them.
+    The approver is the backend's signed-in user where it has one, and otherwise `by`, marked as
+    self-declared. A caller that acts for others, under its own credentials, says whether it has
+    `authenticated` them, and the backend is not asked.
     """
     ledger = project.ledger
     whole = ledger.assessments.get(id)
@@ -44,10 +45,10 @@ def approve(
             f"The verdict of {whole.id} is block. Roll back or repair the table, "
             "or add --force if the data really is right."
         )
-    user = None if authenticated else project.backend().user()
+    user = project.backend().user() if authenticated is None else None
     if not (name := (user or by or "").strip()):
         raise ConfigError("An approval needs a name. Say who you are with --by.")
-    now, known = datetime.now(UTC), authenticated or user is not None
+    now, known = datetime.now(UTC), bool(authenticated or user)
     approval = Approval(whole.id, name, reason.strip(), now, known, force)
     live = {table.id: _live(project, table) for table in waiting}
     with ledger.database.write():

@@ -15,7 +15,7 @@ from sentry_dagster.workflows.commits import before_last_change, same_data, wait
 from sentry_dagster.workflows.compare import Side
 from sentry_dagster.workflows.inherit import inherit_publication
 from sentry_dagster.workflows.project import Project
-from sentry_dagster.workflows.stale import stale_after_hold
+from sentry_dagster.workflows.stale import as_repair
 from sentry_dagster.workflows.standing import (
     Look,
     accept,
@@ -80,7 +80,7 @@ def _assess(project: Project, seen: Look) -> TableAssessment:
         outcome = assess_table(project, run_request(project, seen, seen.live))
     assessment = outcome.assessment
     if not assessment.verdict.holds:
-        assessment = replace(assessment, stale=stale_after_hold(project, seen))
+        assessment = as_repair(project, seen, assessment)
     # What failed for a passing cause is tried again at the next look. An absence is no such fault.
     reusable = not assessment.lineage_error and (assessment.diff or not seen.live)
     with ledger.database.write(lock=seen.table):

@@ -10,7 +10,7 @@ from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.workflows.commits import data_commits, same_data
 from sentry_dagster.workflows.project import Project
-from sentry_dagster.workflows.stale import stale_after_hold
+from sentry_dagster.workflows.stale import as_repair
 from sentry_dagster.workflows.standing import Look, accept
 
 
@@ -45,9 +45,9 @@ def inherit_publication(project: Project, seen: Look) -> TableAssessment | None:
         diff=audit.diff and replace(audit.diff, candidate=live),
         staged=False,
         production=None,
-        stale=stale_after_hold(project, seen),
         notes=(*audit.notes, f"Published from the audit {audit.id}."),
     )
+    assessment = as_repair(project, seen, assessment)
     with ledger.database.write(lock=seen.table):
         ledger.assessments.add(assessment, profile, baseline=baseline_key(seen.baseline))
         accept(project, assessment, profile, "publish", baseline_key(seen.baseline))

@@ -53,6 +53,19 @@ def audit(project: Project, table: str, staging: str | None = None) -> Assessmen
     return ledger.assessments.group("run", [record])
 
 
+def last_audit(project: Project, table: str) -> TableAssessment:
+    """The audit that stands for a table's staged load. None is made here."""
+    name = project.protected(table)
+    staged = project.backend(name).snapshot(staging_of(project, name))
+    assessments = project.ledger.assessments
+    current = (
+        assessments.find(fingerprint_of(project, look(project, name), staged)) if staged else None
+    )
+    if found := current or next((a for a in assessments.recent(name, 500) if a.staged), None):
+        return found
+    raise RefusedError(f"No staged load of {name} has been audited. {_again(name)}")
+
+
 def publish(project: Project, id: str) -> Publication:
     """Make an audited load the production table, in one commit. Everything is verified here."""
     audited, staged = _publishable(project, id)

@@ -48,6 +48,7 @@ def rollback(
         accepted=target.ground is not None,
         expires_at=expires_at,
         undoes=undoes,
+        bad_since=since,
         stale=written_since(project, name, since) if since else (),
         notes=(STREAMS_NOTE if undoes else nothing,),
     )
@@ -83,6 +84,6 @@ def _restore(
         restored = project.backend(seen.table).restore(snapshot, plan.live)
         if plan.accepted:
             summary = f"Rolled back to version {plan.version}, which was accepted."
-            accept_unread(project, seen, target, Side(restored), "rollback", summary, plan.stale)
+            accept_unread(project, seen, target, Side(restored), "rollback", summary, plan)
     check_table(project, seen.table)
     return restored

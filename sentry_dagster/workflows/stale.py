@@ -1,9 +1,11 @@
 """Downstream tables that may have been built from data which has since been undone."""
 
 import logging
+from dataclasses import replace
 from datetime import datetime
 
 from sentry_dagster.errors import SentryError
+from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.names import TableName
 from sentry_dagster.workflows.commits import data_commits
 from sentry_dagster.workflows.impact import walk
@@ -15,6 +17,7 @@ STREAMS_NOTE = (
     "the restored rows again. Refresh them in full."
 )
 _ANY_DEPTH = 100
+_FURTHEST_BACK = 500
 _log = logging.getLogger(__name__)
 
 
@@ -28,13 +31,27 @@ def written_since(project: Project, table: TableName, since: datetime) -> tuple[
     return tuple(str(name) for name in tables if _written(project, name, since))
 
 
-def stale_after_hold(project: Project, seen: Look) -> tuple[str, ...]:
-    """What to rebuild if the table's hold ends now. Nothing, if it is not held."""
+def as_repair(project: Project, seen: Look, assessment: TableAssessment) -> TableAssessment:
+    """The assessment of a good version, with what to rebuild if it ends a hold."""
     first = project.ledger.assessments.against(seen.table, seen.baseline, compared=True, first=True)
     if not (first and first.held):
-        return ()
-    since = min((write.at for write in first.writes if write.at), default=first.at)
-    return written_since(project, seen.table, since)
+        return assessment
+    since = _first_write(first)
+    return replace(assessment, bad_since=since, stale=written_since(project, seen.table, since))
+
+
+def last_incident(project: Project, table: TableName) -> tuple[datetime, datetime] | None:
+    """When the table's last hold or undone write began, and when that ended."""
+    for assessment in project.ledger.assessments.recent(table, _FURTHEST_BACK):
+        if assessment.bad_since:
+            return assessment.bad_since, assessment.at
+        if assessment.approval and assessment.context == "run" and not assessment.staged:
+            return _first_write(assessment), assessment.approval.at
+    return None
+
+
+def _first_write(assessment: TableAssessment) -> datetime:
+    return min((write.at for write in assessment.writes if write.at), default=assessment.at)
 
 
 def _written(project: Project, table: TableName, since: datetime) -> bool:

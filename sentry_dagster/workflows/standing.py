@@ -12,7 +12,7 @@ from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.diff import Profile
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
-from sentry_dagster.model.standing import Baseline, Ground
+from sentry_dagster.model.standing import Baseline, Ground, RollbackPlan
 from sentry_dagster.model.verdict import Verdict
 from sentry_dagster.workflows.assess import Request
 from sentry_dagster.workflows.compare import Side
@@ -131,7 +131,7 @@ def accept_unread(
     live: Side,
     ground: Ground,
     summary: str,
-    stale: tuple[str, ...] = (),
+    undone: RollbackPlan | None = None,
 ) -> TableAssessment:
     """Accept a version that is known to hold the data of one accepted before."""
     ledger, profile, diff = project.ledger, live.profile or source.profile, None
@@ -157,7 +157,8 @@ def accept_unread(
         downstream=tuple(replace(d, impact="unaffected", columns={}) for d in last.downstream),
         lineage_error=last.lineage_error,
         lineage_note=last.lineage_note,
-        stale=stale,
+        bad_since=undone.bad_since if undone else None,
+        stale=undone.stale if undone else (),
         mode=project.config.table(seen.table).mode,
     )
     with ledger.database.write(lock=seen.table):

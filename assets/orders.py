@@ -1,0 +1,51 @@
+"""Orders: each day's sales from the tills, joined to the store that made them."""
+
+import dagster as dg
+from pydantic import Field
+
+from assets.lake import Lake, query
+
+ORDERS = "main.sales.orders"
+DAYS_OF_HISTORY = 90
+SALES_A_DAY = 1_100
+
+# A store that moves keeps its old row. Three of the stores in APAC have moved.
+STORES = """
+    select range as store_id, ['AMER', 'APAC', 'EMEA', 'LATAM'][range % 4 + 1] as region,
+           true as is_current
+    from range(20)
+    union all
+    select unnest([1, 5, 9]), 'APAC', false"""
+
+
+class LoadConfig(dg.Config):
+    faulty_join: bool = Field(False, description="Forget `is_current`, so that the join fans out.")
+
+
+@dg.asset(
+    key=ORDERS.split("."), group_name="sales", owners=["team:sales"], kinds={"duckdb", "deltalake"}
+)
+def orders(config: LoadConfig, lake: Lake) -> None:
+    """One row for each order. The first run loads the history, and each later one a day."""
+    if lake.exists(ORDERS):
+        last = query("select max(order_id) as id from orders", orders=lake.read(ORDERS))
+        first, days = last["id"][0].as_py() + 1, 1
+    else:
+        first, days = 0, DAYS_OF_HISTORY
+    load = query(f"""
+        with sales as ({_sales(first, first + days * SALES_A_DAY)}), stores as ({STORES})
+        select order_id, order_date, customer_id, store_id, region, amount
+        from sales join stores using (store_id)
+        {"" if config.faulty_join else "where is_current"}""")
+    lake.write(ORDERS, load, "append")
+
+
+def _sales(first: int, stop: int) -> str:
+    """Made-up sales, the same on every machine."""
+    return f"""
+        select range as order_id,
+               date '2026-01-01' + (range // {SALES_A_DAY})::int as order_date,
+               range * 7919 % 20011 as customer_id,
+               range * 104729 % 1009 % 20 as store_id,
+               (5 + range * 15485863 % 19501 / 100)::decimal(10, 2) as amount
+        from range({first}, {stop})"""

@@ -1,0 +1,1 @@
+"""The shop's own checks, beside the four that each protected table gets."""

@@ -1,0 +1,1 @@
+"""What starts the checks when no Dagster run wrote the table."""

@@ -1,0 +1,27 @@
+# A shop's lakehouse: Delta tables under lake/, and what protects them.
+backend: {type: delta, root: lake}
+
+tables:
+  main.sales.orders:
+    keys: [order_id]
+    segment_by: [region]
+    paths: ["assets/orders.py"]
+  main.sales.products:
+    keys: [product_id]
+    paths: ["assets/products.py"]
+
+# Dagster's own graph is always added, so only what lies outside it is written here.
+lineage:
+  edges:
+    main.sales.daily_revenue: ["dashboard:Revenue"]
+    main.ml.customer_features: ["model:churn"]
+  owners:
+    "dashboard:Revenue": team:finance
+    "model:churn": team:ml
+
+policy:
+  include_default: true
+  rules:
+    - name: revenue
+      when: {context: review, column: amount, sum_change_pct_gt: 2}
+      then: needs_human

@@ -1,0 +1,1 @@
+"""The worked example: the shop's project, written out and driven through real Dagster runs."""

@@ -1,0 +1,197 @@
+"""The jobs that resolve a hold from the Dagster UI: approve, roll back, rebuild."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+import dagster as dg
+from pydantic import Field
+
+from sentry_dagster.errors import SentryError
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.text import listing
+from sentry_dagster.orchestration import internals
+from sentry_dagster.orchestration.coverage import Coverage
+from sentry_dagster.orchestration.resource import SentryResource
+from sentry_dagster.orchestration.results import check_results
+from sentry_dagster.reports.assessment import assessment_document
+from sentry_dagster.reports.document import Document
+from sentry_dagster.reports.markdown import to_markdown
+from sentry_dagster.reports.standing import rollback_document
+from sentry_dagster.reports.terminal import to_terminal
+from sentry_dagster.workflows.approve import approve
+from sentry_dagster.workflows.check import check_table
+from sentry_dagster.workflows.rollback import rollback
+from sentry_dagster.workflows.stale import last_incident
+
+
+class ApproveConfig(dg.Config):
+    assessment: str = Field(description="The id on the policy check's page.")
+    reason: str = Field(description="Why the change is right.")
+    by: str = Field(description="Your name. On Dagster+ your sign-in replaces it.")
+    force: bool = Field(False, description="Approve a `block` too.")
+
+
+class RollbackConfig(dg.Config):
+    table: str = Field(description="catalog.schema.table")
+    to: int | None = Field(None, description="A version accepted earlier. Default: the last.")
+    dry_run: bool = Field(False, description="Only log the plan.")
+
+
+class RebuildConfig(dg.Config):
+    table: str = Field(description="The table whose hold has ended.")
+    dry_run: bool = Field(False, description="Only log what would be rebuilt.")
+
+
+def build_jobs(
+    coverage: Coverage, whole: Callable[[], dg.Definitions] | None = None
+) -> list[dg.JobDefinition]:
+    """`whole` gives the code location to a rebuild that is run in process, and so has none."""
+
+    @dg.op(name="sentry_approve_op")
+    def approving(
+        context: dg.OpExecutionContext, config: ApproveConfig, sentry: SentryResource
+    ) -> None:
+        user = _signed_in(context)
+        with failing():
+            approved = approve(
+                sentry.project,
+                config.assessment,
+                by=user or config.by,
+                reason=config.reason,
+                force=config.force,
+                authenticated=user is not None,
+            )
+            _report(context, assessment_document(approved))
+            for table in approved.tables:
+                if table.context == "run" and not table.staged:
+                    _update_checks(context, sentry, coverage, TableName(table.table))
+
+    @dg.op(name="sentry_rollback_op")
+    def rolling_back(
+        context: dg.OpExecutionContext, config: RollbackConfig, sentry: SentryResource
+    ) -> None:
+        with failing():
+            plan = rollback(sentry.project, config.table, to=config.to, execute=not config.dry_run)
+            _report(context, rollback_document(plan))
+            if plan.restored:
+                _update_checks(context, sentry, coverage, TableName(plan.table))
+
+    @dg.op(name="sentry_rebuild_op")
+    def rebuilding(
+        context: dg.OpExecutionContext, config: RebuildConfig, sentry: SentryResource
+    ) -> None:
+        repository = internals.repository_of(context) or (
+            whole().get_repository_def() if whole else None
+        )
+        if repository is None:
+            raise dg.Failure("Launch this job from the Dagster UI, or with `dagster job launch`.")
+        with failing():
+            _rebuild(context, sentry, repository, config)
+
+    described = {
+        "approve": (approving, "Accepts exactly one assessed version, and records who and why."),
+        "rollback": (rolling_back, "Restores a table's accepted version, which clears its hold."),
+        "rebuild": (
+            rebuilding,
+            "After a hold, runs the assets that it halted or that read bad data.",
+        ),
+    }
+    return [_job(f"sentry_{name}", op, text) for name, (op, text) in described.items()]
+
+
+@contextmanager
+def failing() -> Iterator[None]:
+    """Show an error as the step's own failure, which no retry would mend."""
+    try:
+        yield
+    except SentryError as error:
+        raise dg.Failure(str(error), allow_retries=False) from None
+
+
+def _job(name: str, op: dg.OpDefinition, description: str) -> dg.JobDefinition:
+    @dg.job(name=name, description=description, executor_def=dg.in_process_executor)
+    def job() -> None:
+        op.alias(name.removeprefix("sentry_"))()
+
+    return job
+
+
+def _signed_in(context: dg.OpExecutionContext) -> str | None:
+    """Dagster+ tags a run with who launched it. Elsewhere anyone can type that tag."""
+    return context.run.tags.get("user") if os.environ.get("DAGSTER_CLOUD_DEPLOYMENT_NAME") else None
+
+
+def _report(context: dg.OpExecutionContext, document: Document) -> None:
+    context.log.info(to_terminal(document))
+    context.add_output_metadata({"report": dg.MetadataValue.md(to_markdown(document, fold=False))})
+
+
+def _update_checks(
+    context: dg.OpExecutionContext, sentry: SentryResource, coverage: Coverage, table: TableName
+) -> None:
+    """Show the live version's standing, which is not green if a later write is held."""
+    assessment = check_table(sentry.project, table)
+    if key := coverage.keys.get(table):
+        for result in check_results(assessment, key):
+            evaluation = dg.AssetCheckEvaluation(
+                asset_key=key,
+                check_name=result.check_name or "",
+                passed=result.passed,
+                metadata=result.metadata,
+                severity=result.severity,
+                description=result.description,
+            )
+            context.log_event(evaluation)
+
+
+def _rebuild(
+    context: dg.OpExecutionContext,
+    sentry: SentryResource,
+    repository: dg.RepositoryDefinition,
+    config: RebuildConfig,
+) -> None:
+    table = sentry.project.protected(config.table)
+    sentry.learn(repository)
+    sentry.gate.require([table], "Nothing was rebuilt.")
+    incident = last_incident(sentry.project, table)
+    assets = internals.location_assets(repository)
+    keys = {key for asset in assets if asset.is_materializable for key in asset.keys}
+    below = {key for key, tables in sentry.gate.upstream(keys).items() if table in tables}
+    due = {key for key in below if incident and _affected(context.instance, key, *incident)}
+    partitioned = {key for key in due if internals.is_partitioned(repository, key)}
+    if partitioned:
+        context.log.warning(
+            f"Backfill these yourself, as they have partitions: {_names(partitioned)}."
+        )
+    due -= partitioned
+    due |= {key for a in assets if a.keys & due and not a.can_subset for key in a.keys}
+    context.add_output_metadata({"assets": _names(due)})
+    context.log.info(f"To rebuild below {table}: {_names(due) or 'nothing'}.")
+    if due and not config.dry_run:
+        checks = {check for a in assets for check in a.check_keys if check.asset_key in due}
+        result = internals.job_of(repository, due, checks).execute_in_process(
+            instance=context.instance,
+            run_config={"loggers": context.run.run_config.get("loggers", {})},
+            tags={"sentry/rebuild": str(table)},
+            raise_on_error=False,
+        )
+        if not result.success:
+            run = {"run": dg.MetadataValue.dagster_run(result.run_id)}
+            raise dg.Failure(f"The rebuild failed. See run {result.run_id}.", metadata=run)
+
+
+def _affected(
+    instance: dg.DagsterInstance, key: dg.AssetKey, since: datetime, until: datetime
+) -> bool:
+    """Whether an asset was halted or built during an incident, and has not been built since."""
+    made = instance.get_latest_materialization_event(key)
+    if made and made.timestamp >= since.timestamp():
+        return made.timestamp < until.timestamp()
+    attempt = internals.last_attempt(instance, key)
+    return attempt is not None and (attempt.end_time or until.timestamp()) >= since.timestamp()
+
+
+def _names(keys: set[dg.AssetKey]) -> str:
+    return listing(sorted(key.to_user_string() for key in keys), 50)

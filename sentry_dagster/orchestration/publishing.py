@@ -1,0 +1,85 @@
+"""Write-audit-publish as assets: the staged load, its checks, and the published table."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+
+from sentry_dagster.model.names import TableName
+from sentry_dagster.orchestration.assets import data_version, op_name
+from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
+from sentry_dagster.orchestration.jobs import failing
+from sentry_dagster.orchestration.resource import SentryResource
+from sentry_dagster.orchestration.results import CHECKS, POLICY, check_results
+from sentry_dagster.orchestration.translator import SentryTranslator
+from sentry_dagster.workflows.project import Project
+from sentry_dagster.workflows.publish import audit, last_audit, publish
+
+
+def build_publish_assets(
+    table: str,
+    staged: dg.AssetsDefinition | dg.AssetKey,
+    config: ConfigSource = None,
+    *,
+    group_name: str | None = None,
+    translator: SentryTranslator | None = None,
+) -> list[dg.AssetsDefinition]:
+    """The four checks on a staged load, and the asset that publishes it once they accept it.
+
+    The publishing asset verifies for itself. Run alone, it ships nothing that is rejected,
+    unaudited or changed since its audit, and overwrites no later write to production.
+
+    Args:
+        table: The protected table.
+        staged: Your asset, which writes the whole next table to the table's `staging`.
+        config: The path of sentry.yml.
+        group_name: Of the publishing asset.
+        translator: How tables and assets name each other.
+
+    Example:
+        .. code-block:: python
+
+            assets = [staged_products, *build_publish_assets("main.sales.products", staged_products)]
+    """
+    coverage = Coverage.of(config, (), translator)
+    name = Project(coverage.config).protected(table)
+    source = staged if isinstance(staged, dg.AssetKey) else staged.key
+    path = coverage.config.table(name).asset_key
+    key = dg.AssetKey(path) if path else coverage.translator.get_asset_key(name)
+    spec = coverage.translator.get_asset_spec(name, key, coverage.config).replace_attributes(
+        deps=[source],
+        group_name=group_name,
+        description="Published in one commit, once its staged load is accepted.",
+    )
+    return [_audit(name, source), _publication(name, spec)]
+
+
+def _audit(table: TableName, staged: dg.AssetKey) -> dg.AssetsDefinition:
+    specs = [
+        dg.AssetCheckSpec(name, asset=staged, description=text, blocking=name == POLICY)
+        for name, text in CHECKS.items()
+    ]
+
+    @dg.multi_asset_check(name=f"{op_name(staged)}_audit", specs=specs, can_subset=True)
+    def checks(
+        context: dg.AssetCheckExecutionContext, sentry: SentryResource
+    ) -> Iterator[dg.AssetCheckResult]:
+        with failing():
+            assessment = audit(sentry.project, table).tables[0]
+        selected = {check.name for check in context.selected_asset_check_keys}
+        yield from (r for r in check_results(assessment, staged) if r.check_name in selected)
+
+    return checks
+
+
+def _publication(table: TableName, spec: dg.AssetSpec) -> dg.AssetsDefinition:
+    @dg.multi_asset(name=f"{op_name(spec.key)}_publish", specs=[spec])
+    def published(sentry: SentryResource) -> dg.MaterializeResult[Any]:
+        with failing():
+            publication = publish(sentry.project, last_audit(sentry.project, table).id)
+        return dg.MaterializeResult(
+            metadata={"audit": publication.assessment},
+            data_version=dg.DataVersion(data_version(publication.snapshot)),
+        )
+
+    return published
