@@ -9,7 +9,15 @@ from sentry_dagster.orchestration.gaps import GateWarning
 from sentry_dagster.orchestration.guard import guarded
 from sentry_dagster.orchestration.protection import protect
 from sentry_dagster.orchestration.resource import SentryResource
+from sentry_dagster.orchestration.running import run_project
 from sentry_dagster.orchestration.scan import build_scan
+from sentry_dagster.orchestration.sensors import (
+    build_check_schedule,
+    build_drift_sensor,
+    build_git_sensor,
+    build_lineage_sensor,
+    build_outside_assets,
+)
 from sentry_dagster.orchestration.translator import SentryTranslator
 
 __all__ = [
@@ -17,6 +25,11 @@ __all__ = [
     "SentryComponent",
     "SentryResource",
     "SentryTranslator",
+    "build_check_schedule",
+    "build_drift_sensor",
+    "build_git_sensor",
+    "build_lineage_sensor",
+    "build_outside_assets",
     "build_scan",
     "build_table_assets",
     "build_table_checks",
@@ -24,4 +37,5 @@ __all__ = [
     "gate_open",
     "guarded",
     "protect",
+    "run_project",
 ]

@@ -1,0 +1,33 @@
+"""What starts checks and reviews by itself: three sensors and a schedule."""
+
+import dagster as dg
+
+from sentry_dagster.orchestration.coverage import Coverage
+from sentry_dagster.orchestration.sensors.drift import build_drift_sensor
+from sentry_dagster.orchestration.sensors.git import build_git_sensor
+from sentry_dagster.orchestration.sensors.lineage import build_lineage_sensor
+from sentry_dagster.orchestration.sensors.outside import build_outside_assets, outside_assets
+from sentry_dagster.orchestration.sensors.schedule import build_check_schedule
+
+__all__ = [
+    "build_check_schedule",
+    "build_drift_sensor",
+    "build_git_sensor",
+    "build_lineage_sensor",
+    "build_outside_assets",
+    "build_sensors",
+]
+
+
+def build_sensors(defs: dg.Definitions, coverage: Coverage) -> dg.Definitions:
+    """What `protect` adds. A sensor or schedule that `defs` has under the same name stays."""
+    config, settings = coverage.config, coverage.config.settings.sensors
+    taken = {each.name for each in (*(defs.sensors or ()), *(defs.schedules or ()))}
+    builders = (build_drift_sensor, build_lineage_sensor, build_git_sensor)
+    sensors = [build(config) for build in builders]
+    schedules = [build_check_schedule(config)] if settings.schedule.cron else []
+    return dg.Definitions(
+        assets=outside_assets(coverage) if settings.lineage.show else [],
+        sensors=[sensor for sensor in sensors if sensor.name not in taken],
+        schedules=[schedule for schedule in schedules if schedule.name not in taken],
+    )

@@ -1,0 +1,171 @@
+"""`sentry_drift`: a table has new data, so report that and run its checks."""
+
+import time
+from dataclasses import dataclass, field
+from functools import partial
+
+import dagster as dg
+
+from sentry_dagster.errors import ReadError, SentryError
+from sentry_dagster.model.codec import fingerprint
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.text import count, listing
+from sentry_dagster.orchestration import internals
+from sentry_dagster.orchestration.assets import data_version, op_name
+from sentry_dagster.orchestration.coverage import ConfigSource, as_config
+from sentry_dagster.orchestration.resource import RESOURCE
+from sentry_dagster.orchestration.results import check_keys
+from sentry_dagster.orchestration.sensors.history import DATA_VERSION, DRIFT_TAG, History
+from sentry_dagster.orchestration.sensors.schedule import SETTLE, TableChecks
+from sentry_dagster.orchestration.sensors.ticks import (
+    RETRIED_BY_SENSOR,
+    Tick,
+    status,
+    whole_seconds,
+)
+from sentry_dagster.reports.document import plain
+from sentry_dagster.workflows.commits import data_commits
+from sentry_dagster.workflows.polling import SHORT, Entry, Memory, Poller, Visit, wakes_warehouse
+
+
+def build_drift_sensor(
+    config: ConfigSource = None, *, enabled: bool | None = None
+) -> dg.SensorDefinition:
+    """The sensor `sentry_drift`, which checks a protected table when anyone writes to it.
+
+    It covers the tables whose checks are in its code location, and runs nothing but those checks.
+    It starts on, unless that would wake a Databricks warehouse. `enabled` overrides that, and
+    `sensors.drift.enabled`.
+    """
+    loaded = as_config(config)
+    settings = loaded.settings.sensors.drift
+    free = not any(wakes_warehouse(loaded, table) for table in loaded.settings.tables)
+    return dg.SensorDefinition(
+        "sentry_drift",
+        evaluation_fn=_evaluate,
+        asset_selection=TableChecks(),
+        minimum_interval_seconds=whole_seconds(settings.interval),
+        default_status=status(enabled, settings.enabled, free),
+        required_resource_keys={RESOURCE},
+        description="Runs a protected table's checks when it has new data, whoever wrote it.",
+    )
+
+
+@dataclass
+class _Cursor:
+    """Dagster stores it with every tick, so a table with nothing pending takes 13 characters."""
+
+    started: float = field(default_factory=time.time)
+    began: float = 0
+    began_before: float = 0
+    after: str | None = None
+    quiet: str = ""
+    """Each such table's key and mark, one after another."""
+    pending: dict[str, Entry] = field(default_factory=dict)
+
+    def memory(self) -> Memory:
+        width = 2 * SHORT + 1
+        tokens = (self.quiet[at : at + width] for at in range(0, len(self.quiet), width))
+        entries = {token[:SHORT]: Entry(token[SHORT:]) for token in tokens}
+        return Memory({**entries, **self.pending}, self.after, self.began, self.began_before)
+
+    def next(self, memory: Memory) -> "_Cursor":
+        entries = {key: entry for key, entry in memory.entries.items() if any(entry)}
+        pending = {key: entry for key, entry in entries.items() if any(entry[1:])}
+        quiet = "".join(key + entry.mark for key, entry in entries.items() if key not in pending)
+        return _Cursor(
+            self.started, memory.began, memory.began_before, memory.after, quiet, pending
+        )
+
+
+def _evaluate(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+    return _Drift(Tick(context)).result()
+
+
+class _Drift:
+    def __init__(self, tick: Tick) -> None:
+        self.tick = tick
+        self.settings = tick.settings.drift
+        self.keys = tick.tables()
+        self.cursor = tick.cursor(_Cursor)
+        self.memory = self.cursor.memory()
+        self.history = History(tick.context.instance, self.keys, self.settings.max_wait)
+        self.poller = Poller(tick.project, self.memory, self.history)
+        self.events: list[dg.AssetMaterialization] = []
+
+    def result(self) -> dg.SensorResult:
+        if not self.keys:
+            return self.tick.result(self.cursor, [], "This code location checks no table.")
+        if (busy := len(self.history.own_runs)) >= self.settings.max_runs:
+            waiting = f"Waiting for {count(busy, 'run')} of checks (sensors.drift.max_runs)."
+            return self.tick.result(self.cursor, [], waiting)
+        visits = self._poll()
+        cursor = self.cursor.next(self.memory)
+        unreadable = sum(visit.state == "unreadable" for visit in visits)
+        # A failed tick is what Dagster alerts on, but it loses its cursor.
+        if unreadable == len(self.keys) and cursor.pending == self.cursor.pending:
+            raise ReadError(plain(f"No table can be read. {visits[0].reason}"))
+        changed = [visit.table for visit in visits if visit.state == "changed"]
+        rest = " The next tick goes on with the rest." if self.memory.after else ""
+        return self.tick.result(
+            cursor,
+            [self._request(changed)] if changed else [],
+            f"Nothing new in {count(len(visits), 'table')}.{rest}",
+            self.events,
+        )
+
+    def _poll(self) -> list[Visit]:
+        visits, room = [], self.settings.max_tables
+        for table in self.poller.remaining(self.keys):
+            try:
+                visit, event = self.tick.do(partial(self._visit, table))
+            except SentryError as error:
+                visit, event = self.poller.unreadable(table, error), None
+            self.poller.note(visit)
+            visits.append(visit)
+            self.events += [event] if event else []
+            if visit.state == "unreadable":
+                self.tick.say(f"{table} cannot be read: {visit.reason}", fault=True)
+            elif visit.state == "waiting":
+                self.tick.say(f"{table} waits: {visit.reason}.")
+            room -= visit.state == "changed"
+            if not room or self.tick.over:
+                break
+        return visits
+
+    def _visit(self, table: TableName) -> tuple[Visit, dg.AssetMaterialization | None]:
+        """Writes from before the sensor are reported only where no asset could have made them."""
+        visit, key = self.poller.visit(table), self.keys[table]
+        if visit.live is None or internals.is_partitioned(self._repository, key):
+            return visit, None
+        write = next(data_commits(self.tick.project.backend(table), visit.live), None)
+        if write is None or self.history.knows_of(visit.live, write):
+            return visit, None
+        recent = write.at and write.at.timestamp() >= self.cursor.started
+        writer = internals.writer_name(self._repository, key)
+        if not recent and writer not in (None, f"{op_name(key)}_version"):
+            return visit, None
+        facts = {"operation": write.operation, "written by": write.user, "job": write.job}
+        return visit, dg.AssetMaterialization(
+            key,
+            description="Written outside Dagster, and noticed by sentry_drift.",
+            metadata={
+                "table version": str(visit.live.version),
+                **{name: plain(text) for name, text in facts.items() if text},
+            },
+            tags={DATA_VERSION: data_version(visit.live)},
+        )
+
+    def _request(self, tables: list[TableName]) -> dg.RunRequest:
+        """The key is the same for two daemons that start from one cursor."""
+        names = plain(listing(list(tables), 3))
+        return dg.RunRequest(
+            run_key=fingerprint(self.tick.context.cursor, tables)[:16],
+            asset_selection=[],
+            asset_check_keys=[check for table in tables for check in check_keys(self.keys[table])],
+            tags={**RETRIED_BY_SENSOR, **SETTLE, DRIFT_TAG: "true", "sentry/tables": names},
+        )
+
+    @property
+    def _repository(self) -> object:
+        return self.tick.context.repository_def

@@ -1,0 +1,233 @@
+"""`sentry_git`: a watched ref has moved, so review its build of the tables that it touches."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import dagster as dg
+from pydantic import Field
+
+from sentry_dagster.errors import ConfigError, SentryError
+from sentry_dagster.model.assessment import Assessment, TableAssessment
+from sentry_dagster.model.codec import fingerprint
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.text import count, listing
+from sentry_dagster.model.verdict import Verdict
+from sentry_dagster.orchestration.coverage import ConfigSource, as_config
+from sentry_dagster.orchestration.resource import RESOURCE
+from sentry_dagster.orchestration.sensors.ticks import (
+    VERDICT_TAG,
+    JobSensor,
+    Tick,
+    Work,
+    run_tables,
+    status,
+    whole_seconds,
+)
+from sentry_dagster.reports.assessment import assessment_document, table_document
+from sentry_dagster.reports.document import plain
+from sentry_dagster.reports.markdown import to_markdown
+from sentry_dagster.reports.terminal import to_terminal
+from sentry_dagster.workflows.commits import settles_in
+from sentry_dagster.workflows.polling import SHORT, short, wakes_warehouse
+from sentry_dagster.workflows.refs import Builds, Proposal, WatchedRefs
+
+_MOST_AT_FIRST = 25
+"""With more refs than this at the first tick, most are closed pull requests. None is reviewed."""
+_MOST_RUNS = 5
+
+
+def build_git_sensor(
+    config: ConfigSource = None, *, enabled: bool | None = None
+) -> dg.SensorDefinition:
+    """The sensor `sentry_git`, and its job `sentry_review`. No code of a ref is ever run.
+
+    It starts on if `sensors.git.refs` is set. `enabled` overrides that, and `sensors.git.enabled`.
+    """
+    settings = as_config(config).settings.sensors.git
+    return JobSensor(
+        "sentry_git",
+        evaluation_fn=_evaluate,
+        job=_job,
+        minimum_interval_seconds=whole_seconds(settings.interval),
+        default_status=status(enabled, settings.enabled, bool(settings.refs)),
+        required_resource_keys={RESOURCE},
+        description="Reviews a branch or pull request against production, once it is built.",
+    )
+
+
+class _Move(NamedTuple):
+    """A ref came to a commit between two listings. Times are seconds since 1970."""
+
+    commit: str
+    unmoved_at: float
+    noticed_at: float
+    looked_at: float = 0
+
+
+@dataclass
+class _Cursor:
+    watching: str = ""
+    """A digest of the settings that say which refs are watched."""
+    listed_at: float = 0
+    seen: str = ""
+    """`short(ref, commit)` of each ref in the last listing, one after another."""
+    open: dict[str, _Move] = field(default_factory=dict)
+    """The moves whose builds are still followed, by ref."""
+
+
+def _evaluate(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+    tick = Tick(context)
+    if not tick.settings.git.refs:
+        return tick.result(tick.cursor(_Cursor), [], "Name the refs to watch in sensors.git.refs.")
+    return _Git(tick).result()
+
+
+class _Git:
+    def __init__(self, tick: Tick) -> None:
+        self.tick = tick
+        self.settings = tick.settings.git
+        self.refs = WatchedRefs(tick.project)
+        self.now = time.time()
+
+    def result(self) -> dg.SensorResult:
+        heads = self.tick.do(lambda: self.refs.heads)
+        cursor, requests = self._listed(self.tick.cursor(_Cursor), heads), []
+        for ref, move in sorted(cursor.open.items(), key=lambda item: item[1].looked_at):
+            if self.tick.over or len(requests) == _MOST_RUNS:
+                break
+            if not self._due(move):
+                continue
+            cursor.open[ref] = move._replace(looked_at=self.now)
+            request, finished = self._follow(ref, move)
+            requests += [request] if request else []
+            if finished:
+                del cursor.open[ref]
+        return self.tick.result(cursor, requests, f"Nothing new in {count(len(heads), 'ref')}.")
+
+    def _listed(self, old: _Cursor, heads: dict[str, str]) -> _Cursor:
+        """A force push is a move like any other, and a deleted ref is forgotten."""
+        watching = short(self.settings.refs)
+        seen = {old.seen[at : at + SHORT] for at in range(0, len(old.seen), SHORT)}
+        marks = {ref: short(ref, commit) for ref, commit in heads.items()}
+        moved, first = [ref for ref in heads if marks[ref] not in seen], watching != old.watching
+        if first and len(moved) > _MOST_AT_FIRST:
+            self.tick.say(
+                f"Each of {count(len(moved), 'ref')} will be reviewed when it next moves."
+            )
+            moved = []
+        moves = {ref: move for ref, move in old.open.items() if heads.get(ref) == move.commit}
+        moves |= {ref: _Move(heads[ref], 0 if first else old.listed_at, self.now) for ref in moved}
+        return _Cursor(watching, self.now, "".join(marks.values()), moves)
+
+    def _due(self, move: _Move) -> bool:
+        """A warehouse is asked less often as a move gets older, so that it can go idle."""
+        if not wakes_warehouse(self.tick.project.config):
+            return True
+        return self.now - move.looked_at >= (move.looked_at - move.noticed_at) / 4
+
+    def _follow(self, ref: str, move: _Move) -> tuple[dg.RunRequest | None, bool]:
+        """The run to start, and whether to stop following. When time is up, a run says why."""
+        late = self.now - move.noticed_at >= self.settings.wait_for_build.total_seconds()
+        try:
+            proposal, builds, settled = self.tick.do(partial(self._look, ref, move))
+        except SentryError as error:
+            self.tick.say(f"{ref} cannot be reviewed: {error}", fault=True)
+            return self._start(ref, move, None, late) if late else (None, False)
+        if not proposal.candidates and not proposal.rules:
+            self.tick.say(f"{ref} touches no protected table.")
+            return None, True
+        if (unbuilt := [*builds.missing, *builds.stale]) and not late:
+            self.tick.say(f"{ref} waits for a build of {listing(list(unbuilt))}.")
+        elif not settled and not late:
+            self.tick.say(f"{ref} waits for its build to settle.")
+        else:
+            return self._start(ref, move, builds, late or not proposal.candidates)
+        return None, False
+
+    def _look(self, ref: str, move: _Move) -> tuple[Proposal, Builds, bool]:
+        proposal = self.refs.proposal(ref, move.commit, move.unmoved_at, move.noticed_at)
+        builds, project = self.refs.builds(proposal), self.tick.project
+        tables = {candidate: table for table, candidate in proposal.candidates.items()}
+        loading = (settles_in(project, tables[TableName(s.table)], s) for s in builds.found)
+        return proposal, builds, not any(loading)
+
+    def _start(
+        self, ref: str, move: _Move, builds: Builds | None, last: bool
+    ) -> tuple[dg.RunRequest | None, bool]:
+        """Each build of a commit is reviewed once. An unreadable ref gets one failed run."""
+        key = fingerprint(ref, move.commit, builds and builds.found)[:16]
+        work = Work.of(self.tick.context.instance, f"review-{key}")
+        if work.done or (builds is None and work.runs):
+            return None, last
+        if delay := work.delay(self.tick.settings.drift.max_wait):
+            self.tick.say(f"The review of {ref} in {delay}.")
+            return None, False
+        asked = {"ref": ref, "commit": move.commit, "unmoved_at": move.unmoved_at}
+        request = work.request(
+            {"sentry/ref": plain(ref), "sentry/commit": move.commit},
+            run_config={"ops": {_review.name: {"config": asked | {"noticed_at": move.noticed_at}}}},
+        )
+        return request, False
+
+
+class _Asked(dg.Config):
+    ref: str = Field(description="The full name of a watched ref, like refs/pull/42/head.")
+    commit: str | None = Field(None, description="Default: where the ref is now.")
+    unmoved_at: float = Field(0, description="When the ref was last seen at an earlier commit.")
+    noticed_at: float | None = Field(None, description="When it was first seen at this one.")
+
+
+@dg.op(name="sentry_review_ref", required_resource_keys={RESOURCE}, out={})
+def _review(context: dg.OpExecutionContext, config: _Asked) -> Iterator[Any]:
+    """The verdict is observed on each asset. Its checks are left alone: they are production's."""
+    project = getattr(context.resources, RESOURCE).project
+    refs, noticed_at = WatchedRefs(project), config.noticed_at or time.time()
+    try:
+        if not (commit := config.commit or refs.heads.get(config.ref)):
+            raise ConfigError(f"{config.ref} is not among the refs that sensors.git.refs watches.")
+        review = refs.review(refs.proposal(config.ref, commit, config.unmoved_at, noticed_at))
+    except SentryError as error:
+        raise dg.Failure(plain(f"{config.ref} was not reviewed. {error}")) from None
+    keys, document = run_tables(context, project), assessment_document(review)
+    for table in review.tables:
+        if key := keys.get(TableName(table.table)):
+            yield _observation(key, config.ref, review, table)
+    context.log.info(to_terminal(document))
+    tags = {VERDICT_TAG: review.verdict.value, "sentry/assessment": review.id}
+    context.instance.add_run_tags(context.run.run_id, tags)
+    if review.reaches(Verdict.NEEDS_HUMAN):
+        raise dg.Failure(
+            plain(f"{config.ref} is not safe to merge: {review.verdict}. Production is untouched."),
+            metadata={"report": dg.MetadataValue.md(to_markdown(document, fold=False))},
+            allow_retries=False,
+        )
+
+
+def _observation(
+    key: dg.AssetKey, ref: str, review: Assessment, table: TableAssessment
+) -> dg.AssetObservation:
+    """What is found of the change as a whole counts against each of its tables."""
+    own = Assessment(review.id, "review", (table,), review.rules, review.notes)
+    document = assessment_document(own) if review.rules else table_document(table)
+    return dg.AssetObservation(
+        key,
+        description="A change to its code was reviewed.",
+        metadata={
+            "review of": plain(f"{ref} at {(review.commit or table.commit or '')[:12]}"),
+            "review verdict": own.verdict.value,
+            "review assessment": review.id,
+            "review report": dg.MetadataValue.md(to_markdown(document, fold=False)),
+        },
+    )
+
+
+@dg.job(
+    name="sentry_review",
+    description="Compares a git ref's build of the tables that it touches with production.",
+    executor_def=dg.in_process_executor,
+)
+def _job() -> None:
+    _review()

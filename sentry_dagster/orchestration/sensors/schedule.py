@@ -1,0 +1,56 @@
+"""Every protected table's checks, at fixed times."""
+
+from collections.abc import Set as AbstractSet
+from typing import Any
+
+import dagster as dg
+
+from sentry_dagster.errors import ConfigError
+from sentry_dagster.orchestration.checks import SETTLE_TAG
+from sentry_dagster.orchestration.coverage import TABLE, ConfigSource, as_config
+
+SETTLE = {SETTLE_TAG: "true"}
+
+
+class TableChecks(dg.AssetSelection):
+    """The protected tables' checks, wherever they are attached, and no asset."""
+
+    def resolve_inner(self, asset_graph: Any, allow_missing: bool) -> AbstractSet[dg.AssetKey]:
+        return set()
+
+    def resolve_checks_inner(
+        self, asset_graph: Any, allow_missing: bool
+    ) -> AbstractSet[dg.AssetCheckKey]:
+        keys = asset_graph.asset_check_keys
+        return {key for key in keys if TABLE in asset_graph.get_check_spec(key).metadata}
+
+
+def build_check_schedule(
+    config: ConfigSource = None,
+    *,
+    cron: str | None = None,
+    timezone: str | None = None,
+    enabled: bool = True,
+) -> dg.ScheduleDefinition:
+    """The schedule `sentry_schedule`, and its job `sentry_checks`, which runs only checks.
+
+    `cron` and `timezone` default to those under `sensors.schedule`.
+    """
+    loaded = as_config(config)
+    settings = loaded.settings.sensors.schedule
+    if not (cron := cron or settings.cron):
+        raise ConfigError(f"Give `cron`, or set sensors.schedule.cron in {loaded.path}.")
+    job = dg.define_asset_job(
+        "sentry_checks", TableChecks(), description="Checks every protected table.", tags=SETTLE
+    )
+    try:
+        return dg.ScheduleDefinition(
+            "sentry_schedule",
+            job=job,
+            cron_schedule=cron,
+            execution_timezone=timezone or settings.timezone,
+            default_status=dg.DefaultScheduleStatus["RUNNING" if enabled else "STOPPED"],
+            description="Checks every protected table, whether or not it has changed.",
+        )
+    except dg.DagsterInvalidDefinitionError as error:
+        raise ConfigError(f"{error} Check sensors.schedule in {loaded.path}.") from None
