@@ -131,9 +131,19 @@ class Python(Expressions):
                 self._one_of(body, orelse)
             case ast.For(target, items, body, orelse):
                 for item in self.items(items):
+                    if isinstance(item, Unknown):
+                        self._forget_assigned(body)
                     self.assign(target, item)
                     self._block(body)
                 self._block(orelse)
+            case ast.While(_, body):
+                self._forget_assigned(body)
+                self._children(node)
+            case ast.Global(names) | ast.Nonlocal(names):
+                for outer in self.scope.maps[1:]:
+                    outer.update(
+                        {n: Unknown(n) for n in names if isinstance(outer.get(n), str | int)}
+                    )
             case ast.Try(body, handlers, orelse, finalbody):
                 self._one_of([*body, *orelse], *(handler.body for handler in handlers))
                 self._block(finalbody)
@@ -142,6 +152,13 @@ class Python(Expressions):
                 self._one_of([], *(case.body for case in cases))
             case _:
                 self._children(node)
+
+    def _forget_assigned(self, body: list[ast.stmt]) -> None:
+        """A loop of unknown length is followed once, so what it changes has no one value."""
+        for node in (node for statement in body for node in ast.walk(statement)):
+            name = node.id if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) else ""
+            if isinstance(self.scope.get(name), str | int):
+                self.scope[name] = Unknown(name)
 
     def _children(self, node: ast.AST) -> None:
         for child in ast.iter_child_nodes(node):

@@ -12,7 +12,8 @@ from typing import Literal
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import SqlglotError
-from sqlglot.tokens import Token, Tokenizer
+from sqlglot.tokenizer_core import Token
+from sqlglot.tokens import Tokenizer
 
 from sentry_dagster.code.session import hole
 

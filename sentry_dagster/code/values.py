@@ -101,7 +101,7 @@ def text_of(value: Value) -> str:
     """The value as text, with a hole for what is not known."""
     if isinstance(value, str):
         return value
-    if isinstance(value, int):
+    if isinstance(value, int) and value.bit_length() < 128:
         return str(value)
     return hole(value.path.rpartition(".")[2] if isinstance(value, Unknown) else "value")
 
@@ -175,7 +175,7 @@ def _text_method(text: str, call: Call) -> Value | None:
         return text.join(map(text_of, first))
     if call.name in ("lower", "upper") or (call.name == "strip" and not call.args):
         # Leading newlines stay, so that lines of SQL keep their numbers.
-        return text.strip(" ") if call.name == "strip" else getattr(text, call.name)()
+        return {"lower": text.lower(), "upper": text.upper(), "strip": text.strip(" ")}[call.name]
     if call.name == "replace" and len(call.args) == 2:
         old, new = call.text(0), call.text(1)
         fits = len(new) * text.count(old) < MAX_TEXT

@@ -171,10 +171,9 @@ class Judgement:
             j for j in inventory.jobs if (j.kind, j.name, j.file) == (hit.kind, hit.name, hit.file)
         )
         runs = [pattern for job in jobs for pattern in job.runs]
-        scripts = (
-            matching(inventory, runs) if runs else [inventory.scripts.get((hit.kind, hit.name))]
-        )
-        return [use for script in scripts if script for use in script.writes]
+        scripts = matching(inventory, runs) if runs else []
+        scripts += filter(None, [inventory.scripts.get((hit.kind, hit.name))])
+        return [use for script in scripts for use in script.writes]
 
 
 def _most_urgent(asset: Asset) -> tuple[bool, bool, str]:

@@ -28,7 +28,7 @@ class Api:
 
     def get(self, path: str, /, **query: object) -> Json:
         """A failure is told by its kind alone, since a server's message may quote what it holds."""
-        from databricks.sdk.errors import DatabricksError
+        from databricks.sdk.errors.base import DatabricksError
 
         if self._gone:
             raise SpentError(self._gone)

@@ -11,7 +11,7 @@ from sentry_dagster.code.facts import TableUse
 from sentry_dagster.config.backends import DatabricksSettings
 from sentry_dagster.config.scan import ScanSettings, SnowflakeSettings, WorkspaceSettings
 from sentry_dagster.errors import ConfigError, ReadError, suggest
-from sentry_dagster.model.scan import Coverage, Finding, FindingStatus, Gap, Scan
+from sentry_dagster.model.scan import Coverage, Finding, FindingStatus, Gap, Scan, Suggestion
 from sentry_dagster.outlets.summary import summarise
 from sentry_dagster.scan import mining
 from sentry_dagster.scan.inventory import Inventory, SourceType
@@ -46,7 +46,7 @@ def scan(
     settings = project.config.settings.scan if project else ScanSettings()
     sources = list(_sources(project, settings, path, only))
     protected, recorded = partial(_protected, project), bool(project and record)
-    findings, coverages, suggestions = [], [], []
+    findings, coverages, suggestions = list[Finding](), list[Coverage](), list[Suggestion]()
     for source in sources:
         at, budget = datetime.now(UTC), Budget(settings, Inventory(source.type))
         name = _collect(source, budget, alone=len(sources) == 1)

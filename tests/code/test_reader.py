@@ -81,6 +81,8 @@ PYTHON = [
     ("def save(df, name='a'): df.write.saveAsTable(name)", "{name}", ""),
     ("t = 'a'\nif prod: t = 'b'\ndf.write.saveAsTable(t)", "{t}", ""),
     ("C = {'t': 'a'}\nclass K:\n  T = 'b'\nspark.table(K.T).write.saveAsTable(C['t'])", "a", "b"),
+    ("t = 'a'\nwhile more():\n  df.write.saveAsTable(t)\n  t = following()", "{t}", ""),
+    ("t = 'a'\ndef f():\n  global t\n  t = 'b'\nf()\ndf.write.saveAsTable(t)", "{t}", ""),
     ("def again(n): again(n); df.write.saveAsTable(n)\nagain('a')", "a", ""),
     ("spark.table('b').createOrReplaceTempView('v'); spark.table('v')", "", "b"),
     (
