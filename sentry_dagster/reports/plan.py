@@ -15,6 +15,7 @@ from sentry_dagster.reports.document import (
     Heading,
     Paragraph,
     Strong,
+    Text,
     Tone,
 )
 from sentry_dagster.reports.impact import consumer_blocks
@@ -55,7 +56,7 @@ def _table(table: TablePlan) -> list[Block]:
     if table.changes:
         blocks.append(change_table(table.changes))
     if table.refusals:
-        reasons = [[Code(r.rule), f": {r.reason} {r.remedy}"] for r in table.refusals]
+        reasons: list[Text] = [[Code(r.rule), f": {r.reason} {r.remedy}"] for r in table.refusals]
         blocks += [Paragraph("None of this table's plan runs, because:", "bad"), Bullets(reasons)]
     blocks += _statements(table)
     for column, radius in table.radius.items():

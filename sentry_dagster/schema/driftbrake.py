@@ -150,6 +150,8 @@ def _fits(coarse: DataType, exact: DataType) -> bool:
         return True
     if exact.labels:
         return coarse == DataType("varchar", max(map(len, exact.labels)))
+    if exact.name in ("name", '"char"'):
+        return coarse == DataType("varchar")
     return coarse == DataType(_FAMILIES.get(exact.name.partition(" ")[0], ""))
 
 

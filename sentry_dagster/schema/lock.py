@@ -172,7 +172,8 @@ def _load_columns(columns: dict[str, _Column], dialect: Dialect) -> tuple[Column
 
 def _load_type(entry: _Type, dialect: Dialect) -> DataType:
     element, key, value = (
-        part and _load_type(part, dialect) for part in (entry.element, entry.key, entry.value)
+        _load_type(part, dialect) if part else None
+        for part in (entry.element, entry.key, entry.value)
     )
     flat = (
         postgres_type(entry.type) if dialect == "postgresql" else DataType(*split_sizes(entry.type))

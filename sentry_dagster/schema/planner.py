@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from sentry_dagster.model.plan import Refusal, TablePlan, TableState
+from sentry_dagster.model.plan import Refusal, Status, TablePlan, TableState
 from sentry_dagster.model.schema import SchemaChange, Severity
 from sentry_dagster.schema.declaration import Table
 from sentry_dagster.schema.order import Parents, cycle_through
@@ -36,7 +36,7 @@ class Planner:
         if table.owns("keys") and not any(refusal.rule == "unknown_column" for refusal in found):
             found += [*key_refusals(self._after[table.name], self._after), *self._cycles(change)]
         changes = (*change.changes, *_lost_tags(change)) if change.live else ()
-        status = "planned" if change.steps else "unchanged"
+        status: Status = "planned" if change.steps else "unchanged"
         return TablePlan(table.name, status, changes, change.steps, tuple(found))
 
     def _cycles(self, change: Transition) -> Iterator[Refusal]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from io import StringIO
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,6 +27,7 @@ from sentry_dagster.workflows.declarations import is_reference, load_declaration
 if TYPE_CHECKING:
     from sentry_dagster.workflows.project import Project
 
+LIVE = "the live schemas"
 MAX_LOCK_BYTES = 200_000_000
 _COARSE = (
     "driftbrake's lock files do not record time zones, array elements, enum values or domains, so "
@@ -72,12 +74,7 @@ def take_contract(
         contract = _from_project(project, schemas)
     else:
         contract = _from_postgres(project, db_url, schemas or ["public"], None)
-    if not contract.tables:
-        raise ConfigError(
-            f"Found no table in {', '.join(contract.schemas) or 'the configuration'}, so a "
-            "contract would promise nothing. Name the schemas with --schemas."
-        )
-    return contract
+    return _not_empty(contract, schemas)
 
 
 def take_like(contract: Contract, project: "Project | None", db_url: str | None = None) -> Contract:
@@ -108,6 +105,23 @@ def drift(
     return Drift(*labels, len(found), changed, notes)
 
 
+def update_lock(
+    path: Path,
+    project: "Project | None",
+    db_url: str | None,
+    schemas: Sequence[str],
+    settings: ContractSettings,
+) -> Drift:
+    """Rewrite a lock file from what is live, and return what that accepted."""
+    old = read_lock(path)
+    covered = replace(old, schemas=tuple(schemas), scope="schemas") if schemas else old
+    live = _not_empty(take_like(replace(covered, coarse=False), project, db_url), schemas)
+    seen = take_like(covered, project, db_url) if old.coarse else live
+    accepted = drift(old, seen, (str(path), LIVE), settings, project)
+    write_lock(path, live)
+    return replace(accepted, notes=())
+
+
 def contract_drift(
     project: "Project", table: TableName, schema: TableSchema
 ) -> tuple[SchemaChange, ...]:
@@ -116,6 +130,16 @@ def contract_drift(
     expected = _promised(project, table, schema)
     settings = config.settings.contracts
     return table_drift(table, expected, schema, settings, config.table(table).renames)
+
+
+def _not_empty(contract: Contract, schemas: Sequence[str]) -> Contract:
+    """A wrong URL or a mistyped schema must not give a contract that promises nothing."""
+    filled = {place.schema.lower() for place in contract.tables}
+    empty = [name for name in schemas if name.lower() not in filled]
+    if empty or not filled:
+        where = ", ".join(empty or contract.schemas) or "what sentry.yml protects"
+        raise ConfigError(f"Found no table in {where}. Check the database, and --schemas.")
+    return contract
 
 
 def _promised(project: "Project", table: TableName, live: TableSchema) -> TableSchema:
@@ -156,7 +180,9 @@ def _renames(project: "Project | None", contract: Contract) -> dict[Place, Mappi
     if project is None:
         return {}
     config = project.config
-    known = config.protected(map(_name, contract.tables) if not contract.coarse else ())
+    known = config.protected(
+        map(_name, contract.tables) if contract.database_type != "postgresql" else ()
+    )
     renamed = [table for table in known if config.table(table).renames]
     return {
         place: config.table(table).renames

@@ -9,7 +9,7 @@ from sentry_dagster.backends.catalogs.base import Catalog
 from sentry_dagster.errors import ConfigError, ReadError, RefusedError, SentryError
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.plan import FAULTS, Plan, TablePlan, TableState
-from sentry_dagster.model.text import listing
+from sentry_dagster.model.text import count, listing
 from sentry_dagster.schema.ddl import statement
 from sentry_dagster.schema.declaration import Table
 from sentry_dagster.schema.order import Parents, ancestors, in_order
@@ -133,6 +133,7 @@ class _Sync:
     def _execute(self, planned: TablePlan) -> TablePlan:
         """Each step is its own commit. A failed one stops the table, and the report shows where."""
         catalog, steps = self._catalogs.of(planned.table), list(planned.steps)
+        self._project.progress(f"Applying {count(len(steps), 'step')} to {planned.table}")
         for index, step in enumerate(steps):
             try:
                 catalog.run(step, self._tables[planned.table].state)

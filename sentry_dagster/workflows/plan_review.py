@@ -34,7 +34,7 @@ def reviewed(project: Project, planned: TablePlan, change: Transition) -> TableP
 def _assess(project: Project, planned: TablePlan, change: Transition) -> TableAssessment:
     """The snapshots have no version, so that a load does not void an approval of the plan."""
     table = change.table.name
-    base = change.live and Snapshot(table, "plan", digest=fingerprint(change.live.schema))
+    base = Snapshot(table, "plan", digest=fingerprint(change.live.schema)) if change.live else None
     candidate = Snapshot(table, "plan", digest=fingerprint(planned.steps))
     diff = Diff("schema", base, candidate, None, bool(planned.changes), schema=planned.changes)
     radius = walk(project, table).graded(change_of(diff))

@@ -148,6 +148,7 @@ class TestPostgres:
     def test_a_dropped_schema_is_drift_and_a_misspelt_one_an_error(self, shop, contract):
         migrate(shop, 'CREATE SCHEMA "Billing"; CREATE TABLE "Billing".fees (id int)')
         assert "Did you mean 'Billing'?" in contract("snapshot", "--schemas", "biling").err
+        assert "no table in biling" in contract("update", "--schemas", "public,biling").err
         contract("update", "--schemas", "public,Billing")
         migrate(shop, 'DROP SCHEMA "Billing" CASCADE')
         assert found(contract("check", "-f", "json")) == ["BREAKING table_removed Billing.fees"]

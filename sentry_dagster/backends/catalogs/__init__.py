@@ -6,13 +6,14 @@ from sentry_dagster.backends.catalogs.base import Catalog
 
 def open_catalog(backend: Backend) -> Catalog | None:
     """None for a backend that holds no Delta tables."""
-    from sentry_dagster.backends.delta import DeltaBackend
     from sentry_dagster.backends.spark import SparkBackend
 
     if isinstance(backend, SparkBackend):
         from sentry_dagster.backends.catalogs.spark import SparkCatalog
 
         return SparkCatalog(backend)
+    from sentry_dagster.backends.delta import DeltaBackend
+
     if isinstance(backend, DeltaBackend):
         from sentry_dagster.backends.catalogs.delta import DeltaCatalog
 

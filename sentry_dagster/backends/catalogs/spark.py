@@ -6,12 +6,12 @@ from dataclasses import replace
 from itertools import groupby
 
 from sentry_dagster.backends.spark import SparkBackend
-from sentry_dagster.backends.spark.catalog import Description
+from sentry_dagster.backends.spark.catalog import Description, in_unity_catalog
 from sentry_dagster.backends.spark.runner import Row, StatementError
 from sentry_dagster.errors import ReadError
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.plan import Refusal, Step, TableState
-from sentry_dagster.model.schema import ForeignKey, TableSchema
+from sentry_dagster.model.schema import ForeignKey
 from sentry_dagster.model.spark_sql import identifier
 
 _NO_UNITY_CATALOG = (
@@ -28,7 +28,7 @@ _TAGS = """
 """
 # The table's own keys, and the foreign keys of other tables that refer to it.
 _KEYS = """
-    SELECT c.table_schema, c.table_name, constraint_name, c.constraint_type, k.column_name,
+    SELECT c.table_schema, c.table_name, c.constraint_name, c.constraint_type, k.column_name,
            p.table_catalog AS parent_catalog, p.table_schema AS parent_schema,
            p.table_name AS parent_table, p.column_name AS parent_column
     FROM {views}.table_constraints c
@@ -48,7 +48,7 @@ _KEYS = """
 
 
 class SparkCatalog:
-    note = None
+    note: str | None = None
 
     def __init__(self, backend: SparkBackend) -> None:
         self._backend = backend
@@ -56,12 +56,12 @@ class SparkCatalog:
 
     def read(self, table: TableName) -> TableState | None:
         described = self._backend.describe(table)
-        if described is None:
+        snapshot = self._backend.snapshot(table) if described else None
+        if described is None or snapshot is None:
             return None
-        (columns,) = self._backend.catalog.columns([table.sql])
         state = TableState(
             table,
-            TableSchema(columns, partition_by=described.partition_by),
+            replace(self._backend.schema(snapshot), partition_by=described.partition_by),
             comment=described.comment,
             properties=described.properties,
             cluster_by=_clustering(described),
@@ -81,7 +81,7 @@ class SparkCatalog:
 
     def _in_unity(self, table: TableName) -> bool:
         catalog = table.parts[0]
-        if len(table.parts) < 3 or catalog in ("hive_metastore", "spark_catalog"):
+        if not in_unity_catalog(table):
             return False
         if catalog not in self._unity:
             try:

@@ -47,7 +47,7 @@ class PostgresBackend(Backend):
             raise ConfigError(f"{table} is in PostgreSQL, which keeps no versions. Leave out @v.")
         with self._transaction() as connection:
             relation = catalog.find(connection, table)
-        return relation and Snapshot(str(table), f"postgres:{relation.oid}")
+        return Snapshot(str(table), f"postgres:{relation.oid}") if relation else None
 
     def schema(self, snapshot: Snapshot) -> TableSchema:
         with self._transaction() as connection:

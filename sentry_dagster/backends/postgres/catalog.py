@@ -6,7 +6,7 @@ reflection has no name for a composite type or an extension's, and forgets a dom
 
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -69,7 +69,7 @@ def relations(connection: Connection, names: Sequence[str]) -> list[Relation]:
     """The tables and views of the schemas with those names, in any letter case."""
     lowered = {name.lower() for name in names}
     matching = [name for name in schemas(connection) if name.lower() in lowered]
-    rows = connection.execute(text(_RELATIONS), {"schemas": matching})
+    rows: Iterable[Any] = connection.execute(text(_RELATIONS), {"schemas": matching})
     return [Relation(oid, Place(schema, name), *rest) for oid, schema, name, *rest in rows]
 
 

@@ -1,12 +1,11 @@
 """`apply`: bring tables to their declarations."""
 
-from contextlib import closing
-
 import typer
 
 from sentry_dagster.cli.commands.plan import Declarations
 from sentry_dagster.cli.options import ConfigOption, Format, FormatOption, OutputOption
 from sentry_dagster.cli.output import show
+from sentry_dagster.cli.project import opened
 
 
 def command(
@@ -19,12 +18,10 @@ def command(
 
     Exits 1 if any table is refused, held for a person, blocked by another, or fails.
     """
-    from sentry_dagster.config.load import load_config
     from sentry_dagster.reports.plan import plan_document
     from sentry_dagster.workflows.plan import apply
-    from sentry_dagster.workflows.project import Project
 
-    with closing(Project(load_config(config))) as project:
-        applied = apply(project, declarations)
+    with opened(config) as sentry:
+        applied = apply(sentry.project, declarations)
     show(applied, plan_document(applied), format, output)
     raise typer.Exit(int(not applied.ok))

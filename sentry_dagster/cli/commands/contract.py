@@ -1,7 +1,7 @@
 """`contract`: lock schemas in a file, and catch drift from it."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +9,7 @@ import typer
 
 from sentry_dagster.cli.options import ConfigOption, Format, FormatOption, OutputOption
 from sentry_dagster.cli.output import progress, show
+from sentry_dagster.cli.project import opened
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.schema import Severity
 
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Lock schemas in a file, and catch drift from it. Never alters a database.")
 
 LOCK = Path("schema.lock.json")
-LIVE = "the live schemas"
 
 DbUrl = Annotated[
     str | None,
@@ -94,21 +94,12 @@ def update(
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Accept the live schemas: rewrite the contract, and show what changed in it."""
-    from dataclasses import replace
-
     from sentry_dagster.reports.contract import drift_document
     from sentry_dagster.workflows import contracts
 
-    old = contracts.read_lock(contract)
-    wanted = replace(old, coarse=False)
-    if schemas:
-        wanted = replace(wanted, schemas=_split(schemas), scope="schemas")
     with _project(config) as project:
         settings = contracts.contract_settings(project, policy)
-        live = contracts.take_like(wanted, project, db_url)
-        drift = contracts.drift(old, live, (str(contract), LIVE), settings, project)
-    contracts.write_lock(contract, live)
-    drift = replace(drift, notes=())
+        drift = contracts.update_lock(contract, project, db_url, _split(schemas), settings)
     show(drift, drift_document(drift, accepted=True), format)
     progress(f"Wrote {contract}")
 
@@ -136,7 +127,8 @@ def diff(
     with _project(config) as project:
         settings = contracts.contract_settings(project, policy)
         actual = contracts.read_lock(new) if new else contracts.take_like(expected, project, db_url)
-        drift = contracts.drift(expected, actual, (str(old), str(new or LIVE)), settings, project)
+        labels = str(old), str(new or contracts.LIVE)
+        drift = contracts.drift(expected, actual, labels, settings, project)
     _report(
         drift, format, output, {Format.JSON: json, Format.HTML: html, Format.MARKDOWN: markdown}
     )
@@ -170,14 +162,13 @@ def _split(schemas: list[str] | None) -> tuple[str, ...]:
 @contextmanager
 def _project(config: Path | None) -> "Iterator[Project | None]":
     """The project, if there is one. A PostgreSQL contract needs none."""
-    from sentry_dagster.config.load import find_config, load_config
-    from sentry_dagster.workflows.project import Project
+    from sentry_dagster.config.load import find_config
 
     if not find_config(config):
         yield None
         return
-    with closing(Project(load_config(config))) as project:
-        yield project
+    with opened(config) as sentry:
+        yield sentry.project
 
 
 def _report(

@@ -1,6 +1,5 @@
 """`declare`: write the declarations of existing tables."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +7,7 @@ import typer
 
 from sentry_dagster.cli.options import ConfigOption
 from sentry_dagster.cli.output import progress
+from sentry_dagster.cli.project import opened
 from sentry_dagster.errors import ConfigError
 
 
@@ -20,12 +20,10 @@ def command(
     config: ConfigOption = None,
 ) -> None:
     """Write the Python declaration of existing tables, for `plan` and `apply`."""
-    from sentry_dagster.config.load import load_config
     from sentry_dagster.workflows.plan import declare
-    from sentry_dagster.workflows.project import Project
 
-    with closing(Project(load_config(config))) as project:
-        source = declare(project, tables)
+    with opened(config) as sentry:
+        source = declare(sentry.project, tables)
     if output is None:
         typer.echo(source.encode(), nl=False)
         return

@@ -1,6 +1,5 @@
 """`plan`: what `apply` would do to declared tables."""
 
-from contextlib import closing
 from typing import Annotated
 
 import typer
@@ -13,6 +12,7 @@ from sentry_dagster.cli.options import (
     OutputOption,
 )
 from sentry_dagster.cli.output import show
+from sentry_dagster.cli.project import opened
 from sentry_dagster.model.verdict import Verdict
 
 Declarations = Annotated[
@@ -34,12 +34,10 @@ def command(
 
     Changes no table. Exits 1 if a plan is refused or a table cannot be read.
     """
-    from sentry_dagster.config.load import load_config
     from sentry_dagster.reports.plan import plan_document
     from sentry_dagster.workflows.plan import plan
-    from sentry_dagster.workflows.project import Project
 
-    with closing(Project(load_config(config))) as project:
-        planned = plan(project, declarations)
+    with opened(config) as sentry:
+        planned = plan(sentry.project, declarations)
     show(planned, plan_document(planned), format, output)
     raise typer.Exit(int(planned.reaches(fail_on) or (fail_on_changes and planned.pending)))
