@@ -4,6 +4,7 @@ Spark parses and runs every query, DML and DDL statement. What only Databricks h
 `standin/engine.py`. Tests that use the `warehouse` fixture carry the `spark` marker.
 """
 
+import json
 import math
 import re
 import threading
@@ -111,6 +112,19 @@ class Warehouse(ExitStack):
         if columns:
             row["source_column_name"], row["target_column_name"] = columns
         self.catalog.rows["column_lineage" if columns else "table_lineage"].append(row)
+
+    def record_expectations(self, table, update, failed):
+        """Log a pipeline flow's progress, a minute after the last: failed records by dataset."""
+        events = self.catalog.events[TableName(table)]
+        found = [{"dataset": name, "failed_records": count} for name, count in failed.items()]
+        events.append(
+            {
+                "timestamp": datetime(2026, 1, 1, 0, len(events), tzinfo=UTC),
+                "event_type": "flow_progress",
+                "details": json.dumps({"flow_progress": {"data_quality": {"expectations": found}}}),
+                "origin": {"update_id": update, "flow_name": next(iter(failed), table)},
+            }
+        )
 
     def expire(self, table, before):
         """Make the versions below `before` unreadable, as retention does."""

@@ -103,8 +103,9 @@ class Workspace:
         config = self.__dict__.get("config")
         known = [getattr(config, name, None) for name in _SECRETS]
         known += [os.environ.get(f"DATABRICKS_{name.upper()}") for name in _SECRETS]
-        for secret in filter(None, known):
-            text = text.replace(secret.strip() or secret, "***")
+        # Piece by piece, since an error about a stray line break shows the secret escaped.
+        for piece in " ".join(filter(None, known)).split():
+            text = text.replace(piece, "***") if len(piece) > 3 else text
         return re.sub(r"(?i)\b(Bearer|Basic) [\w.~+/=-]{8,}", r"\1 ***", text)
 
 

@@ -17,7 +17,7 @@ _VIEWS = {
 
 
 def has_privilege(runner: Runner, privilege: str, name: TableName) -> bool:
-    """As owner, or by a grant to the caller or a group. It is looked up, since trying would write."""
+    """As owner, or by a grant to the caller or a group. To try it out would be to write."""
     objects, owner, grants, columns = _VIEWS[len(name.parts)]
     views = f"{identifier(name.parts[0])}.information_schema"
     named = " AND ".join(f"{c} = {literal(p)}" for c, p in zip(columns, name.parts, strict=True))

@@ -57,7 +57,8 @@ class Catalog:
         self._relations = spark._jvm.MemoryCatalog.RELATIONS
         self._relations.clear()
         self.facts = defaultdict(dict)
-        """By table: `type`, `owner`, `masked` (columns), `storage_path`, `entry` (REST fields)."""
+        """By table: `type`, `owner`, `storage_path`, `masked` (columns), `entry` (REST fields),
+        and `feed_loses` (a condition on the rows that its change feed leaves out)."""
         self.tags = defaultdict(dict)
         """By (table, column); the column is None for the table's own."""
         self.rows = defaultdict(list)

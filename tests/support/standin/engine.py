@@ -204,4 +204,5 @@ class Engine:
                 selects.append(
                     f"SELECT *, '{change}' _change_type, {version}L _commit_version FROM {rows}"
                 )
-        return f"({' UNION ALL '.join(selects)})"
+        lost = self.catalog.facts[table].get("feed_loses", "false")
+        return f"(SELECT * FROM ({' UNION ALL '.join(selects)}) WHERE NOT ({lost}))"

@@ -18,6 +18,8 @@ class Server(ThreadingHTTPServer):
         self.thrift = thrift
         self.table_entry = table_entry
         self.routes = {}
+        self.public = {}
+        """JSON by path that needs no token, as for signing in."""
         self.requests = []
         self.faults = []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -45,6 +47,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
         elif fault:
             self._json(fault, {"message": f"HTTP {fault}"})
+        elif url.path in self.server.public:
+            self._json(200, self.server.public[url.path])
+        elif url.path.startswith("/.well-known/"):
+            self._json(404, {"message": "Not published."})
         elif self.headers.get("Authorization") != f"Bearer {TOKEN}":
             self._json(401, {"error_code": "UNAUTHENTICATED", "message": "Invalid access token."})
         elif url.path.startswith("/sql/"):

@@ -17,7 +17,10 @@ def start_spark(folder):
 
     jars = Path(pyspark.__file__).parent / "jars" / "*"
     sources = Path(__file__).parent.glob("*.java")
-    subprocess.run(["javac", "-proc:none", "-d", folder, "-cp", jars, *sources], check=True)
+    subprocess.run(
+        ["javac", "-J-XX:TieredStopAtLevel=1", "-proc:none", "-d", folder, "-cp", jars, *sources],
+        check=True,
+    )
     os.environ.update(
         SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="localhost", PYSPARK_PYTHON=sys.executable
     )
@@ -36,6 +39,7 @@ def start_spark(folder):
         "spark.sql.session.timeZone": "UTC",
         # On a handful of rows, planning and compiling cost far more than running.
         "spark.sql.shuffle.partitions": "1",
+        "spark.sql.extensions": "NoShuffle",
         "spark.sql.adaptive.enabled": "false",
         "spark.sql.codegen.wholeStage": "false",
         "spark.sql.codegen.factoryMode": "NO_CODEGEN",
@@ -43,8 +47,6 @@ def start_spark(folder):
         "spark.sql.maxPlanStringLength": "1000",
         "spark.sql.ui.retainedExecutions": "1",
         "spark.broadcast.compress": "false",
-        "spark.shuffle.compress": "false",
-        "spark.shuffle.checksum.enabled": "false",
         "spark.cleaner.referenceTracking.blocking": "false",
         "spark.sql.artifact.isolation.enabled": "false",
         "spark.sql.ui.explainMode": "simple",

@@ -1,0 +1,264 @@
+"""Signing in, retries and timeouts. No SQL is run here, so these need no Spark."""
+
+import sys
+import time
+from datetime import timedelta
+from types import SimpleNamespace
+
+import pyarrow as pa
+import pytest
+
+from sentry_dagster.backends import open_backend
+from sentry_dagster.backends.spark.runner import StatementError, failure
+from sentry_dagster.config.backends import DatabricksSettings
+from sentry_dagster.errors import ConfigError, ReadError, VersionUnavailableError
+from sentry_dagster.model.names import TableName
+from tests.support.standin.server import DROP, TABLES, TOKEN, Server
+
+pytestmark = pytest.mark.slow
+
+
+class Front:
+    """A workspace whose warehouse answers every statement with one row, or with `error`."""
+
+    def __init__(self):
+        from tests.support.standin.thrift import ThriftService
+
+        self.received, self.error = [], None
+        self.thrift = ThriftService(self._run)
+        self.server = Server(self.thrift, lambda name: None)
+
+    def _run(self, statement, parameters):
+        self.received.append((statement, parameters))
+        if self.error:
+            raise self.error
+        return pa.table({"name": ["deployer"]})
+
+    def backend(self, **settings):
+        given = {"type": "databricks", "host": self.server.url, "warehouse_id": "test", **settings}
+        return open_backend(DatabricksSettings(**given))
+
+
+@pytest.fixture
+def front(monkeypatch, _no_real_workspace):
+    from databricks.sql.auth import retry
+
+    # The connector waits at least five seconds after each 429 or 503.
+    monkeypatch.setattr(retry, "time", SimpleNamespace(time=time.time, sleep=lambda seconds: None))
+    monkeypatch.setenv("DATABRICKS_TOKEN", TOKEN)
+    front = Front()
+    yield front
+    front.server.shutdown()
+    front.server.server_close()
+
+
+def test_a_session_is_ansi_utc_and_timed_and_each_statement_is_tagged_and_counted(front):
+    backend = front.backend(statement_timeout="5m", query_tags={"team": "finance"})
+    assert front.thrift.sessions == []
+    backend.runner.rows("SELECT :text", {"text": "it's"})
+    assert backend.user() == "deployer"
+    wanted = {"ANSI_MODE": "true", "TIMEZONE": "UTC", "STATEMENT_TIMEOUT": "300"}
+    (session,) = front.thrift.sessions
+    assert session.items() >= (wanted | {"QUERY_TAGS": "team:finance"}).items()
+    assert front.received[0] == ("/* sentry-dagster */ SELECT :text", {"text": "it's"})
+    assert backend.statements == 2
+    backend.close()
+    assert front.thrift.open == set()
+    assert [path for path in front.server.requests if "telemetry" in path or "flags" in path] == []
+
+
+@pytest.mark.parametrize("fault", [429, 503, DROP])
+def test_a_passing_fault_is_retried(front, fault):
+    front.server.faults += [("ExecuteStatement", fault)] * 2
+    assert front.backend().user() == "deployer"
+    assert front.server.faults == []
+
+
+@pytest.mark.parametrize("fault", [429, 503, DROP, 500])
+def test_a_lasting_fault_is_given_up_on_and_the_backend_recovers(front, fault):
+    backend = front.backend(retries=1)
+    front.server.faults += [("ExecuteStatement", fault)] * 10
+    with pytest.raises(
+        ReadError, match=r"Could not reach the SQL warehouse at http://127\.0\.0\.1"
+    ):
+        backend.user()
+    assert len(front.server.faults) >= 8
+    front.server.faults.clear()
+    assert backend.user() == "deployer"
+
+
+def test_a_write_whose_answer_is_lost_is_not_sent_again(front):
+    front.server.faults += [("RESTORE", DROP)] * 2
+    with pytest.raises(ReadError, match="not sent again, and may have been made"):
+        front.backend().runner.write("RESTORE TABLE t TO VERSION AS OF 1")
+    assert len(front.server.faults) == 1
+
+
+def test_a_starting_warehouse_is_waited_for_until_the_start_timeout(front):
+    front.server.faults += [("OpenSession", 503)] * 9
+    with pytest.raises(ReadError, match="503"):
+        front.backend(retries=1, start_timeout=0).user()
+    assert front.backend(retries=1).user() == "deployer"
+
+
+def test_an_expired_session_is_opened_again(front):
+    backend = front.backend()
+    backend.user()
+    front.thrift.open.clear()
+    assert backend.user() == "deployer"
+    assert len(front.thrift.sessions) == 2
+
+
+def test_a_statement_that_outlasts_its_timeout_is_cancelled(front):
+    from tests.support.standin.thrift import StillRunning
+
+    front.error = StillRunning()
+    with pytest.raises(ReadError, match=r"cancelled after 1 s. Raise `statement_timeout`"):
+        front.backend(statement_timeout=timedelta(seconds=1)).user()
+    assert front.thrift.cancelled == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "remedy"), [(401, "Renew the token"), (403, "CAN USE"), (404, "no such warehouse")]
+)
+def test_a_refusal_names_its_remedy(front, status, remedy):
+    front.server.faults.append(("OpenSession", status))
+    with pytest.raises(ReadError, match=remedy):
+        front.backend().user()
+
+
+def test_no_error_shows_the_token(front, monkeypatch):
+    front.error = RuntimeError(f"[INTERNAL_ERROR] Rejected {TOKEN}.")
+    with pytest.raises(StatementError, match=r"Rejected \*\*\*\."):
+        front.backend().user()
+    monkeypatch.setenv("DATABRICKS_TOKEN", "dummy-token\nwith-a-line-break")
+    with pytest.raises((ReadError, ConfigError)) as raised:
+        front.backend().user()
+    assert "line-break" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("auth_type", "cause"), [("pat", "cannot configure"), ("external-browser", "open a browser")]
+)
+def test_without_credentials_no_browser_opens(front, monkeypatch, auth_type, cause):
+    monkeypatch.delenv("DATABRICKS_TOKEN")
+    monkeypatch.setenv("DATABRICKS_AUTH_TYPE", auth_type)
+    monkeypatch.setattr("webbrowser.open_new", pytest.fail)
+    with pytest.raises(ConfigError, match=f"Could not sign in .*{cause}.*DATABRICKS_TOKEN"):
+        front.backend().user()
+    assert front.thrift.sessions == []
+
+
+def test_a_service_principal_signs_in_by_oauth(front, monkeypatch):
+    url = front.server.url
+    front.server.public |= {
+        "/oidc/.well-known/oauth-authorization-server": {
+            "authorization_endpoint": f"{url}/oidc/v1/authorize",
+            "token_endpoint": f"{url}/oidc/v1/token",
+        },
+        "/oidc/v1/token": {"access_token": TOKEN, "token_type": "Bearer", "expires_in": 3600},
+    }
+    monkeypatch.delenv("DATABRICKS_TOKEN")
+    monkeypatch.setenv("DATABRICKS_CLIENT_ID", "dummy-client")
+    monkeypatch.setenv("DATABRICKS_CLIENT_SECRET", "dummy-secret")
+    assert front.backend().user() == "deployer"
+
+
+def test_a_profile_gives_the_host_the_token_and_the_warehouse(front, monkeypatch, tmp_path):
+    profiles = tmp_path / "profiles"
+    profiles.write_text(f"[ci]\nhost={front.server.url}\ntoken={TOKEN}\nwarehouse_id=test\n")
+    monkeypatch.delenv("DATABRICKS_TOKEN")
+    monkeypatch.setenv("DATABRICKS_CONFIG_FILE", str(profiles))
+    assert front.backend(host=None, warehouse_id=None, profile="ci").user() == "deployer"
+
+
+def test_a_warehouse_must_be_named(front):
+    with pytest.raises(ConfigError, match="Set `warehouse_id`"):
+        front.backend(warehouse_id=None).user()
+
+
+def test_a_missing_extra_gives_the_install_command(front, monkeypatch):
+    monkeypatch.setitem(sys.modules, "databricks.sql", None)
+    with pytest.raises(ConfigError, match=r"pip install \"sentry-dagster\[databricks\]\""):
+        front.backend().user()
+
+
+def test_a_statement_that_spark_would_rewrite_is_not_sent(front):
+    with pytest.raises(ConfigError, match=r"holds '\${'"):
+        front.backend().snapshot(TableName("main.sales.${env:HOME}"))
+    assert front.received == []
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "error_class", "left_out"),
+    [
+        (
+            "[DELTA_VERSION_NOT_FOUND] No version 9. SQLSTATE: 22003",
+            VersionUnavailableError,
+            None,
+            "SQLSTATE",
+        ),
+        (
+            "[CAST_INVALID_INPUT] The value '555-0100' is malformed.",
+            StatementError,
+            "CAST_INVALID_INPUT",
+            "555",
+        ),
+        (
+            "[RequestId=1 ErrorClass=PERMISSION_DENIED] No.",
+            StatementError,
+            "PERMISSION_DENIED",
+            "\n",
+        ),
+        (
+            "[PARSE_SYNTAX_ERROR] Near x.\n== SQL ==\nSELECT x",
+            StatementError,
+            "PARSE_SYNTAX_ERROR",
+            "SELECT",
+        ),
+    ],
+)
+def test_a_failure_keeps_its_class_and_drops_values_and_noise(text, kind, error_class, left_out):
+    error = failure(text)
+    assert (type(error), getattr(error, "error_class", None)) == (kind, error_class)
+    assert left_out not in str(error)
+
+
+class TestMarker:
+    TABLE = TableName("main.sales.orders")
+
+    def test_an_ordinary_table_has_none_since_writes_do_not_touch_its_entry(self, front):
+        front.server.routes[TABLES + self.TABLE] = {"table_type": "MANAGED", "updated_at": 1}
+        assert front.backend().marker(self.TABLE) is None
+
+    def test_a_materialized_view_follows_its_finished_refreshes(self, front):
+        routes, backend, markers = front.server.routes, front.backend(), []
+        routes[TABLES + self.TABLE] = {"table_type": "MATERIALIZED_VIEW", "pipeline_id": "p"}
+        for id, state in [
+            ("a", "COMPLETED"),
+            ("a", "COMPLETED"),
+            ("b", "RUNNING"),
+            ("b", "FAILED"),
+        ]:
+            routes["/api/2.0/pipelines/p"] = {"latest_updates": [{"update_id": id, "state": state}]}
+            markers.append(backend.marker(self.TABLE))
+        first, again, running, last = markers
+        assert first == again != last
+        assert (running, bool(first and last), front.thrift.sessions) == (None, True, [])
+
+    def test_a_table_whose_commits_the_catalog_manages_follows_its_version(self, front):
+        routes, backend, markers = front.server.routes, front.backend(), []
+        properties = {"delta.feature.catalogManaged": "supported"}
+        routes[TABLES + self.TABLE] = {"table_id": "t", "properties": properties}
+        for version in (0, 0, 1, -1):
+            routes["/api/2.1/unity-catalog/delta/preview/commits"] = {
+                "latest_table_version": version
+            }
+            markers.append(backend.marker(self.TABLE))
+        first, again, later, unknown = markers
+        assert first == again != later
+        assert (unknown, bool(first and later), front.thrift.sessions) == (None, True, [])
+
+    def test_a_catalog_that_fails_cannot_tell(self, front):
+        front.server.faults.append((TABLES, 500))
+        assert front.backend().marker(self.TABLE) is None

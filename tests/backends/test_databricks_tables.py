@@ -1,0 +1,336 @@
+"""What is particular to Databricks tables, through the real connector, on real Spark."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from sentry_dagster.backends.spark import SparkBackend, from_settings
+from sentry_dagster.backends.spark.session import SessionRunner
+from sentry_dagster.config.backends import SparkSettings
+from sentry_dagster.errors import ConfigError, ReadError, RefusedError, VersionUnavailableError
+from sentry_dagster.model.diff import DiffOptions, Partition
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.spark_sql import identifier, literal
+
+pytestmark = [pytest.mark.spark, pytest.mark.slow]
+
+T, OTHER = TableName("main.sales.orders"), TableName("dev.sales.orders")
+COUNTS = DiffOptions(keys=("id",), max_samples=0)
+FEED = "TBLPROPERTIES ('delta.enableChangeDataFeed' = 'true')"
+BY_FEED = "Only the keys in the change data feed were compared."
+
+
+def rows(diff):
+    return diff.rows.added, diff.rows.removed, diff.rows.changed, diff.rows.unchanged
+
+
+@pytest.fixture
+def backend(warehouse):
+    return warehouse.backend()
+
+
+@pytest.fixture
+def commit(warehouse, backend):
+    """Run statements, and pin the table."""
+
+    def commit(*statements, table=T):
+        warehouse.sql(*statements)
+        return backend.snapshot(table)
+
+    return commit
+
+
+def create(table=T, clauses="", size=10):
+    return (
+        f"CREATE OR REPLACE TABLE {table} {clauses} AS SELECT id, id * 10 AS v FROM range({size})"
+    )
+
+
+def test_any_text_survives_as_a_literal_and_as_a_name(warehouse):
+    texts = ["it's", "a\\'b\\", "line\nbreak", "${env:HOME}", '%_`"', "\\u0041", "\0é"]
+    assert warehouse.sql(f"SELECT {', '.join(map(literal, texts))}") == [tuple(texts)]
+    assert "''" not in literal("it's")
+    assert warehouse.sql(f"SELECT {identifier('a`. b')} FROM VALUES (7) t(`a``. b`)") == [(7,)]
+
+
+def test_a_wide_diff_from_cold_takes_eight_statements_and_finds_the_declared_key(
+    warehouse, backend
+):
+    columns = ", ".join(f"c{n} string" for n in range(30))
+    for table, changed in ((T, "a"), (OTHER, "b")):
+        warehouse.sql(
+            f"CREATE TABLE {table} (id bigint NOT NULL, {columns}, PRIMARY KEY (id))",
+            f"INSERT INTO {table} (id, c29) VALUES (1, '{changed}'), (2, 'z'), (2, 'z')",
+        )
+    diff = backend.compare(backend.snapshot(T), backend.snapshot(OTHER), DiffOptions()).diff
+    assert (diff.keys.columns, diff.columns["c29"].changed) == (("id",), 1)
+    assert diff.keys.examples == ({"id": "2"},)
+    assert len(warehouse.statements) == backend.statements == 8
+
+
+def test_types_that_only_spark_has_are_compared_exactly_and_shown(commit, backend):
+    def table(variant, text, day):
+        return f"""CREATE OR REPLACE TABLE {T} AS SELECT id, parse_json(j) AS j,
+            t COLLATE UTF8_LCASE AS t, make_dt_interval(d) AS d, 1.50 AS price, double('nan') AS f,
+            timestamp'2024-01-01 00:00:00.000001Z' AS at, map(1, struct(x'ff' AS b)) AS m
+            FROM VALUES {variant}, {text}, {day} v(id, j, t, d)"""
+
+    base = commit(table("""(1, '{"a":1,"b":2}', 'x', 1)""", "(2, '1', 'x', 1)", "(3, '1', 'x', 1)"))
+    new = commit(table("""(1, '{"b":2,"a":1}', 'x', 1)""", "(2, '2', 'X', 2)", "(4, '1', 'x', 1)"))
+    diff = backend.compare(base, new, DiffOptions(keys=("id",))).diff
+    changed, _, added = diff.samples
+    assert rows(diff) == (1, 1, 1, 1)
+    assert changed.after == {"j": "2", "t": "X", "d": "INTERVAL '2 00:00:00' DAY TO SECOND"}
+    shown = [added.after[name] for name in ("price", "f", "at", "m")]
+    assert shown == ["1.50", "NaN", "2024-01-01 00:00:00.000001+00:00", '{"1": {"b": "0xff"}}']
+
+
+def test_masked_values_do_not_leave_the_warehouse(commit, backend, monkeypatch):
+    def table(size):
+        query = f"SELECT id, 'secret' || id email, 'secret' zone, id % 2 day FROM range({size})"
+        return f"CREATE OR REPLACE TABLE {T} PARTITIONED BY (zone, day) AS {query}"
+
+    base, new, fetched, real = commit(table(1)), commit(table(4)), [], backend.runner.rows
+    monkeypatch.setattr(backend.runner, "rows", lambda *a: fetched.append(real(*a)) or fetched[-1])
+    diff = backend.compare(base, new, DiffOptions(keys=("id",), masked=("email", "zone"))).diff
+    assert diff.samples[0].after == {"email": "***", "zone": "***", "day": "1"}
+    assert diff.partition_count == 2
+    assert diff.partitions[0] == Partition({"zone": "***", "day": "1"}, 2)
+    assert "secret" not in str(fetched)
+
+
+def test_an_old_version_has_its_own_columns_however_many_fields_they_hold(commit, backend):
+    fields = ", ".join(f"`f {n}`: int" for n in range(40))
+    old = commit(
+        f"CREATE TABLE {T} (id int NOT NULL COMMENT 'key', s struct<{fields}>, at timestamp)"
+    )
+    commit(f"ALTER TABLE {T} DROP COLUMN s")
+    id, nested, at = backend.schema(old).columns
+    assert (id.nullable, id.comment, at.type.name) == (False, "key", "timestamp")
+    assert [field.name for field in nested.type.fields] == [f"f {n}" for n in range(40)]
+
+
+def test_history_is_read_from_the_snapshot_back_while_the_table_moves(warehouse, commit, backend):
+    pinned = commit(create(), f"OPTIMIZE {T}")
+    warehouse.sql(*[f"OPTIMIZE {T}"] * 3)
+    history = backend.history(pinned, 5)
+    assert [(c.version, c.upkeep) for c in history] == [(1, True), (0, False)]
+    assert abs(history[0].at - datetime.now(UTC)) < timedelta(hours=1)
+    assert (backend.size(pinned), backend.user()) == (1000, history[0].user)
+
+
+def test_absent_denied_dropped_and_expired_are_four_results(warehouse, commit, backend):
+    first = commit(create())
+    second = commit(create(size=3))
+    assert first.identity == second.identity
+    warehouse.expire(T, before=1)
+    with pytest.raises(VersionUnavailableError, match="orders@v0 can no longer be read"):
+        backend.compare(first, second, COUNTS)
+    with pytest.raises(VersionUnavailableError):
+        backend.verify_restorable(first)
+    assert commit(f"DROP TABLE {T}") is None
+    assert commit(create(), create()).identity != second.identity
+    with pytest.raises(VersionUnavailableError, match="dropped"):
+        backend.schema(second)
+    warehouse.deny("orders")
+    with pytest.raises(ReadError, match=r"INSUFFICIENT_PERMISSIONS.*doctor"):
+        backend.snapshot(T)
+
+
+def test_a_view_over_a_missing_table_is_unreadable_not_absent(warehouse, backend):
+    warehouse.sql(create(OTHER), f"CREATE VIEW main.sales.recent AS SELECT * FROM {OTHER}")
+    warehouse.sql(f"DROP TABLE {OTHER}")
+    with pytest.raises(ReadError, match=r"`dev`.`sales`.`orders`"):
+        backend.snapshot(TableName("main.sales.recent"))
+
+
+def test_vacuumed_files_make_only_an_old_version_unavailable(warehouse, commit, backend):
+    old, new = commit(create()), commit(create())
+    warehouse.fail("sentry_new", "[FAILED_READ_FILE.DBR_FILE_NOT_EXIST] Error while reading file.")
+    with pytest.raises(VersionUnavailableError):
+        backend.profile(old, COUNTS)
+    with pytest.raises(ReadError) as raised:
+        backend.profile(new, COUNTS)
+    assert not isinstance(raised.value, VersionUnavailableError)
+
+
+def test_a_where_that_does_not_fit_is_a_fault_of_the_settings(commit, backend):
+    with pytest.raises(ConfigError, match=r"where: .* does not fit"):
+        backend.profile(commit(create()), replace(COUNTS, where="v.field = 1"))
+
+
+def test_views_are_read_live_and_say_so(warehouse, commit, backend):
+    view = commit(create(OTHER), f"CREATE VIEW {T} AS SELECT * FROM {OTHER} WHERE id < 8")
+    warehouse.describe(OTHER, type="MATERIALIZED_VIEW")
+    materialized = backend.snapshot(OTHER)
+    diff = backend.compare(view, materialized, COUNTS).diff
+    assert (view.version, materialized.version, rows(diff)) == (None, None, (2, 0, 0, 8))
+    assert diff.notes[1] == f"{OTHER} is a materialized view without versions, so it was read live."
+    with pytest.raises(RefusedError, match="is a view"):
+        backend.verify_restorable(view)
+    with pytest.raises(ConfigError, match="Leave out @v0"):
+        backend.snapshot(T, 0)
+
+
+def test_a_masked_table_is_read_live_and_only_while_it_holds_still(warehouse, commit, backend):
+    old, new = commit(create()), commit(create(size=12))
+    other = commit(create(OTHER), table=OTHER)
+    warehouse.describe(T, masked=["v"])
+    with pytest.raises(VersionUnavailableError, match="mask"):
+        backend.compare(old, new, COUNTS)
+    with pytest.raises(RefusedError, match="masked values"):
+        backend.publish(other, T, new, "a1")
+    diff = backend.compare(other, new, COUNTS).diff
+    assert rows(diff) == (2, 0, 0, 10)
+    assert any("only what this user may see" in note for note in diff.notes)
+    warehouse.before("sentry_new", lambda: warehouse.sql(f"INSERT INTO {T} VALUES (99, 0)"))
+    with pytest.raises(ReadError, match="written while it was being read"):
+        backend.profile(new, COUNTS)
+
+
+class TestChangeFeed:
+    EDITS = (f"UPDATE {T} SET v = -1 WHERE id IN (1, 2)", f"INSERT INTO {T} VALUES (3, 7), (20, 1)")
+
+    @pytest.fixture
+    def stored(self, commit, backend):
+        base = commit(create(clauses=FEED))
+        return base, backend.profile(base, COUNTS)
+
+    def test_it_gives_the_full_answer_from_the_changed_keys(self, warehouse, commit, backend):
+        options = replace(COUNTS, where="v >= 0")
+        base = commit(create(clauses=FEED))
+        profile, new = backend.profile(base, options), commit(*self.EDITS)
+        before = backend.statements
+        comparison = backend.compare(base, new, options, profile)
+        assert backend.statements - before <= 8
+        assert (comparison.diff.notes, rows(comparison.diff)) == ((BY_FEED,), (2, 2, 0, 8))
+        assert comparison.diff.keys.duplicate.new == 1
+        assert comparison.candidate == backend.profile(new, options)
+
+    @pytest.mark.parametrize("doubt", ["fails", "empty", "short", "switched off"])
+    def test_any_doubt_gives_the_full_diff(self, warehouse, commit, backend, stored, doubt):
+        base, profile = stored
+        if doubt == "switched off":
+            warehouse.sql(f"ALTER TABLE {T} SET {FEED.replace('true', 'false')}")
+        new = commit(*self.EDITS[: 1 if doubt == "empty" else 2], f"OPTIMIZE {T}")
+        if doubt == "switched off":
+            new = commit(f"ALTER TABLE {T} SET {FEED}")
+        elif doubt == "fails":
+            warehouse.fail("table_changes", "[DELTA_MISSING_CHANGE_DATA] Not recorded.")
+        else:
+            warehouse.describe(T, feed_loses={"empty": "true", "short": "id = 20"}[doubt])
+        diff = backend.compare(base, new, COUNTS, profile).diff
+        assert (diff.notes, rows(diff)) == ((), (0 if doubt == "empty" else 2, 0, 2, 8))
+
+
+class TestWrites:
+    def test_retention_runs_from_the_versions_own_commit(self, commit, backend):
+        kept = "TBLPROPERTIES ('delta.deletedFileRetentionDuration' = 'interval 2 weeks')"
+        good = commit(create(clauses=kept))
+        commit(f"DELETE FROM {T}")
+        assert backend.verify_restorable(good) == backend.history(good, 1)[0].at + timedelta(14)
+
+    def test_a_restore_returns_its_own_commit_when_others_surround_it(
+        self, warehouse, commit, backend
+    ):
+        good, bad = commit(create()), commit(f"DELETE FROM {T}")
+
+        def write():
+            warehouse.sql(f"INSERT INTO {T} VALUES (1, 1)")
+
+        warehouse.before("RESTORE", lambda: (write(), warehouse.before("DESCRIBE", write)))
+        assert backend.restore(good, bad).version == 3
+        assert backend.snapshot(T).version == 4
+
+    def test_a_publish_of_the_same_columns_keeps_the_tables_constraints(
+        self, warehouse, commit, backend
+    ):
+        live = commit(f"CREATE TABLE {T} (id bigint NOT NULL, v bigint, PRIMARY KEY (id))")
+        staged = commit(create(OTHER, size=2), table=OTHER)
+        warehouse.sql(f"DELETE FROM {OTHER}")
+        published = backend.publish(staged, T, live, "a1")
+        assert warehouse.sql(f"SELECT * FROM {T} ORDER BY id") == [(0, 0), (1, 10)]
+        assert backend.schema(published).primary_key == ("id",)
+        assert backend.history(published, 1)[0].assessment == "a1"
+
+    def test_without_write_options_a_publish_clones_and_keeps_properties(
+        self, warehouse, commit, backend
+    ):
+        live, staged = commit(create(clauses=FEED)), commit(create(OTHER, size=2), table=OTHER)
+        warehouse.fail("userMetadata", "[PARSE_SYNTAX_ERROR] Syntax error at or near 'WITH'.")
+        published = backend.publish(staged, T, live, "a1")
+        assert [c.assessment for c in backend.history(published, 2)] == ["a1", None]
+        assert backend.describe(T).properties["delta.enableChangeDataFeed"] == "true"
+
+    def test_a_first_publish_creates_the_table(self, commit, backend):
+        published = backend.publish(commit(create(OTHER), table=OTHER), T, None, "a1")
+        assert (published, backend.history(published, 1)[0].assessment) == (
+            backend.snapshot(T),
+            "a1",
+        )
+
+    def test_a_streaming_table_has_versions_and_cannot_be_restored(
+        self, warehouse, commit, backend
+    ):
+        warehouse.describe(T, type="STREAMING_TABLE")
+        good, bad = commit(create()), commit(f"DELETE FROM {T}")
+        with pytest.raises(RefusedError, match="is a streaming table"):
+            backend.restore(good, bad)
+        assert backend.snapshot(T).version == 1
+
+
+def test_expectations_are_those_of_the_last_update_that_wrote_the_table(warehouse, commit, backend):
+    warehouse.describe(T, type="STREAMING_TABLE")
+    live = commit(create())
+    warehouse.record_expectations(T, "a", {"orders": 50})
+    warehouse.sql(f"CREATE TABLE main.ops.log AS SELECT * FROM event_log(TABLE({T}))")
+    for update, dataset, failed in [("b", "orders", 2), ("b", T, 1), ("b", "x", 9), ("c", "x", 9)]:
+        warehouse.record_expectations(T, update, {dataset: failed})
+    assert backend.expectation_failures(live) == 3
+    warehouse.record_expectations(T, "d", {})
+    assert backend.expectation_failures(live) == 0
+    warehouse.deny("event_log")
+    with pytest.raises(ReadError, match=r"backend.event_logs"):
+        backend.expectation_failures(live)
+    published = warehouse.backend(event_logs={"main.sales.*": "main.ops.log"})
+    assert published.expectation_failures(live) == 50
+
+
+class TestSparkSession:
+    def test_plain_spark_tables_need_no_imitation_and_the_session_is_left_as_found(
+        self, spark_session
+    ):
+        table, zone = TableName("spark_catalog.default.plain"), "spark.sql.session.timeZone"
+        spark_session.sql(f"CREATE TABLE {table} USING parquet AS SELECT id FROM range(3)")
+        spark_session.conf.set(zone, "Asia/Tokyo")
+        try:
+            backend = from_settings(SparkSettings(type="spark"))
+            assert backend.profile(backend.snapshot(table), COUNTS).rows == 3
+            assert backend.runner.rows("SELECT current_timezone() AS z") == [{"z": "UTC"}]
+            assert backend.snapshot(TableName("spark_catalog.default.absent")) is None
+            assert spark_session.conf.get(zone) == "Asia/Tokyo"
+        finally:
+            spark_session.conf.set(zone, "UTC")
+            spark_session.sql(f"DROP TABLE {table}")
+
+    def test_versions_and_keys_work_as_on_a_warehouse(self, warehouse):
+        backend = SparkBackend(SessionRunner(warehouse.engine))
+        warehouse.sql(f"CREATE TABLE {T} (v int, id int NOT NULL, PRIMARY KEY (id, v))")
+        empty = backend.snapshot(T)
+        warehouse.sql(f"INSERT INTO {T} VALUES (1, 1)")
+        diff = backend.compare(empty, backend.snapshot(T), DiffOptions(max_samples=0)).diff
+        assert (diff.keys.columns, diff.rows.added) == (("id", "v"), 1)
+        warehouse.expire(T, before=1)
+        with pytest.raises(VersionUnavailableError):
+            backend.schema(empty)
+
+
+def test_where_the_catalog_cannot_vouch_for_the_files_the_log_gives_the_identity(
+    warehouse, commit, backend
+):
+    warehouse.describe(T, type="EXTERNAL")
+    external = commit(create())
+    warehouse.fail(f"{T.sql} AS JSON", "[NOT_SUPPORTED_COMMAND_FOR_V2_TABLE] Not for v2 tables.")
+    assert external.identity == warehouse.catalog.log(T).id()
+    assert backend.snapshot(T) == external

@@ -1,0 +1,62 @@
+"""The workflows from end to end, on the stand-in warehouse."""
+
+import pytest
+import yaml
+
+from sentry_dagster.errors import TableHeldError
+from tests.support.cli import run
+
+pytestmark = [pytest.mark.spark, pytest.mark.slow]
+
+ORDERS = "main.sales.orders"
+CREATE = f"CREATE TABLE {ORDERS} AS SELECT id AS order_id, id % 50 AS amount FROM range(100)"
+SETTINGS = {"tables": {ORDERS: {"keys": "order_id"}}, "max_samples": 0}
+
+
+def test_a_bad_load_is_held_through_upkeep_and_a_rollback_clears_it(warehouse):
+    warehouse.sql(CREATE)
+    sentry = warehouse.sentry(**SETTINGS)
+    assert sentry.check().verdict == "pass"
+    warehouse.sql(f"INSERT INTO {ORDERS} VALUES (1, 1)", f"OPTIMIZE {ORDERS}")
+    with pytest.raises(TableHeldError):
+        sentry.gate(ORDERS)
+    (held,) = sentry.check().tables
+    assert (held.verdict, held.rollback.version) == ("block", 0)
+    assert 0 < held.cost.statements <= 8
+    assert sentry.rollback(ORDERS, execute=True).restored.version == 3
+    warehouse.sql(f"OPTIMIZE {ORDERS}")
+    warehouse.deny("sentry_new")
+    sentry.gate(ORDERS)
+    assert warehouse.sql(f"SELECT count(*) FROM {ORDERS}") == [(100,)]
+
+
+def test_an_expired_base_is_compared_with_its_stored_profile(warehouse):
+    warehouse.sql(CREATE)
+    sentry = warehouse.sentry(**SETTINGS)
+    sentry.check()
+    warehouse.sql(f"DELETE FROM {ORDERS} WHERE order_id < 10")
+    warehouse.expire(ORDERS, before=1)
+    (held,) = sentry.check().tables
+    assert (held.verdict, held.diff.method, held.diff.rows.removed) == (
+        "needs_human",
+        "profile",
+        10,
+    )
+    assert held.rollback is None
+
+
+def test_failed_expectations_reach_the_verdict(warehouse):
+    warehouse.sql(CREATE)
+    warehouse.describe(ORDERS, type="MATERIALIZED_VIEW")
+    warehouse.record_expectations(ORDERS, "update", {"orders": 3})
+    rule = {"name": "quality", "when": {"expectation_failures_gt": 2}, "then": "block"}
+    assert warehouse.sentry(**SETTINGS, policy={"rules": [rule]}).check().verdict == "block"
+
+
+def test_init_lists_a_schema_and_proposes_keys(warehouse, tmp_path, monkeypatch):
+    warehouse.sql(CREATE, "CREATE TABLE main.sales.lines (n int NOT NULL, PRIMARY KEY (n))")
+    monkeypatch.setenv("DATABRICKS_WAREHOUSE_ID", "test")
+    ran = run("init", "--backend", "databricks", "--schema", "main.sales", cwd=tmp_path)
+    tables = yaml.safe_load((tmp_path / "sentry.yml").read_text())["tables"]
+    assert ran.code == 0
+    assert tables == {"main.sales.lines": {"keys": ["n"]}, ORDERS: {"keys": ["order_id"]}}
