@@ -157,7 +157,8 @@ def plain_call(call: Call) -> Value | None:
         return written(result, lines) if isinstance(result, str) else result
     if isinstance(owner, dict):
         if name == "get" and not HOLE.search(call.text(0)):
-            return owner.get(call.text(0), call.argument(1))
+            found: Value = owner.get(call.text(0), call.argument(1))
+            return found
         pairs = [[key, value] for key, value in owner.items()]
         return {"items": pairs, "keys": list(owner), "values": list(owner.values())}.get(name)
     if name in ("dedent", "str", "list", "sorted", "tuple") and isinstance(first, str | list):
