@@ -1,0 +1,62 @@
+"""Write-back to Dagster: an observation on each affected asset, and another when that ends."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+
+import dagster as dg
+
+from sentry_dagster.model.lineage import split_node
+from sentry_dagster.model.write_back import Notice
+from sentry_dagster.workflows.project import Project
+from sentry_dagster.workflows.write_back import DAGSTER, deliver_to
+
+IMPACT, WARNING = "sentry impact", "sentry warning"
+_DATA_VERSION = "dagster/data_version"
+
+
+def report_warnings(project: Project, instance: dg.DagsterInstance) -> None:
+    """Report the observations that are due, whichever process found them."""
+    if DAGSTER in project.config.settings.write_back.to:
+        deliver_to(project, _Observations(project, instance), DAGSTER)
+
+
+class _Observations:
+    def __init__(self, project: Project, instance: dg.DagsterInstance) -> None:
+        self._project = project
+        self._instance = instance
+
+    def show(self, entity: str, notices: Sequence[Notice]) -> bool:
+        metadata = {
+            IMPACT: notices[0].impact if notices else "none",
+            WARNING: " ".join(notice.text for notice in notices) or "All clear.",
+        }
+        for key in self._keys[entity]:
+            observation = dg.AssetObservation(
+                key,
+                metadata={name: dg.MetadataValue.text(text) for name, text in metadata.items()},
+                tags=self._last_version(key),
+            )
+            self._instance.report_runless_asset_event(observation)
+        return bool(self._keys[entity])
+
+    def _last_version(self, key: dg.AssetKey) -> dict[str, str]:
+        """An observed asset's data version is its last observation's, so that is carried over."""
+        records = self._instance.fetch_observations(key, limit=1).records
+        last = records[0].asset_observation if records else None
+        return {
+            name: text
+            for name, text in (last.tags if last else {}).items()
+            if name == _DATA_VERSION
+        }
+
+    @cached_property
+    def _keys(self) -> dict[str, set[dg.AssetKey]]:
+        """The assets of every code location, by their table or else their own node."""
+        keys = defaultdict(set)
+        for graph in self._project.ledger.graphs.all().values():
+            for node, entity in graph.entities.items():
+                kind, name = split_node(node)
+                if kind == "asset":
+                    keys[entity.name or node].add(dg.AssetKey.from_user_string(name))
+        return keys

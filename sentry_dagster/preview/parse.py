@@ -1,0 +1,135 @@
+"""From text to the tree of exactly one write, within fixed limits."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import accumulate, groupby
+from typing import Literal
+
+from sqlglot import Dialect, exp
+from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.tokens import Token, TokenType
+
+from sentry_dagster.errors import RefusedError
+from sentry_dagster.model.names import TableName
+
+Language = Literal["databricks", "duckdb"]
+
+MAX_LENGTH = 100_000
+MAX_NESTING = 32
+WRITES = "INSERT, MERGE, UPDATE, DELETE or CREATE OR REPLACE TABLE"
+
+_FIRST_WORDS = ("INSERT", "MERGE", "UPDATE", "DELETE", "CREATE", "WITH")
+_NAMES_TOO = (TokenType.DROP, TokenType.ALTER, TokenType.GRANT, TokenType.REVOKE)
+"""Databricks lets a column have these names, and sqlglot does not."""
+_DEPTH = {
+    **dict.fromkeys((TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE), 1),
+    **dict.fromkeys((TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE), -1),
+}
+_PLACEHOLDER = ["{", "{", "target", "}", "}"]
+
+
+def refused(reason: str) -> RefusedError:
+    return RefusedError(f"Refused, and nothing was run: {reason}")
+
+
+def parse_write(
+    sql: str, target: TableName, language: Language, *, quotes_names: bool = False
+) -> tuple[exp.Expr, list[str]]:
+    """The tree, with `{{target}}` filled in, and any double-quoted text that was read as a name."""
+    if len(sql) > MAX_LENGTH:
+        raise refused(
+            f"the statement has {len(sql):,} characters, and the limit is {MAX_LENGTH:,}. "
+            "Put its rows in a table, and read them from there."
+        )
+    if "\0" in sql or any("\ud800" <= character <= "\udfff" for character in sql):
+        raise refused("the statement holds a NUL or bytes that are not text. Save it as UTF-8.")
+    dialect = Dialect.get_or_raise(language)
+    try:
+        with quietly():
+            tokens = _one_statement(dialect.tokenize(sql))
+            quoted = [
+                token
+                for token in tokens
+                if quotes_names and token.token_type == TokenType.STRING and sql[token.start] == '"'
+            ]
+            for token in (*quoted, *(t for t in tokens if t.token_type in _NAMES_TOO)):
+                token.token_type = TokenType.IDENTIFIER
+            tokens = list(_filled(tokens, target, sql))
+            # Some nestings take the parser exponential time. This counts what it backs out of, too.
+            parser = dialect.parser(max_nodes=20_000 + 10 * len(tokens))
+            (tree,) = parser.parse(tokens, sql)
+    except RecursionError:
+        raise too_deep() from None
+    except (SqlglotError, ValueError, TypeError, IndexError, AttributeError) as error:
+        raise _unparsed(error, language) from None
+    if tree is None or tree.find(exp.Command):
+        raise _unparsed(None, language)
+    return tree, [token.text for token in quoted]
+
+
+def too_deep() -> RefusedError:
+    return refused(
+        f"the statement is nested too deeply (brackets go at most {MAX_NESTING} deep). "
+        "Move its inner parts into WITH clauses."
+    )
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """sqlglot logs the SQL that it gives up on, which is refused here with a reason instead."""
+
+    def drop(_: logging.LogRecord) -> bool:
+        return False
+
+    log = logging.getLogger("sqlglot")
+    log.addFilter(drop)
+    try:
+        yield
+    finally:
+        log.removeFilter(drop)
+
+
+def _one_statement(tokens: list[Token]) -> list[Token]:
+    runs = groupby(tokens, lambda token: token.token_type == TokenType.SEMICOLON)
+    statements = [list(run) for semicolons, run in runs if not semicolons]
+    if not statements:
+        raise refused(f"there is no statement. Give one {WRITES}.")
+    if len(statements) > 1:
+        raise refused(f"there are {len(statements)} statements. Preview one statement at a time.")
+    (statement,) = statements
+    if (verb := statement[0].text.upper()) not in _FIRST_WORDS:
+        raise refused(f"{verb[:40]} cannot be previewed. Give one {WRITES}.")
+    if max(accumulate(_DEPTH.get(token.token_type, 0) for token in statement)) > MAX_NESTING:
+        raise too_deep()
+    return statement
+
+
+def _filled(tokens: list[Token], target: TableName, sql: str) -> Iterator[Token]:
+    """Tokens are replaced, not text, so `{{target}}` in a string or a comment stays as it is."""
+    place = 0
+    while place < len(tokens):
+        first = tokens[place]
+        ahead = tokens[place : place + 5] if first.token_type == TokenType.L_BRACE else []
+        if [sql[token.start : token.end + 1].lower() for token in ahead] != _PLACEHOLDER:
+            yield first
+            place += 1
+            continue
+        where = first.line, first.col, first.start, ahead[-1].end
+        for number, part in enumerate(target.parts):
+            if number:
+                yield Token(TokenType.DOT, ".", *where)
+            yield Token(TokenType.IDENTIFIER, part, *where)
+        place += 5
+
+
+def _unparsed(error: Exception | None, language: Language) -> RefusedError:
+    detail = error.errors[0] if isinstance(error, ParseError) and error.errors else {}
+    if "Maximum number of AST nodes" in detail.get("description", ""):
+        return too_deep()
+    near = f" near {detail['highlight'][:60]!r} on line {detail['line']}" if detail else ""
+    name = "DuckDB" if language == "duckdb" else "Databricks"
+    return refused(
+        f"the statement cannot be parsed as {name} SQL{near}, so what it writes is unknown. "
+        "Correct it, or write it more plainly."
+    )

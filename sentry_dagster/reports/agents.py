@@ -1,0 +1,132 @@
+"""Results as agents get them: without cell values unless allowed, and bounded in size."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from sentry_dagster.model.assessment import TableAssessment
+from sentry_dagster.model.codec import dump
+from sentry_dagster.model.diff import Diff
+from sentry_dagster.model.lineage import BlastRadius, Downstream
+from sentry_dagster.model.preview import STATEMENT_NOTE
+from sentry_dagster.model.verdict import FiredRule
+from sentry_dagster.policy.summary import summarise
+
+Reply = dict[str, Any]
+
+WITHHELD = "the cause is withheld, since it may quote a cell value"
+_TABLE_FIELDS = (
+    *("id", "table", "context", "verdict", "summary", "rules", "not_evaluated", "error"),
+    *("diff_error", "lineage_error", "lineage_note", "owner", "tags", "notify", "rollback"),
+    *("preview", "notes"),
+)
+_DIFF_FIELDS = (
+    *("method", "base", "candidate", "rows", "moved", "sample_pct", "keys", "duplicate_rows"),
+    *("schema", "segments", "partitions", "partition_count", "samples", "not_compared", "notes"),
+)
+"""Fields are listed, so that a new one reaches no agent until somebody has looked at it."""
+_TOTALS = re.compile(r"went from \S+ to [^\s,;]*[^\s,;.]")
+_BY_NAME = ("columns", "tags", "not_compared", "key", "before", "after", "values")
+_BOUNDS = ((200, 4000), (50, 2000), (20, 1000), (10, 500), (5, 400), (2, 300), (1, 200), (0, 200))
+"""The most items in a list and characters in a text, tried in turn."""
+
+
+def without_values(table: TableAssessment) -> TableAssessment:
+    """The assessment with no cell value in any field. A total is one, if few rows are left."""
+    diff = table.diff and _diff_without_values(table.diff)
+    absent = (table.error or "").startswith("the candidate ") and table.candidate is None
+    error = table.error if absent or not table.error else WITHHELD
+    summary = table.summary
+    if error != table.error or (table.diff and table.diff.segments):
+        unknown = table.lineage_note if table.lineage_error else None
+        radius = BlastRadius(table.table, downstream=table.downstream, error=unknown)
+        summary = summarise(table.diff and replace(table.diff, segments=()), error, radius)
+    # Any note but a preview's own may repeat an engine's words, and a person's may quote anything.
+    notes = [n for n in table.notes if table.preview and not n.startswith(STATEMENT_NOTE)]
+    return replace(
+        table,
+        diff=diff,
+        error=error,
+        summary=_TOTALS.sub("changed", summary),
+        rules=tuple(_rule_without_values(rule, absent) for rule in table.rules),
+        notes=tuple(notes),
+        approval=table.approval and replace(table.approval, reason=""),
+    )
+
+
+def table_reply(table: TableAssessment) -> Reply:
+    reply = {name: dump(getattr(table, name)) for name in _TABLE_FIELDS}
+    return {
+        **reply,
+        "held": table.held,
+        "approved_by": table.approval and table.approval.who,
+        "downstream": consumers_reply(table.downstream),
+        "diff": table.diff and _diff_reply(table.diff),
+    }
+
+
+def consumers_reply(consumers: Iterable[Downstream]) -> list[Reply]:
+    """The worst first, since the end of a long list is cut."""
+    order = ("breaking", "at_risk", "unaffected")
+    ranked = sorted(consumers, key=lambda consumer: (order.index(consumer.impact), consumer.depth))
+    fields = ("name", "kind", "depth", "owner", "tags", "impact", "path")
+    return [{name: dump(getattr(consumer, name)) for name in fields} for consumer in ranked]
+
+
+def bounded(reply: Reply, max_bytes: int) -> Reply:
+    """The reply, cut until it fits. `omitted` counts the items left out, by field."""
+    for items, characters in _BOUNDS:
+        omitted: dict[str, int] = {}
+        cut: Reply = _cut(reply, "", items, characters, omitted)
+        cut |= {"omitted": omitted} if omitted else {}
+        if len(json.dumps(cut)) <= max_bytes:
+            break
+    return cut
+
+
+def _cut(value: Any, field: str, items: int, characters: int, omitted: dict[str, int]) -> Any:
+    if isinstance(value, str):
+        whole = len(value) <= characters or field in ("sql", "next_step")
+        return value if whole else f"{value[:characters]}…"
+    if not isinstance(value, dict | list):
+        return value
+    entries = list(value.items()) if isinstance(value, dict) else [(field, v) for v in value]
+    if len(entries) > items and (isinstance(value, list) or field in _BY_NAME):
+        omitted[field] = omitted.get(field, 0) + len(entries) - items
+        entries = entries[:items]
+    cut = [(key, _cut(inner, key, items, characters, omitted)) for key, inner in entries]
+    return dict(cut) if isinstance(value, dict) else [inner for _, inner in cut]
+
+
+def _diff_reply(diff: Diff) -> Reply:
+    """Only the columns in which something moved."""
+    moved = {
+        name: column
+        for name, column in diff.columns.items()
+        if column.changed
+        or column.nulls.base != column.nulls.candidate
+        or (column.sum and column.sum.base != column.sum.candidate)
+    }
+    return {name: dump(getattr(diff, name)) for name in _DIFF_FIELDS} | {"columns": dump(moved)}
+
+
+def _diff_without_values(diff: Diff) -> Diff:
+    """The note on a version that is gone names a file, whose folder is a partition's value."""
+    return replace(
+        diff,
+        keys=replace(diff.keys, examples=()),
+        columns={name: replace(column, sum=None) for name, column in diff.columns.items()},
+        segments=(),
+        partitions=(),
+        samples=(),
+        notes=() if diff.method == "profile" else diff.notes,
+    )
+
+
+def _rule_without_values(rule: FiredRule, absent: bool) -> FiredRule:
+    quotes_engine = "error" in rule.subjects or rule.name == "base-unreadable"
+    if quotes_engine and not absent:
+        return replace(rule, reason=f"a table could not be compared, and {WITHHELD}")
+    return replace(rule, reason=_TOTALS.sub("changed", rule.reason))
