@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test quick lint bench pins
+.PHONY: demo test quick lint bench schemas pins
 
 demo: .venv/.installed
 	$(BIN)/sentry-dagster demo $(ARGS)
@@ -21,6 +21,9 @@ lint: .venv/.installed-dev
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
+
+schemas: .venv/.installed
+	$(BIN)/python -m sentry_dagster.config.json_schema docs
 
 # Needs uv. The result holds names and versions only.
 pins:

@@ -37,7 +37,8 @@ def daily_revenue(lake: Lake, sentry: SentryResource) -> None:
 def customer_features(lake: Lake, sentry: SentryResource) -> None:
     """What the churn model knows of each customer."""
     features = query(
-        """select customer_id, count(*) as orders, sum(amount) as spent, max(order_date) as last_seen
+        """select customer_id, count(*) as orders, sum(amount) as spent,
+                  max(order_date) as last_seen
            from orders group by all""",
         orders=lake.read(ORDERS, sentry.snapshot(ORDERS).version),
     )

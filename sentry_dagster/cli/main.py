@@ -28,7 +28,9 @@ class _Commands(Mapping[str, Any]):
     """The modules of `commands`, each imported when it is asked for."""
 
     def __init__(self) -> None:
-        found = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+        found = [
+            module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__)
+        ]
         self._names = [name for name in dict.fromkeys([*_PANEL_OF, *found]) if name in found]
 
     def __iter__(self) -> Iterator[str]:
@@ -40,7 +42,7 @@ class _Commands(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         if name not in self._names:
             raise KeyError(name)
-        module = importlib.import_module(f"{commands.__name__}.{name}")
+        module = importlib.import_module(f"{commands.__name__}.{name.replace('-', '_')}")
         holder = typer.Typer(rich_markup_mode="markdown")
         panel = _PANEL_OF.get(name, "Upkeep")
         if hasattr(module, "app"):

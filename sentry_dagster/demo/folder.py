@@ -22,7 +22,7 @@ _WRITTEN = ".demo.json"
 
 
 def write_project(folder: Path) -> None:
-    """Fill an empty folder, or start an earlier demo again if its files are as they were written."""
+    """Fill an empty folder, or start an earlier demo again if nobody has edited its files."""
     files = _shipped()
     try:
         _refuse_other_work(folder)

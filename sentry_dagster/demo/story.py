@@ -1,4 +1,4 @@
-"""The runs of the worked example. Every figure is read back from Dagster, the ledger or the lake."""
+"""The runs of the worked example. Each figure is read from Dagster, the ledger or the lake."""
 
 import runpy
 import sys

@@ -16,7 +16,7 @@ _PAGE = "assets/main/sales/orders?view=checks&checkDetail=policy"
 
 
 def serve(folder: Path, port: int, progress: Callable[[str], None]) -> None:
-    """Run `dagster dev` until it is interrupted, and open the orders' policy check once it is up."""
+    """Run `dagster dev` until it is interrupted, and open the orders' policy check."""
     if _listening(port):
         raise ConfigError(f"Port {port} is in use. Choose another with --port.")
     log = folder / HOME / "dev.log"

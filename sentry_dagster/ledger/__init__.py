@@ -10,6 +10,7 @@ from sentry_dagster.ledger.findings import Findings
 from sentry_dagster.ledger.graphs import Graphs
 from sentry_dagster.ledger.leases import Leases
 from sentry_dagster.ledger.notices import Notices
+from sentry_dagster.ledger.sandboxes import Sandboxes
 
 
 class Ledger:
@@ -26,3 +27,4 @@ class Ledger:
         self.alerts = Alerts(database)
         self.findings = Findings(database)
         self.notices = Notices(database)
+        self.sandboxes = Sandboxes(database)

@@ -39,7 +39,7 @@ def build_publish_assets(
     Example:
         .. code-block:: python
 
-            assets = [staged_products, *build_publish_assets("main.sales.products", staged_products)]
+            assets = [staged, *build_publish_assets("main.sales.products", staged)]
     """
     coverage = Coverage.of(config, (), translator)
     name = Project(coverage.config).protected(table)

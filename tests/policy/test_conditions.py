@@ -88,7 +88,8 @@ CASES = {
         ],
     ),
     "NULLs": (
-        f"select nullif(order_id, 0) order_id, if(order_id < 5, null, region) region, amount from {BASE}",
+        f"""select nullif(order_id, 0) as order_id, if(order_id < 5, null, region) as region, amount
+            from {BASE}""",
         [{"null_increase_gt": 4}, {"column": "region", "null_increase_gt": 4}, {"null_keys": True}],
         [{"null_increase_gt": 5}, {"column": "amount", "null_increase_gt": 0}],
     ),
