@@ -22,6 +22,7 @@ from sentry_dagster.orchestration.results import (
     unassessed_results,
 )
 from sentry_dagster.orchestration.translator import SentryTranslator
+from sentry_dagster.orchestration.write_back import report_warnings
 from sentry_dagster.workflows.check import check_table
 
 SETTLE_TAG = "sentry/settle"
@@ -80,6 +81,7 @@ def _run(context: dg.OpExecutionContext, table: TableName, key: dg.AssetKey) -> 
         bypass = gate.bypass(table) if enforced else None
         results = unassessed_results(str(error), key, enforced=enforced, bypass=bypass)
     else:
+        report_warnings(gate.project, context.instance)
         results = check_results(assessment, key, gate.bypass(table) if assessment.held else None)
         if not internals.is_observable(context, key):
             yield from observation(gate.project, assessment, key)

@@ -15,6 +15,7 @@ from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.model.standing import Bypass, Clearance
 from sentry_dagster.orchestration.locations import Locations
+from sentry_dagster.orchestration.write_back import report_warnings
 from sentry_dagster.reports.document import plain
 from sentry_dagster.reports.markdown import to_markdown
 from sentry_dagster.reports.standing import bypass_paragraph, clearance_document
@@ -107,6 +108,8 @@ class Gate:
             self._answers[table] = answer
             if answer.bypass:
                 self._announce(table, answer.bypass)
+            elif self._context and not answer.open and answer.assessment:
+                report_warnings(self.project, self._context.instance)
             elif self._context and answer.open:
                 judged = answer.assessment
                 level = logging.INFO if judged and not judged.would_hold else logging.WARNING

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
@@ -15,8 +16,10 @@ from sentry_dagster.orchestration.checks import table_checks
 from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
 from sentry_dagster.orchestration.gaps import GateWarning, automation_sensors, gaps
 from sentry_dagster.orchestration.guard import guard
+from sentry_dagster.orchestration.jobs import build_jobs
 from sentry_dagster.orchestration.locations import key_graph, record
 from sentry_dagster.orchestration.resource import RESOURCE, SentryResource
+from sentry_dagster.orchestration.sensors import build_sensors
 from sentry_dagster.orchestration.translator import SentryTranslator
 from sentry_dagster.workflows.project import Project
 
@@ -53,7 +56,9 @@ def protect(
         for asset in defs.assets or ()
         if not (isinstance(asset, dg.AssetSpec) and asset.key in replaced)
     ]
-    return dg.Definitions.merge(internals.changed(defs, assets=assets), additions(defs, coverage))
+    added = additions(defs, coverage, lambda: protected)
+    protected: dg.Definitions = dg.Definitions.merge(internals.changed(defs, assets=assets), added)
+    return protected
 
 
 def cover(
@@ -72,7 +77,7 @@ def cover(
     own = resource.config_path if resource else None
     assets = [*(defs.assets or ()), *(defs.asset_checks or ())]
     coverage = Coverage.of(config or own, assets, translator, tables)
-    if own and config and not coverage.config.path.samefile(own):
+    if own and config and coverage.config.path.resolve() != Path(own).expanduser().resolve():
         raise ConfigError(
             f"The '{RESOURCE}' resource reads {own}, but protect was given "
             f"{coverage.config.path}. Name the file in one place."
@@ -80,7 +85,9 @@ def cover(
     return coverage
 
 
-def additions(defs: dg.Definitions, coverage: Coverage) -> dg.Definitions:
+def additions(
+    defs: dg.Definitions, coverage: Coverage, whole: Callable[[], dg.Definitions] | None = None
+) -> dg.Definitions:
     """All that protection adds to the definitions, beside the guards."""
     assets, warned = table_assets(coverage), gaps(defs, coverage)
     warned += _record(coverage.beside(assets))
@@ -88,13 +95,16 @@ def additions(defs: dg.Definitions, coverage: Coverage) -> dg.Definitions:
         warnings.warn(message, GateWarning, stacklevel=3)
     waiting = waiting_assets(coverage.defined.values())
     resource = SentryResource(config_path=str(coverage.config.path))
-    return dg.Definitions(
+    taken = {job.name for job in defs.jobs or ()}
+    own = dg.Definitions(
+        jobs=[job for job in build_jobs(coverage, whole) if job.name not in taken],
         assets=assets,
         asset_checks=table_checks(coverage),
         sensors=[automation_sensor(waiting)] if waiting and not automation_sensors(defs) else [],
         resources={} if RESOURCE in (defs.resources or {}) else {RESOURCE: resource},
         metadata={"sentry/warnings": "\n".join(warned)} if warned else {},
     )
+    return dg.Definitions.merge(own, build_sensors(defs, coverage))
 
 
 def guards(

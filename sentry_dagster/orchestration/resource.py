@@ -118,10 +118,15 @@ class SentryResource(dg.ConfigurableResource["SentryResource"]):
         if repository is not None:
             self._session.learn(repository)
 
+    def prepare(self, project: Project) -> None:
+        """Called once on each new project, before it is used. For subclasses."""
+
     @property
     def _session(self) -> _Session:
         if "session" not in self._state:
             config = load_config(self.config_path)
-            self._state["session"] = _Session(config, self._state.get("instance"))
+            opened = _Session(config, self._state.get("instance"))
+            self.prepare(opened.project)
+            self._state["session"] = opened
         session: _Session = self._state["session"]
         return session

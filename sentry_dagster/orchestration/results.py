@@ -75,6 +75,8 @@ class _Results:
             "summary": table.summary,
             "assessment": table.id,
         }
+        if table.mode == "observe":
+            facts["mode"] = table.mode
         if table.would_hold:
             facts["observe mode"] = "would have held"
         if table.approval:

@@ -1,6 +1,7 @@
 """Real Dagster runs over a lake, and the small asset graph that most tests of the gate use."""
 
 import dagster as dg
+from dagster._core.storage.event_log import InMemoryEventLogStorage
 
 from tests.support.lake import FAN_OUT, ORDERS, orders
 
@@ -74,3 +75,14 @@ def run(defs, selection=None, instance=None, **options):
         **options,
     )
     return Run(result.all_events, result.success, instance, result.run_id)
+
+
+class SharedEventLog(InMemoryEventLogStorage):
+    """Stands in for dagster-postgres: an event log that is not one of Dagster's own."""
+
+
+def shared_instance():
+    instance = dg.DagsterInstance.ephemeral()
+    instance._event_storage = SharedEventLog()
+    instance._event_storage.register_instance(instance)
+    return instance

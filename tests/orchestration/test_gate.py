@@ -1,0 +1,138 @@
+"""What opens the gate on a held table, and what shuts it on a healthy one."""
+
+from datetime import UTC, datetime, timedelta
+
+import dagster as dg
+import pytest
+
+from sentry_dagster import SentryResource, build_table_checks, protect
+from sentry_dagster.workflows.bypass import start_bypass
+from tests.support.lake import FAN_OUT, ORDERS, orders
+from tests.support.runs import T, accepted, asset, chain, run, shared_instance, writer
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:The asset graph is not")]
+
+EVERYTHING = {"orders", "d1", "d2", "other"}
+DEAD = "sqlite:///sentry.yml/ledger.db"
+
+
+def bypass(hours=1, table=ORDERS):
+    until = datetime.now(UTC) + timedelta(hours=hours)
+    return f"table={table}; until={until.isoformat()}; reason=Month end"
+
+
+def test_observe_mode_halts_nothing_and_says_what_it_would_have_held(lake):
+    accepted(lake, mode="observe")
+    result = run(protect(dg.Definitions([writer(lake), *chain()]), lake.config))
+    assert (result.success, result.made) == (True, EVERYTHING)
+    assert result.failed_checks == {"duplicate_keys"}
+    assert "would have held" in result.checks["policy"].description
+    assert any("would have been held" in line for line in result.logs)
+
+
+@pytest.mark.parametrize("settings", [{}, {"ledger": DEAD}], ids=["absent table", "dead ledger"])
+def test_observe_mode_halts_nothing_when_nothing_can_be_judged(lake, settings):
+    config = lake.configure(mode="observe", **settings)
+    result = run(protect(dg.Definitions([*chain(), asset("far", "elsewhere")]), config))
+    assert (result.success, result.made) == (True, {*EVERYTHING, "far"})
+    assert "would have held" in result.checks["policy"].description
+
+
+@pytest.mark.parametrize("source", ["tag", "environment", "ledger"])
+def test_a_bypass_lets_the_run_through_loudly_and_accepts_nothing(lake, monkeypatch, source):
+    sentry = accepted(lake)
+    if source == "environment":
+        monkeypatch.setenv("SENTRY_DAGSTER_BYPASS", bypass())
+    if source == "ledger":
+        start_bypass(sentry.project, ORDERS, duration=timedelta(hours=1), reason="Month end")
+    defs = protect(dg.Definitions([writer(lake), *chain()]), lake.config)
+    result = run(defs, tags={"sentry/bypass": bypass()} if source == "tag" else {})
+    assert (result.success, result.made) == (True, EVERYTHING)
+    assert not result.checks["policy"].passed
+    assert "Month end" in result.checks["policy"].description
+    assert sum("THE GATE IS BYPASSED" in line for line in result.logs) == 3
+    assert result.tags["sentry/bypassed"] == "true"
+    assert "Month end" in result.materializations["d2"].metadata["sentry/bypass"].value
+    assert sentry.status().tables[0].state == "held"
+
+
+@pytest.mark.parametrize(
+    ("tag", "said"),
+    [
+        (bypass(-1), "The bypass in sentry/bypass ended at"),
+        ("yes please", "needs a table, an end and a reason"),
+        (bypass(table="main.sales.returns"), "is held"),
+    ],
+    ids=["expired", "malformed", "another table"],
+)
+def test_a_tag_that_does_not_apply_opens_nothing(lake, tag, said):
+    result = run(
+        protect(dg.Definitions(chain()), lake.configure()), "d1", tags={"sentry/bypass": tag}
+    )
+    assert said in result.failures["d1"]
+    assert "sentry/bypassed" not in result.tags
+
+
+def test_a_dead_ledger_shuts_the_gate_on_all_but_writers_and_unrelated_branches(lake):
+    assets = [writer(lake, orders()), *chain(), asset("far", "elsewhere")]
+    defs = protect(dg.Definitions(assets), lake.configure(ledger=DEAD))
+    result = run(defs)
+    assert result.made == {"orders", "other"}
+    assert "ledger" in result.checks["policy"].description
+    assert "upstream of asset:elsewhere is unknown" in result.failures["far"]
+    assert "The ledger at" in run(defs, "d2").failures["d2"]
+    assert run(defs, tags={"sentry/bypass": bypass(table="*")}).made == {*EVERYTHING, "far"}
+
+
+def test_the_default_ledger_is_refused_where_dagsters_own_storage_is_shared(lake):
+    accepted(lake)
+    result = run(protect(dg.Definitions(chain()), lake.config), ["d1", "other"], shared_instance())
+    assert result.made == {"other"}
+    assert "Set `ledger`" in result.failures["d1"]
+    named = lake.configure(ledger="sqlite:///.sentry/ledger.db")
+    assert run(protect(dg.Definitions(chain()), named), "d1", shared_instance()).success
+
+
+@pytest.mark.parametrize("exempt", [["ops/*"], {"ops/report": ORDERS.upper()}])
+def test_an_exempt_asset_runs_in_the_same_run_as_the_failed_check(lake, exempt):
+    accepted(lake, gate={"exempt": exempt})
+    report = [asset(["ops", "report"], T), asset("digest", ["ops", "report"])]
+    result = run(protect(dg.Definitions([writer(lake), *chain(), *report]), lake.config))
+    assert result.made == {"orders", "other", "report"}
+    assert result.checks["policy"].severity is dg.AssetCheckSeverity.ERROR
+    assert set(result.failures) == {"d1", "digest"}
+
+
+def test_the_check_goes_on_blocking_when_not_everything_below_it_is_guarded(lake):
+    accepted(lake, gate={"exempt": "d1"})
+    assets = [writer(lake), *chain()]
+    defs = dg.Definitions(
+        assets,
+        asset_checks=build_table_checks(lake.config, assets=assets),
+        resources={"sentry": SentryResource(config_path=str(lake.config))},
+    )
+    assert run(defs).made == {"orders", "other"}
+
+
+def test_a_held_table_does_not_stop_the_unrelated_part_of_a_step_that_reads_it(lake):
+    accepted(lake)
+
+    @dg.multi_asset(specs=[dg.AssetSpec("d1", deps=[T]), dg.AssetSpec("other")], can_subset=True)
+    def both(context):
+        yield from (dg.MaterializeResult(asset_key=key) for key in context.selected_asset_keys)
+
+    lake.append(FAN_OUT)
+    result = run(protect(dg.Definitions([both]), lake.config))
+    assert (result.success, result.made) == (False, {"orders", "other"})
+
+
+def test_the_resource_links_alerts_to_its_run(lake):
+    accepted(lake, dagster_url="https://dagster.example/")
+    links = []
+
+    @dg.asset
+    def d1(context, sentry: SentryResource):
+        links.append(sentry.client.project.link.removesuffix(context.run.run_id))
+
+    run(protect(dg.Definitions([d1]), lake.config), "d1")
+    assert links == ["https://dagster.example/runs/"]
