@@ -42,13 +42,13 @@ def drift_document(drift: Drift, *, accepted: bool = False) -> Document:
     return Document([Strong(drift.severity.value, tone), " schema drift"], blocks, tone)
 
 
-def change_table(changes: Sequence[SchemaChange]) -> Table:
+def change_table(changes: Sequence[SchemaChange], heading: str = "What happened") -> Table:
     """Every change, under the kind that an override names."""
     rows: list[list[Text]] = [
         [Strong(c.severity.value, SEVERITY_TONES[c.severity]), Code(c.kind), c.description]
         for c in changes
     ]
-    return Table(["Severity", "Change", "What happened"], rows)
+    return Table(["Severity", "Change", heading], rows)
 
 
 def written_document(path: str, contract: Contract) -> Document:

@@ -54,7 +54,7 @@ def _table(table: TablePlan) -> list[Block]:
     if table.error:
         blocks.append(Paragraph(table.error, _TONES[table.status]))
     if table.changes:
-        blocks.append(change_table(table.changes))
+        blocks.append(change_table(table.changes, "Once applied"))
     if table.refusals:
         reasons: list[Text] = [[Code(r.rule), f": {r.reason} {r.remedy}"] for r in table.refusals]
         blocks += [Paragraph("None of this table's plan runs, because:", "bad"), Bullets(reasons)]

@@ -8,6 +8,7 @@ from sentry_dagster.model.schema import SchemaChange, Severity
 from sentry_dagster.schema.declaration import Table
 from sentry_dagster.schema.order import Parents, cycle_through
 from sentry_dagster.schema.refusals import key_refusals, refusals
+from sentry_dagster.schema.renames import RENAME_HINT
 from sentry_dagster.schema.steps import Transition
 
 
@@ -35,7 +36,7 @@ class Planner:
         found = refusals(change)
         if table.owns("keys") and not any(refusal.rule == "unknown_column" for refusal in found):
             found += [*key_refusals(self._after[table.name], self._after), *self._cycles(change)]
-        changes = (*change.changes, *_lost_tags(change)) if change.live else ()
+        changes = (*map(_reworded, change.changes), *_lost_tags(change)) if change.live else ()
         status: Status = "planned" if change.steps else "unchanged"
         return TablePlan(table.name, status, changes, change.steps, tuple(found))
 
@@ -57,6 +58,11 @@ def parents_of(tables: Sequence[Table]) -> Parents:
         table.name: {key.parent for key in table.state.schema.foreign_keys if table.owns("keys")}
         for table in tables
     }
+
+
+def _reworded(found: SchemaChange) -> SchemaChange:
+    hint = "If so, declare it with `renamed_from`, or its values are lost."
+    return replace(found, description=found.description.replace(RENAME_HINT, hint))
 
 
 def _lost_tags(change: Transition) -> Iterator[SchemaChange]:

@@ -6,6 +6,8 @@ from typing import Literal
 from sentry_dagster.model.schema import Column, Dialect, SchemaChange, Severity
 from sentry_dagster.schema.grades import grade_type
 
+RENAME_HINT = "If so, declare it under `renames`."
+
 Confidence = Literal["high", "medium", "low"]
 _CONFIDENCES: tuple[Confidence, ...] = ("high", "medium", "low")
 
@@ -56,7 +58,7 @@ def guess_renames(
                 before,
                 after,
                 f"{before} may have been renamed to {after} ({_CONFIDENCES[rank]} confidence). "
-                "If so, declare it under `renames`.",
+                + RENAME_HINT,
                 _CONFIDENCES[rank],
             )
 

@@ -50,6 +50,8 @@ def _names(table: TableState, renames: Mapping[str, str]) -> Iterator[str]:
     paths = Counter(dotted(path).lower() for path, _ in walk(table.schema.columns))
     for path in (path for path, times in paths.items() if times > 1):
         yield f"{path} is declared twice, and letter case does not count. Keep one."
+    for path in (path for path in (table.name, *paths) if "${" in path):
+        yield f"Spark would read a setting's value into the name {path}. Leave out '${{'."
     for old, new in renames.items():
         if old.lower() in paths:
             yield f"{new} is renamed from {old}, which is still declared. Apply the rename first."

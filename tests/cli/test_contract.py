@@ -231,6 +231,7 @@ def test_a_whole_schema_takes_in_new_tables(lake, contract):
     assert found(contract("check", "-f", "json")) == ["SAFE table_added main.sales.refunds"]
 
 
+@pytest.mark.slow
 def test_a_duckdb_file_is_locked(tmp_path, contract):
     def change(sql):
         with duckdb.connect(tmp_path / "shop.duckdb") as connection:

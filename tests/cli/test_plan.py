@@ -27,6 +27,7 @@ def statuses(ran):
     return {table["table"].split(".")[-1]: table["status"] for table in ran.json["tables"]}
 
 
+@pytest.mark.slow
 def test_plan_changes_nothing_apply_creates_and_a_second_apply_rests(lake, sync):
     table = f'Table("{ORDERS}", [{COLUMNS}], partition_by="Region", comment="One\'s orders")'
     planned = sync("plan", table)
@@ -92,6 +93,7 @@ def test_an_unreadable_table_is_not_taken_for_absent_and_stops_no_other(lake, sy
     assert (ran.code, statuses(ran)) == (1, {"orders": "failed", "refunds": "applied"})
 
 
+@pytest.mark.slow
 def test_apply_obeys_the_policy_until_that_very_plan_is_approved(lake, sync):
     lake.write(orders(0, 1))
     lake.configure(lineage={"tags": {ORDERS: {"pii": "true"}}, "owners": {ORDERS: "sales"}})
@@ -107,6 +109,7 @@ def test_apply_obeys_the_policy_until_that_very_plan_is_approved(lake, sync):
     assert statuses(sync("apply", table, "-f", "json")) == {"orders": "applied"}
 
 
+@pytest.mark.slow
 def test_a_declaration_is_a_contract_whatever_its_column_order(lake, sync):
     lake.write(orders(0, 10))
     table = f'Table("{ORDERS}", [Column("note", "string"), {COLUMNS}])'

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from sentry_dagster.declare import Array, Column, ForeignKey, Map, Struct, Table
@@ -48,6 +51,7 @@ def test_a_type_is_read_as_sql_spells_it(written, meant):
         (lambda: table(ID, Column("ID", "int")), "id is declared twice"),
         (lambda: table(ID, Column("b", "int", renamed_from="id")), "still declared"),
         (lambda: table(*(Column(n, "int", renamed_from="x") for n in "ab")), "from the same one"),
+        (lambda: table(Column("${env:HOME}", "int")), "would read a setting"),
         (lambda: table(scope="tag"), "Did you mean 'tags'"),
         (lambda: table(partition_by="dya"), "Did you mean 'day'"),
         (lambda: table(partition_by="day", cluster_by="id"), "either partitioned or clustered"),
@@ -70,3 +74,10 @@ def test_a_type_is_read_as_sql_spells_it(written, meant):
 def test_an_impossible_declaration_is_refused_as_it_is_built(declare, message):
     with pytest.raises(ConfigError, match=message):
         declare()
+
+
+def test_the_manuals_declarations_load():
+    page = (Path(__file__).parents[2] / "docs/schemas.md").read_text(encoding="utf-8")
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), names)
+    assert (names["orders"].renames, names["governed"].scope) == ({"cost": "price"}, {"tags"})

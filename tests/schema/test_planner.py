@@ -131,6 +131,18 @@ def test_order_and_letter_case_are_not_drift():
     assert sql(declared, live(FEE, cluster_by="id")) == []
 
 
+def test_an_undeclared_rename_is_told_how_to_keep_its_values():
+    (plan,) = plans([table(Column("fees", "int"))], live(FEE, properties=MAPPED))
+    assert "declare it with `renamed_from`" in plan.changes[1].description
+
+
+def test_taking_a_tag_off_is_a_change_for_the_policy_and_adding_one_is_not():
+    (plan,) = plans([table(FEE, tags={"new": ""})], live(Column("fee", "int", tags={"pii": ""})))
+    assert [(c.severity, c.description) for c in plan.changes] == [
+        ("WARNING", "The tag pii of fee was removed.")
+    ]
+
+
 def test_a_narrow_scope_waits_for_its_table():
     assert plans([table(scope="comments")])[0].status == "deferred"
 

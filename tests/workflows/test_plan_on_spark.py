@@ -83,11 +83,9 @@ def test_every_kind_of_step_runs_and_leaves_nothing_to_do(warehouse):
     written = {}
     exec(declare(project, [ORDERS]), written)
     assert written["orders"].state.comment == ODD
-    assert statuses(apply(project, [after, customers])) == [
-        ("orders", "unchanged"),
-        ("people", "unchanged"),
-    ]
-    assert not plan(project, written["TABLES"]).pending
+    assert written["orders"].state.column_tags == after.state.column_tags
+    assert written["orders"].state.schema.primary_key == ("key",)
+    assert statuses(apply(project, after)) == [("orders", "unchanged")]
 
 
 def test_a_failure_blocks_only_its_dependants_and_the_next_apply_goes_on(warehouse):
@@ -107,12 +105,12 @@ def test_a_failure_blocks_only_its_dependants_and_the_next_apply_goes_on(warehou
         ("add_foreign_key", False),
     ]
     assert "It waits for main.s.parent (failed)." in to_terminal(plan_document(first))
-    assert apply(project, tables).ok
-    assert not plan(project, child).pending
+    assert apply(project, [child, parent]).ok
 
     sent = len(warehouse.statements)
     (refused,) = apply(project, Table("main.s.parent", [ID], comment="No key")).tables
     assert [refusal.rule for refusal in refused.refusals] == ["primary_key_referenced"]
+    assert not plan(project, child).pending
     assert not [s for s in warehouse.statements[sent:] if "ALTER" in s or "COMMENT ON" in s]
 
 
