@@ -209,6 +209,9 @@ def _check_options(options: DiffOptions, where: "Where | None", sides: list[Side
     _check_names("tolerance", options.tolerance, sides)
     _check_names("segment_by", options.segment_by, sides)
     _check_names("where", where.columns if where else (), sides)
+    for old, new in options.renames.items():
+        if not any(name.lower() in map(str.lower, _paths(sides)) for name in (old, new)):
+            _check_names("renames", [old], sides, nested=True)
     for name in options.tolerance:
         found = [column for side in sides if (column := side.find(name))]
         if not any(is_numeric(column.type) or column.type.name == "void" for column in found):
@@ -220,11 +223,14 @@ def _check_options(options: DiffOptions, where: "Where | None", sides: list[Side
 def _check_names(
     setting: str, names: Iterable[str], sides: list[Side], nested: bool = False
 ) -> None:
-    columns = [column for side in sides for column in side.schema.columns]
-    valid = [p for c in columns for p in (paths(c.name, c.type) if nested else [c.name])]
+    valid = _paths(sides) if nested else [c.name for side in sides for c in side.schema.columns]
     for name in names:
         if not any(side.find(name) for side in sides) and name.lower() not in map(str.lower, valid):
             raise ConfigError(f"{setting}: there is no column '{name}'. {suggest(name, valid)}")
+
+
+def _paths(sides: list[Side]) -> list[str]:
+    return [p for side in sides for c in side.schema.columns for p in paths(c.name, c.type)]
 
 
 def _aliases(name: str, options: DiffOptions) -> list[str]:

@@ -45,6 +45,13 @@ def segment_columns(plan: Plan) -> tuple[Pair, ...]:
     return tuple(pair for pair in pairs if not plan.candidate.is_masked(pair.candidate))
 
 
+def can_stand_out(plan: Plan, added: int, altered: int, base_rows: int) -> bool:
+    """False when so many of the base's rows were changed or removed that no value could."""
+    if not (base_rows and segment_columns(plan)):
+        return False
+    return max(1 - altered / base_rows, added / (added + altered)) >= _LEAD
+
+
 def least_affected(plan: Plan, affected: int) -> int:
     """How many of the affected rows a value must hold to be worth counting in the base."""
     return math.ceil(affected * (_NAMED_SHARE if plan.options.segment_by else _FOUND_SHARE))

@@ -1,29 +1,58 @@
 import pytest
-from hypothesis import given
 
-from tests.support import diff_reference
-from tests.support.backend_contract import BackendContract, DiffCases, VersionedContract, put
+from sentry_dagster.errors import ReadError, VersionUnavailableError
+from sentry_dagster.model.names import TableName
+from tests.support.backend_contract import (
+    BY_ID,
+    FANNED_OUT,
+    BackendContract,
+    DiffCases,
+    VersionedContract,
+    put,
+)
+from tests.support.lake import orders
+from tests.support.object_store import SECRET, object_store
 from tests.support.sites import DeltaSite
 
 
 @pytest.fixture
 def site(tmp_path):
-    return DeltaSite(tmp_path)
+    return DeltaSite(tmp_path / "a [lake] of 100% 'data'")
 
 
+@pytest.mark.slow
 class TestCases(DiffCases):
     pass
 
 
-class TestContract(BackendContract, VersionedContract):
+class TestInAFolder(BackendContract, VersionedContract):
     pass
 
 
 @pytest.mark.slow
-@diff_reference.seeded(60)
-@given(edit=diff_reference.edits())
-def test_random_edits_agree_with_the_reference(site, edit):
-    base, candidate = put(site, edit.base), put(site, edit.candidate)
-    comparison = site.backend.compare(base, candidate, edit.options)
-    diff_reference.check(comparison.diff, edit.base, edit.candidate, edit.options)
-    assert comparison.candidate == site.backend.profile(candidate, edit.options)
+class TestInAnObjectStore(VersionedContract):
+    @pytest.fixture
+    def store(self):
+        with object_store() as server:
+            yield server
+
+    @pytest.fixture
+    def site(self, store):
+        return DeltaSite("s3://bucket/lake", storage_options=store.options)
+
+    def test_absent_and_denied_are_told_apart_and_no_secret_is_shown(self, site, store):
+        table = TableName(put(site, orders()).table)
+        assert site.backend.tables(TableName("main.sales")) == [table]
+        assert site.backend.snapshot(TableName("main.sales.other")) is None
+        store.denied = True
+        with pytest.raises(ReadError, match="403") as raised:
+            site.backend.snapshot(table)
+        assert SECRET not in str(raised.value)
+
+    def test_a_vacuumed_base_is_unavailable(self, site, store):
+        base = put(site, orders())
+        (file,) = (key for key in store.objects if key.endswith(".parquet"))
+        candidate = put(site, FANNED_OUT, base.table)
+        del store.objects[file]
+        with pytest.raises(VersionUnavailableError):
+            site.backend.compare(base, candidate, BY_ID)

@@ -1,8 +1,7 @@
 """Delta tables in folders or an object store, read by deltalake and computed by DuckDB."""
 
-import re
 from collections.abc import Mapping
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from sentry_dagster.backends.delta import writes
@@ -12,12 +11,11 @@ from sentry_dagster.backends.delta.version import DeltaVersion
 from sentry_dagster.backends.local.backend import LocalBackend
 from sentry_dagster.errors import ConfigError, ReadError, RefusedError, VersionUnavailableError
 from sentry_dagster.model.names import TableName
+from sentry_dagster.model.retention import FILES, LOG, retention
 from sentry_dagster.model.snapshot import Commit, Snapshot
 
 if TYPE_CHECKING:
     from sentry_dagster.config.backends import DeltaSettings
-
-_RETENTIONS = {"delta.deletedFileRetentionDuration": 7, "delta.logRetentionDuration": 30}
 
 
 def from_settings(settings: "DeltaSettings") -> "DeltaBackend":
@@ -84,8 +82,8 @@ class DeltaBackend(LocalBackend):
         log = version.log
         settings = DeltaVersion(log).table.metadata().configuration
         ends = [
-            commit.at + _retention(settings.get(name), days)
-            for (name, days), later in zip(_RETENTIONS.items(), (1, 0), strict=True)
+            commit.at + retention(settings, name)
+            for name, later in ((FILES, 1), (LOG, 0))
             for commit in log.history(version.version + later, 1)
             if commit.at
         ]
@@ -120,9 +118,3 @@ class DeltaBackend(LocalBackend):
             state = f"is now at version {live.version}" if live else "has been dropped"
             raise RefusedError(f"{table} {state}, so nothing was written. Assess it again.")
         return live
-
-
-def _retention(setting: str | None, days: int) -> timedelta:
-    parts = re.findall(r"(\d+)\s*(week|day|hour|minute|second)", (setting or "").lower())
-    spans = [timedelta(**{f"{unit}s": int(number)}) for number, unit in parts]
-    return sum(spans, timedelta()) if spans else timedelta(days)

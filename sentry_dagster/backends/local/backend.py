@@ -61,7 +61,7 @@ def compare_sources(
 ) -> Diff:
     """Diff any two sources, such as a Parquet file and a Delta table."""
     with reading([candidate, base], memory_limit) as session:
-        return engine.compare(session, base, candidate, options).diff
+        return engine.diff(session, base, candidate, options)
 
 
 @contextmanager

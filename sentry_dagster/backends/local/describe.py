@@ -1,14 +1,20 @@
 """Pairing the rows that differ, and saying what happened to them and where."""
 
 from dataclasses import dataclass
+from functools import partial
+from itertools import compress
+from typing import Any, Self
 
 from sentry_dagster.backends.local.narrow import Narrowed
 from sentry_dagster.backends.local.session import PROGRESS, Session
-from sentry_dagster.diff.assemble import KINDS, Changes, Kind, pick_samples
-from sentry_dagster.diff.duckdb import pairs
+from sentry_dagster.diff.assemble import KINDS, Changes, pick_samples
+from sentry_dagster.diff.duckdb import groups, pairs
+from sentry_dagster.diff.duckdb.rows import among
 from sentry_dagster.diff.plan import Plan, Side
+from sentry_dagster.diff.samples import Cells, to_sample
 from sentry_dagster.diff.segments import (
     Concentration,
+    can_stand_out,
     choose_segments,
     least_affected,
     segment_columns,
@@ -16,102 +22,115 @@ from sentry_dagster.diff.segments import (
 from sentry_dagster.diff.text import cells
 from sentry_dagster.model.diff import Partition, Sample, Segment
 
-_Cells = dict[str, str | None]
 _GLANCE = 2000
 """About this many affected rows show which columns are worth counting in full."""
-
-
-def describe(
-    session: Session, plan: Plan, narrowed: Narrowed, base: str, base_rows: int
-) -> Changes:
-    """Everything in `Changes` but the unchanged rows and the duplicates. `base` is all its rows."""
-    if not (narrowed.base_rows or narrowed.candidate_rows):
-        return Changes()
-    PROGRESS.debug("Comparing the rows that differ")
-    if narrowed.base_rows:
-        sql = pairs.affected_sql(plan, narrowed.base, narrowed.candidate, narrowed.repeats)
-        table, _ = session.table(sql)
-    else:
-        table = session.view(pairs.added_sql(plan, narrowed.candidate))
-    changed, removed, added, *flags = (n or 0 for n in session.row(pairs.counts_sql(plan, table)))
-    affected = _Affected(session, plan, narrowed, table, (changed, removed, added))
-    partitions, partition_count = affected.partitions()
-    return Changes(
-        added=added,
-        removed=removed,
-        changed=changed,
-        columns={pair.name: n for pair, n in zip(pairs.compared(plan), flags, strict=True)},
-        segments=affected.segments(base, base_rows),
-        partitions=partitions,
-        partition_count=partition_count,
-        samples=affected.samples(),
-    )
+_NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True)
-class _Affected:
+class Paired:
+    """The narrowed rows, paired. `table` has the unchanged pairs too."""
+
     session: Session
     plan: Plan
     narrowed: Narrowed
     table: str
-    counts: tuple[int, int, int]
+    has_segments: bool
 
-    def partitions(self) -> tuple[tuple[Partition, ...], int]:
+    @classmethod
+    def of(cls, session: Session, plan: Plan, narrowed: Narrowed) -> Self:
+        """When nearly every row changed no value is likely to stand out, so none is carried."""
+        if not narrowed.base_rows:
+            table = session.view(pairs.added_sql(plan, narrowed.candidate))
+            return cls(session, plan, narrowed, table, True)
+        PROGRESS.debug("Comparing the rows that differ")
+        segments = narrowed.changed_share < _NEARLY_ALL
+        return cls(session, plan, narrowed, _pair(session, plan, narrowed, segments), segments)
+
+    def hashes(self) -> tuple[int, int]:
+        """The sums of the paired rows' hashes, in the base and in the candidate."""
+        old, new = self.session.row(f"SELECT sum(bh), sum(ch) FROM {self.table}")
+        return old or 0, new or 0
+
+    def changes(self, base: str, base_rows: int) -> Changes:
+        """All but the unchanged rows and the duplicates. `base` is every row of the base."""
+        counts = [n or 0 for n in self.session.row(pairs.counts_sql(self.plan, self.table))]
+        changed, removed, added, *flags = counts
+        if not (changed or removed or added):
+            return Changes()
+        partitions, partition_count = self._partitions()
+        worth_it = can_stand_out(self.plan, added, changed + removed, base_rows)
+        return Changes(
+            added=added,
+            removed=removed,
+            changed=changed,
+            columns={p.name: n for p, n in zip(pairs.compared(self.plan), flags, strict=True)},
+            segments=self._segments(changed + removed + added, base, base_rows) if worth_it else (),
+            partitions=partitions,
+            partition_count=partition_count,
+            samples=self._samples(counts) if self.plan.options.max_samples else (),
+        )
+
+    def _partitions(self) -> tuple[tuple[Partition, ...], int]:
         columns = pairs.partition_columns(self.plan)
-        rows = self.session.rows(pairs.partitions_sql(self.plan, self.table)) if columns else []
+        sql = groups.partitions_sql(len(columns), pairs.affected(self.table))
+        rows = self.session.rows(sql) if columns else []
         listed = (
             Partition(cells(self.plan.candidate, zip(columns, values, strict=True)), affected)
             for _, affected, *values in rows
         )
         return tuple(listed) if self.plan.options.max_samples else (), rows[0][0] if rows else 0
 
-    def segments(self, base: str, base_rows: int) -> tuple[Segment, ...]:
-        plan, session, affected = self.plan, self.session, sum(self.counts)
-        columns = segment_columns(plan)
-        if not (columns and affected and base_rows):
-            return ()
-        least, named = least_affected(plan, affected), bool(plan.options.segment_by)
-        glance = pairs.likeliest_sql(len(columns), self.table, max(affected // _GLANCE, 1))
-        shares = {} if named else dict(session.rows(glance))
+    def _segments(self, affected: int, base: str, base_rows: int) -> tuple[Segment, ...]:
+        plan, session, columns = self.plan, self.session, segment_columns(self.plan)
+        table = self.table if self.has_segments else _pair(session, plan, self.narrowed, True)
+        rows, named = pairs.affected(table), bool(plan.options.segment_by)
+        least, shares = least_affected(plan, affected), {}
+        if not named:
+            one_in = max(affected // _GLANCE, 1)
+            shares = dict(session.rows(groups.likeliest_sql(len(columns), rows, one_in)))
         counted = []
         for i, pair in enumerate(columns):
             if shares.get(i, 1) < 0.9 * least / affected:
                 continue
-            frequent, found = session.table(pairs.frequent_sql(i, self.table, least))
+            frequent, found = session.table(groups.frequent_sql(i, rows, least))
             if found:
-                rows = session.rows(pairs.usual_sql(plan, pair, base, frequent, not named))
-                counted += [Concentration(pair.name, *row) for row in rows]
+                usual = session.rows(groups.usual_sql(plan, pair, base, frequent, not named))
+                counted += [Concentration(pair.name, *row) for row in usual]
         return choose_segments(plan, counted, affected, base_rows)
 
-    def samples(self) -> tuple[Sample, ...]:
-        plan = self.plan
+    def _samples(self, counts: list[int]) -> tuple[Sample, ...]:
+        plan, names = self.plan, [pair.name for pair in pairs.compared(self.plan)]
         first = [
             (kind, *row)
             for number, kind in enumerate(KINDS)
-            if self.counts[number] and plan.options.max_samples
+            if counts[number]
             for row in self.session.rows(pairs.first_sql(plan, self.table, number))
         ]
-        old = self._rows(plan.base, self.narrowed.base, [row[1] for row in first])
-        new = self._rows(plan.candidate, self.narrowed.candidate, [row[2] for row in first])
-        samples = (self._sample(k, old.get(b), new.get(c), flags) for k, b, c, *flags in first)
+        old = self._rows(plan.base, self.narrowed.base, [(r[1], r[2]) for r in first])
+        new = self._rows(plan.candidate, self.narrowed.candidate, [(r[1], r[3]) for r in first])
+        samples = (
+            to_sample(plan, kind, old.get(b), new.get(c), list(compress(names, flags)))
+            for kind, _, b, c, *flags in first
+        )
         return pick_samples(samples, plan.options.max_samples)
 
-    def _rows(self, side: Side, rows: str, hashes: list[int | None]) -> dict[int, _Cells]:
-        wanted = [value for value in hashes if value is not None]
+    def _rows(self, side: Side, rows: str, wanted: list[tuple[Any, Any]]) -> dict[int, Cells]:
+        wanted = [(lead, h) for lead, h in wanted if h is not None]
         found = self.session.rows(pairs.rows_sql(side, rows, wanted)) if wanted else []
         return {h: cells(side, zip(side.columns, row, strict=True)) for h, *row in found}
 
-    def _sample(
-        self, kind: Kind, before: _Cells | None, after: _Cells | None, flags: list[bool]
-    ) -> Sample:
-        names = {was.name: now.name for was, now in self.plan.common}
-        before = before and {names.get(name, name): text for name, text in before.items()}
-        row = after or before or {}
-        key = {pair.name: row[pair.name] for pair in self.plan.keys}
-        moved = zip(pairs.compared(self.plan), flags, strict=True)
-        shown = [p.name for p, flag in moved if flag] if kind == "changed" else list(row)
-        before, after = (
-            side and {name: side[name] for name in shown if name not in key}
-            for side in (before, after)
-        )
-        return Sample(kind, key, before, after)
+
+def _pair(session: Session, plan: Plan, rows: Narrowed, segments: bool) -> str:
+    """Pair on the columns seen to change, then again on all of them where another did too."""
+    paired = partial(pairs.paired_sql, plan, repeats=rows.repeats, segments=segments)
+    table, _ = session.table(paired(rows.base, rows.candidate, only=rows.changing))
+    if rows.changing is None:
+        return table
+    unsure, found = session.table(f"SELECT lead, k FROM {table} WHERE unsure")
+    if not found:
+        return table
+    again, _ = session.table(
+        paired(*(f"({among(r, unsure)})" for r in (rows.base, rows.candidate)))
+    )
+    return session.view(f"FROM {table} WHERE unsure IS NOT TRUE UNION ALL FROM {again}")

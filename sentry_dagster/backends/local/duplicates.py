@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sentry_dagster.backends.local.narrow import Narrowed
+from sentry_dagster.backends.local.narrow import Narrowed, has_repeats
 from sentry_dagster.backends.local.session import PROGRESS, Session
 from sentry_dagster.backends.local.source import Split
 from sentry_dagster.diff.duckdb import keys
@@ -26,12 +26,11 @@ class Repeats:
     counts: str | None = None
 
 
-def count_alone(session: Session, reading: Reading, rows: str, hashes: str) -> Tally:
-    """One side's duplicates. `hashes` has the same `k` as `rows`, and may be quicker to read."""
-    repeated, found = session.table(repeated_sql(hashes))
-    if not found:
+def count_alone(session: Session, reading: Reading, rows: str, count: int) -> Tally:
+    """The duplicates among one side's `count` rows."""
+    if not has_repeats(session, rows, count):
         return Tally()
-    suspects = f"({among(rows if reading.keys else hashes, repeated)})"
+    suspects = f"({among(rows, session.table(repeated_sql(rows))[0])})"
     counts = keys.counts_sql([(reading, reading.side.keys, suspects, 0, 1)])
     return _read(session, f"({counts})", bool(reading.keys)).candidate
 
@@ -63,7 +62,7 @@ def examples(
     counts = repeats.counts
     if repeats.new < most and rows != whole:
         fresh = f"SELECT * FROM {counts} WHERE c > 1 AND c > b"
-        suspects = f"({among(whole, f'({repeated_sql(whole)})')})"
+        suspects = f"({among(whole, session.table(repeated_sql(whole))[0])})"
         standing = keys.counts_sql([(new, columns, suspects, 1, 1)])
         counts = f"({fresh} UNION ALL SELECT * FROM ({standing}) ANTI JOIN ({fresh}) USING (k))"
         rows = whole

@@ -1,11 +1,11 @@
 """A profile or a diff, from sources to results."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import duckdb
 
 from sentry_dagster.backends.local import duplicates
-from sentry_dagster.backends.local.describe import describe
+from sentry_dagster.backends.local.describe import Paired
 from sentry_dagster.backends.local.narrow import Narrowed, narrow
 from sentry_dagster.backends.local.session import PROGRESS, Session
 from sentry_dagster.backends.local.source import Source
@@ -14,17 +14,16 @@ from sentry_dagster.diff.duckdb.rows import Reading, read_tally, sampled, tally_
 from sentry_dagster.diff.plan import Plan, Side, plan_diff, plan_profile
 from sentry_dagster.diff.tally import Tally, from_profile, to_profile
 from sentry_dagster.errors import ConfigError
-from sentry_dagster.model.diff import Comparison, DiffOptions, Profile
+from sentry_dagster.model.diff import Comparison, Diff, DiffOptions, Profile
 
 _HASH_PROBE = "SELECT hash(1, 2.5::DOUBLE, 'a longer string', [3], NULL, 4::HUGEINT)::VARCHAR"
 """Tells one release's hash function from another's, should it ever change."""
 
 
 def profile(session: Session, source: Source, options: DiffOptions) -> Profile:
-    plan = plan_profile(source.schema, options)
-    _hold_clock(session, plan)
-    tally = _count(session, plan, plan.candidate, source.select(session))
-    return to_profile(tally, plan.candidate, session.row(_HASH_PROBE)[0])
+    work = _Work.begin(session, plan_profile(source.schema, options))
+    side = work.plan.candidate
+    return to_profile(work.count(side, source.select(session)), side, work.hasher)
 
 
 def compare(
@@ -35,99 +34,124 @@ def compare(
     base_profile: Profile | None = None,
 ) -> Comparison:
     if base is None:
-        return _creation(session, candidate, options)
+        plan = plan_diff(None, candidate.schema, replace(options, sample_pct=None))
+        return _Work.begin(session, plan).creation(candidate)
     plan = plan_diff(base.schema, candidate.schema, options)
-    (hasher,) = session.row(_HASH_PROBE)
-    known = None if _hold_clock(session, plan) else from_profile(base_profile, plan.base, hasher)
-    old, new = Reading.paired(plan, plan.base), Reading.paired(plan, plan.candidate)
-    old_rows, new_rows = base.select(session), candidate.select(session)
-    all_old, all_new = f"({old.select(old_rows)})", f"({new.select(new_rows)})"
-    split = candidate.split(session, base) if plan.same_shape else None
-    narrowed = narrow(
-        session,
-        _view(session, old, split.base if split else old_rows),
-        _view(session, new, split.candidate if split else new_rows),
-    )
-    repeats = duplicates.count_changed(session, plan, narrowed, split)
+    return _Work.begin(session, plan).compare(base, candidate, base_profile)
 
-    if not plan.same_shape:
-        before = known or _count(session, plan, plan.base, old_rows)
-        after = _count(session, plan, plan.candidate, new_rows)
-    else:
-        if known or split:
-            before = known or _count(session, plan, plan.base, old_rows)
+
+def diff(session: Session, base: Source, candidate: Source, options: DiffOptions) -> Diff:
+    """With no profile to keep, the rows that two versions share need not be hashed."""
+    plan = plan_diff(base.schema, candidate.schema, options)
+    return _Work.begin(session, plan).compare(base, candidate, None, digests=False).diff
+
+
+@dataclass(frozen=True)
+class _Work:
+    session: Session
+    plan: Plan
+    hasher: str
+    reads_clock: bool
+
+    @classmethod
+    def begin(cls, session: Session, plan: Plan) -> "_Work":
+        """If `where` reads the clock, stop it, so that every statement sees the same rows."""
+        if reads_clock := bool(plan.where and plan.where.reads_clock):
+            session.rows("BEGIN")
+        return cls(session, plan, session.row(_HASH_PROBE)[0], reads_clock)
+
+    def compare(
+        self, base: Source, candidate: Source, stored: Profile | None, digests: bool = True
+    ) -> Comparison:
+        session, plan = self.session, self.plan
+        old_rows, new_rows = base.select(session), candidate.select(session)
+        all_old, all_new = self._view(plan.base, old_rows), self._view(plan.candidate, new_rows)
+        split = candidate.split(session, base) if plan.same_shape else None
+        old = self._view(plan.base, split.base) if split else all_old
+        new = self._view(plan.candidate, split.candidate) if split else all_new
+        narrowed = narrow(session, plan, old, new)
+        paired = Paired.of(session, plan, narrowed)
+        repeats = duplicates.count_changed(session, plan, narrowed, split)
+
+        before = None if self.reads_clock else from_profile(stored, plan.base, self.hasher)
+        if plan.same_shape:
+            lost, gained = self._difference(paired, repeats)
+            if before is None and split:
+                before = self.count(plan.base, old_rows, digests)
+            elif before is None and not narrowed.changed_share:
+                totals = self._tally(plan.base, all_old, hashes=False)
+                before = replace(totals, hashes=narrowed.base_hashes).plus(repeats.base)
+            before = before or lost
+            after = before.minus(lost).plus(gained)
         else:
-            totals = _tally(session, plan.base, all_old, hashes=False)
-            before = replace(totals, hashes=narrowed.base_hashes).plus(repeats.base)
-        lost = _tally(session, plan.base, narrowed.base).plus(repeats.base)
-        gained = _tally(session, plan.candidate, narrowed.candidate).plus(repeats.candidate)
-        after = before.minus(lost).plus(gained)
+            before = before or self.count(plan.base, old_rows, digests)
+            after = self.count(plan.candidate, new_rows, digests)
 
-    changes = describe(session, plan, narrowed, all_old, before.rows)
-    looked_at = before.rows
-    if plan.sample_pct:
-        (looked_at,) = session.row(
-            f"SELECT count(*) FROM {all_old} WHERE {sampled(plan.sample_pct)}"
+        changes = paired.changes(all_old, before.rows)
+        whole = all_new if split else narrowed.candidate
+        changes = replace(
+            changes,
+            unchanged=self._sampled(all_old, before.rows)
+            - changes.removed
+            - (changes.changed or 0),
+            new_duplicates=repeats.new,
+            examples=duplicates.examples(
+                session, plan, repeats, narrowed.candidate, whole, after.duplicate_keys
+            ),
         )
-    whole = all_new if split else narrowed.candidate
-    changes = replace(
-        changes,
-        unchanged=looked_at - changes.removed - (changes.changed or 0),
-        new_duplicates=repeats.new,
-        examples=duplicates.examples(
-            session, plan, repeats, narrowed.candidate, whole, after.duplicate_keys
-        ),
-    )
-    was, now = to_profile(before, plan.base, hasher), to_profile(after, plan.candidate, hasher)
-    return Comparison(
-        assemble(plan, base.snapshot, was, candidate.snapshot, now, changes), was, now
-    )
+        was = to_profile(before, plan.base, self.hasher)
+        now = to_profile(after, plan.candidate, self.hasher)
+        result = assemble(plan, base.snapshot, was, candidate.snapshot, now, changes)
+        return Comparison(result, was, now)
 
+    def creation(self, source: Source) -> Comparison:
+        """Every row is added and every duplicate is new, so no row is kept in memory."""
+        session, plan, select = self.session, self.plan, source.select(self.session)
+        tally, rows = self.count(plan.candidate, select), self._view(plan.candidate, select)
+        nothing = f"(FROM {rows} LIMIT 0)"
+        narrowed = Narrowed(nothing, 0, rows, tally.rows, tally.duplicate_rows > 0)
+        repeats = duplicates.count_changed(session, plan, narrowed, None)
+        changes = replace(
+            Paired.of(session, plan, narrowed).changes(nothing, 0),
+            new_duplicates=repeats.new,
+            examples=duplicates.examples(session, plan, repeats, rows, rows, tally.duplicate_keys),
+        )
+        now = to_profile(tally, plan.candidate, self.hasher)
+        return Comparison(assemble(plan, None, None, source.snapshot, now, changes), None, now)
 
-def _creation(session: Session, source: Source, options: DiffOptions) -> Comparison:
-    """Every row is added and every duplicate is new, so no row is kept in memory."""
-    plan = plan_diff(None, source.schema, replace(options, sample_pct=None))
-    _hold_clock(session, plan)
-    select = source.select(session)
-    tally = _count(session, plan, plan.candidate, select)
-    rows = _view(session, Reading.paired(plan, plan.candidate), select)
-    narrowed = Narrowed(f"(FROM {rows} LIMIT 0)", 0, rows, tally.rows, tally.duplicate_rows > 0, 0)
-    repeats = duplicates.count_changed(session, plan, narrowed, None)
-    changes = replace(
-        describe(session, plan, narrowed, narrowed.base, 0),
-        new_duplicates=repeats.new,
-        examples=duplicates.examples(session, plan, repeats, rows, rows, tally.duplicate_keys),
-    )
-    now = to_profile(tally, plan.candidate, session.row(_HASH_PROBE)[0])
-    return Comparison(assemble(plan, None, None, source.snapshot, now, changes), None, now)
+    def count(self, side: Side, select: str, hashes: bool = True) -> Tally:
+        """One side's tally, from all its rows."""
+        PROGRESS.debug("Counting rows, totals and keys")
+        reading = Reading.alone(self.plan, side)
+        rows = self._checked(reading, select)
+        tally = self._tally(side, rows, hashes)
+        return tally.plus(duplicates.count_alone(self.session, reading, rows, tally.rows))
 
+    def _difference(self, paired: Paired, repeats: duplicates.Repeats) -> tuple[Tally, Tally]:
+        """The tallies of the narrowed rows: what the base loses, and what takes its place."""
+        plan, narrowed = self.plan, paired.narrowed
+        hashed = bool(narrowed.changed_share) and not plan.sample_pct
+        old, new = paired.hashes() if hashed else (0, 0)
+        lost = self._tally(plan.base, narrowed.base, not hashed).plus(Tally(hashes=old))
+        gained = self._tally(plan.candidate, narrowed.candidate, not hashed).plus(Tally(hashes=new))
+        return lost.plus(repeats.base), gained.plus(repeats.candidate)
 
-def _count(session: Session, plan: Plan, side: Side, select: str) -> Tally:
-    """One side's tally, from all its rows."""
-    PROGRESS.debug("Counting rows, totals and keys")
-    reading = Reading.alone(plan, side)
-    rows = _view(session, reading, select)
-    return _tally(session, side, rows).plus(duplicates.count_alone(session, reading, rows, rows))
+    def _tally(self, side: Side, rows: str, hashes: bool) -> Tally:
+        return read_tally(side, self.session.row(tally_sql(side, rows, hashes)))
 
+    def _sampled(self, rows: str, count: int) -> int:
+        if percent := self.plan.sample_pct:
+            (count,) = self.session.row(f"SELECT count(*) FROM {rows} WHERE {sampled(percent)}")
+        return count
 
-def _tally(session: Session, side: Side, rows: str, hashes: bool = True) -> Tally:
-    return read_tally(side, session.row(tally_sql(side, rows, hashes)))
+    def _view(self, side: Side, select: str) -> str:
+        return self._checked(Reading.paired(self.plan, side), select)
 
-
-def _view(session: Session, reading: Reading, select: str) -> str:
-    try:
-        return session.view(reading.select(select))
-    except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:
-        if not reading.plan.where:
-            raise
-        session.view(select)
-        cause = str(error).splitlines()[0]
-        raise ConfigError(f"where: {reading.plan.options.where!r} does not fit: {cause}") from None
-
-
-def _hold_clock(session: Session, plan: Plan) -> bool:
-    """If `where` reads the clock, stop it, so that every statement sees the same rows."""
-    if plan.where and plan.where.reads_clock:
-        session.rows("BEGIN")
-        return True
-    return False
+    def _checked(self, reading: Reading, select: str) -> str:
+        try:
+            return self.session.view(reading.select(select))
+        except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:
+            if not self.plan.where:
+                raise
+            cause = str(error).splitlines()[0]
+            raise ConfigError(f"where: {self.plan.options.where!r} does not fit: {cause}") from None

@@ -1,12 +1,22 @@
 """Finding the few rows of two sides that need a close look, by their hashes."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 from sentry_dagster.backends.local.session import PROGRESS, Session
+from sentry_dagster.diff.duckdb.pairs import glance_sql
 from sentry_dagster.diff.duckdb.rows import among, repeated_sql
+from sentry_dagster.diff.plan import Plan
+
+LARGE = 200_000
+"""Below this many rows, the plainest way is as quick as any."""
 
 _BYTES_PER_HASH = 56
 """What a row of the base costs in the join's table. Past the memory limit, the join spills."""
+_BYTES_PER_SORTED = 64
+"""Sorting takes 8 bytes a row outside DuckDB's limit, and may add an eighth to it."""
+_GLANCE = 20_000
+_MOSTLY = 0.3
 
 
 @dataclass(frozen=True)
@@ -18,32 +28,67 @@ class Narrowed:
     candidate: str
     candidate_rows: int
     repeats: bool
-    base_hashes: int
-    """The sum of the hashes of all the base's rows."""
+    base_hashes: int = 0
+    """The sum of the hashes of all the base's rows, unless `changed_share` is set."""
+    changed_share: float = 0
+    """Set, to an estimate, when so many rows differ that none was left out."""
+    changing: tuple[str, ...] | None = None
+    """With `changed_share`, the columns that were seen to differ."""
 
 
-def narrow(session: Session, base: str, candidate: str) -> Narrowed:
+def narrow(session: Session, plan: Plan, base: str, candidate: str) -> Narrowed:
+    """Two views of rows with their hashes, cut down unless that would save nothing."""
+    PROGRESS.debug("Reading the tables")
+    (rows,) = session.row(f"SELECT count(*) FROM {candidate}")
+    if plan.keys and rows >= LARGE:
+        met, differing, *columns = session.row(glance_sql(plan, base, candidate, _GLANCE))
+        if met and differing > _MOSTLY * met:
+            (base_rows,) = session.row(f"SELECT count(*) FROM {base}")
+            if not (has_repeats(session, base, base_rows) or has_repeats(session, candidate, rows)):
+                names = tuple(pair.name for pair in compress(plan.values, columns))
+                return Narrowed(base, base_rows, candidate, rows, False, 0, differing / met, names)
+    return _by_hashes(session, base, candidate, rows)
+
+
+def has_repeats(session: Session, rows: str, count: int) -> bool:
+    """Whether two rows share a key hash. Sorting in NumPy tells six times sooner than grouping."""
+    if count < LARGE:
+        return count > 1 and bool(session.rows(f"{repeated_sql(rows)} LIMIT 1"))
+    parts = count * _BYTES_PER_SORTED // session.memory + 1
+    for part in range(parts):
+        where = f"k % {parts} = {part}" if parts > 1 else "true"
+        hashes = session.column(f"SELECT k FROM {rows} WHERE {where}")
+        hashes.sort()
+        if (hashes[1:] == hashes[:-1]).any():
+            return True
+    return False
+
+
+def _by_hashes(session: Session, base: str, candidate: str, candidate_rows: int) -> Narrowed:
     """Hash the base, keep the candidate's rows that are not in it, and fetch their counterparts."""
     PROGRESS.debug("Reading the base")
-    hashes, base_rows = session.table(f"SELECT k, h FROM {base}")
-    (total,) = session.row(f"SELECT coalesce(sum(h), 0) FROM {hashes}")
-    (candidate_rows,) = session.row(f"SELECT count(*) FROM {candidate}")
+    hashes, base_rows = session.table(f"SELECT lead, k, h FROM {base}")
     if not base_rows:
         new, _ = session.table(f"SELECT * FROM {candidate}")
-        return Narrowed(base, 0, new, candidate_rows, _repeats(session, new), 0)
-    repeated, repeats = session.table(repeated_sql(hashes))
+        return Narrowed(base, 0, new, candidate_rows, has_repeats(session, new, candidate_rows))
+    (total,) = session.row(f"SELECT sum(h) FROM {hashes}")
+    unique, suspects = hashes, []
+    if repeats := has_repeats(session, hashes, base_rows):
+        repeated, _ = session.table(repeated_sql(hashes))
+        unique = f"(SELECT * FROM {hashes} ANTI JOIN {repeated} USING (k))"
+        suspects = [f"SELECT lead, k FROM {repeated}"]
 
     PROGRESS.debug("Reading the candidate")
-    unique = f"(SELECT * FROM {hashes} ANTI JOIN {repeated} USING (k))" if repeats else hashes
     fits = base_rows * _BYTES_PER_HASH < session.memory
     unmatched, _ = session.table(
-        f"SELECT {'c.*' if fits else 'c.k'}, b.h AS lost FROM {candidate} c"
+        f"SELECT {'c.*' if fits else 'c.lead, c.k'}, b.h AS lost FROM {candidate} c"
         f" FULL JOIN {unique} b ON c.h = b.h WHERE c.h IS NULL OR b.h IS NULL"
     )
-    touched, found = session.table(
-        f"SELECT k FROM {unmatched} WHERE lost IS NULL UNION ALL SELECT k FROM {repeated}"
-        f" UNION ALL SELECT k FROM {hashes} b SEMI JOIN {unmatched} u ON b.h = u.lost"
-    )
+    suspects += [
+        f"SELECT lead, k FROM {unmatched} WHERE lost IS NULL",
+        f"SELECT lead, k FROM {hashes} b SEMI JOIN {unmatched} u ON b.h = u.lost",
+    ]
+    touched, found = session.table(" UNION ALL ".join(suspects))
     session.drop(hashes)
 
     PROGRESS.debug("Fetching the rows that differ")
@@ -55,15 +100,11 @@ def narrow(session: Session, base: str, candidate: str) -> Narrowed:
         new, new_rows = _fetch(session, candidate, touched, found)
     if base_rows - old_rows != candidate_rows - new_rows:
         # Some row of the base matched twice, or matched and has a new row beside it.
-        again = f"SELECT k FROM {touched} UNION ALL ({repeated_sql(candidate)})"
-        touched, found = session.table(again)
+        touched, found = session.table(f"FROM {touched} UNION ALL ({repeated_sql(candidate)})")
         old, old_rows = _fetch(session, base, touched, found)
         new, new_rows = _fetch(session, candidate, touched, found)
-    return Narrowed(old, old_rows, new, new_rows, bool(repeats) or _repeats(session, new), total)
-
-
-def _repeats(session: Session, rows: str) -> bool:
-    return bool(session.rows(f"{repeated_sql(rows)} LIMIT 1"))
+    repeats = repeats or has_repeats(session, new, new_rows)
+    return Narrowed(old, old_rows, new, new_rows, repeats, total)
 
 
 def _fetch(session: Session, rows: str, keys: str, found: int) -> tuple[str, int]:

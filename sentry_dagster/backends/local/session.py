@@ -34,6 +34,12 @@ class Session:
     def row(self, sql: str) -> tuple[Any, ...]:
         return self.rows(sql)[0]
 
+    def column(self, sql: str) -> Any:
+        """A query's one column, as a NumPy array."""
+        self.statements += 1
+        (values,) = self.connection.execute(sql).fetchnumpy().values()
+        return values
+
     def name(self, stem: str) -> str:
         return f"{stem}_{next(self._numbers)}"
 

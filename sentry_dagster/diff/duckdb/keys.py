@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sentry_dagster.diff.duckdb.rows import Reading, column_sql, has_null
+from sentry_dagster.diff.duckdb.rows import Reading, among, column_sql, has_null
 from sentry_dagster.model.schema import Column
 
 
@@ -14,10 +14,10 @@ def counts_sql(parts: Iterable[tuple[Reading, tuple[Column, ...], str, int, int]
     selects, size = [], 0
     for reading, columns, rows, b, c in parts:
         keys = [f"{sql} AS k{i}" for i, (sql, _) in enumerate(reading.keys)]
-        picked = ", ".join(["k", *keys, f"{b} AS b", f"{c} AS c"])
+        picked = ", ".join(["lead", "k", *keys, f"{b} AS b", f"{c} AS c"])
         selects.append(f"SELECT {picked} FROM {rows} WHERE NOT {has_null(reading.side, columns)}")
         size = len(keys)
-    by = ", ".join(["k", *(f"k{i}" for i in range(size))])
+    by = ", ".join(["lead", "k", *(f"k{i}" for i in range(size))])
     union = " UNION ALL ".join(selects)
     return f"SELECT {by}, sum(b)::BIGINT AS b, sum(c)::BIGINT AS c FROM ({union}) GROUP BY {by}"
 
@@ -35,7 +35,7 @@ def examples_sql(candidate: Reading, rows: str, counts: str, most: int) -> str:
     own = ", ".join(column_sql(candidate.side, key.candidate) for key in plan.keys)
     order = ", ".join(["b >= c", *(f"k{i}" for i in range(len(plan.keys)))])
     first = f"SELECT * FROM {counts} WHERE c > 1 ORDER BY {order} LIMIT {most}"
-    found = f"SELECT DISTINCT ON (k) k, {own} FROM {rows} SEMI JOIN first USING (k)"
+    found = f"SELECT DISTINCT ON (k) k, {own} FROM ({among(rows, 'first')})"
     return (
         f"WITH first AS ({first}) SELECT {own} FROM first JOIN ({found}) USING (k) ORDER BY {order}"
     )

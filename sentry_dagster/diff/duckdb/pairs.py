@@ -1,13 +1,15 @@
-"""Queries that pair the rows of two sides, and describe those that are affected.
+"""Queries that pair the rows of two sides.
 
-An affected row has its `kind`, its hashes before and after (`bh`, `ch`), its key (`k0`, ...), a
-flag for each compared column (`d0`, ...), and the values it is grouped by: `s0`, ... for segments
-and `p0`, ... for partitions.
+A pair has its `kind` (its place in `KINDS`, or beyond if it is unchanged), its hashes before and
+after (`bh`, `ch`), its key (`lead`, `k`, `k0`, ...), a flag for each compared column (`d0`, ...),
+and the values it is grouped by: `s0`, ... for segments and `p0`, ... for partitions.
 """
 
-from sentry_dagster.diff.assemble import KINDS, MOST_PARTITIONS
-from sentry_dagster.diff.duckdb.rows import column_sql, pair_sql, sampled
-from sentry_dagster.diff.duckdb.values import comparable, differs
+from collections.abc import Collection
+
+from sentry_dagster.diff.assemble import KINDS
+from sentry_dagster.diff.duckdb.rows import column_sql, fingerprint_sql, pair_sql, sampled
+from sentry_dagster.diff.duckdb.values import HASH, comparable, differs, hashed, is_bulky
 from sentry_dagster.diff.plan import Pair, Plan, Side
 from sentry_dagster.diff.segments import segment_columns
 from sentry_dagster.diff.types import common_type
@@ -24,112 +26,110 @@ def partition_columns(plan: Plan) -> list[Column]:
     return [column for column in map(side.find, side.schema.partition_by) if column]
 
 
-def affected_sql(plan: Plan, base: str, candidate: str, repeats: bool) -> str:
-    """`repeats` says whether any key, NULL ones included, may be held by several rows."""
+def paired_sql(
+    plan: Plan,
+    base: str,
+    candidate: str,
+    *,
+    repeats: bool = False,
+    segments: bool = True,
+    only: Collection[str] | None = None,
+) -> str:
+    """`repeats` says whether any key hash, of NULL keys too, may be held by several rows.
+
+    With `only`, the other columns share one hash, and `unsure` marks the pairs where it differs.
+    """
     keys = [f"k{i}" for i in range(len(plan.keys))]
-    sides = (
-        f"old AS NOT MATERIALIZED ({_shaped(plan, plan.base, base)}),"
-        f" new AS NOT MATERIALIZED ({_shaped(plan, plan.candidate, candidate)})"
-    )
-    on = ["b.k = c.k", *(f"b.{key} IS NOT DISTINCT FROM c.{key}" for key in keys)]
-    old, new = "old", "new"
-    if repeats:
-        old, new = _unmatched(plan, "old", "new"), _unmatched(plan, "new", "old")
-        on.append("b.turn = c.turn")
-    flags = [
-        f"{differs(f'b.v{i}', f'c.v{i}', pair.type, pair.tolerance)} AS d{i}"
+    values = {i: p for i, p in enumerate(compared(plan)) if only is None or p.name in only}
+    rest = hashed(
+        (f"v{i}", HASH if is_bulky(pair.type) else pair.type)
         for i, pair in enumerate(compared(plan))
-    ]
+        if i not in values
+    )
+    old, new = (
+        f"(SELECT *, {rest} AS rest FROM ({_shaped(plan, side, rows, compact=not repeats)}))"
+        for side, rows in ((plan.base, base), (plan.candidate, candidate))
+    )
+    on = ["b.k = c.k"]
+    if repeats:
+        old, new = _unmatched(plan, old, new), _unmatched(plan, new, old)
+        on += ["b.turn = c.turn", *(f"b.{key} IS NOT DISTINCT FROM c.{key}" for key in keys)]
+    flags = {f"d{i}": "false" for i in range(len(compared(plan)))}
+    flags |= {
+        f"d{i}": differs(f"b.v{i}", f"c.v{i}", p.type, p.tolerance) for i, p in values.items()
+    }
     picked = [
-        "CASE WHEN b.k IS NULL THEN 2 WHEN c.k IS NULL THEN 1 ELSE 0 END::TINYINT AS kind",
-        "b.h AS bh, c.h AS ch",
-        *(_either("b", "c", key) for key in keys),
-        *flags,
-        *(_either("b", "c", f"s{i}") for i in range(len(segment_columns(plan)))),
+        "b.h AS bh, c.h AS ch, b.rest <> c.rest AS unsure",
+        *(_either("b", "c", key) for key in ("lead", "k", *keys)),
+        *(f"{flag} AS {name}" for name, flag in flags.items()),
+        *(_either("b", "c", f"s{i}") for i in range(len(segment_columns(plan))) if segments),
         *(_either("c", "b", f"p{i}") for i in range(len(partition_columns(plan)))),
     ]
     joined = f"SELECT {', '.join(picked)} FROM {new} c FULL JOIN {old} b ON {' AND '.join(on)}"
-    anything = ", ".join(["kind > 0", *(f"d{i}" for i in range(len(flags)))])
-    return f"WITH {sides} SELECT * FROM ({joined}) WHERE greatest({anything})"
+    changed = f"greatest({', '.join(['false', *(f'd{i}' for i in values)])})"
+    kind = f"CASE WHEN bh IS NULL THEN 2 WHEN ch IS NULL THEN 1 WHEN {changed} THEN 0 ELSE 3 END"
+    return f"SELECT *, {kind}::TINYINT AS kind FROM ({joined})"
+
+
+def glance_sql(plan: Plan, base: str, candidate: str, rows: int) -> str:
+    """Among both sides' first rows: the keys in common, those that differ, then each column's."""
+    first = "(FROM (FROM {} LIMIT {}) QUALIFY row_number() OVER (PARTITION BY k) = 1)"
+    paired = paired_sql(plan, first.format(base, rows), first.format(candidate, rows))
+    columns = "".join(f", count_if(d{i})" for i in range(len(compared(plan))))
+    return f"SELECT count(*), count_if(bh <> ch){columns} FROM ({paired}) WHERE kind IN (0, 3)"
+
+
+def affected(pairs: str) -> str:
+    return f"(SELECT * FROM {pairs} WHERE kind < {len(KINDS)})"
 
 
 def added_sql(plan: Plan, candidate: str) -> str:
-    """The affected rows when there are none to pair them with."""
+    """The same, when the base has no rows to pair with."""
     flags = "".join(f", false AS d{i}" for i in range(len(compared(plan))))
-    rows = _shaped(plan, plan.candidate, candidate)
+    rows = _shaped(plan, plan.candidate, candidate, compact=True)
     return f"SELECT *, 2 AS kind, NULL::UBIGINT AS bh, h AS ch{flags} FROM ({rows})"
 
 
-def counts_sql(plan: Plan, affected: str) -> str:
+def counts_sql(plan: Plan, pairs: str) -> str:
     """The rows of each of `KINDS`, then the changed rows of each compared column."""
     kinds = [f"count_if(kind = {number})" for number in range(len(KINDS))]
     columns = [f"count_if(d{i} AND kind = 0)" for i in range(len(compared(plan)))]
-    return f"SELECT {', '.join([*kinds, *columns])} FROM {affected}"
+    return f"SELECT {', '.join([*kinds, *columns])} FROM {pairs}"
 
 
-def first_sql(plan: Plan, affected: str, kind: int) -> str:
-    """The hashes and flags of the first rows of one kind, in the order of their keys."""
+def first_sql(plan: Plan, pairs: str, kind: int) -> str:
+    """The lead, hashes and flags of the first rows of one kind, in the order of their keys."""
     flags = "".join(f", d{i}" for i in range(len(compared(plan))))
     order = ", ".join([*(f"k{i}" for i in range(len(plan.keys))), "bh", "ch"])
-    most = plan.options.max_samples
-    return f"SELECT bh, ch{flags} FROM {affected} WHERE kind = {kind} ORDER BY {order} LIMIT {most}"
+    first = f"ORDER BY {order} LIMIT {plan.options.max_samples}"
+    return f"SELECT lead, bh, ch{flags} FROM {pairs} WHERE kind = {kind} {first}"
 
 
-def rows_sql(side: Side, rows: str, hashes: list[int]) -> str:
-    """One row for each hash: the hash, then the side's counted columns."""
+def rows_sql(side: Side, rows: str, wanted: list[tuple[int | None, int]]) -> str:
+    """One row for each lead and hash: the hash, then the side's counted columns."""
     columns = ", ".join(["h", *(column_sql(side, column) for column in side.columns)])
-    wanted = ", ".join(f"{value}::UBIGINT" for value in hashes)
-    return f"SELECT DISTINCT ON (h) {columns} FROM {rows} WHERE h IN ({wanted})"
+    leads = [lead for lead, _ in wanted]
+    near = "true" if None in leads else f"lead IN ({', '.join(map(str, leads))})"
+    hashes = ", ".join(f"{value}::UBIGINT" for _, value in wanted)
+    return f"SELECT DISTINCT ON (h) {columns} FROM {rows} WHERE {near} AND h IN ({hashes})"
 
 
-def partitions_sql(plan: Plan, affected: str) -> str:
-    """The most affected partitions: how many there are in all, its rows, then its values."""
-    by = ", ".join(f"p{i}" for i in range(len(partition_columns(plan))))
-    return (
-        f"SELECT count(*) OVER (), count(*) AS n, {by} FROM {affected}"
-        f" GROUP BY {by} ORDER BY n DESC, {by} LIMIT {MOST_PARTITIONS}"
-    )
-
-
-def likeliest_sql(columns: int, affected: str, most: int) -> str:
-    """For each segment column, the largest share that one value has among some affected rows."""
-    some = f"SELECT * FROM {affected} WHERE coalesce(bh, ch) % {most} = 0"
-    hashes = ", ".join(f"hash(s{i})" for i in range(columns))
-    cells = f"SELECT unnest(range({columns})) AS i, unnest([{hashes}]) AS v FROM ({some})"
-    groups = f"SELECT i, count(*) AS n FROM ({cells}) GROUP BY i, v"
-    return f"SELECT i, max(n) / sum(n) FROM ({groups}) GROUP BY i"
-
-
-def frequent_sql(column: int, affected: str, least: int) -> str:
-    """The values of a segment column that at least so many affected rows hold."""
-    return f"SELECT s{column} AS v, count(*) AS n FROM {affected} GROUP BY v HAVING n >= {least}"
-
-
-def usual_sql(plan: Plan, pair: Pair, base: str, frequent: str, distinct: bool) -> str:
-    """Each frequent value, its affected rows, its rows in the base, and the distinct values."""
-    values = f"(SELECT {pair_sql(plan, plan.base, pair)} AS v FROM {base})"
-    held = f"{values} t SEMI JOIN {frequent} f ON t.v IS NOT DISTINCT FROM f.v"
-    counted = f"SELECT v, count(*) AS n FROM {held} GROUP BY v"
-    spread = f"(SELECT approx_count_distinct(v) FROM {values})" if distinct else "0"
-    return (
-        f"SELECT f.v, f.n, coalesce(u.n, 0), {spread} FROM {frequent} f"
-        f" LEFT JOIN ({counted}) u ON f.v IS NOT DISTINCT FROM u.v"
-    )
-
-
-def _shaped(plan: Plan, side: Side, rows: str) -> str:
+def _shaped(plan: Plan, side: Side, rows: str, compact: bool) -> str:
+    """`compact` lets a fingerprint stand for a bulky value, which keeps the join narrow."""
     groups = {"k": plan.keys, "v": compared(plan), "s": segment_columns(plan)}
-    picked = [
-        f"{pair_sql(plan, side, pair)} AS {letter}{i}"
-        for letter, pairs in groups.items()
-        for i, pair in enumerate(pairs)
-    ]
+    picked = ["lead", "k", "h"]
+    for letter, pairs in groups.items():
+        for i, pair in enumerate(pairs):
+            short = compact and letter == "v" and is_bulky(pair.type)
+            column = pair.base if side is plan.base else pair.candidate
+            value = fingerprint_sql(side, column) if short else pair_sql(plan, side, pair)
+            picked.append(f"{value} AS {letter}{i}")
     for i, column in enumerate(partition_columns(plan)):
         own = side.find(column.name)
         fits = own and common_type(own.type, column.type) == column.type
         value = comparable(column_sql(side, own), own.type, column.type) if own and fits else "NULL"
         picked.append(f"{value} AS p{i}")
-    return f"SELECT {', '.join(['k', 'h', *picked])} FROM {rows} WHERE {sampled(plan.sample_pct)}"
+    return f"SELECT {', '.join(picked)} FROM {rows} WHERE {sampled(plan.sample_pct)}"
 
 
 def _unmatched(plan: Plan, side: str, other: str) -> str:

@@ -1,18 +1,20 @@
 """Queries on one side's rows.
 
 A side's columns are `c0`, `c1`, ... by their place in its schema, so no name from a table reaches
-these statements. Beside them, `k` is the hash of a row's key and `h` the hash of the whole row.
+these statements. Beside them, `k` is the hash of a row's key, `h` the hash of the whole row, and
+`f0`, ... the hashes of its bulky values. `lead` is the key's first integer column, or else 0: a
+scan can skip by it, as it cannot by a hash.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Self
 
-from sentry_dagster.diff.duckdb.values import Value, comparable, hashed, total
+from sentry_dagster.diff.duckdb.values import HASH, Value, comparable, hashed, is_bulky, total
 from sentry_dagster.diff.plan import Pair, Plan, Side
 from sentry_dagster.diff.tally import EXACT, Tally
-from sentry_dagster.model.schema import Column
+from sentry_dagster.model.schema import INTEGERS, Column
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,8 @@ class Reading:
     plan: Plan
     side: Side
     keys: tuple[Value, ...]
-    values: tuple[Value, ...]
+    values: Mapping[str, Value]
+    """By the name that each one's fingerprint has."""
 
     @classmethod
     def alone(cls, plan: Plan, side: Side) -> Self:
@@ -33,24 +36,33 @@ class Reading:
             return comparable(column_sql(side, column), column.type, kind), kind
 
         others = sorted(set(side.columns) - set(side.keys), key=lambda c: c.name.lower())
-        return cls(plan, side, tuple(map(own, side.keys)), tuple(map(own, others)))
+        values = {fingerprint_sql(side, column): own(column) for column in others}
+        return cls(plan, side, tuple(map(own, side.keys)), values)
 
     @classmethod
     def paired(cls, plan: Plan, side: Side) -> Self:
         """For a diff: the columns that both sides have, in their common types."""
-        others = sorted(plan.values, key=lambda pair: pair.name.lower())
-        keys, values = (
-            tuple((pair_sql(plan, side, pair), pair.type) for pair in pairs)
-            for pairs in (plan.keys, others)
-        )
-        return cls(plan, side, keys, values)
+
+        def common(pair: Pair) -> Value:
+            return pair_sql(plan, side, pair), pair.type
+
+        values = {
+            fingerprint_sql(side, pair.base if side is plan.base else pair.candidate): common(pair)
+            for pair in sorted(plan.values, key=lambda pair: pair.name.lower())
+        }
+        return cls(plan, side, tuple(map(common, plan.keys)), values)
 
     def select(self, rows: str) -> str:
         """The rows that `where` keeps, with their hashes. With no key, a row is its own key."""
-        row = hashed([*self.keys, *self.values])
-        key = hashed(self.keys) if self.keys else row
+        bulky = {name: hashed([value]) for name, value in self.values.items() if is_bulky(value[1])}
+        lead = next((sql for sql, kind in self.keys if kind.name in INTEGERS), "0")
+        named = {**bulky, "lead": lead, **({"k": hashed(self.keys)} if self.keys else {})}
+        extra = ", ".join(f"{sql} AS {name}" for name, sql in named.items())
         where = self.plan.where.sql("duckdb", self._name) if self.plan.where else "true"
-        return f"SELECT *, {key} AS k, {row} AS h FROM ({rows}) WHERE {where}"
+        parts = [(name, HASH) if name in bulky else value for name, value in self.values.items()]
+        row = hashed([("k", HASH), *parts] if self.keys else parts)
+        hashes = f"{row} AS h" if self.keys else f"{row} AS h, {row} AS k"
+        return f"SELECT *, {hashes} FROM (SELECT *, {extra} FROM ({rows}) WHERE {where})"
 
     def _name(self, name: str) -> str | None:
         column = self.side.find(name)
@@ -59,6 +71,10 @@ class Reading:
 
 def column_sql(side: Side, column: Column) -> str:
     return f"c{side.position(column)}"
+
+
+def fingerprint_sql(side: Side, column: Column) -> str:
+    return f"f{side.position(column)}"
 
 
 def pair_sql(plan: Plan, side: Side, pair: Pair) -> str:
@@ -93,13 +109,15 @@ def read_tally(side: Side, row: Sequence[Any]) -> Tally:
 
 
 def repeated_sql(rows: str) -> str:
-    """The key hashes that several rows hold."""
-    return f"SELECT k FROM {rows} GROUP BY k HAVING count(*) > 1"
+    """The keys that several rows hold, as `lead` and `k`."""
+    again = f"SELECT k FROM {rows} GROUP BY k HAVING count(*) > 1"
+    return f"SELECT DISTINCT lead, k FROM {rows} SEMI JOIN ({again}) USING (k)"
 
 
 def among(rows: str, keys: str) -> str:
-    """The rows whose key hash is in a table of them."""
-    return f"SELECT * FROM {rows} SEMI JOIN {keys} USING (k)"
+    """The rows whose key is in a table of them. The first join filters the scan itself."""
+    near = f"SELECT r.* FROM {rows} r SEMI JOIN {keys} w ON r.lead IS NOT DISTINCT FROM w.lead"
+    return f"SELECT * FROM ({near}) SEMI JOIN {keys} USING (k)"
 
 
 def sampled(percent: float | None) -> str:

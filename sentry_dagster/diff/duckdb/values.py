@@ -11,6 +11,9 @@ from sentry_dagster.model.schema import FLOATS, INTEGERS, DataType
 Value = tuple[str, DataType]
 """An expression, and the type it is compared in."""
 
+HASH = DataType("bigint")
+"""The type to give a value that is already a hash."""
+
 _WORD_DIGITS = 18
 _SUMMABLE_DIGITS = 27
 
@@ -44,6 +47,11 @@ def hashed(values: Iterable[Value], depth: int = 0) -> str:
     """A 64-bit hash of comparable values, mixed well enough to be added to others."""
     inputs = [part for sql, kind in values for part in _hash_inputs(sql, kind, depth)]
     return f"hash(hash({', '.join(['1', *inputs])}))"
+
+
+def is_bulky(kind: DataType) -> bool:
+    """Whether a value takes more room than its hash would, by no fixed amount."""
+    return is_nested(kind) or (kind != NUMBER and type_sql(kind) in ("VARCHAR", "JSON", "BLOB"))
 
 
 def differs(old: str, new: str, kind: DataType, tolerance: Tolerance | None) -> str:

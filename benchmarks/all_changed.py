@@ -1,0 +1,15 @@
+"""The worst case for hashing: no row can be skipped."""
+
+from benchmarks.harness import Goal, agree
+from benchmarks.lineitem import Lineitem
+
+
+def run(bench):
+    data = Lineitem(bench.scale)
+    sides = data.base(), data.all_changed()
+    join = bench.time(f"One wide full join, {data.size}, all changed", "wide_join", *sides)
+    ours = bench.time(f"sentry-dagster, {data.size}, all changed", "diff", *sides)
+    agree("sentry-dagster", ours.answer["counts"], join.answer)
+    ratio = ours.seconds / join.seconds
+    measured = f"{ratio:.2f}x ({ours.seconds:.2f} s)"
+    yield Goal("Every row changed", "at most 1.5x one wide full join", measured, ratio <= 1.5)

@@ -1,0 +1,104 @@
+"""Timing work in a process of its own, and printing the figures."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+
+HERE = Path(__file__).parent
+CACHE = HERE.parent / ".bench"
+
+
+@dataclass(frozen=True)
+class Goal:
+    """A line of the results. `met` is None for a figure with no target."""
+
+    work: str
+    target: str
+    measured: str
+    met: bool | None
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    cpu: float
+    gigabytes: float
+    answer: object
+
+
+@dataclass
+class Bench:
+    scale: float
+    runs: int
+    peers: bool
+    timings: dict[str, Timing] = field(default_factory=dict)
+
+    def time(self, label, job, *arguments, python=sys.executable, runs=None):
+        """The best run of `jobs/<job>.py`, imports not counted. A label is measured once."""
+        if label not in self.timings:
+            say(f"Timing {label}")
+            command = [python, HERE / "jobs" / "timer.py", job, *map(str, arguments)]
+            outputs = (run_quietly(command) for _ in range(runs or self.runs))
+            found = (Timing(**json.loads(output.splitlines()[-1])) for output in outputs)
+            self.timings[label] = min(found, key=lambda timing: timing.seconds)
+        return self.timings[label]
+
+    def table(self):
+        rows = [
+            (label, f"{t.seconds:.2f}", f"{t.cpu:.2f}", f"{t.gigabytes:.2f}")
+            for label, t in self.timings.items()
+        ]
+        return markdown(("Run", "Seconds", "CPU seconds", "Peak GB"), rows)
+
+
+def agree(what, found, expected):
+    if found != expected:
+        sys.exit(f"{what} gave {found}, and not {expected}. Its time would mean nothing.")
+
+
+def environment(name, *requirements):
+    """The `bin` of a cached virtual environment that holds just these."""
+    folder = CACHE / "environments" / name
+    stamp, wanted = folder / "requirements", "\n".join(requirements)
+    if not stamp.exists() or stamp.read_text() != wanted:
+        say(f"Installing {name}")
+        run_quietly([sys.executable, "-m", "venv", "--clear", folder])
+        run_quietly([folder / "bin" / "python", "-m", "pip", "install", "--quiet", *requirements])
+        stamp.write_text(wanted)
+    return folder / "bin"
+
+
+def run_quietly(command):
+    CACHE.mkdir(exist_ok=True)
+    done = subprocess.run(command, capture_output=True, text=True, cwd=CACHE, check=False)
+    if done.returncode:
+        sys.exit(
+            f"{' '.join(map(str, command))} failed ({done.returncode}):\n{done.stderr[-3000:]}"
+        )
+    return done.stdout
+
+
+def say(message):
+    print(message, file=sys.stderr, flush=True)
+
+
+def markdown(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def hardware():
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("duckdb", "deltalake"))
+    return (
+        f"{os.cpu_count()} cores of {next(names, platform.processor())}, {memory:.0f} GB, "
+        f"{platform.system()}, Python {platform.python_version()}, {libraries}."
+    )

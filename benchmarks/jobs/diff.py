@@ -1,0 +1,14 @@
+"""The whole diff: counts, totals, key checks, segments and samples."""
+
+import numpy  # noqa: F401
+from tpch import KEYS
+
+from sentry_dagster.workflows.diff import diff
+
+
+def prepare(base, candidate):
+    def work():
+        rows = diff(base, candidate, keys=KEYS).rows
+        return {"counts": [rows.added, rows.removed, rows.changed]}
+
+    return work

@@ -1,0 +1,24 @@
+"""Runs one job, under any Python. Its `prepare(*arguments)` returns the work that is timed."""
+
+import importlib
+import json
+import resource
+import sys
+import time
+from pathlib import Path
+
+
+def peak_gigabytes():
+    """On Linux `ru_maxrss` starts from the parent's, so the process's own status is read."""
+    status = Path("/proc/self/status")
+    if not status.exists():
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
+    return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
+
+
+if __name__ == "__main__":
+    work = importlib.import_module(sys.argv[1]).prepare(*sys.argv[2:])
+    started, cpu = time.perf_counter(), time.process_time()
+    answer = work()
+    times = {"seconds": time.perf_counter() - started, "cpu": time.process_time() - cpu}
+    print(json.dumps({**times, "gigabytes": peak_gigabytes(), "answer": answer}))

@@ -1,0 +1,106 @@
+"""TPC-H `lineitem`, and the changes made to it. Each is generated once, and kept."""
+
+import shutil
+from dataclasses import dataclass
+
+import duckdb
+from deltalake import write_deltalake
+
+from benchmarks.harness import CACHE, environment, run_quietly, say
+
+APPENDED = 60_000
+
+_LOT = "hash(l_orderkey, l_linenumber) % 1000"
+_BUMPED = "(l_quantity + ({})::INT)::DECIMAL(15, 2) AS l_quantity"
+_NEW_KEY = "l_orderkey + 1_000_000_000_000 AS l_orderkey"
+_MONTH = "1995-06"
+
+
+@dataclass(frozen=True)
+class Lineitem:
+    scale: float
+
+    @property
+    def size(self):
+        return f"{6 * self.scale:g}M rows"
+
+    def base(self):
+        def generate(path):
+            program = environment("tpchgen", "tpchgen-cli==4.0.0") / "tpchgen-cli"
+            folder = path.with_name("generated")
+            options = ["--scale-factor", str(self.scale), "--tables", "lineitem"]
+            run_quietly([program, "parquet", *options, "--output-dir", folder])
+            _copy(f"FROM {_quoted(folder / 'lineitem.parquet')}", path)
+            shutil.rmtree(folder)
+
+        return self._kept("base.parquet", generate)
+
+    def edited(self):
+        """1% of the rows changed, 0.1% removed and 0.1% added, all spread evenly."""
+        return self._kept("edited.parquet", lambda path: _copy(_edit(_quoted(self.base())), path))
+
+    def edits(self):
+        """The rows that `edited` adds, removes and changes."""
+        counts = f"count_if({_LOT} = 11), count_if({_LOT} = 10), count_if({_LOT} < 10)"
+        return list(_connect().execute(f"SELECT {counts} FROM {_quoted(self.base())}").fetchone())
+
+    def all_changed(self):
+        query = f"SELECT * REPLACE ({_BUMPED.format('true')}) FROM {_quoted(self.base())}"
+        return self._kept("all-changed.parquet", lambda path: _copy(query, path))
+
+    def partitioned(self):
+        """A Delta table by month. Version 1 edits one month, and copies 5 keys of another to it."""
+
+        def write(path):
+            rows = f"(SELECT *, strftime(l_shipdate, '%Y-%m') AS month FROM {_quoted(self.base())})"
+            write_deltalake(path, _stream(f"FROM {rows}"), partition_by="month")
+            other = f"FROM {rows} WHERE month = '1993-02' ORDER BY ALL LIMIT 5"
+            copies = f"SELECT * REPLACE ('{_MONTH}' AS month) FROM ({other})"
+            month = f"month = '{_MONTH}'"
+            edited = _stream(f"{_edit(f'(FROM {rows} WHERE {month})')} UNION ALL {copies}")
+            write_deltalake(path, edited, mode="overwrite", predicate=month)
+
+        return self._kept("partitioned", write)
+
+    def appended(self):
+        """The root of a lake with `main.tpch.lineitem`, whose version 1 appends new keys."""
+
+        def write(root):
+            table, base = root / "main" / "tpch" / "lineitem", _quoted(self.base())
+            write_deltalake(table, _stream(f"FROM {base}"))
+            new = f"SELECT * REPLACE ({_NEW_KEY}) FROM {base} LIMIT {APPENDED}"
+            write_deltalake(table, _stream(new), mode="append")
+
+        return self._kept("lake", write)
+
+    def _kept(self, name, make):
+        path = CACHE / "data" / f"scale-{self.scale:g}" / name
+        if not path.exists():
+            say(f"Generating {name} at {self.size}")
+            unfinished = path.with_name(f"unfinished-{name}")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.rmtree(unfinished, ignore_errors=True)
+            make(unfinished)
+            unfinished.rename(path)
+        return path
+
+
+def _edit(rows):
+    kept = f"SELECT * REPLACE ({_BUMPED.format(f'{_LOT} < 10')}) FROM {rows} WHERE {_LOT} <> 10"
+    return f"{kept} UNION ALL SELECT * REPLACE ({_NEW_KEY}) FROM {rows} WHERE {_LOT} = 11"
+
+
+def _connect():
+    return duckdb.connect(config={"autoinstall_known_extensions": False, "memory_limit": "4GB"})
+
+
+def _copy(query, path):
+    _connect().execute(f"COPY ({query}) TO {_quoted(path)} (FORMAT parquet)")
+
+
+def _stream(query):
+    return _connect().sql(query).to_arrow_reader()
+
+
+def _quoted(path):
+    return "'" + str(path).replace("'", "''") + "'"

@@ -1,0 +1,58 @@
+import pytest
+
+from sentry_dagster.diff.where import parse_where
+from sentry_dagster.errors import ConfigError
+
+
+@pytest.mark.parametrize(
+    ("text", "sql"),
+    [
+        ("status <> 'test' -- why", "\"STATUS\" <> 'test'"),
+        ("`row id` > 1", '"ROW ID" > 1'),
+        ("\"row id\" = '`'", "\"ROW ID\" = '`'"),
+        ("address.zip like '1!%' escape '!'", "(\"ADDRESS\").zip LIKE '1!%' ESCAPE '!'"),
+        ("active", '"ACTIVE"'),
+    ],
+)
+def test_a_condition_is_rewritten_with_the_engines_column_names(text, sql):
+    assert parse_where(text, "duckdb").sql("duckdb", str.upper) == f"({sql}) IS NOT FALSE"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "a >",
+        "'text'",
+        "a = 1; select 1",
+        "true) or (true",
+        "select true",
+        "a as b",
+        "a in (select 1)",
+        "a in other_table",
+        "exists (from 'notes.csv')",
+        "read_text('notes.csv') is null",
+        "getenv('HOME') = a",
+        "sum(a) > 1",
+        "row_number() over () = 1",
+        "columns('a') > 1",
+        "random() < 0.5",
+        "a = ?",
+    ],
+)
+def test_anything_but_a_condition_on_one_row_is_refused(text):
+    with pytest.raises(ConfigError, match="where: "):
+        parse_where(text, "duckdb")
+
+
+@pytest.mark.parametrize(
+    ("text", "reads"),
+    [
+        ("a > now()", True),
+        ("a > current_date - 7", True),
+        ("a = today()", True),
+        ("a > date '2024-01-01'", False),
+    ],
+)
+def test_a_condition_that_reads_the_clock_is_known(text, reads):
+    assert parse_where(text, "duckdb").reads_clock is reads
