@@ -21,7 +21,7 @@ class SentryComponent(dg.Component, dg.Model, dg.Resolvable):
         .. code-block:: yaml
 
             # defs/sentry/defs.yaml
-            type: sentry_dagster.orchestration.component.SentryComponent
+            type: sentry_dagster.SentryComponent
             attributes:
               config: sentry.yml
     """

@@ -85,7 +85,8 @@ def _wrap_op(op: Any, name: str, how: Wrapping) -> Any:
     @functools.wraps(function)
     def compute(*args: Any, **kwargs: Any) -> Any:
         context = current_context()
-        if context is None or _function(context.op_def) is not compute:
+        op = context.op_def if context else None
+        if not (context and op and (op.name == name or _function(op) is compute)):
             return function(*args, **kwargs)  # Called directly, as in a unit test.
         return how.around(context, lambda: _events(context, function(*args, **kwargs)))
 

@@ -29,7 +29,10 @@ def asset_node(key: dg.AssetKey) -> str:
 def key_graph(coverage: Coverage) -> Graph:
     """A location's assets by key. An entity's `name` is its table, if it has one."""
     definitions = [a for a in coverage.assets if isinstance(a, dg.AssetsDefinition)]
-    own = {key for asset in definitions if asset.is_materializable for key in asset.keys}
+    # A protected table that reads nothing is no sign of a location: any may give it an asset.
+    roots = {key for key in coverage.keys.values() if key in coverage.defined}
+    roots = {key for key in roots if not coverage.defined[key].deps}
+    own = {key for asset in definitions if asset.is_materializable for key in asset.keys} - roots
     specs = list(coverage.defined.values())
     if len(coverage.mentioned) > len(specs):
         inside = {key for asset in definitions for key in asset.keys}
@@ -76,11 +79,10 @@ class Locations:
         return self._node(asset_node(key))
 
     def merged(self) -> Graph:
-        edges, own = defaultdict(set), _owned(self.own)
+        edges = defaultdict(set)
         for graph in self._graphs:
             for source, readers in graph.edges.items():
-                current = readers if graph is self.own else set(readers) - own
-                edges[self._node(source)].update(map(self._node, current))
+                edges[self._node(source)].update(map(self._node, readers))
         entities: dict[str, Entity] = {}
         for node, entity in self._entities.items():
             entities.setdefault(self._node(node), replace(entity, name=None, kind=None))
@@ -102,11 +104,14 @@ def record(project: Project, own: Graph, *, loading: bool) -> Locations:
     """
     graphs = project.ledger.graphs
     stored = {**graphs.all(_NAMED), **graphs.all(_UNNAMED)}
-    known = (graph for graph in stored.values() if not loading and _covers(graph, own, project))
+    name = internals.location_name()
+    if loading:  # A run's worker loads a location without its name.
+        known = (graph for graph in stored.values() if not name and graph == own)
+    else:
+        known = (graph for graph in stored.values() if _covers(graph, own, project))
     if recorded := next(known, None):
         own = recorded
     elif own.entities:
-        name = internals.location_name()
         source = _NAMED + name if name else _UNNAMED + min(_owned(own) or own.entities)
         graphs.put(source, own)
         stored.pop(source, None)

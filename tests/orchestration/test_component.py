@@ -13,7 +13,7 @@ from tests.support.runs import T, accepted, run
 
 pytestmark = pytest.mark.slow
 
-TYPE = "sentry_dagster.orchestration.component.SentryComponent"
+TYPE = "sentry_dagster.SentryComponent"
 COMPONENT = f"type: {TYPE}\nattributes: {{config: sentry.yml}}\n"
 
 

@@ -55,7 +55,10 @@ def test_a_build_stops_at_a_held_model_and_goes_on_once_it_is_repaired(lake):
 
     @dbt_assets(manifest=manifest)
     def shop(context: dg.AssetExecutionContext, dbt: DbtCliResource):
-        build = dbt_build(context, dbt, "--vars", variables[-1])
+        if "plain" in context.run.tags:
+            build = dbt.cli(["build", "--vars", variables[-1]], context=context)
+        else:
+            build = dbt_build(context, dbt, "--vars", variables[-1])
         yield from build.stream()
         nodes = [
             result["unique_id"] for result in build.get_artifact("run_results.json")["results"]
@@ -68,9 +71,9 @@ def test_a_build_stops_at_a_held_model_and_goes_on_once_it_is_repaired(lake):
     )
     defs = protect(dg.Definitions([shop], resources={"dbt": dbt}), config)
 
-    def build(batch, copies):
+    def build(batch, copies, **tags):
         variables.append(f"{{batch: {batch}, copies: {copies}}}")
-        return run(defs)
+        return run(defs, tags=tags)
 
     def batches():
         with duckdb.connect(lake.folder / "shop.duckdb") as database:
@@ -82,7 +85,7 @@ def test_a_build_stops_at_a_held_model_and_goes_on_once_it_is_repaired(lake):
     assert tested == [["no_gaps"], ["relationships_other", "relationships_revenue"]]
     assert len(first.checks) == 6
 
-    held = build(2, copies=2)
+    held = build(2, copies=2, plain="")
     assert (held.success, held.made) == (False, {"staged", "orders", "other"})
     assert held.failed_checks >= {"policy", "duplicate_keys"}
     assert batches() == (1, 2)

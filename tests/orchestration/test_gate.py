@@ -136,3 +136,23 @@ def test_the_resource_links_alerts_to_its_run(lake):
 
     run(protect(dg.Definitions([d1]), lake.config), "d1")
     assert links == ["https://dagster.example/runs/"]
+
+
+def test_an_op_can_ask_the_gate_for_itself(lake):
+    accepted(lake)
+    versions = []
+
+    @dg.op
+    def read(sentry: SentryResource):
+        versions.append(sentry.snapshot(ORDERS).version)
+
+    @dg.job
+    def export():
+        read()
+
+    job = protect(dg.Definitions(jobs=[export]), lake.config).resolve_job_def("export")
+    assert job.execute_in_process().success
+    lake.append(FAN_OUT)
+    with pytest.raises(dg.Failure, match="fan-out"):
+        job.execute_in_process()
+    assert versions == [0]

@@ -267,3 +267,10 @@ def test_guarded_works_without_protect_and_leaves_direct_calls_alone(lake):
 def test_guarded_says_where_it_goes():
     with pytest.raises(ConfigError, match="Put it above @asset"):
         guarded(lambda: None)
+
+
+def test_the_guard_survives_later_changes_to_the_definitions(lake):
+    defs = protect(dg.Definitions([asset("d1", T), asset("other")]), lake.configure())
+    d1 = defs.get_assets_def("d1").map_asset_specs(lambda s: s.merge_attributes(deps=["other"]))
+    changed = dg.Definitions([d1], resources=defs.resources)
+    assert "is held" in run(changed).failures["d1"]

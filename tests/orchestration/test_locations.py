@@ -68,3 +68,14 @@ def test_a_run_of_a_few_assets_takes_nothing_from_the_whole(lake):
     lake.append(FAN_OUT)
     assert not run(dg.Definitions([defs.get_assets_def("b")], resources=defs.resources)).made
     assert downstream(sentry) == {"a": 1, "b": 2}
+
+
+def test_a_location_that_also_gives_a_table_an_asset_hides_nothing_above_it(lake):
+    middle = "main.sales.clean"
+    accepted(lake, tables={ORDERS: {"keys": "order_id"}, middle: {}})
+    lake.write("select 1 as id", middle)
+    protect(dg.Definitions([asset(middle.split("."), T)]), lake.config)
+    defs = protect(dg.Definitions([asset("far", middle.split("."))]), lake.config)
+    assert run(defs, "far").success
+    lake.append(FAN_OUT)
+    assert "fan-out" in run(defs, "far").failures["far"]
