@@ -103,7 +103,8 @@ class DataHubLineage:
 
     def _readers(self, nodes: Collection[str]) -> dict[str, list[str]]:
         """The URNs that read each node that DataHub has, up to more than a walk can hold."""
-        urns, readers = self._urns(nodes), defaultdict(list)
+        urns = self._urns(nodes)
+        readers: dict[str, list[str]] = defaultdict(list)
         unfinished, start = list(urns), 0
         while unfinished and start <= self._config.settings.lineage.max_nodes + 1:
             fields = on(

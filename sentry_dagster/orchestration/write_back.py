@@ -28,7 +28,7 @@ class _Observations:
 
     def show(self, entity: str, notices: Sequence[Notice]) -> bool:
         metadata = {
-            IMPACT: notices[0].impact if notices else "none",
+            IMPACT: str(notices[0].impact) if notices else "none",
             WARNING: " ".join(notice.text for notice in notices) or "All clear.",
         }
         for key in self._keys[entity]:

@@ -28,6 +28,8 @@ def translate(tree: exp.Expr, columns: Sequence[str], *, delta: bool = True) -> 
     conflict = None
     if isinstance(tree, exp.Create):
         tree.set("properties", None)
+        for comment in list(tree.find_all(exp.CommentColumnConstraint)):
+            (comment.parent or comment).pop()
     elif isinstance(tree, exp.Insert):
         return Script(tuple(spell(step, "duckdb") for step in _insert(tree, table)))
     elif isinstance(tree, exp.Merge) and delta:

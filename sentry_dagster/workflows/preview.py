@@ -33,7 +33,6 @@ def preview_write(project: Project, sql: str, target: str, keys: Iterable[str] =
     """
     from sentry_dagster.backends.sandboxes import try_write
     from sentry_dagster.backends.sandboxes.base import Order, new_name
-    from sentry_dagster.ledger.sandboxes import Sandboxes
 
     table, settings = TableName(target), project.config.settings
     write = _guarded(project, sql, table)
@@ -47,10 +46,10 @@ def preview_write(project: Project, sql: str, target: str, keys: Iterable[str] =
     reads = tuple(_pin(project, backend, name) for name in _live_reads(write))
     order = Order(new_name(settings.sandbox_schema), write, base, settings.agents)
     remote = project.config.backend(table).type in _WAREHOUSES
-    lease = Sandboxes(project.ledger.database).using(order.name) if remote else nullcontext()
+    lease = project.ledger.sandboxes.using(order.name) if remote else nullcontext()
     with project.diff_slot(), lease, try_write(backend, order) as sandbox:
-        sides = base and Side(base), Side(sandbox.snapshot)
-        request = Request(table, "review", *sides, options=options)
+        before = Side(base) if base else None
+        request = Request(table, "review", before, Side(sandbox.snapshot), options=options)
         outcome = assess_table(_seeing(project, table, sandbox.backend), request)
     # The sandbox's own version numbers must not read as production's.
     gone = Snapshot(str(order.name), "sandbox")
@@ -97,11 +96,10 @@ def _clean_warehouse(
     from sentry_dagster.backends.sandboxes import spark
     from sentry_dagster.backends.sandboxes.base import made_at
     from sentry_dagster.backends.spark import SparkBackend
-    from sentry_dagster.ledger.sandboxes import Sandboxes
 
     assert isinstance(backend, SparkBackend)
     tables = spark.sandbox_tables(backend, TableName(project.config.settings.sandbox_schema))
-    known, abandoned = Sandboxes(project.ledger.database), {}
+    known, abandoned = project.ledger.sandboxes, {}
     alive = known.alive()
     for table in tables:
         made = made_at(table.parts[-1])
@@ -119,8 +117,10 @@ def _guarded(project: Project, sql: str, table: TableName) -> "Write":
     allowed = project.config.settings.agents.allow_functions
     # As in `where`, backticks outside strings mean Databricks SQL on any backend.
     native = kind == "duckdb" and not any("`" in text for text in sql.split("'")[::2])
-    language = "duckdb" if native else "databricks"
-    return guard(sql, table, language, locked=kind not in _WAREHOUSES, allow_functions=allowed)
+    locked = kind not in _WAREHOUSES
+    return guard(
+        sql, table, "duckdb" if native else "databricks", locked=locked, allow_functions=allowed
+    )
 
 
 def _base(project: Project, write: "Write") -> Snapshot | None:

@@ -89,7 +89,7 @@ def write_back(
     else:
         standing = _standing(project, name)
         wanted = _of_hold(project, standing) if standing else []
-        note, partial = standing and standing.lineage_note, bool(standing and _partial(standing))
+        note, partial = (standing.lineage_note, _partial(standing)) if standing else (None, False)
     due = _record(project, name, cause, wanted, partial, dry_run)
     # A notice that is on record is sent again too, in case somebody has removed it.
     sent = {} if dry_run else {d.notice: d for d in _deliver(project, due, math.inf)}

@@ -4,7 +4,9 @@ import sys
 from datetime import timedelta
 
 import duckdb
+import pyarrow as pa
 import pytest
+from deltalake import write_deltalake
 
 from sentry_dagster.backends.local.session import open_session
 from sentry_dagster.backends.sandboxes.local import run_locked
@@ -205,3 +207,14 @@ def test_cleanup_removes_what_a_killed_preview_left_and_nothing_else(shop, scrat
     assert sandbox.exists()
     assert run("cleanup", "-f", "json", cwd=shop.folder).json["removed"] == [str(sandbox)]
     assert sorted(scratch.iterdir()) == others
+
+
+def test_a_delta_tables_defaults_and_not_null_apply(lake, scratch):
+    default = pa.field("region", pa.string(), metadata={"CURRENT_DEFAULT": "'it\\'s'"})
+    schema = pa.schema([pa.field("order_id", pa.int64(), nullable=False), default])
+    write_deltalake(lake.path(), pa.table({"order_id": [1], "region": ["NA"]}, schema))
+    sentry = lake.sentry()
+    (table,) = sentry.preview_write("INSERT INTO orders (order_id) VALUES (2)", ORDERS).tables
+    assert table.diff.samples[0].after == {"region": "it's"}
+    with pytest.raises(RefusedError, match="NOT NULL"):
+        sentry.preview_write("UPDATE orders SET order_id = NULL", ORDERS)

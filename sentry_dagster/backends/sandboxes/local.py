@@ -32,7 +32,7 @@ from sentry_dagster.preview.embedded import Script, translate
 from sentry_dagster.preview.write import Read
 
 _BEFORE_ANY_ROW = (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException)
-_CAUSES = {
+_CAUSES: dict[type[duckdb.Error], str] = {
     duckdb.ConstraintException: "a row breaks a constraint, such as NOT NULL or a key",
     duckdb.ConversionException: "a value does not fit its type",
     duckdb.OutOfRangeException: "a number is out of range",
