@@ -16,8 +16,8 @@ lineage:
     main.sales.daily_revenue: ["dashboard:Revenue"]
     main.ml.customer_features: ["model:churn"]
   owners:
-    "dashboard:Revenue": team:finance
-    "model:churn": team:ml
+    "dashboard:Revenue": finance
+    "model:churn": ml
 
 policy:
   include_default: true

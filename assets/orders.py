@@ -13,12 +13,13 @@ SALES_A_DAY = 1_100
 STORES = """
     select range as store_id, ['AMER', 'APAC', 'EMEA', 'LATAM'][range % 4 + 1] as region,
            true as is_current
-    from range(20)
+    from range(100)
     union all
     select unnest([1, 5, 9]), 'APAC', false"""
 
 
 class LoadConfig(dg.Config):
+    reload: bool = Field(False, description="Build every day again, as after a change to the code.")
     faulty_join: bool = Field(False, description="Forget `is_current`, so that the join fans out.")
 
 
@@ -27,17 +28,17 @@ class LoadConfig(dg.Config):
 )
 def orders(config: LoadConfig, lake: Lake) -> None:
     """One row for each order. The first run loads the history, and each later one a day."""
-    if lake.exists(ORDERS):
-        last = query("select max(order_id) as id from orders", orders=lake.read(ORDERS))
-        first, days = last["id"][0].as_py() + 1, 1
+    if not lake.exists(ORDERS):
+        first, stop = 0, DAYS_OF_HISTORY * SALES_A_DAY
     else:
-        first, days = 0, DAYS_OF_HISTORY
+        loaded = query("select max(order_id) + 1 as n from t", t=lake.read(ORDERS))["n"][0].as_py()
+        first, stop = (0, loaded) if config.reload else (loaded, loaded + SALES_A_DAY)
     load = query(f"""
-        with sales as ({_sales(first, first + days * SALES_A_DAY)}), stores as ({STORES})
+        with sales as ({_sales(first, stop)}), stores as ({STORES})
         select order_id, order_date, customer_id, store_id, region, amount
         from sales join stores using (store_id)
         {"" if config.faulty_join else "where is_current"}""")
-    lake.write(ORDERS, load, "append")
+    lake.write(ORDERS, load, "overwrite" if config.reload else "append")
 
 
 def _sales(first: int, stop: int) -> str:
@@ -46,6 +47,6 @@ def _sales(first: int, stop: int) -> str:
         select range as order_id,
                date '2026-01-01' + (range // {SALES_A_DAY})::int as order_date,
                range * 7919 % 20011 as customer_id,
-               range * 104729 % 1009 % 20 as store_id,
+               range * 104729 % 10007 % 100 as store_id,
                (5 + range * 15485863 % 19501 / 100)::decimal(10, 2) as amount
         from range({first}, {stop})"""

@@ -35,3 +35,8 @@ def __getattr__(name: str) -> object:
         if name in orchestration.__all__:
             return getattr(orchestration, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    """`dg` finds the component here."""
+    return sorted([*_HOMES, *import_module(f"{__name__}.orchestration").__all__])

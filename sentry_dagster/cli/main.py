@@ -18,7 +18,7 @@ _PANELS = {
     "Start": ("demo", "init", "doctor"),
     "Judge a change": ("diff", "assess", "check", "audit", "impact", "preview", "backtest"),
     "Handle a hold": ("status", "show", "history", "rollback", "approve", "publish", "bypass"),
-    "Automate": ("gate", "watch", "run", "mcp"),
+    "Automate": ("gate", "watch", "run", "mcp", "write-back"),
     "Schemas and code": ("contract", "declare", "plan", "apply", "scan"),
 }
 _PANEL_OF = {name: panel for panel, names in _PANELS.items() for name in names}

@@ -27,12 +27,12 @@ def play(folder: Path, progress: Callable[[str], None]) -> Demo:
     defs: dg.Definitions = runpy.run_path(str(folder / "definitions.py"))["defs"]
     everything = defs.resolve_implicit_global_asset_job_def()
     load = {"asset_selection": [_ORDERS, _REVENUE, _FEATURES]}
-    faulty = {"main__sales__orders": {"config": {"faulty_join": True}}}
+    faulty = {"main__sales__orders": {"config": {"reload": True, "faulty_join": True}}}
     on_orders = {"config": {"table": ORDERS}}
     runs: list[tuple[str, dg.JobDefinition, dict[str, Any], dict[str, Any]]] = [
         ("The history is loaded", everything, {}, {}),
         ("An ordinary day's load", everything, {}, load),
-        ("A join fans out", everything, faulty, load),
+        ("A reload, in which a join fans out", everything, faulty, load),
         ("Someone runs the revenue alone", everything, {}, {"asset_selection": [_REVENUE]}),
         ("The rollback", defs.resolve_job_def("sentry_rollback"), {"rollback": on_orders}, {}),
         ("The rebuild", defs.resolve_job_def("sentry_rebuild"), {"rebuild": on_orders}, {}),

@@ -1,6 +1,7 @@
 """Opening the Dagster UI on the demo's runs."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -23,6 +24,7 @@ def serve(folder: Path, port: int, progress: Callable[[str], None]) -> None:
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     environment = {**os.environ, "DAGSTER_HOME": str(folder / HOME), "PATH": path}
     command = [sys.executable, "-m", "dagster", "dev", "-w", "workspace.yaml", "-p", str(port)]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that Dagster is stopped too.
     progress("Starting Dagster...")
     with (
         log.open("w") as output,

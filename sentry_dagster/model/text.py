@@ -24,6 +24,6 @@ def percent(value: float) -> str:
 
 def listing(names: list[str], most: int = 5) -> str:
     """`a, b and c`, or `a, b and 7 more`."""
-    if len(names) > most:
+    if len(names) > most + 1:
         names = [*names[:most], f"{len(names) - most:,} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -29,9 +29,13 @@ def _change(diff: Diff) -> Iterator[str]:
         yield f"schema: {listing(said, 3)}"
     if diff.base is None:
         return
-    for segment in diff.segments[:1]:
-        value = "NULL" if segment.value is None else segment.value
-        yield f"{percent(segment.share_pct)} of affected rows are {segment.column} = {value}"
+    for rows, segments in (
+        ("affected", diff.segments),
+        ("the duplicated", diff.duplicate_segments),
+    ):
+        for segment in segments[:1]:
+            value = "NULL" if segment.value is None else segment.value
+            yield f"{percent(segment.share_pct)} of {rows} rows are {segment.column} = {value}"
     totals = {n: c.sum for n, c in diff.columns.items() if c.sum}
     measures = {
         n: t for n, t in totals.items() if not n.lower().endswith("_id") and total_moved_pct(t)

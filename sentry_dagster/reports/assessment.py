@@ -19,13 +19,15 @@ from sentry_dagster.reports.document import (
     Span,
     Strong,
     Text,
+    joined,
 )
 from sentry_dagster.reports.impact import consumer_blocks, consumer_line
-from sentry_dagster.reports.steps import approve_command, next_steps
+from sentry_dagster.reports.steps import approve_command, next_steps, steps
 from sentry_dagster.reports.words import TONES, badge, capped_table, commit_table, moment
 
 __all__ = [
     "assessment_document",
+    "check_page",
     "headline",
     "next_steps",
     "table_document",
@@ -69,6 +71,30 @@ def assessment_document(
 
 def table_document(table: TableAssessment, *, folded: bool = False) -> Document:
     return Document(headline(table), _body(table, 1, folded), TONES[table.outstanding])
+
+
+def check_page(table: TableAssessment) -> Document:
+    """For Dagster, which folds away all but a check's first lines. Those have to be enough."""
+    lines: list[Text] = [
+        [step.text, *([" ", Code(step.command)] if step.command else [])] for step in steps(table)
+    ]
+    if table.held and table.candidate and not table.staged:
+        jobs = ["sentry_rollback"] * bool(table.rollback) + ["sentry_approve"]
+        lines.append(
+            ["Or in Dagster, launch the job ", *joined(list(map(Code, jobs)), " or "), "."]
+        )
+    tell = f" Notify: {listing(list(table.notify), 10)}." if table.notify else ""
+    blocks = [
+        Paragraph(table.summary + tell),
+        *why(table),
+        Paragraph(Strong("What to do next")),
+        Bullets(lines),
+        *(Paragraph(note, "muted") for note in table.notes),
+        *(Heading("What changed"), *what_changed(table)),
+        *(Heading(_readers(table)), *who_is_hurt(table)),
+        Paragraph(_provenance(table), "muted"),
+    ]
+    return Document(headline(table), blocks, TONES[table.outstanding])
 
 
 def worst_first(tables: Sequence[TableAssessment]) -> list[TableAssessment]:
@@ -126,16 +152,19 @@ def _body(table: TableAssessment, level: int, folded: bool) -> list[Block]:
             [Details(title, blocks)] if fold else [Heading(title, 1 if level == 1 else 2), *blocks]
         )
 
-    hurt = "Who is hurt" if table.verdict > Verdict.PASS else "Who reads it"
     return [
         Paragraph(table.summary),
         *why(table),
         *(Paragraph(note, "muted") for note in table.notes),
         *section("What changed", what_changed(table), folded),
-        *section(hurt, who_is_hurt(table), folded),
+        *section(_readers(table), who_is_hurt(table), folded),
         *section("What to do next", next_steps(table)),
         Paragraph(_provenance(table), "muted"),
     ]
+
+
+def _readers(table: TableAssessment) -> str:
+    return "Who is hurt" if table.verdict > Verdict.PASS else "Who reads it"
 
 
 def _unremarkable(table: TableAssessment) -> bool:

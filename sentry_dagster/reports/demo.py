@@ -27,7 +27,7 @@ def demo_document(demo: Demo) -> Document:
         blocks += [Heading(f"{number}. {scene.title}"), Bullets(_facts(scene, before))]
     if held := next((scene.assessment for scene in demo.scenes if scene.assessment.held), None):
         page = table_document(held)
-        blocks += [Heading("The failed check's page, as it was"), Paragraph(page.title)]
+        blocks += [Heading("The report of the bad load"), Paragraph(page.title)]
         blocks += [Heading(b.text, 2) if isinstance(b, Heading) else b for b in page.blocks]
     look = (
         f"cd {shlex.quote(demo.folder)} && sentry-dagster history {demo.scenes[0].assessment.table}"

@@ -4,24 +4,19 @@ import pytest
 
 from sentry_dagster.reports.assessment import table_document
 from sentry_dagster.reports.html import to_html
-from tests.support.programs import find_chromium
+from tests.support.programs import open_browser
 from tests.support.results import BOARD, REVENUE, blocked
 
 pytestmark = [pytest.mark.slow, pytest.mark.browser]
 
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-
 
 def test_the_report_draws_its_pictures_and_fetches_nothing(tmp_path):
-    from playwright.sync_api import sync_playwright
-
     name = "<img src=missing.png>"
     report = tmp_path / "report.html"
     table = blocked(downstream=(REVENUE, replace(BOARD, name=name)))
     report.write_text(to_html(table_document(table)), encoding="utf-8")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=find_chromium(), args=OFFLINE)
-        page, requests = browser.new_page(viewport={"width": 420, "height": 800}), []
+    requests = []
+    with open_browser(420, 800) as page:
         page.on("request", lambda request: requests.append(request.url))
         page.goto(report.as_uri(), timeout=120_000)
         nodes = page.locator(".node b").all()
