@@ -79,7 +79,7 @@ class Locations:
         return self._node(asset_node(key))
 
     def merged(self) -> Graph:
-        edges = defaultdict(set)
+        edges: dict[str, set[str]] = defaultdict(set)
         for graph in self._graphs:
             for source, readers in graph.edges.items():
                 edges[self._node(source)].update(map(self._node, readers))
