@@ -39,7 +39,9 @@ class ProjectRun:
 
     @property
     def verdict(self) -> Verdict | None:
-        """The worst that nobody has approved, or None if no check ran."""
+        """The worst that nobody has approved. A run with a fault has none, unless it holds."""
+        if self.faults and not any(table.held for table in self.tables):
+            return None
         return max((table.outstanding for table in self.tables), default=None)
 
     def exit_code(self, fail_on: Verdict = Verdict.NEEDS_HUMAN) -> int:

@@ -66,10 +66,9 @@ def lineage_blocks(
 
 
 def run_document(run: ProjectRun) -> Document:
-    """A run with a fault is never headed by a pass."""
     tables = sorted(run.tables, key=lambda t: (-t.outstanding.rank, not t.held, t.table))
     held = [table for table in tables if table.held]
-    verdict = run.verdict if held or not run.faults else None
+    verdict = run.verdict
     standing = f"{len(held):,} held" if held else "none held"
     blocks: list[Block] = [Bullets(run.faults)] if run.faults else []
     rows = [_row(table) for table in tables]

@@ -47,8 +47,9 @@ def read_lineage(project: Project, tables: Collection[TableName]) -> Graph:
     entities = dict.fromkeys([*edges, *frontier], Entity())
     for provider in providers:
         for nodes in _batches(list(entities)):
-            for node, entity in provider.describe(nodes).items():
-                entities[node] = replace(merge(entities[node], entity), column_tags={})
+            found = provider.describe(nodes)
+            for node in found.keys() & nodes:
+                entities[node] = replace(merge(entities[node], found[node]), column_tags={})
     return Graph(edges, {node: entity for node, entity in entities.items() if entity != Entity()})
 
 

@@ -177,7 +177,7 @@ class Poller:
         longest = self._project.config.table(table).settle_for.total_seconds() * LONGEST_WAIT
         if live and now - waiting.since < longest and settles_in(self._project, table, live):
             return Visit(table, waiting, "waiting", "it was just written, and has yet to settle")
-        return Visit(table, Entry(mark, False, 0, now, entry.attempts + 1), "changed", live=live)
+        return to_check(table, mark, live, entry.attempts)
 
     def _covers(self, last: Checked, assessment: TableAssessment, live: Snapshot | None) -> bool:
         """Without versions, only a check can tell whether the data is the same."""
@@ -234,6 +234,11 @@ class Poller:
 
     def _entry(self, table: TableName) -> Entry:
         return self._memory.entries.get(short(table), Entry())
+
+
+def to_check(table: TableName, mark: str, live: Snapshot | None, attempts: int = 0) -> Visit:
+    """The visit of a table whose check is to be asked for now."""
+    return Visit(table, Entry(mark, asked=time.time(), attempts=attempts + 1), "changed", live=live)
 
 
 def _failed(assessment: TableAssessment) -> bool:

@@ -113,9 +113,8 @@ def _tell_github(result: "ProjectRun", document: "Document") -> None:
     from sentry_dagster.reports.markdown import to_markdown
 
     held = [table.table for table in result.tables if table.held]
-    verdict = result.verdict if held or not result.faults else None
     try:
-        github.write_outputs({"verdict": verdict or "error", "held": json.dumps(held)})
+        github.write_outputs({"verdict": result.verdict or "error", "held": json.dumps(held)})
         github.write_summary(to_markdown(document))
     except SentryError as error:
         progress(f"Warning: the step's summary and outputs were not written. {error}")

@@ -20,7 +20,7 @@ from sentry_dagster.orchestration.running.plan import Order, plan
 Target = dg.Definitions | Callable[[], dg.Definitions] | str | os.PathLike[str] | None
 
 _USUAL_FILES = ("workspace.yaml", "pyproject.toml", "definitions.py")
-_QUIET = {"loggers": {"console": {"config": {"log_level": "INFO"}}}}
+_NO_DEBUG = {"loggers": {"console": {"config": {"log_level": "INFO"}}}}
 
 
 def run_here(
@@ -42,7 +42,7 @@ def run_here(
         try:
             job = internals.job_of(repository, planned.assets, planned.checks)
             result = job.execute_in_process(
-                run_config={**(_QUIET if "console" in job.loggers else {}), **order.run_config},
+                run_config={**(_NO_DEBUG if "console" in job.loggers else {}), **order.run_config},
                 instance=recording,
                 partition_key=order.partition,
                 tags=order.tags,

@@ -25,7 +25,15 @@ from sentry_dagster.orchestration.sensors.ticks import (
 )
 from sentry_dagster.reports.document import plain
 from sentry_dagster.workflows.commits import data_commits
-from sentry_dagster.workflows.polling import SHORT, Entry, Memory, Poller, Visit, wakes_warehouse
+from sentry_dagster.workflows.polling import (
+    SHORT,
+    Entry,
+    Memory,
+    Poller,
+    Visit,
+    to_check,
+    wakes_warehouse,
+)
 
 
 def build_drift_sensor(
@@ -118,7 +126,7 @@ class _Drift:
         visits, room = [], self.settings.max_tables
         for table in self.poller.remaining(self.keys):
             try:
-                visit, event = self.tick.do(partial(self._visit, table))
+                visit, event = self.tick.ask("Its backend", partial(self._visit, table))
             except SentryError as error:
                 visit, event = self.poller.unreadable(table, error), None
             self.poller.note(visit)
@@ -145,6 +153,9 @@ class _Drift:
         writer = internals.writer_name(self._repository, key)
         if not recent and writer not in (None, f"{op_name(key)}_version"):
             return visit, None
+        if visit.state == "current":
+            # Dagster takes a check for out of date once a materialization follows it.
+            visit = to_check(table, visit.entry.mark, visit.live)
         facts = {"operation": write.operation, "written by": write.user, "job": write.job}
         return visit, dg.AssetMaterialization(
             key,

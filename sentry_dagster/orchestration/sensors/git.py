@@ -93,11 +93,10 @@ class _Git:
         self.now = time.time()
 
     def result(self) -> dg.SensorResult:
-        heads = self.tick.do(lambda: self.refs.heads)
-        cursor, requests = self._listed(self.tick.cursor(_Cursor), heads), []
+        heads = self.tick.ask("The git repository", lambda: self.refs.heads)
+        cursor = self._listed(self.tick.cursor(_Cursor), heads)
+        requests: list[dg.RunRequest] = []
         for ref, move in sorted(cursor.open.items(), key=lambda item: item[1].looked_at):
-            if self.tick.over or len(requests) == _MOST_RUNS:
-                break
             if not self._due(move):
                 continue
             cursor.open[ref] = move._replace(looked_at=self.now)
@@ -105,6 +104,8 @@ class _Git:
             requests += [request] if request else []
             if finished:
                 del cursor.open[ref]
+            if self.tick.over or len(requests) == _MOST_RUNS:
+                break
         return self.tick.result(cursor, requests, f"Nothing new in {count(len(heads), 'ref')}.")
 
     def _listed(self, old: _Cursor, heads: dict[str, str]) -> _Cursor:
@@ -132,7 +133,9 @@ class _Git:
         """The run to start, and whether to stop following. When time is up, a run says why."""
         late = self.now - move.noticed_at >= self.settings.wait_for_build.total_seconds()
         try:
-            proposal, builds, settled = self.tick.do(partial(self._look, ref, move))
+            proposal, builds, settled = self.tick.ask(
+                "Git or the backend", partial(self._look, ref, move)
+            )
         except SentryError as error:
             self.tick.say(f"{ref} cannot be reviewed: {error}", fault=True)
             return self._start(ref, move, None, late) if late else (None, False)

@@ -61,18 +61,27 @@ def _parents(
 ) -> dict[str, list[str]]:
     """What each outside node reads. An edge that leads back could make a cycle, so is left out."""
     order = sorted(map(str, coverage.keys))
-    places = {node: place for place, node in enumerate(order)}
+    places = {node: (0, place) for place, node in enumerate(order)}
     parents = defaultdict(list)
     for node in order:
+        hops = places[node][0] + 1
+        if hops > coverage.config.settings.lineage.depth:
+            break
         for reader in copy.edges.get(node, ()):
-            if reader in elsewhere or (reader.startswith("asset:") and reader not in inside):
+            if reader not in inside and (reader in elsewhere or _left_out(reader, copy)):
                 continue
             if reader not in places:
-                places[reader] = len(order)
+                places[reader] = hops, len(order)
                 order.append(reader)
             if reader not in inside and (node in inside or places[node] < places[reader]):
                 parents[reader].append(node)
     return parents
+
+
+def _left_out(node: str, copy: Graph) -> bool:
+    """An asset that has since been removed, or one of the many readers that feed nothing."""
+    kind = split_node(node)[0]
+    return kind == "asset" or (kind in ("notebook", "query") and not copy.edges.get(node))
 
 
 def _keys(nodes: Iterable[str], entities: Mapping[str, Entity]) -> dict[str, dg.AssetKey]:

@@ -55,7 +55,7 @@ class Tick:
         self._news: list[str] = []
         sentry.learn(context.repository_def)
         try:
-            _within(_ALERT_SECONDS, lambda: deliver(self.project))
+            _within(_ALERT_SECONDS, "A webhook", lambda: deliver(self.project))
         except SentryError as error:
             context.log.warning(plain(f"Queued alerts are put off. {error}"))
 
@@ -63,10 +63,10 @@ class Tick:
     def over(self) -> bool:
         return time.monotonic() >= self._ends
 
-    def do(self, work: Callable[[], T]) -> T:
+    def ask(self, party: str, work: Callable[[], T]) -> T:
         """Work that may hang. Dagster would fail the tick and drop its cursor, so give up first."""
         try:
-            return _within(self._budget, work)
+            return _within(self._budget, party, work)
         except _OverdueError:
             self.project.abandon()
             raise
@@ -179,7 +179,7 @@ class _OverdueError(ReadError):
     pass
 
 
-def _within(seconds: float, work: Callable[[], T]) -> T:
+def _within(seconds: float, party: str, work: Callable[[], T]) -> T:
     """The thread is a daemon, unlike an executor's, so work that hangs cannot hold up an exit."""
     future: Future[T] = Future()
 
@@ -191,5 +191,5 @@ def _within(seconds: float, work: Callable[[], T]) -> T:
 
     threading.Thread(target=run, daemon=True).start()
     if not wait([future], seconds).done:
-        raise _OverdueError(f"There was no answer within {seconds:g} s.")
+        raise _OverdueError(f"{party} gave no answer within {seconds:g} s. It will be asked again.")
     return future.result()
