@@ -35,7 +35,9 @@ def open_path(text: str, version: int | None = None) -> Source:
 
 def is_table(path: Path) -> bool:
     """Whether something on disk looks like a table, and not like a folder that shares its name."""
-    return path.is_file() or (path / "_delta_log").is_dir() or any(path.glob("*.parquet"))
+    return path.is_file() or any(
+        any(path.glob(sign)) for sign in ("_delta_log", "*.parquet", "*=*")
+    )
 
 
 @dataclass

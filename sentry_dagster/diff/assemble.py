@@ -43,6 +43,7 @@ class Changes:
     new_duplicates: int = 0
     """Keys held by more rows than before or, with no key, new copies of a row."""
     examples: tuple[Mapping[str, str | None], ...] = ()
+    duplicate_segments: tuple[Segment, ...] = ()
     segments: tuple[Segment, ...] = ()
     partitions: tuple[Partition, ...] = ()
     partition_count: int = 0
@@ -116,6 +117,7 @@ def _key_checks(plan: Plan, old: Profile, new: Profile, changes: Changes) -> Key
         Duplicates(old.duplicate_keys, new.duplicate_keys, fresh),
         Counts(old.null_keys, new.null_keys),
         changes.examples,
+        changes.duplicate_segments,
     )
 
 

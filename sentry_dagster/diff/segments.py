@@ -19,6 +19,7 @@ MOST_VALUES = 1000
 _GROUPING_TYPES = ("string", "boolean", "date", *INTEGERS)
 _MOST_COLUMNS = 50
 _NAMED_SHARE, _FOUND_SHARE = 0.2, 0.8
+_FEWEST_ROWS = 3
 _LEAD = 0.15
 _LEAST_EVIDENCE = math.log(500)
 
@@ -54,7 +55,9 @@ def can_stand_out(plan: Plan, added: int, altered: int, base_rows: int) -> bool:
 
 def least_affected(plan: Plan, affected: int) -> int:
     """How many of the affected rows a value must hold to be worth counting in the base."""
-    return math.ceil(affected * (_NAMED_SHARE if plan.options.segment_by else _FOUND_SHARE))
+    if plan.options.segment_by:
+        return math.ceil(affected * _NAMED_SHARE)
+    return max(math.ceil(affected * _FOUND_SHARE), _FEWEST_ROWS)
 
 
 def choose_segments(
@@ -68,7 +71,7 @@ def choose_segments(
             continue
         evidence = affected * _divergence(share, (item.in_base + 0.5) / (base_rows + 1))
         groups = item.distinct <= min(MOST_VALUES, base_rows / 2)
-        if plan.options.segment_by or (groups and affected > 2 and evidence >= _LEAST_EVIDENCE):
+        if plan.options.segment_by or (groups and evidence >= _LEAST_EVIDENCE):
             percents = round(share * 100, 4), round(usual * 100, 4)
             segment = Segment(item.column, to_text(item.value), item.affected, *percents)
             ranked.append((evidence, segment))

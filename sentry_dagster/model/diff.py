@@ -112,6 +112,8 @@ class KeyChecks:
     null: Counts = Counts()
     examples: tuple[Mapping[str, str | None], ...] = ()
     """Some of the duplicated keys, new ones first."""
+    segments: "tuple[Segment, ...]" = ()
+    """Where the rows of the new duplicate keys are concentrated."""
 
 
 @dataclass(frozen=True)
@@ -183,6 +185,12 @@ class Diff:
     not_compared: Mapping[str, str] = field(default_factory=dict)
     """Each column whose values could not be compared, with the reason."""
     notes: tuple[str, ...] = ()
+
+    @property
+    def duplicate_segments(self) -> tuple[Segment, ...]:
+        """Those of `keys.segments` that `segments` does not already name."""
+        named = {(segment.column, segment.value) for segment in self.segments}
+        return tuple(s for s in self.keys.segments if (s.column, s.value) not in named)
 
     def to_dict(self) -> dict[str, Any]:
         return {"format": FORMAT, **dump(self)}

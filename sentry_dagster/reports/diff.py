@@ -98,6 +98,12 @@ def key_blocks(diff: Diff) -> list[Block]:
         examples = joined([assignments(example) for example in keys.examples[:5]], "; ")
         such_as = [", such as ", *examples] if examples else []
         found.append([*_repeats(keys.duplicate, "duplicate key"), *such_as, "."])
+    for segment in diff.duplicate_segments[:1]:
+        share, place = (
+            Strong(percent(segment.share_pct)),
+            assignments({segment.column: segment.value}),
+        )
+        found.append([share, " of the duplicated rows are ", *place, "."])
     if keys.null.candidate:
         rows = Strong(f"{count(keys.null.candidate, 'row')} with a NULL key", "warn")
         found.append([rows, f" ({keys.null.base:,} before)."])

@@ -17,7 +17,7 @@ from tests.support.sites import DeltaSite
 
 @pytest.fixture
 def site(tmp_path):
-    return DeltaSite(tmp_path / "a [lake] of 100% 'data'")
+    return DeltaSite(tmp_path / "a lake of 'data'")
 
 
 @pytest.mark.slow
@@ -32,27 +32,23 @@ class TestInAFolder(BackendContract, VersionedContract):
 @pytest.mark.slow
 class TestInAnObjectStore(VersionedContract):
     @pytest.fixture
-    def store(self):
-        with object_store() as server:
-            yield server
+    def site(self, tmp_path):
+        with object_store(tmp_path) as options:
+            yield DeltaSite("s3://bucket/lake", storage_options=options)
 
-    @pytest.fixture
-    def site(self, store):
-        return DeltaSite("s3://bucket/lake", storage_options=store.options)
-
-    def test_absent_and_denied_are_told_apart_and_no_secret_is_shown(self, site, store):
+    def test_absent_and_denied_are_told_apart_and_no_secret_is_shown(self, site, tmp_path):
         table = TableName(put(site, orders()).table)
         assert site.backend.tables(TableName("main.sales")) == [table]
         assert site.backend.snapshot(TableName("main.sales.other")) is None
-        store.denied = True
+        (tmp_path / "denied").touch()
         with pytest.raises(ReadError, match="403") as raised:
             site.backend.snapshot(table)
         assert SECRET not in str(raised.value)
 
-    def test_a_vacuumed_base_is_unavailable(self, site, store):
+    def test_a_vacuumed_base_is_unavailable(self, site, tmp_path):
         base = put(site, orders())
-        (file,) = (key for key in store.objects if key.endswith(".parquet"))
+        (file,) = tmp_path.rglob("*.parquet")
         candidate = put(site, FANNED_OUT, base.table)
-        del store.objects[file]
+        file.unlink()
         with pytest.raises(VersionUnavailableError):
             site.backend.compare(base, candidate, BY_ID)

@@ -1,5 +1,7 @@
 """Tables with the features that Databricks turns on."""
 
+from itertools import pairwise
+
 import duckdb
 import pyarrow as pa
 import pytest
@@ -140,7 +142,7 @@ def test_variants_are_compared(backend, tmp_path):
             connection.execute(f"copy (select 1::bigint id, {cells}::variant v) to '{path}'")
         added.append(table.added(path, 1))
     table.commit(table.metadata(field("id", "long"), field("v", "variant")), added[0])
-    for old, new in zip(added, added[1:], strict=False):
+    for old, new in pairwise(added):
         table.commit({"remove": old["add"]}, new)
     assert [diff(backend, 0, version).rows.changed for version in (1, 2)] == [0, 1]
 

@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 
 from sentry_dagster.backends.local import narrow
 from sentry_dagster.errors import ConfigError, ReadError
-from sentry_dagster.model.diff import DiffOptions
+from sentry_dagster.model.diff import DiffOptions, Segment
 from sentry_dagster.model.names import TableName
+from sentry_dagster.reports.diff import key_blocks
+from sentry_dagster.reports.markdown import to_markdown
 from tests.support import diff_reference as reference
 from tests.support.backend_contract import BY_ID, FANNED_OUT, put
-from tests.support.lake import orders
+from tests.support.lake import arrow, orders
 from tests.support.sites import DeltaSite
 
 pytestmark = pytest.mark.slow
@@ -181,13 +183,21 @@ def test_a_change_that_the_glance_missed_is_still_found(site, monkeypatch):
     )
 
 
+def test_duplicates_are_placed_even_inside_an_ordinary_load(site):
+    base = put(site, orders())
+    site.write(base.table, arrow(f"{FANNED_OUT} union all {orders(1000, 2000)}"))
+    diff = site.backend.compare(base, site.backend.snapshot(TableName(base.table)), BY_ID).diff
+    assert (diff.segments, diff.keys.segments) == ((), (Segment("region", "APAC", 80, 100, 25),))
+    assert "100% of the duplicated rows are `region" in to_markdown(key_blocks(diff))
+
+
 def test_fifteen_hundred_columns(site):
-    kinds = [[1, 2], ["a", "b"], [0.5, None]]
-    columns = {"id": [1, 2], **{f"column {i}": kinds[i % 3] for i in range(1500)}}
+    kinds = [[0.5, None], ["a", "b"], [1, 2]]
+    columns = {"id": [1, 2], **{f"column {i}": kinds[min(i % 50, 2)] for i in range(1500)}}
     base = put(site, pa.table(columns))
-    candidate = put(site, pa.table({**columns, "column 1498": ["a", "c"]}))
+    candidate = put(site, pa.table({**columns, "column 1451": ["a", "c"]}))
     diff = site.backend.compare(base, candidate, DiffOptions(keys=("id",))).diff
-    assert [name for name, column in diff.columns.items() if column.changed] == ["column 1498"]
+    assert [name for name, column in diff.columns.items() if column.changed] == ["column 1451"]
 
 
 def test_a_diff_larger_than_its_memory_spills_and_cleans_up(tmp_path, monkeypatch):

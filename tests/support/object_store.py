@@ -1,8 +1,13 @@
-"""As much of S3 as deltalake's own client uses, on loopback and in memory."""
+"""As much of S3 as deltalake's own client uses, on loopback, over the files of a folder.
 
-import threading
+It runs in a process of its own, because that client keeps Python's lock while it waits.
+"""
+
+import subprocess
+import sys
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
 from xml.sax.saxutils import escape
 
@@ -19,18 +24,20 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_PUT(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        if self.headers["If-None-Match"] and self.key in self.server.objects:
+        if self.headers["If-None-Match"] and Path(self.key).exists():
             return self.answer(412)
-        self.server.objects[self.key] = body
+        Path(self.key).parent.mkdir(parents=True, exist_ok=True)
+        Path(self.key).write_bytes(body)
         return self.answer(200)
 
     def do_GET(self):
-        if self.server.denied:
+        if Path("denied").exists():
             return self.answer(403, f"<Error>AccessDenied for {SECRET}</Error>".encode())
         if not self.key:
             return self.answer(200, self.listing(dict(parse_qsl(urlsplit(self.path).query))))
-        if (body := self.server.objects.get(self.key)) is None:
+        if not Path(self.key).is_file():
             return self.answer(404)
+        body = Path(self.key).read_bytes()
         if not self.headers["Range"]:
             return self.answer(200, body)
         first, last = self.headers["Range"].removeprefix("bytes=").split("-")
@@ -42,13 +49,13 @@ class _Handler(BaseHTTPRequestHandler):
 
     def listing(self, query):
         prefix, items = query.get("prefix", ""), {}
-        for key, body in sorted(self.server.objects.items()):
+        for key in (str(path) for path in Path().rglob("*") if path.is_file()):
             if key.startswith(prefix) and key > query.get("start-after", ""):
                 name, deeper, _ = key.removeprefix(prefix).partition("/")
                 item = (
                     f"<CommonPrefixes><Prefix>{escape(prefix + name)}/</Prefix></CommonPrefixes>"
                     if deeper and "delimiter" in query
-                    else f"<Contents><Key>{escape(key)}</Key><Size>{len(body)}</Size>"
+                    else f"<Contents><Key>{escape(key)}</Key><Size>{Path(key).stat().st_size}</Size>"
                     "<LastModified>2024-01-01T00:00:00Z</LastModified></Contents>"
                 )
                 items[item] = None
@@ -69,19 +76,22 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def object_store():
-    """A server for `s3://bucket`, with its `objects`, the `options` to reach it, and `denied`."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.objects, server.denied = {}, False
-        server.options = {
-            "aws_endpoint_url": f"http://127.0.0.1:{server.server_port}",
-            "aws_allow_http": "true",
-            "aws_region": "local",
-            "aws_access_key_id": "dummy",
-            "aws_secret_access_key": SECRET,
-        }
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+def object_store(folder):
+    """The options that reach `s3://bucket`. While the folder has a file `denied`, all get 403."""
+    with subprocess.Popen([sys.executable, __file__], cwd=folder, stdout=subprocess.PIPE) as server:
         try:
-            yield server
+            yield {
+                "aws_endpoint_url": f"http://127.0.0.1:{int(server.stdout.readline())}",
+                "aws_allow_http": "true",
+                "aws_region": "local",
+                "aws_access_key_id": "dummy",
+                "aws_secret_access_key": SECRET,
+            }
         finally:
-            server.shutdown()
+            server.kill()
+
+
+if __name__ == "__main__":
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as listener:
+        print(listener.server_port, flush=True)
+        listener.serve_forever()

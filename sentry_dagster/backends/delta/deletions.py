@@ -51,8 +51,4 @@ def deleted_rows(session: Session, version: "DeltaVersion", files: Sequence[Data
         raise
     if len(parts) != sum(1 for file in files if file.deleted):
         raise ReadError(f"Cannot match the deletion vectors of {version.snapshot.label} to files.")
-    name = session.name("deleted")
-    session.connection.register(name, pa.concat_tables(parts))
-    table, _ = session.table(f"SELECT * FROM {name}")
-    session.connection.unregister(name)
-    return table
+    return session.keep(pa.concat_tables(parts))

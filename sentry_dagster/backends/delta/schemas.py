@@ -22,10 +22,14 @@ def table_schema(table: DeltaTable) -> TableSchema:
     )
 
 
+def column_mapping(table: DeltaTable) -> str:
+    """How a column is found in a file: by its own name (`none`), a physical `name`, or an `id`."""
+    return table.metadata().configuration.get("delta.columnMapping.mode", "none").lower()
+
+
 def stored_columns(table: DeltaTable) -> tuple[Column, ...]:
     """The same columns, under the names that they and their fields have in the files."""
-    mapped = table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
-    return _columns(json.loads(table.schema().to_json()), physical=mapped)
+    return _columns(json.loads(table.schema().to_json()), physical=column_mapping(table) != "none")
 
 
 def _columns(struct: dict[str, Any], physical: bool) -> tuple[Column, ...]:

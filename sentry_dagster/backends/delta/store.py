@@ -84,15 +84,15 @@ class Folder:
 
     @contextmanager
     def translating(self, action: str) -> Iterator[None]:
-        """Turn what a store raises into a `ReadError`. deltalake raises bare `Exception` too."""
+        """Turn what a store raises into a `ReadError`."""
         try:
             yield
-        except Exception as error:
-            if not isinstance(error, DeltaError | OSError | ValueError) and not _is_bare(error):
+        except BaseException as error:
+            if not _from_store(error):
                 raise
             raise ReadError(f"Cannot {action}: {self.cause(error)}") from None
 
-    def cause(self, error: Exception) -> str:
+    def cause(self, error: BaseException) -> str:
         """The error on one line, without the secrets that opened the store."""
         text = " ".join(str(error).replace("\x1b[31m", "").replace("\x1b[0m", "").split())
         for secret in (*self.options.values(), urlsplit(self.uri).password or ""):
@@ -107,5 +107,7 @@ def _sized(entry: os.DirEntry[str]) -> tuple[str, int | None] | None:
         return None
 
 
-def _is_bare(error: Exception) -> bool:
-    return type(error) is Exception
+def _from_store(error: BaseException) -> bool:
+    """deltalake also raises a bare `Exception`, and panics on a path that it cannot parse."""
+    unnamed = type(error).__name__ in ("Exception", "PanicException")
+    return unnamed or isinstance(error, DeltaError | OSError | ValueError)

@@ -8,9 +8,9 @@ from urllib.parse import unquote, urlsplit
 
 from sentry_dagster.backends.delta.files import DataFile, Files
 from sentry_dagster.backends.delta.log import Log
-from sentry_dagster.backends.delta.schemas import stored_columns, table_schema
+from sentry_dagster.backends.delta.schemas import column_mapping, stored_columns, table_schema
 from sentry_dagster.backends.local.session import Session
-from sentry_dagster.backends.local.source import Bounds, Source, Split
+from sentry_dagster.backends.local.source import Bounds, Source, Split, positional
 from sentry_dagster.diff.duckdb.spelling import identifier, literal, type_sql
 from sentry_dagster.diff.types import is_nested, parts_of
 from sentry_dagster.errors import ReadError, VersionUnavailableError
@@ -40,6 +40,7 @@ class DeltaVersion(Source):
         self.table = log.load(self.version)
         self.snapshot = Snapshot(log.name, str(self.table.metadata().id), self.version)
         self.schema = table_schema(self.table)
+        self.mapping = column_mapping(self.table)
         self._stored = stored_columns(self.table)
         protocol = self.table.protocol()
         unknown = sorted(set(protocol.reader_features or ()) - _READABLE)
@@ -58,12 +59,12 @@ class DeltaVersion(Source):
     def select(self, session: Session) -> str:
         if self.folder.is_local:
             self.verify()
-        return self._select(session, self.files)
+        return self._scan(session) if self.mapping == "id" else self._select(session, self.files)
 
     def split(self, session: Session, base: Source) -> Split | None:
         if not isinstance(base, DeltaVersion) or self._layout != base._layout:
             return None
-        if not (shared := set(self.files) & set(base.files)):
+        if self.mapping == "id" or not (shared := set(self.files) & set(base.files)):
             return None
 
         def within(bounds: Bounds) -> str:
@@ -129,6 +130,11 @@ class DeltaVersion(Source):
                     cut = isinstance(high, str) and least.startswith(high[:-1])
                     keep[i] = keep[i] and low <= most and (least <= high or cut)
         return [file for file, kept in zip(self.files, keep, strict=True) if kept]
+
+    def _scan(self, session: Session) -> str:
+        """Let deltalake find the columns. Its stream can be read only once, so it is kept."""
+        with self.folder.translating(f"read {self.snapshot.label}"):
+            return positional(session.keep(self.table.scan()), self.schema)
 
     def _select(self, session: Session, files: Sequence[DataFile]) -> str:
         columns = list(enumerate(self.schema.columns))

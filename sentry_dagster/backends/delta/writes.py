@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from deltalake import CommitProperties, write_deltalake
 from deltalake.exceptions import DeltaError
@@ -10,6 +11,8 @@ from sentry_dagster.backends.delta.log import ASSESSMENT
 from sentry_dagster.backends.delta.store import Folder
 from sentry_dagster.backends.delta.version import DeltaVersion
 from sentry_dagster.errors import RefusedError
+
+_PHYSICAL = (b"delta.columnMapping.", b"PARQUET:")
 
 
 def restore(live: DeltaVersion, target: DeltaVersion) -> None:
@@ -32,13 +35,35 @@ def publish(
     with _refusing(folder, f"publish {staged.snapshot.label}"):
         write_deltalake(
             live.table if live else folder.uri,
-            staged.table.scan(),
+            _rows(staged),
             mode="overwrite" if live else "error",
             schema_mode="overwrite" if live else None,
             partition_by=[column.name for column in columns if column],
             storage_options=folder.storage_options,
             commit_properties=CommitProperties({ASSESSMENT: assessment}, max_commit_retries=0),
         )
+
+
+def _rows(staged: DeltaVersion) -> Any:
+    """Without the physical names of mapped columns, which belong to the staged table's files."""
+    import pyarrow as pa
+
+    def unmapped(kind: Any) -> Any:
+        if pa.types.is_struct(kind):
+            return pa.struct(map(plain, kind))
+        if pa.types.is_map(kind):
+            return pa.map_(plain(kind.key_field), plain(kind.item_field))
+        return pa.list_(plain(kind.value_field)) if pa.types.is_list(kind) else kind
+
+    def plain(field: Any) -> Any:
+        notes = {k: v for k, v in (field.metadata or {}).items() if not k.startswith(_PHYSICAL)}
+        return pa.field(field.name, unmapped(field.type), field.nullable, notes)
+
+    if staged.mapping == "none":
+        return staged.table.scan()
+    rows = pa.RecordBatchReader.from_stream(staged.table.scan())
+    schema = pa.schema(map(plain, rows.schema))
+    return pa.RecordBatchReader.from_batches(schema, (batch.cast(schema) for batch in rows))
 
 
 @contextmanager

@@ -6,24 +6,17 @@ from itertools import compress
 from typing import Any, Self
 
 from sentry_dagster.backends.local.narrow import Narrowed
+from sentry_dagster.backends.local.segments import find_segments
 from sentry_dagster.backends.local.session import PROGRESS, Session
 from sentry_dagster.diff.assemble import KINDS, Changes, pick_samples
 from sentry_dagster.diff.duckdb import groups, pairs
 from sentry_dagster.diff.duckdb.rows import among
 from sentry_dagster.diff.plan import Plan, Side
 from sentry_dagster.diff.samples import Cells, to_sample
-from sentry_dagster.diff.segments import (
-    Concentration,
-    can_stand_out,
-    choose_segments,
-    least_affected,
-    segment_columns,
-)
+from sentry_dagster.diff.segments import can_stand_out
 from sentry_dagster.diff.text import cells
 from sentry_dagster.model.diff import Partition, Sample, Segment
 
-_GLANCE = 2000
-"""About this many affected rows show which columns are worth counting in full."""
 _NEARLY_ALL = 0.95
 
 
@@ -82,22 +75,9 @@ class Paired:
         return tuple(listed) if self.plan.options.max_samples else (), rows[0][0] if rows else 0
 
     def _segments(self, affected: int, base: str, base_rows: int) -> tuple[Segment, ...]:
-        plan, session, columns = self.plan, self.session, segment_columns(self.plan)
+        session, plan = self.session, self.plan
         table = self.table if self.has_segments else _pair(session, plan, self.narrowed, True)
-        rows, named = pairs.affected(table), bool(plan.options.segment_by)
-        least, shares = least_affected(plan, affected), {}
-        if not named:
-            one_in = max(affected // _GLANCE, 1)
-            shares = dict(session.rows(groups.likeliest_sql(len(columns), rows, one_in)))
-        counted = []
-        for i, pair in enumerate(columns):
-            if shares.get(i, 1) < 0.9 * least / affected:
-                continue
-            frequent, found = session.table(groups.frequent_sql(i, rows, least))
-            if found:
-                usual = session.rows(groups.usual_sql(plan, pair, base, frequent, not named))
-                counted += [Concentration(pair.name, *row) for row in usual]
-        return choose_segments(plan, counted, affected, base_rows)
+        return find_segments(session, plan, pairs.affected(table), affected, base, base_rows)
 
     def _samples(self, counts: list[int]) -> tuple[Sample, ...]:
         plan, names = self.plan, [pair.name for pair in pairs.compared(self.plan)]
@@ -125,7 +105,7 @@ def _pair(session: Session, plan: Plan, rows: Narrowed, segments: bool) -> str:
     """Pair on the columns seen to change, then again on all of them where another did too."""
     paired = partial(pairs.paired_sql, plan, repeats=rows.repeats, segments=segments)
     table, _ = session.table(paired(rows.base, rows.candidate, only=rows.changing))
-    if rows.changing is None:
+    if not rows.whole:
         return table
     unsure, found = session.table(f"SELECT lead, k FROM {table} WHERE unsure")
     if not found:

@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 
 from sentry_dagster.backends.local.narrow import Narrowed, has_repeats
+from sentry_dagster.backends.local.segments import find_segments
 from sentry_dagster.backends.local.session import PROGRESS, Session
 from sentry_dagster.backends.local.source import Split
-from sentry_dagster.diff.duckdb import keys
+from sentry_dagster.diff.duckdb import groups, keys
 from sentry_dagster.diff.duckdb.rows import Reading, among, repeated_sql
 from sentry_dagster.diff.plan import Plan
+from sentry_dagster.diff.segments import segment_columns
 from sentry_dagster.diff.tally import Tally
 from sentry_dagster.diff.text import cells
+from sentry_dagster.model.diff import Segment
 from sentry_dagster.model.schema import INTEGERS
 
 _ORDERED = ("string", "date", *INTEGERS)
@@ -68,6 +71,16 @@ def examples(
         rows = whole
     found = session.rows(keys.examples_sql(new, rows, counts, most))
     return tuple(cells(plan.candidate, zip(columns, row, strict=True)) for row in found)
+
+
+def segments(
+    session: Session, plan: Plan, repeats: Repeats, rows: str, base: str, base_rows: int
+) -> tuple[Segment, ...]:
+    """Where the new duplicates sit. `rows` holds every row that the candidate has for them."""
+    if not (plan.keys and repeats.new and repeats.counts and segment_columns(plan)):
+        return ()
+    table, count = session.table(groups.duplicated_sql(plan, rows, repeats.counts))
+    return find_segments(session, plan, table, count, base, base_rows)
 
 
 def _shared_rows(session: Session, reading: Reading, counts: str, split: Split) -> str | None:

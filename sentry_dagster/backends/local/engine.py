@@ -78,7 +78,7 @@ class _Work:
             lost, gained = self._difference(paired, repeats)
             if before is None and split:
                 before = self.count(plan.base, old_rows, digests)
-            elif before is None and not narrowed.changed_share:
+            elif before is None and not narrowed.whole:
                 totals = self._tally(plan.base, all_old, hashes=False)
                 before = replace(totals, hashes=narrowed.base_hashes).plus(repeats.base)
             before = before or lost
@@ -97,6 +97,9 @@ class _Work:
             new_duplicates=repeats.new,
             examples=duplicates.examples(
                 session, plan, repeats, narrowed.candidate, whole, after.duplicate_keys
+            ),
+            duplicate_segments=duplicates.segments(
+                session, plan, repeats, whole, all_old, before.rows
             ),
         )
         was = to_profile(before, plan.base, self.hasher)
@@ -130,7 +133,7 @@ class _Work:
     def _difference(self, paired: Paired, repeats: duplicates.Repeats) -> tuple[Tally, Tally]:
         """The tallies of the narrowed rows: what the base loses, and what takes its place."""
         plan, narrowed = self.plan, paired.narrowed
-        hashed = bool(narrowed.changed_share) and not plan.sample_pct
+        hashed = narrowed.whole and not plan.sample_pct
         old, new = paired.hashes() if hashed else (0, 0)
         lost = self._tally(plan.base, narrowed.base, not hashed).plus(Tally(hashes=old))
         gained = self._tally(plan.candidate, narrowed.candidate, not hashed).plus(Tally(hashes=new))

@@ -29,11 +29,14 @@ class Narrowed:
     candidate_rows: int
     repeats: bool
     base_hashes: int = 0
-    """The sum of the hashes of all the base's rows, unless `changed_share` is set."""
+    """The sum of the hashes of all the base's rows, unless they are `whole`."""
     changed_share: float = 0
-    """Set, to an estimate, when so many rows differ that none was left out."""
     changing: tuple[str, ...] | None = None
-    """With `changed_share`, the columns that were seen to differ."""
+    """Set when a glance saw so many rows differ that none was left out: the columns that did."""
+
+    @property
+    def whole(self) -> bool:
+        return self.changing is not None
 
 
 def narrow(session: Session, plan: Plan, base: str, candidate: str) -> Narrowed:
@@ -93,13 +96,14 @@ def _by_hashes(session: Session, base: str, candidate: str, candidate_rows: int)
 
     PROGRESS.debug("Fetching the rows that differ")
     old, old_rows = _fetch(session, base, touched, found)
-    if fits:
-        new = session.view(f"SELECT * EXCLUDE (lost) FROM {unmatched} WHERE lost IS NULL")
-        (new_rows,) = session.row(f"SELECT count(*) FROM {new}")
-    else:
+    new = session.view(f"SELECT * EXCLUDE (lost) FROM {unmatched} WHERE lost IS NULL")
+    (new_rows,) = session.row(f"SELECT count(*) FROM {new}")
+    surplus = candidate_rows - base_rows + old_rows
+    if new_rows != surplus or not fits:
+        # A row that matched may have a new row beside it.
         new, new_rows = _fetch(session, candidate, touched, found)
-    if base_rows - old_rows != candidate_rows - new_rows:
-        # Some row of the base matched twice, or matched and has a new row beside it.
+    if new_rows != surplus:
+        # A row of the base matched more than once.
         touched, found = session.table(f"FROM {touched} UNION ALL ({repeated_sql(candidate)})")
         old, old_rows = _fetch(session, base, touched, found)
         new, new_rows = _fetch(session, candidate, touched, found)

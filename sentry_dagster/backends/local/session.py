@@ -53,6 +53,14 @@ class Session:
         name = self.name("table")
         return name, self.row(f"CREATE TABLE {name} AS {sql}")[0]
 
+    def keep(self, arrow: object) -> str:
+        """Copy Arrow data into a table."""
+        name = self.name("arrow")
+        self.connection.register(name, arrow)
+        table, _ = self.table(f"SELECT * FROM {name}")
+        self.connection.unregister(name)
+        return table
+
     def drop(self, table: str) -> None:
         self.rows(f"DROP TABLE {table}")
 

@@ -1,8 +1,12 @@
 """Queries that count the affected rows by partition and by segment."""
 
+from collections.abc import Sequence
+
 from sentry_dagster.diff.assemble import MOST_PARTITIONS
-from sentry_dagster.diff.duckdb.rows import pair_sql
+from sentry_dagster.diff.duckdb.rows import among, pair_sql
+from sentry_dagster.diff.duckdb.values import hashed
 from sentry_dagster.diff.plan import Pair, Plan
+from sentry_dagster.diff.segments import segment_columns
 
 
 def partitions_sql(columns: int, affected: str) -> str:
@@ -23,18 +27,25 @@ def likeliest_sql(columns: int, affected: str, one_in: int) -> str:
     return f"SELECT i, max(n) / sum(n) FROM ({groups}) GROUP BY i"
 
 
-def frequent_sql(column: int, affected: str, least: int) -> str:
-    """The values of a segment column that at least so many affected rows hold."""
-    return f"SELECT s{column} AS v, count(*) AS n FROM {affected} GROUP BY v HAVING n >= {least}"
+def frequent_sql(place: int, pair: Pair, affected: str, least: int) -> str:
+    """A segment column's values that at least so many affected rows hold: hash, value and rows."""
+    counted = f"SELECT s{place} AS v, count(*) AS n FROM {affected} GROUP BY v HAVING n >= {least}"
+    return f"SELECT {hashed([('v', pair.type)])}, v, n FROM ({counted})"
 
 
-def usual_sql(plan: Plan, pair: Pair, base: str, frequent: str, distinct: bool) -> str:
-    """Each frequent value, its affected rows, its rows in the base, and the distinct values."""
-    values = f"(SELECT {pair_sql(plan, plan.base, pair)} AS v FROM {base})"
-    held = f"{values} t SEMI JOIN {frequent} f ON t.v IS NOT DISTINCT FROM f.v"
-    counted = f"SELECT v, count(*) AS n FROM {held} GROUP BY v"
-    spread = f"(SELECT approx_count_distinct(v) FROM {values})" if distinct else "0"
-    return (
-        f"SELECT f.v, f.n, coalesce(u.n, 0), {spread} FROM {frequent} f"
-        f" LEFT JOIN ({counted}) u ON f.v IS NOT DISTINCT FROM u.v"
-    )
+def usual_sql(plan: Plan, wanted: Sequence[tuple[Pair, int]], base: str) -> str:
+    """For each column and hash: the base's rows that hold it, and its distinct values."""
+    counts = []
+    for pair, value in wanted:
+        held = hashed([(pair_sql(plan, plan.base, pair), pair.type)])
+        distinct = "0" if plan.options.segment_by else f"approx_count_distinct({held})"
+        counts.append(f"row(count_if({held} = {value}::UBIGINT), {distinct})")
+    return f"SELECT {', '.join(counts)} FROM {base}"
+
+
+def duplicated_sql(plan: Plan, candidate: str, counts: str) -> str:
+    """The segment columns of the candidate's rows whose key is a new duplicate."""
+    columns = enumerate(segment_columns(plan))
+    values = ", ".join(f"{pair_sql(plan, plan.candidate, pair)} AS s{i}" for i, pair in columns)
+    rows = among(candidate, f"(SELECT * FROM {counts} WHERE c > 1 AND c > b)")
+    return f"SELECT h AS bh, h AS ch, {values} FROM ({rows})"

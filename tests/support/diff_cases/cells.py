@@ -1,0 +1,273 @@
+from tests.support.diff_cases.case import Case, column, edit, values
+
+BIG = "9" * 38
+
+
+def totals(base, candidate):
+    return {"columns": {"v": {"sum": {"base": base, "candidate": candidate}}}}
+
+
+VALUES = [
+    edit(
+        "NULL equals NULL",
+        "text",
+        ("null", "null"),
+        ("null", "'y'"),
+        ("'x'", "null"),
+        ("null", "''"),
+        rows=(0, 0, 3, 1),
+    ),
+    edit(
+        "padding is a change",
+        "text",
+        ("'oak'", "'oak  '"),
+        ("'elm'", "'elm' || chr(10)"),
+        ("'fir'", "'fir'"),
+        rows=(0, 0, 2, 1),
+    ),
+    edit(
+        "accents and case count",
+        "text",
+        ("'é'", "'e' || chr(769)"),
+        ("'a'", "'A'"),
+        rows=(0, 0, 2, 0),
+    ),
+    edit(
+        "NaN equals NaN, and zero has no sign",
+        "double",
+        ("'nan'", "'nan'"),
+        ("'0.0'", "'-0.0'"),
+        ("'nan'", "null"),
+        rows=(0, 0, 1, 2),
+    ),
+    edit(
+        "the last bit of a double counts",
+        "double",
+        ("'0.3'", "'0.30000000000000004'"),
+        rows=(0, 0, 1, 0),
+    ),
+    edit(
+        "a microsecond counts",
+        "timestamptz",
+        ("'2024-03-31 01:30:00.000001Z'", "'2024-03-31 01:30:00.000002Z'"),
+        ("'2024-01-01 12:00:00+02'", "'2024-01-01 10:00:00Z'"),
+        rows=(0, 0, 1, 1),
+    ),
+    edit(
+        "bytes are compared as bytes",
+        "blob",
+        ("'\\xFF'", "'\\xFE'"),
+        ("'a'", "'a\\x00'"),
+        ("''", "''"),
+        rows=(0, 0, 2, 1),
+    ),
+    edit(
+        "the least wide decimal is not zero",
+        "decimal(38, 2)",
+        ("-0.01", "0"),
+        ("0.01", "184467440737095516.16"),
+        rows=(0, 0, 2, 0),
+    ),
+    Case(
+        "text that differs only in its 8th and 16th bytes",
+        "select range id, 'ORDER-0AITEM-00A' v from range(3600)",
+        "select range id, 'ORDER-0' || chr(66 + id::int // 60) || 'ITEM-00'"
+        " || chr(66 + id::int % 60) v from range(3600)",
+        (0, 0, 3600, 0),
+    ),
+    Case(
+        "values that trade columns",
+        values("id, a, b", "(1, 1, 2), (2, null, 3), (3, 4, 4), (4, 0, 5)"),
+        values("id, a, b", "(1, 2, 1), (2, 3, null), (3, 5, 5), (4, 5, 0)"),
+        (0, 0, 4, 0),
+    ),
+    Case(
+        "one change in a hundred thousand",
+        "select range id, 0 v from range(100000)",
+        "select range id, (range = 77)::int v from range(100000)",
+        (0, 0, 1, 99999),
+        {"samples": [{"key": {"id": "77"}, "before": {"v": "0"}, "after": {"v": "1"}}]},
+    ),
+    Case(
+        "an emptied table",
+        column("int", 1, 2),
+        column("int", 1) + " where false",
+        (0, 2, 0, 0),
+        totals("3", None),
+    ),
+    Case("a filled table", column("int", 1) + " where false", column("int", 1, 2), (2, 0, 0, 0)),
+    Case(
+        "two empty tables", *[column("int", 1) + " where false"] * 2, (0, 0, 0, 0), {"moved": False}
+    ),
+]
+
+TYPES = [
+    edit(
+        "a widened decimal keeps its value",
+        "decimal(8, 2)",
+        ("4.50", "4.5000"),
+        ("7.25", "7.2501"),
+        becomes="decimal(12, 4)",
+        rows=(0, 0, 1, 1),
+    ),
+    edit(
+        "an int equals its decimal",
+        "int",
+        ("-1", "-1.0"),
+        ("2", "2.4"),
+        becomes="decimal(5, 1)",
+        rows=(0, 0, 1, 1),
+    ),
+    edit(
+        "a bigint is not rounded to match a double",
+        "bigint",
+        ("9007199254740993", "9007199254740992"),
+        ("1152921504606846976", "1152921504606846976"),
+        ("5", "5"),
+        ("null", "null"),
+        becomes="double",
+        rows=(0, 0, 1, 3),
+    ),
+    edit(
+        "a decimal equals the double that prints like it",
+        "decimal(38, 18)",
+        ("0.1", "0.1"),
+        ("'0.100000000000000001'", "0.1"),
+        becomes="double",
+        rows=(0, 0, 1, 1),
+    ),
+    edit(
+        "decimals that no one type holds",
+        "decimal(38, 0)",
+        (f"'{BIG}'", "1"),
+        ("12345678901234567891", "12345678901234567891"),
+        ("12345678901234567891", "12345678901234567892"),
+        ("1", "'1.000000000000000001'"),
+        becomes="decimal(38, 18)",
+        rows=(0, 0, 3, 1),
+    ),
+    edit(
+        "a date equals its midnight",
+        "date",
+        ("'2024-01-01'", "'2024-01-01'"),
+        ("'2024-01-01'", "'2024-01-01 00:00:01'"),
+        becomes="timestamptz",
+        rows=(0, 0, 1, 1),
+    ),
+    edit(
+        "a number is not compared with text",
+        "int",
+        ("1", "'1'"),
+        becomes="text",
+        rows=(0, 0, 0, 1),
+        also={
+            "not_compared": {"v": "int became string"},
+            "columns": {"v": {"changed": None}},
+            "moved": True,
+        },
+    ),
+    edit(
+        "large totals stay exact",
+        "bigint",
+        ("9007199254740992", "9007199254740992"),
+        ("0", "1"),
+        rows=(0, 0, 1, 1),
+        also=totals("9007199254740992", "9007199254740993"),
+    ),
+    edit(
+        "totals pass the size of their type",
+        "bigint",
+        *[("9223372036854775807",) * 2] * 2,
+        rows=(0, 0, 0, 2),
+        also=totals(*["18446744073709551614"] * 2),
+    ),
+    edit(
+        "totals pass 38 digits",
+        "decimal(38, 0)",
+        *[(f"'{BIG}'", "1")] * 3,
+        rows=(0, 0, 3, 0),
+        also=totals(str(3 * int(BIG)), "3"),
+    ),
+    Case(
+        "a float total does not depend on the order of the rows",
+        values("id, v", "(1, 1e16), (2, 0.1e0), (3, -1e16), (4, 0.2e0), (5, 'nan'::double)"),
+        values("id, v", "(1, 1e16), (3, -1e16), (5, 'nan'::double), (4, 0.2e0), (2, 0.1e0)"),
+        (0, 0, 0, 5),
+        {**totals("0.3", "0.3"), "moved": False},
+    ),
+]
+
+NESTED = [
+    edit(
+        "map entries in any order",
+        "map(text, int)",
+        ("map {'a': 1, 'b': 2}", "map {'b': 2, 'a': 1}"),
+        ("map {'a': 1}", "map {'a': 1, 'b': null}"),
+        ("map {}", "null"),
+        rows=(0, 0, 2, 1),
+    ),
+    edit(
+        "array elements in order",
+        "int[]",
+        ("[1, 2]", "[2, 1]"),
+        ("[]", "null"),
+        ("[]", "[null]"),
+        ("[null, 1]", "[null, 1]"),
+        ("[0]", "[0, 0]"),
+        rows=(0, 0, 4, 1),
+    ),
+    edit(
+        "nesting is not flattened",
+        "int[][]",
+        ("[[1], [2]]", "[[1, 2]]"),
+        ("[[], [1]]", "[[1], []]"),
+        rows=(0, 0, 2, 0),
+    ),
+    edit(
+        "a NULL struct is not a struct of NULLs",
+        "struct(a int)",
+        ("null", "{a: null}"),
+        ("null", "null"),
+        rows=(0, 0, 1, 1),
+    ),
+    edit(
+        "struct fields match by name",
+        "struct(a int, b int)",
+        ("{a: 1, b: 2}", "{a: 1, b: 2}"),
+        ("{a: 1, b: 2}", "{a: 2, b: 1}"),
+        becomes="struct(B bigint, a int)",
+        rows=(0, 0, 1, 1),
+    ),
+    edit(
+        "a new field is a change of schema, not of rows",
+        "struct(a int)[]",
+        ("[{a: 1}]", "[{a: 1, b: 2}]"),
+        becomes="struct(a int, b int)[]",
+        rows=(0, 0, 0, 1),
+        also={"schema": [{"kind": "column_added"}]},
+    ),
+    edit(
+        "a map inside an array",
+        "map(text, double)[]",
+        ("[map {'a': 'nan', 'b': '0.0'}]", "[map {'b': '-0.0', 'a': 'nan'}]"),
+        ("[map {'a': 1}]", "[map {'a': 2}]"),
+        rows=(0, 0, 1, 1),
+    ),
+    edit(
+        "a field can be ignored",
+        "struct(a int, b int)",
+        ("{a: 1, b: 1}", "{a: 1, b: 2}"),
+        ("{a: 1, b: 1}", "{a: 2, b: 1}"),
+        ignore=("v.b",),
+        rows=(0, 0, 1, 1),
+    ),
+    edit(
+        "a field can be renamed",
+        "struct(a int, z int)",
+        ("{a: 1, z: 1}", "{b: 1, z: 1}"),
+        ("{a: 1, z: 1}", "{b: 2, z: 1}"),
+        becomes="struct(z int, b int)",
+        renames={"v.a": "v.b"},
+        rows=(0, 0, 1, 1),
+    ),
+]
