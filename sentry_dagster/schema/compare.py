@@ -35,8 +35,8 @@ def compare_schemas(
     """Every change from one schema to another, the most severe first.
 
     A nested field goes by its dotted path, through `element` of an array and `key` or `value` of
-    a map. `renames` maps old paths to new ones. Ignoring a column ignores its fields. Comments
-    are not compared.
+    a map. `renames` maps old paths to new ones. Ignoring a column ignores its fields, but not its
+    place in the primary key, which says what every row is. Comments are not compared.
     """
     ignored = frozenset(path.lower() for path in ignore)
     walk = _Walk(renames, ignored, candidate.dialect)
@@ -44,7 +44,11 @@ def compare_schemas(
     constraints = compare_constraints(base, candidate, {old.name: new.name for old, new in kept})
     changes = [
         *walk.columns(base.columns, candidate.columns, ""),
-        *(change for change in constraints if (change.column or "").lower() not in ignored),
+        *(
+            change
+            for change in constraints
+            if change.kind == "primary_key_changed" or (change.column or "").lower() not in ignored
+        ),
     ]
     return tuple(sorted(changes, key=lambda change: -change.severity.rank))
 

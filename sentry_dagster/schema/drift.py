@@ -1,6 +1,6 @@
 """Drift from a contract: the comparer's changes, under the `contracts:` settings."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -10,6 +10,8 @@ from sentry_dagster.model.contract import Contract, Place
 from sentry_dagster.model.schema import SchemaChange, Severity, TableSchema
 from sentry_dagster.schema.compare import added_case, compare_schemas
 from sentry_dagster.schema.driftbrake import sharpen
+from sentry_dagster.schema.fields import dotted, walk
+from sentry_dagster.schema.renames import pair_columns
 
 
 def compare_contracts(
@@ -19,19 +21,16 @@ def compare_contracts(
     renames: Mapping[Place, Mapping[str, str]],
 ) -> dict[str, tuple[SchemaChange, ...]]:
     """The changes of every table that is not ignored, by name."""
-    found = {}
+    found, now_called = {}, _renamed_columns(expected, actual, settings, renames)
     for place in sorted(expected.tables.keys() | actual.tables.keys()):
-        if ignores(settings, str(place)):
+        if any(_names(pattern, str(place)) for pattern in settings.ignore_tables):
             continue
         old, new = expected.tables.get(place), actual.tables.get(place)
         if old and new and expected.coarse != actual.coarse:
             old, new = (sharpen(old, new), new) if expected.coarse else (old, sharpen(new, old))
+        old = old and _following_parents(old, now_called)
         found[str(place)] = table_drift(str(place), old, new, settings, renames.get(place, {}))
     return found
-
-
-def ignores(settings: ContractSettings, table: str) -> bool:
-    return any(_matches(table, pattern) for pattern in settings.ignore_tables)
 
 
 def table_drift(
@@ -51,19 +50,61 @@ def table_drift(
             f"The contract has {table} as a {expected.dialect} table, but it is a {actual.dialect} "
             "one. Name the contract that was written for this database."
         )
-    declared = {old: new for key, new in settings.renames.items() for old in _columns(table, key)}
     patterns = [path for pattern in settings.ignore_columns for path in _columns(table, pattern)]
-    names = [column.name for column in (*expected.columns, *actual.columns)]
-    globbed = [n for n in names if any(fnmatchcase(n.lower(), p.lower()) for p in patterns)]
+    paths = [path for path, _ in walk((*expected.columns, *actual.columns))]
+    globbed = [dotted(path) for path in paths if any(_globs(p, path) for p in patterns)]
     changes = compare_schemas(
-        expected, actual, renames={**declared, **renames}, ignore=[*patterns, *globbed]
+        expected, actual, renames=_declared(table, settings, renames), ignore=[*patterns, *globbed]
     )
     graded = (_overridden(change, actual, settings.overrides) for change in changes)
     return tuple(sorted(graded, key=lambda change: -change.severity.rank))
 
 
-def _matches(table: str, pattern: str) -> bool:
-    return any(fnmatchcase(table.lower(), start + pattern.lower()) for start in ("", "*."))
+def _declared(table: str, settings: ContractSettings, own: Mapping[str, str]) -> dict[str, str]:
+    shared = {old: new for key, new in settings.renames.items() for old in _columns(table, key)}
+    return {**shared, **own}
+
+
+def _renamed_columns(
+    expected: Contract,
+    actual: Contract,
+    settings: ContractSettings,
+    renames: Mapping[Place, Mapping[str, str]],
+) -> dict[tuple[str, str], str]:
+    """The present name of each column that a table kept, by the table and the old name."""
+    return {
+        (str(place), old.name): new.name
+        for place, table in expected.tables.items()
+        if place in actual.tables
+        for old, new in pair_columns(
+            table.columns,
+            actual.tables[place].columns,
+            _declared(str(place), settings, renames.get(place, {})),
+            table.dialect,
+        )
+    }
+
+
+def _following_parents(
+    table: TableSchema, now_called: Mapping[tuple[str, str], str]
+) -> TableSchema:
+    """A foreign key has not changed when the column that it refers to is renamed, as declared."""
+    keys = (
+        replace(k, parent_columns=tuple(now_called.get((k.parent, c), c) for c in k.parent_columns))
+        for k in table.foreign_keys
+    )
+    return replace(table, foreign_keys=tuple(keys))
+
+
+def _globs(pattern: str, parts: Sequence[str]) -> bool:
+    """Part by part, so that `pub*` cannot take in every table of `public`."""
+    globs = pattern.lower().split(".")
+    return len(globs) == len(parts) and all(map(fnmatchcase, map(str.lower, parts), globs))
+
+
+def _names(pattern: str, table: str) -> bool:
+    """Whether a pattern, which may leave out the leading parts, names this table."""
+    return _globs(pattern, table.split(".")[-len(pattern.split(".")) :])
 
 
 def _columns(table: str, pattern: str) -> Iterator[str]:
@@ -72,8 +113,7 @@ def _columns(table: str, pattern: str) -> Iterator[str]:
     if len(parts) == 1:
         yield pattern
     for cut in range(1, len(parts)):
-        start, ending = parts[:cut], table.split(".")[-cut:]
-        if len(ending) == cut and fnmatchcase(".".join(ending).lower(), ".".join(start).lower()):
+        if _names(".".join(parts[:cut]), table):
             yield ".".join(parts[cut:])
 
 
