@@ -89,6 +89,8 @@ def _indexes(base: TableSchema, candidate: TableSchema) -> Iterator[SchemaChange
             continue  # The same, or the same under another name.
         kind = "index_modified" if before and after else "index_added" if after else "index_removed"
         severity = Severity.WARNING if before else Severity.SAFE
+        if not before and new[name].unique:
+            severity = grade("unique_added", candidate.dialect)
         column = _only((old.get(name) or new[name]).columns)
         yield _change(kind, column, severity, f"The index {name}", before, after)
 

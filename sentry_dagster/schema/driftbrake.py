@@ -1,7 +1,8 @@
 """driftbrake's lock files, which record less than is compared here.
 
 They hold no time zone or precision of a time, no array's element, no enum's values, no domain's
-type, no index's expression and no partitioning, and they mark unique columns one by one.
+type, no generated column, no index's expression and no partitioning, and they mark unique columns
+one by one.
 """
 
 from dataclasses import replace
@@ -107,7 +108,7 @@ def _index(index: _Index | str) -> Index:
 
 def sharpen(coarse: TableSchema, exact: TableSchema) -> TableSchema:
     """The coarse schema, with the exact one's detail wherever the two agree as far as it goes."""
-    types = {column.name: column.type for column in exact.columns}
+    columns = {column.name: column for column in exact.columns}
     marked = {name for names in coarse.unique for name in names}
     unique = [names for names in exact.unique if set(names) <= marked]
     unique += [(name,) for name in sorted(marked.difference(*unique))]
@@ -122,12 +123,7 @@ def sharpen(coarse: TableSchema, exact: TableSchema) -> TableSchema:
     constraints = {*exact.unique, *((name,) for name in marked)}
     return replace(
         coarse,
-        columns=tuple(
-            replace(c, type=types[c.name])
-            if c.name in types and _fits(c.type, types[c.name])
-            else c
-            for c in coarse.columns
-        ),
+        columns=tuple(_sharp_column(c, columns.get(c.name, c)) for c in coarse.columns),
         partition_by=exact.partition_by,
         foreign_keys=tuple(keys),
         unique=tuple(unique),
@@ -136,6 +132,15 @@ def sharpen(coarse: TableSchema, exact: TableSchema) -> TableSchema:
             for index in coarse.indexes
             if index.name in indexes or not _behind(index, constraints)
         ),
+    )
+
+
+def _sharp_column(coarse: Column, exact: Column) -> Column:
+    generated = coarse.default is None and (exact.default or "").startswith("GENERATED ")
+    return replace(
+        coarse,
+        type=exact.type if _fits(coarse.type, exact.type) else coarse.type,
+        default=exact.default if generated else coarse.default,
     )
 
 

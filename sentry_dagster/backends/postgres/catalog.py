@@ -13,7 +13,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, inspect, text
 from sqlalchemy.engine import ObjectKind
-from sqlalchemy.engine.interfaces import ReflectedIndex
+from sqlalchemy.engine.interfaces import ReflectedColumn, ReflectedIndex
 from sqlalchemy.exc import SAWarning
 
 from sentry_dagster.errors import ConfigError, ReadError
@@ -118,7 +118,7 @@ def _table(relation: Relation, types: dict[str, DataType], parts: dict[str, Any]
     constraints = {unique["name"] for unique in parts["unique"]}
     return TableSchema(
         tuple(
-            Column(c["name"], types[c["name"]], c["nullable"], c["default"])
+            Column(c["name"], types[c["name"]], c["nullable"], _default(c))
             for c in parts["columns"]
         ),
         primary_key=tuple(parts["primary"]["constrained_columns"]),
@@ -137,6 +137,15 @@ def _table(relation: Relation, types: dict[str, DataType], parts: dict[str, Any]
         checks=tuple(check["sqltext"] for check in parts["checks"]),
         dialect="postgresql",
     )
+
+
+def _default(column: ReflectedColumn) -> str | None:
+    """What fills the column when an INSERT leaves it out."""
+    if identity := column.get("identity"):
+        return f"GENERATED {'ALWAYS' if identity['always'] else 'BY DEFAULT'} AS IDENTITY"
+    if computed := column.get("computed"):
+        return f"GENERATED ALWAYS AS ({computed['sqltext']})"
+    return column["default"]
 
 
 def _index(index: ReflectedIndex) -> Index:
