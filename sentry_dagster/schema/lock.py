@@ -15,7 +15,7 @@ from sentry_dagster.schema.driftbrake import read_driftbrake
 from sentry_dagster.schema.postgres_types import postgres_type, split_sizes
 
 WRITER = "sentry-dagster"
-_REMEDY = "Restore it from version control, or write a new one with `sentry-dagster contract init`."
+_REMEDY = "Restore it from version control, or delete it and run `sentry-dagster contract init`."
 
 
 class _Entry(BaseModel):

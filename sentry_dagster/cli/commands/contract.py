@@ -120,13 +120,17 @@ def diff(
 ) -> None:
     """Compare two files, or one with the live schemas. Exits 0 unless `--fail-on` is given."""
     from sentry_dagster.workflows import contracts
+    from sentry_dagster.workflows.live_schemas import take_like
 
     if new and db_url:
         raise ConfigError("There are two things to compare with. Give NEW or --db-url, not both.")
+    for report in filter(None, [json, html, markdown, *(output or ())]):
+        if report.resolve() in {path.resolve() for path in (old, new) if path}:
+            raise ConfigError(f"The report would overwrite {report}. Give it another path.")
     expected = contracts.read_lock(old)
     with _project(config) as project:
         settings = contracts.contract_settings(project, policy)
-        actual = contracts.read_lock(new) if new else contracts.take_like(expected, project, db_url)
+        actual = contracts.read_lock(new) if new else take_like(expected, project, db_url)
         labels = str(old), str(new or contracts.LIVE)
         drift = contracts.drift(expected, actual, labels, settings, project)
     _report(
@@ -139,17 +143,20 @@ def diff(
 def snapshot(
     db_url: DbUrl = None,
     schemas: Schemas = None,
-    output: NewLock = Path("schema.snapshot.json"),
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", dir_okay=False, help="To write.")
+    ] = Path("schema.snapshot.json"),
     config: ConfigOption = None,
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Write the live schemas to a file, for `contract diff`."""
     from sentry_dagster.reports.contract import written_document
-    from sentry_dagster.workflows import contracts
+    from sentry_dagster.workflows.contracts import write_snapshot
+    from sentry_dagster.workflows.live_schemas import take_contract
 
     with _project(config) as project:
-        contract = contracts.take_contract(project, db_url, _split(schemas))
-    contracts.write_lock(output, contract)
+        contract = take_contract(project, db_url, _split(schemas))
+    write_snapshot(output, contract)
     result = {"path": str(output), "tables": sorted(map(str, contract.tables))}
     show(result, written_document(str(output), contract), format)
 
