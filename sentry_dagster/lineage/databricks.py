@@ -77,7 +77,8 @@ class UnityCatalogLineage:
         for row in self._rows("owners and tags", sql.facts(tables)) if tables else ():
             facts[TableName.of(row["catalog"], row["schema"], row["name"])].append(row)
         for table in facts.keys() & tables:
-            entities[table] = _entity(facts[table], workspace and sql.link(workspace.host, table))
+            url = sql.link(workspace.host, table) if workspace else None
+            entities[table] = _entity(facts[table], url)
         return entities
 
     def _rows(self, subject: str, statement: str) -> list[dict[str, Any]]:

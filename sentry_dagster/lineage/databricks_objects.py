@@ -56,7 +56,7 @@ def describe_objects(
                     lookups -= 1
                 except ReadError:
                     lookups = 0  # Each further call would wait out the same retries.
-            url = workspace and workspace.host + page.format(quote(id, safe=""))
+            url = workspace.host + page.format(quote(id, safe="")) if workspace else None
             if url and sighting.workspace_id:
                 url += f"?o={quote(sighting.workspace_id)}"
             entities[node] = _entity(found, f"{kind} {id}", sighting, url)

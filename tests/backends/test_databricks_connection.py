@@ -152,6 +152,7 @@ def test_without_credentials_no_browser_opens(front, monkeypatch, auth_type, cau
 def test_a_service_principal_signs_in_by_oauth(front, monkeypatch):
     url = front.server.url
     front.server.public |= {
+        "/.well-known/databricks-config": {"oidc_endpoint": f"{url}/oidc"},
         "/oidc/.well-known/oauth-authorization-server": {
             "authorization_endpoint": f"{url}/oidc/v1/authorize",
             "token_endpoint": f"{url}/oidc/v1/token",

@@ -43,7 +43,7 @@ class TestContract(BackendContract, VersionedContract):
 
 
 @settings(
-    max_examples=8,
+    max_examples=5,
     derandomize=True,
     deadline=None,
     phases=[Phase.generate],

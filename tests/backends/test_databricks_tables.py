@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 
@@ -313,6 +314,28 @@ class TestSparkSession:
         finally:
             spark_session.conf.set(zone, "UTC")
             spark_session.sql(f"DROP TABLE {table}")
+
+    def test_rows_spread_over_partitions_pair_as_in_one(self, warehouse, request):
+        """With the shuffles, adaptive plans and generated code that other tests do without."""
+        conf = warehouse.engine.conf
+        for name, value in {
+            "spark.sql.shuffle.partitions": "3",
+            "spark.sql.adaptive.enabled": "true",
+            "spark.sql.adaptive.coalescePartitions.enabled": "false",
+            "spark.sql.codegen.wholeStage": "true",
+        }.items():
+            request.addfinalizer(partial(conf.set, name, conf.get(name)))
+            conf.set(name, value)
+        backend = SparkBackend(SessionRunner(warehouse.engine))
+        edited = "SELECT id % 90 + 5 AS id, IF(id < 7, -1, (id % 90 + 5) * 10) AS v FROM range(93)"
+        warehouse.sql(create(size=100), f"CREATE TABLE {OTHER} AS {edited}")
+        diff = backend.compare(backend.snapshot(T), backend.snapshot(OTHER), COUNTS).diff
+        assert (rows(diff), diff.keys.duplicate.new) == ((3, 10, 4, 86), 3)
+
+    def test_a_failure_while_rows_are_read_keeps_its_class_and_hides_the_value(self, spark_session):
+        with pytest.raises(ReadError, match="CAST_INVALID_INPUT") as raised:
+            SessionRunner(spark_session).rows("SELECT int('secret' || id) FROM range(1)")
+        assert "secret" not in str(raised.value)
 
     def test_versions_and_keys_work_as_on_a_warehouse(self, warehouse):
         backend = SparkBackend(SessionRunner(warehouse.engine))

@@ -81,8 +81,10 @@ class WarehouseRunner(Runner):
         from databricks import sql
 
         config, host, path = self._workspace.config, self._workspace.host, self._workspace.http_path
+        address = urlsplit(host)
+        standard = address.scheme == "https" and not address.port
         return sql.connect(
-            urlsplit(host).netloc,
+            address.netloc,
             path,
             # Given this, the connector never falls back to its own browser login.
             credentials_provider=lambda: config.authenticate,
@@ -95,7 +97,7 @@ class WarehouseRunner(Runner):
             user_agent_entry="sentry-dagster",
             enable_telemetry=False,
             use_cloud_fetch=False,
-            _connection_uri=f"{host}/{path.lstrip('/')}",
+            _connection_uri=None if standard else f"{host}/{path.lstrip('/')}",
             _socket_timeout=_SOCKET_SECONDS,
             _retry_stop_after_attempts_count=self._settings.retries,
             _retry_delay_min=0.1,
@@ -131,7 +133,7 @@ class WarehouseRunner(Runner):
             timer.cancel()
 
     def _unreachable(self, error: Exception, repeatable: bool) -> SentryError:
-        status = getattr(error, "context", {}).get("http-code")
+        status = getattr(error, "context", {}).get("http-code") or 0
         cause = _cause(error)
         remedy = _REMEDIES.get(status, "Check the host, the network and the warehouse's state.")
         if not repeatable and status not in _REMEDIES:
@@ -151,7 +153,9 @@ class WarehouseRunner(Runner):
 
 
 def _cause(error: Exception) -> object:
-    return getattr(error, "context", {}).get("original-exception") or error
+    """What went wrong, under the connector's wrapping and urllib3's."""
+    cause = getattr(error, "context", {}).get("original-exception") or error
+    return getattr(cause, "reason", cause)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from sentry_dagster.config.backends import DatabricksSettings
 from sentry_dagster.errors import ConfigError, ReadError, missing_extra
@@ -54,7 +54,9 @@ class Workspace:
 
     @property
     def host(self) -> str:
-        return str(self.config.host).rstrip("/")
+        """Without the path and the `?o=` of an address that was copied from a browser."""
+        address = urlsplit(self.config.host)
+        return f"{address.scheme}://{address.netloc}"
 
     @property
     def http_path(self) -> str:

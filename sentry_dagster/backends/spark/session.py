@@ -26,8 +26,15 @@ class SessionRunner(Runner):
             with _our_settings(session):
                 return session.sql(statement, args=dict(parameters) or None).toArrow()
         except (PySparkException, Py4JError) as error:
-            cause = getattr(error, "java_exception", None)
-            raise failure(str(cause.getMessage() if cause else error)) from None
+            raise failure(message_of(error)) from None
+
+
+def message_of(error: Exception) -> str:
+    """Spark's own words. Fetching as Arrow wraps a task's failure in one that says nothing."""
+    cause = getattr(error, "java_exception", None)
+    while cause and "awaitResult" in str(cause.getMessage()) and cause.getCause():
+        cause = cause.getCause()
+    return str(cause.getMessage() if cause else error)
 
 
 def _active_session() -> Any:

@@ -13,11 +13,13 @@ from sentry_dagster.diff.segments import least_affected, segment_columns
 from sentry_dagster.diff.spark.rows import column_sql, has_null, pair_sql, row_identity
 from sentry_dagster.diff.spark.values import differs, hashed, shown, struct, text
 from sentry_dagster.diff.types import NUMBER, is_nested
-from sentry_dagster.model.schema import Column
+from sentry_dagster.model.schema import INTEGERS, Column
 from sentry_dagster.model.spark_sql import type_sql
 
 OLD, NEW, WHOLE_BASE = "sentry_old", "sentry_new", "sentry_base"
 """The caller defines these: each side's rows to be paired, and all the rows of the base."""
+
+_SKIPS_FILES = (*INTEGERS, "decimal", "string", "date", "timestamp")
 
 
 def statement(tables: Mapping[str, str], sections: Mapping[str, str]) -> str:
@@ -29,7 +31,7 @@ def statement(tables: Mapping[str, str], sections: Mapping[str, str]) -> str:
     )
     body = "\nUNION ALL ".join(selects)
     defined: list[str] = []
-    for name, query in reversed(tables.items()):
+    for name, query in reversed(list(tables.items())):
         if name in " ".join([body, *defined]):
             defined.append(f"{name} AS ({query})")
     return f"WITH {', '.join(reversed(defined))}\n{body}"
@@ -67,9 +69,15 @@ def pairing_sections(plan: Plan) -> dict[str, str]:
 
 
 def among_changed(plan: Plan, side: Side, rows: str, feed: str) -> str:
-    """The rows of the keys in a change feed, whose columns are the candidate's."""
+    """The rows of the keys in a change feed, when both sides have its columns."""
     on = " AND ".join(f"{pair_sql(plan, side, key)} <=> k{i}" for i, key in enumerate(plan.keys))
     keys = _aliased("k", (pair_sql(plan, plan.candidate, key) for key in plan.keys))
+    first = plan.keys[0].candidate
+    if first.type.name in _SKIPS_FILES:
+        # The join cannot use file statistics, but a plain range on the stored column can.
+        key = column_sql(plan.candidate, first)
+        least, most = (f"(SELECT {end}({key}) FROM ({feed}))" for end in ("min", "max"))
+        rows = f"SELECT * FROM ({rows}) WHERE {key} IS NULL OR {key} >= {least} AND {key} <= {most}"
     return f"SELECT * FROM ({rows}) LEFT SEMI JOIN (SELECT {', '.join(keys)} FROM ({feed})) ON {on}"
 
 
@@ -102,19 +110,21 @@ def _sampled(plan: Plan) -> str:
 
 def _shaped(plan: Plan, side: Side, rows: str) -> str:
     is_new = side is plan.candidate
-    values = [(pair_sql(plan, side, pair), pair.type) for pair in plan.values]
+    # Named first, since a hash repeats its input's text for every field of a struct.
+    named = _aliased("v", (pair_sql(plan, side, pair) for pair in plan.values))
+    values = [(f"v{i}", pair.type) for i, pair in enumerate(plan.values)]
     keys = [pair_sql(plan, side, key) for key in plan.keys] or row_identity(values)
     cells = _cells(side, side.columns) if plan.options.max_samples else "NULL"
     picked = [
         f"{is_new} AS is_new",
         *_aliased("k", keys),
         f"{hashed(values if plan.keys else [])} AS h",
-        *_aliased("v", (sql for sql, _ in values if plan.keys)),
+        *(name for name, _ in values if plan.keys),
         *_aliased("s", (_segment(plan, side, pair) for pair in segment_columns(plan))),
         f"{_partition(plan, side)} AS p",
         f"{'NULL' if is_new else cells} AS was, {cells if is_new else 'NULL'} AS now",
     ]
-    return f"SELECT {', '.join(picked)} FROM {rows}"
+    return f"SELECT {', '.join(picked)} FROM (SELECT {', '.join(['*', *named])} FROM {rows})"
 
 
 def _cells(side: Side, columns: Iterable[Column]) -> str:

@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from sentry_dagster.diff.plan import Pair, Plan, Side
-from sentry_dagster.diff.spark.values import Value, comparable, hashed, struct
+from sentry_dagster.diff.spark.values import Value, comparable, hashed
 from sentry_dagster.diff.tally import EXACT, FLOAT_PLACES, Tally
 from sentry_dagster.model.schema import FLOATS, INTEGERS, Column
 from sentry_dagster.model.spark_sql import identifier, type_sql
@@ -43,7 +43,7 @@ def pair_sql(plan: Plan, side: Side, pair: Pair) -> str:
     if side is plan.candidate:
         return comparable(column_sql(side, pair.candidate), pair.candidate.type, pair.type)
     own = column_sql(side, pair.base)
-    if pair.base_type != pair.base.type:
+    if type_sql(pair.base_type) != type_sql(pair.base.type):
         own = f"CAST({own} AS {type_sql(pair.base_type)})"  # This renames fields, by position.
     return comparable(own, pair.base_type, pair.type)
 
@@ -66,7 +66,7 @@ def tally_sql(side: Side, rows: str) -> str:
         *powers,
     ]
     by = f" GROUP BY {', '.join(powers)}" if powers else ""
-    return f"SELECT {', '.join(picked)} FROM (SELECT *{found} FROM {rows}){by}"
+    return f"SELECT {', '.join(picked)} FROM (SELECT *{found} FROM {_valued(side, rows)}){by}"
 
 
 def read_tally(side: Side, rows: Sequence[Mapping[str, Any]]) -> Tally:
@@ -82,7 +82,8 @@ def read_tally(side: Side, rows: Sequence[Mapping[str, Any]]) -> Tally:
 def repeats_sql(side: Side, rows: str) -> str:
     """A side's repeated keys and surplus rows, by its own key, or by whole rows if it has none."""
     keys = [sql for sql, _ in _own(side, side.keys)] or row_identity(_own(side, side.columns))
-    counts = f"SELECT count(*) AS n FROM {rows} WHERE NOT {has_null(keys)} GROUP BY {struct(keys)}"
+    whole = f"{_valued(side, rows)} WHERE NOT {has_null(keys)}"
+    counts = f"SELECT count(*) AS n FROM {whole} GROUP BY {', '.join(keys)}"
     return f"SELECT count(*) AS repeated, sum(n - 1) AS surplus FROM ({counts}) WHERE n > 1"
 
 
@@ -100,8 +101,16 @@ def _in_order(side: Side) -> list[Column]:
 
 
 def _own(side: Side, columns: Sequence[Column]) -> list[Value]:
-    kinds = [(column, side.digested(column)) for column in columns]
-    return [(comparable(column_sql(side, c), c.type, kind), kind) for c, kind in kinds]
+    return [(f"v{side.position(column)}", side.digested(column)) for column in columns]
+
+
+def _valued(side: Side, rows: str) -> str:
+    """The rows with each column's comparable form beside it, as `v0`, `v1`, ..."""
+    values = "".join(
+        f", {comparable(column_sql(side, c), c.type, side.digested(c))} AS v{side.position(c)}"
+        for c in side.columns
+    )
+    return f"(SELECT *{values} FROM {rows})"
 
 
 def _power(sql: str) -> str:

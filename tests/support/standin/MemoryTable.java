@@ -46,7 +46,7 @@ public class MemoryTable implements SupportsRead, SupportsWrite, SupportsRowLeve
   }
 
   public ScanBuilder newScanBuilder(CaseInsensitiveStringMap options) {
-    return () -> new FullScan(version.definition().schema(), new Rows(version.rows()));
+    return () -> new FullScan(version.definition().schema(), version.rows());
   }
 
   public WriteBuilder newWriteBuilder(LogicalWriteInfo info) {
@@ -71,9 +71,14 @@ public class MemoryTable implements SupportsRead, SupportsWrite, SupportsRowLeve
         };
   }
 
-  record Rows(List<InternalRow> rows) implements InputPartition, WriterCommitMessage {}
+  record Rows(List<InternalRow> rows) implements WriterCommitMessage {}
 
-  record FullScan(StructType readSchema, Rows rows) implements Scan, Batch {
+  /** Tasks run in this JVM, so they are sent a place in `SCANNED` and not a copy of the rows. */
+  record Place(int index) implements InputPartition {}
+
+  public static final Vector<List<InternalRow>> SCANNED = new Vector<>();
+
+  record FullScan(StructType readSchema, List<InternalRow> rows) implements Scan, Batch {
     public Batch toBatch() {
       return this;
     }
@@ -83,11 +88,14 @@ public class MemoryTable implements SupportsRead, SupportsWrite, SupportsRowLeve
     }
 
     public InputPartition[] planInputPartitions() {
-      return new InputPartition[] {rows};
+      synchronized (SCANNED) {
+        SCANNED.add(rows);
+        return new InputPartition[] {new Place(SCANNED.size() - 1)};
+      }
     }
 
     public PartitionReaderFactory createReaderFactory() {
-      return partition -> new Reader(((Rows) partition).rows().iterator());
+      return partition -> new Reader(SCANNED.get(((Place) partition).index()).iterator());
     }
   }
 

@@ -23,6 +23,7 @@ public class NoShuffle extends AbstractFunction1<SparkSessionExtensions, BoxedUn
 
   static class Gather extends Rule<SparkPlan> {
     public SparkPlan apply(SparkPlan plan) {
+      if (plan.conf().numShufflePartitions() > 1) return plan;
       if (plan instanceof ShuffleExchangeExec shuffle) {
         return new CoalesceExec(1, apply(shuffle.child()));
       }

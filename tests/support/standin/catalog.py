@@ -1,6 +1,5 @@
 """What Unity Catalog would know: read from Spark's catalog, or told to it by a test."""
 
-import json
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 
@@ -56,6 +55,7 @@ class Catalog:
         self.spark = spark
         self._relations = spark._jvm.MemoryCatalog.RELATIONS
         self._relations.clear()
+        spark._jvm.MemoryTable.SCANNED.removeAllElements()
         self.facts = defaultdict(dict)
         """By table: `type`, `owner`, `storage_path`, `masked` (columns), `entry` (REST fields),
         and `feed_loses` (a condition on the rows that its change feed leaves out)."""
@@ -101,10 +101,6 @@ class Catalog:
 
     def definition(self, table):
         return self.relation(table).latest().definition()
-
-    def fields(self, table):
-        source = self.relation(table) if self.is_view(table) else self.definition(table)
-        return json.loads(source.schema().json())["fields"]
 
     def properties(self, table):
         source = self.relation(table) if self.is_view(table) else self.definition(table)

@@ -6,6 +6,9 @@ The imitations follow the vendor's documentation. They prove nothing about Datab
 import itertools
 import json
 import re
+from functools import cache
+
+import pyarrow as pa
 
 from sentry_dagster.model.names import TableName
 from tests.support.standin.catalog import GROUP, SYSTEM_TABLES, USER, Catalog, SqlError
@@ -21,6 +24,30 @@ DETAIL = """format string, id string, name string, location string, partitionCol
 EVENTS = """timestamp timestamp, event_type string, details string,
     origin struct<update_id: string, flow_name: string>"""
 RESERVED = ("comment", "owner", "provider", "location")
+
+
+@cache
+def _schema(columns):
+    from pyspark.sql.types import StructType
+
+    return StructType.fromDDL(columns)
+
+
+class Answer:
+    """An imitated result, with the two methods of a DataFrame that fetch one."""
+
+    def __init__(self, rows, columns):
+        self._schema = _schema(columns)
+        names = self._schema.names
+        self._rows = [r if isinstance(r, dict) else dict(zip(names, r, strict=True)) for r in rows]
+
+    def collect(self):
+        return [tuple(row.values()) for row in self._rows]
+
+    def toArrow(self):
+        from pyspark.sql.pandas.types import to_arrow_schema
+
+        return pa.Table.from_pylist(self._rows, to_arrow_schema(self._schema, timezone="UTC"))
 
 
 class Engine:
@@ -54,7 +81,7 @@ class Engine:
         bare = re.sub(r"^\s*(/\*.*?\*/\s*)*", "", statement, flags=re.S).rstrip("; \n")
         for pattern, imitate in self._statements.items():
             if match := re.fullmatch(pattern.replace(" ", r"\s+"), bare, re.I | re.S):
-                return imitate(*match.groups()) or self.spark.createDataFrame([], "done string")
+                return imitate(*match.groups()) or Answer([], "done string")
         for pattern, replace in self._relations.items():
             # The first branch passes over text literals.
             statement = re.sub(
@@ -67,21 +94,11 @@ class Engine:
             )
         return self.spark.sql(statement, args=args or None)
 
-    def _frame(self, rows, columns):
-        """Through Arrow, which needs no Python worker."""
-        import pyarrow as pa
-        from pyspark.sql.pandas.types import to_arrow_schema
-        from pyspark.sql.types import StructType
-
-        schema = StructType.fromDDL(columns)
-        rows = [r if isinstance(r, dict) else dict(zip(schema.names, r, strict=True)) for r in rows]
-        return self.spark.createDataFrame(
-            pa.Table.from_pylist(rows, to_arrow_schema(schema, timezone="UTC")), schema
-        )
-
     def _view(self, rows, columns):
+        """Through Arrow, which needs no Python worker."""
         name = f"imitated_{next(self._views)}"
-        self._frame(rows, columns).createOrReplaceTempView(name)
+        frame = self.spark.createDataFrame(Answer(rows, columns).toArrow(), _schema(columns))
+        frame.createOrReplaceTempView(name)
         return name
 
     def _history(self, name, limit):
@@ -93,7 +110,7 @@ class Engine:
                 parameters["properties"] = json.dumps(dict(entry.definition().properties()))
             at = self.catalog.committed(table, version)
             rows.append((version, at, USER, operation, parameters, None, entry.note()))
-        return self._frame(rows, HISTORY)
+        return Answer(rows, HISTORY)
 
     def _properties(self, table):
         return {k: v for k, v in self.catalog.properties(table).items() if k not in RESERVED}
@@ -105,19 +122,18 @@ class Engine:
         size = 100 * log.latest().rows().size()
         location = self.catalog.facts[table].get("storage_path")
         row = ("delta", log.id(), table, location, *layout, size, self._properties(table))
-        return self._frame([row], DETAIL)
+        return Answer([row], DETAIL)
 
     def _describe(self, name):
-        """Spark describes the columns itself. The facts about the table are imitated."""
+        """Everything but the columns, which the backend has Spark itself describe."""
         table = TableName(name)
         kind = self.catalog.type(table)
-        self.spark.table(table.sql).createOrReplaceTempView("described")
-        text = self.spark.sql("DESCRIBE TABLE EXTENDED described AS JSON").collect()[0][0]
+        if kind == "VIEW":
+            self.spark.table(table.sql)  # It fails if a table that it reads is missing.
         described = dict(
             zip(("catalog_name", "schema_name", "table_name"), table.parts, strict=True)
         )
         described |= {
-            "columns": json.loads(text)["columns"],
             "type": kind,
             "created_time": str(self.catalog.created(table) or ""),
             "owner": self.catalog.facts[table].get("owner", USER),
@@ -128,7 +144,7 @@ class Engine:
             "clustering_columns": self.catalog.layout(table, "cluster_by"),
         }
         present = {key: value for key, value in described.items() if value}
-        return self._frame([(json.dumps(present),)], "json_metadata string")
+        return Answer([(json.dumps(present),)], "json_metadata string")
 
     def _restore(self, name, version):
         log = self.catalog.log(TableName(name))

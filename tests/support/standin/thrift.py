@@ -8,6 +8,8 @@ from databricks.sql.thrift_api.TCLIService import TCLIService, ttypes
 from thrift.protocol.TBinaryProtocol import TBinaryProtocol
 from thrift.transport.TTransport import TMemoryBuffer
 
+from sentry_dagster.backends.spark.session import message_of
+
 OK = ttypes.TStatus(ttypes.TStatusCode.SUCCESS_STATUS)
 STATE = ttypes.TOperationState
 READERS = {
@@ -68,9 +70,7 @@ class ThriftService:
             self._running.add(operation.operationId.guid)
             results = ttypes.TSparkDirectResults(_status(STATE.RUNNING_STATE))
         except Exception as error:  # noqa: BLE001 - A warehouse reports any failure as text.
-            cause = getattr(error, "java_exception", None)
-            message = cause.getMessage() if cause else str(error)
-            results = ttypes.TSparkDirectResults(_status(STATE.ERROR_STATE, message))
+            results = ttypes.TSparkDirectResults(_status(STATE.ERROR_STATE, message_of(error)))
         return ttypes.TExecuteStatementResp(OK, operation, results)
 
     def GetOperationStatus(self, request):
