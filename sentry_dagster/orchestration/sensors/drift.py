@@ -144,10 +144,11 @@ class _Drift:
     def _visit(self, table: TableName) -> tuple[Visit, dg.AssetMaterialization | None]:
         """Writes from before the sensor are reported only where no asset could have made them."""
         visit, key = self.poller.visit(table), self.keys[table]
-        if visit.live is None or internals.is_partitioned(self._repository, key):
+        live = visit.live
+        if live is None or internals.is_partitioned(self._repository, key):
             return visit, None
-        write = next(data_commits(self.tick.project.backend(table), visit.live), None)
-        if write is None or self.history.knows_of(visit.live, write):
+        write = next(data_commits(self.tick.project.backend(table), live), None)
+        if write is None or self.history.knows_of(live, write):
             return visit, None
         recent = write.at and write.at.timestamp() >= self.cursor.started
         writer = internals.writer_name(self._repository, key)
@@ -155,16 +156,16 @@ class _Drift:
             return visit, None
         if visit.state == "current":
             # Dagster takes a check for out of date once a materialization follows it.
-            visit = to_check(table, visit.entry.mark, visit.live)
+            visit = to_check(table, visit.entry.mark, live)
         facts = {"operation": write.operation, "written by": write.user, "job": write.job}
         return visit, dg.AssetMaterialization(
             key,
             description="Written outside Dagster, and noticed by sentry_drift.",
             metadata={
-                "table version": str(visit.live.version),
+                "table version": str(live.version),
                 **{name: plain(text) for name, text in facts.items() if text},
             },
-            tags={DATA_VERSION: data_version(visit.live)},
+            tags={DATA_VERSION: data_version(live)},
         )
 
     def _request(self, tables: list[TableName]) -> dg.RunRequest:
