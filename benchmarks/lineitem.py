@@ -91,7 +91,10 @@ def _edit(rows):
 
 
 def _connect():
-    return duckdb.connect(config={"autoinstall_known_extensions": False, "memory_limit": "4GB"})
+    settings = {"autoinstall_known_extensions": False, "memory_limit": "4GB"}
+    connection = duckdb.connect(config=settings)
+    connection.execute("SET enable_progress_bar = false")
+    return connection
 
 
 def _copy(query, path):

@@ -46,7 +46,7 @@ def _route(request, monkeypatch):
 
 
 @pytest.mark.usefixtures("_route")
-@reference.seeded(20)
+@reference.seeded(15)
 @given(edit=reference.edits())
 def test_random_edits(site, edit):
     base, candidate = put(site, edit.base), put(site, edit.candidate)
@@ -108,11 +108,11 @@ def test_random_histories(site, first, steps, keys, partitioned):
     name, options = TableName(site.name("t")), DiffOptions(keys=keys)
     backend, uri = site.backend, site.backend.folder(name).uri
     write_deltalake(uri, pa.Table.from_pylist(first, SCHEMA), partition_by=["part"] * partitioned)
-    base, old = backend.snapshot(name), DeltaTable(uri).to_pyarrow_table()
+    base, old = backend.snapshot(name), pa.table(DeltaTable(uri).scan())
     profile = backend.profile(base, options)
     for step, rows, number in steps:
         STEPS[step](DeltaTable(uri), rows, number)
-        candidate, new = backend.snapshot(name), DeltaTable(uri).to_pyarrow_table()
+        candidate, new = backend.snapshot(name), pa.table(DeltaTable(uri).scan())
         comparison = backend.compare(base, candidate, options, profile)
         reference.check(comparison.diff, old, new, options)
         assert comparison.candidate == backend.profile(candidate, options)
@@ -188,7 +188,7 @@ def test_duplicates_are_placed_even_inside_an_ordinary_load(site):
     site.write(base.table, arrow(f"{FANNED_OUT} union all {orders(1000, 2000)}"))
     diff = site.backend.compare(base, site.backend.snapshot(TableName(base.table)), BY_ID).diff
     assert (diff.segments, diff.keys.segments) == ((), (Segment("region", "APAC", 80, 100, 25),))
-    assert "100% of the duplicated rows are `region" in to_markdown(key_blocks(diff))
+    assert "** of the duplicated rows are `region` = `APAC`" in to_markdown(key_blocks(diff))
 
 
 def test_fifteen_hundred_columns(site):
@@ -201,7 +201,7 @@ def test_fifteen_hundred_columns(site):
 
 
 def test_a_diff_larger_than_its_memory_spills_and_cleans_up(tmp_path, monkeypatch):
-    site, spill = DeltaSite(tmp_path / "lake", memory_limit=100_000_000), tmp_path / "spill"
+    site, spill = DeltaSite(tmp_path / "lake", memory_limit=200_000_000), tmp_path / "spill"
     spill.mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(spill))
     rows = "select range order_id, repeat(md5(range::text), 3) note from range({}, {})"

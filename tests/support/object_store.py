@@ -55,7 +55,8 @@ class _Handler(BaseHTTPRequestHandler):
                 item = (
                     f"<CommonPrefixes><Prefix>{escape(prefix + name)}/</Prefix></CommonPrefixes>"
                     if deeper and "delimiter" in query
-                    else f"<Contents><Key>{escape(key)}</Key><Size>{Path(key).stat().st_size}</Size>"
+                    else f"<Contents><Key>{escape(key)}</Key>"
+                    f"<Size>{Path(key).stat().st_size}</Size>"
                     "<LastModified>2024-01-01T00:00:00Z</LastModified></Contents>"
                 )
                 items[item] = None

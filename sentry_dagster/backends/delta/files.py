@@ -32,7 +32,7 @@ class Files:
             return []
         paths, sizes = (self._actions[name].to_pylist() for name in ("path", "size_bytes"))
         partitions = [self.field("partition", name) for name in self._partition_by]
-        vectors = [None] * len(paths)
+        vectors: Any = [None] * len(paths)
         if "deletion_vector" in self._actions.column_names:
             vectors = self._actions["deletion_vector"].to_pylist()
         return [

@@ -73,7 +73,7 @@ class Log:
 
     def _commit(self, version: int) -> Commit:
         actions = self._actions(version)
-        info = next((action["commitInfo"] for action in actions if "commitInfo" in action), {})
+        info: Any = next((a["commitInfo"] for a in actions if "commitInfo" in a), {})
         files = [action.get("add") or action.get("remove") for action in actions]
         moved = any(file.get("dataChange", True) for file in files if file)
         operation = str(info.get("operation") or "UNKNOWN")

@@ -92,7 +92,7 @@ def open_session(memory_limit: int | None = None) -> Iterator[Session]:
             )
             yield Session(connection, memory)
         except RuntimeError as error:
-            if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+            if str(error) == "Query interrupted":  # How DuckDB passes on Ctrl-C.
                 raise KeyboardInterrupt from None
             raise
         finally:
