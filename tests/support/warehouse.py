@@ -1,7 +1,9 @@
 """A stand-in for a Databricks workspace: the real connector and SDK, on loopback, on real Spark.
 
 Spark parses and runs every query, DML and DDL statement. What only Databricks has is imitated in
-`standin/engine.py`. Tests that use the `warehouse` fixture carry the `spark` marker.
+`standin/engine.py`, and `server.faults` fails HTTP requests.
+
+Tests that use the `warehouse` fixture carry the `spark` marker.
 """
 
 import json
@@ -140,16 +142,6 @@ class Warehouse(ExitStack):
     def deny(self, pattern):
         message = "[INSUFFICIENT_PERMISSIONS] Insufficient privileges: User does not have SELECT."
         self.fail(pattern, message)
-
-    def hang(self, pattern):
-        """Leave a matching statement running until it is cancelled."""
-        from tests.support.standin.thrift import StillRunning
-
-        self.before(pattern, lambda: _raise(StillRunning()))
-
-    def http_fault(self, status, times=1, containing="ExecuteStatement"):
-        """Answer requests whose path or body holds some text with a status, or with `drop`."""
-        self.server.faults += [(containing, status)] * times
 
 
 def _raise(error):

@@ -5,6 +5,7 @@ import pytest
 
 from sentry_dagster.model.names import TableName
 from tests.support.cli import run
+from tests.support.datahub import hub  # noqa: F401
 from tests.support.lake import FAN_OUT, ORDERS, orders
 from tests.support.standin.catalog import GROUP, USER
 
@@ -65,6 +66,15 @@ def test_a_duckdb_file_has_no_retention_to_test(lake):
     code, probes = doctor(lake.configure(backend=backend, tables={"orders": {"keys": "id"}}))
     assert (code, unwell(probes)) == (0, {})
     assert probes["orders", "read"]["detail"] == "1 column, no versions."
+
+
+def test_a_table_that_datahub_does_not_know_is_named(lake, hub):  # noqa: F811
+    lake.write(orders())
+    lake.write(orders(), "main.sales.unlisted")
+    config = lake.configure(lineage=hub.lineage, tables={ORDERS: {}, "main.sales.unlisted": {}})
+    code, probes = doctor(config)
+    assert (code, unwell(probes)) == (0, {("datahub", "lineage"): "warn"})
+    assert "does not know main.sales.unlisted." in probes["datahub", "lineage"]["detail"]
 
 
 @pytest.mark.postgres

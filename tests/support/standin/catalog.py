@@ -27,8 +27,6 @@ SYSTEM_TABLES = {
     "tables": f"""{_TABLE}, table_type string, table_owner string, comment string,
         created timestamp, last_altered timestamp, data_source_format string,
         storage_path string""",
-    "columns": f"""{_TABLE}, column_name string, ordinal_position int, is_nullable string,
-        full_data_type string, comment string""",
     "table_tags": f"{_TAGGED}, tag_name string, tag_value string",
     "column_tags": f"{_TAGGED}, column_name string, tag_name string, tag_value string",
     "table_constraints": f"{_CONSTRAINT}, {_TABLE}, constraint_type string",
@@ -39,8 +37,6 @@ SYSTEM_TABLES = {
     "schemata": "catalog_name string, schema_name string, schema_owner string",
     "schema_privileges": f"catalog_name string, schema_name string, {_GRANT}",
     "table_privileges": f"{_TABLE}, {_GRANT}",
-    "row_filters": _TABLE,
-    "column_masks": f"{_TABLE}, column_name string",
     "table_lineage": _LINEAGE,
     "column_lineage": f"{_LINEAGE}, source_column_name string, target_column_name string",
 }
@@ -154,10 +150,6 @@ class Catalog:
                 created = self.created(table)
                 rest = (created, created, "DELTA", facts.get("storage_path"))
                 yield (*name, kind, facts.get("owner", USER), comment, *rest)
-            case "columns":
-                for at, field in enumerate(self.spark.table(table.sql).schema):
-                    described = (field.dataType.simpleString(), field.metadata.get("comment"))
-                    yield (*name, field.name, at, "YES" if field.nullable else "NO", *described)
             case "table_tags":
                 yield from ((*name, *tag) for tag in self.tags[table, None].items())
             case "column_tags":
@@ -175,8 +167,6 @@ class Catalog:
                 for key, _, parent in self.keys(table):
                     if parent:
                         yield (*name[:2], key, *parent.parts[:2], self.primary_key(parent)[0])
-            case "column_masks":
-                yield from ((*name, column) for column in facts.get("masked", ()))
 
     def created(self, table):
         return None if self.is_view(table) else self.committed(table, 0)

@@ -22,6 +22,7 @@ class Server(ThreadingHTTPServer):
         """JSON by path that needs no token, as for signing in."""
         self.requests = []
         self.faults = []
+        """Each (text, status) answers one request whose path or body holds that text."""
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def take_fault(self, request):
