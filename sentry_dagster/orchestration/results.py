@@ -11,7 +11,7 @@ from sentry_dagster.model.schema import Severity
 from sentry_dagster.model.standing import Bypass
 from sentry_dagster.model.verdict import FiredRule, Subject, Verdict
 from sentry_dagster.reports import diff as diffs
-from sentry_dagster.reports.assessment import table_document
+from sentry_dagster.reports.assessment import check_page
 from sentry_dagster.reports.document import Block, Bullets, Code, Paragraph, Text
 from sentry_dagster.reports.markdown import to_markdown
 from sentry_dagster.reports.standing import bypass_paragraph
@@ -67,7 +67,7 @@ class _Results:
 
     def policy(self, bypass: Bypass | None) -> dg.AssetCheckResult:
         """`warn` passes, or `all_deps_blocking_checks_passed` would hold on it."""
-        table, report = self.assessment, table_document(self.assessment)
+        table, report = self.assessment, check_page(self.assessment)
         blocks = [Paragraph(report.title), *([bypass_paragraph(bypass)] if bypass else [])]
         facts: dict[str, Any] = {
             "table": table.table,
