@@ -20,6 +20,7 @@ from sentry_dagster.code.values import (
     interpolated,
     plain_call,
     text_of,
+    update,
     written,
 )
 
@@ -76,8 +77,7 @@ class Expressions(ABC):
             case ast.List(items) | ast.Tuple(items) | ast.Set(items):
                 return self._spread(items)
             case ast.Dict(keys, items):
-                pairs = zip(keys, map(self.value, items), strict=True)
-                return {text_of(key and self.value(key)): item for key, item in pairs}
+                return self._dict(keys, items)
             case ast.Subscript(inner, key):
                 return _item(self.value(inner), self.value(key))
             case ast.BinOp(left, operator, right):
@@ -91,8 +91,14 @@ class Expressions(ABC):
                 function = Function(node, self.scope, self.lines)
                 self.follow(function, None)
                 return function
-            case ast.ListComp(item, [loop]) | ast.GeneratorExp(item, [loop]):
-                return self._comprehension(item, loop)
+            case ast.NamedExpr(target, inner):
+                self.assign(target, result := self.value(inner))
+                return result
+            case ast.ListComp(item, loops) | ast.GeneratorExp(item, loops):
+                return self._comprehension(item, loops)
+            case ast.SetComp(item, loops) | ast.DictComp(_, item, loops):
+                self._comprehension(item, loops)
+                return Unknown()
             case ast.Call():
                 return self._call(node)
         for child in ast.iter_child_nodes(node):
@@ -109,13 +115,20 @@ class Expressions(ABC):
             found += self.items(node.value) if isinstance(node, ast.Starred) else [self.value(node)]
         return _bounded(found)
 
-    def _comprehension(self, item: ast.expr, loop: ast.comprehension) -> Value:
-        outer, found = self.scope, []
+    def _dict(self, keys: list[ast.expr | None], items: list[ast.expr]) -> Value:
+        found: dict[str, Value] = {}
+        for key, item in zip(keys, map(self.value, items), strict=True):
+            update(found, {text_of(self.value(key)): item} if key else item)
+        return found
+
+    def _comprehension(self, item: ast.expr, loops: list[ast.comprehension]) -> list[Value]:
+        (loop, *inner), outer, found = loops, self.scope, list[Value]()
         self.scope = outer.new_child()
         try:
             for value in self.items(loop.iter):
                 self.assign(loop.target, value)
-                found.append(self.value(item))
+                self._spread(loop.ifs)
+                found += self._comprehension(item, inner) if inner else [self.value(item)]
         finally:
             self.scope = outer
         return [*found, Unknown()] if loop.ifs else found
@@ -180,12 +193,40 @@ class Expressions(ABC):
                 return first
         if is_lakeflow(call):
             return lakeflow_call(call, self.session)
-        if isinstance(owner, list) and call.name in ("append", "extend"):
-            added = first if call.name == "extend" and isinstance(first, list) else [first]
-            owner[:] = _bounded(owner + added)
+        if _changes_in_place(call):
             return None
+        self._hand_over(call)
         result = plain_call(call)
         return spark_call(call, self.session) if result is None else result
+
+    def _hand_over(self, call: Call) -> None:
+        """A function that is given to a pool, a thread or a library is called from there."""
+        first, rest = call.argument(0), call.args[1:]
+        if isinstance(first, Function) and call.name == "submit":
+            self.follow(first, Call(None, "", call.line, rest, call.keywords))
+        elif isinstance(first, Function) and call.name == "map" and len(rest) == 1:
+            for item in rest[0] if isinstance(rest[0], list) and rest[0] else [Unknown()]:
+                self.follow(first, Call(None, "", call.line, [item]))
+        else:
+            for value in (*call.args, *call.keywords.values()):
+                if isinstance(value, Function):
+                    self.follow(value, None)
+
+
+def _changes_in_place(call: Call) -> bool:
+    """Apply a method that adds to a list or a dict, if the call is one."""
+    owner, first = call.owner, call.argument(0)
+    if isinstance(owner, list) and call.name in ("append", "extend", "add"):
+        added = first if call.name == "extend" and isinstance(first, list) else [first]
+        owner[:] = _bounded(owner + added)
+    elif isinstance(owner, list) and call.name == "insert":
+        owner.insert(first if isinstance(first, int) else len(owner), call.argument(1))
+    elif isinstance(owner, dict) and call.name == "update":
+        for other in (*call.args, call.keywords):
+            update(owner, other)
+    else:
+        return False
+    return True
 
 
 def _bounded(items: list[Value]) -> list[Value]:

@@ -78,4 +78,4 @@ class Code:
     unparsed: tuple[Note, ...]
     """Cells that could not be parsed, and why."""
     opaque: tuple[int, ...]
-    """The lines that run SQL whose text is only known at run time."""
+    """The lines whose writes cannot be told: SQL built at run time, `exec`, or a stored routine."""

@@ -1,7 +1,7 @@
 """Lakeflow pipelines in Python, under `import dlt` or `from pyspark import pipelines`."""
 
 from sentry_dagster.code.facts import Promise
-from sentry_dagster.code.session import Frame, Session
+from sentry_dagster.code.session import Frame, Session, hole
 from sentry_dagster.code.sql import expectations
 from sentry_dagster.code.values import Call, Unknown, Value, columns_of, text_of
 
@@ -24,7 +24,8 @@ def define_dataset(function: str, decorators: list[Call], result: Value, session
     frame = Frame(rows.sources, rows, promises=[p for d in decorators for p in _expected(d)])
     for call in decorators:
         given = call.argument(0, "name")
-        name = function if given is None else text_of(given)
+        unnamed = hole("name") if "**" in call.keywords else function
+        name = unnamed if given is None else text_of(given)
         if call.name in _FLOWS:
             session.write(call.text(0, "target"), call.line, frame)
         elif call.name in _VIEWS or True in map(call.keywords.get, ("temporary", "private")):
@@ -44,6 +45,11 @@ def lakeflow_call(call: Call, session: Session) -> Value:
             for promise in _expected(Call(None, name, call.line, [value]))
         ]
         session.write(call.text(0, "name"), call.line, Frame(promises=promises))
+    elif call.name == "create_sink":
+        options = call.argument(2, "options")
+        if isinstance(options, dict) and "tableName" in options:
+            session.write(text_of(options["tableName"]), call.line, Frame())
+        session.define_view(call.text(0, "name"), Frame())
     elif call.name in (*_CHANGES, *_SNAPSHOTS):
         source = call.argument(1, "source")
         rows = session.read(source, call.line) if isinstance(source, str) else Frame()

@@ -23,6 +23,9 @@ MAX_CALL_DEPTH = 8
 
 _LINE_MAGIC = re.compile(r"^([ \t]*)(?:\w+ *= *)?(?:%[A-Za-z]|![^=]|pip install ).*$", re.M)
 _RUN = re.compile(r"\s*%run\s+(\S+)")
+_TELLING_PATH = re.compile(
+    r"\.(read|readStream|parse_args|getOrCreate|widgets|conf)\b|\.(sql|alias)$|DeltaTable|^dlt$"
+)
 
 
 class Python(Expressions):
@@ -31,6 +34,7 @@ class Python(Expressions):
         self._uncalled: dict[ast.AST, Function] = {}
         self._stack: list[ast.AST] = []
         self._returned: list[Value] = []
+        self._open_branches = 0
 
     def read(self, cell: Cell) -> None:
         self.lines = cell.lines
@@ -136,6 +140,12 @@ class Python(Expressions):
                     self.assign(target, item)
                     self._block(body)
                 self._block(orelse)
+            case ast.With(entered, body):
+                for each in entered:
+                    self.value(each.context_expr)
+                    if each.optional_vars:
+                        self.assign(each.optional_vars, Unknown())
+                self._block(body)
             case ast.While(_, body):
                 self._forget_assigned(body)
                 self._children(node)
@@ -173,17 +183,26 @@ class Python(Expressions):
         """Follow the statements, and return what they assigned without keeping it."""
         outer, assigned = self.scope, dict[str, Value]()
         self.scope = ChainMap(assigned, *outer.maps)
+        self._open_branches += 1
         try:
             self._block(body)
             return dict(assigned)
         finally:
             self.scope = outer
+            self._open_branches -= 1
             # Functions defined in the branch must see later assignments too.
             assigned.clear()
 
     def _one_of(self, *bodies: list[ast.stmt]) -> None:
-        followed = [(body, self._branch(body)) for body in bodies]
-        arms = [arm for body, arm in followed if not (body and isinstance(body[-1], ast.Raise))]
+        session, arms, defaults = self.session, [], []
+        start = session.catalog, session.schema
+        for body in bodies:
+            session.catalog, session.schema = start
+            arm = self._branch(body)
+            if not (body and isinstance(body[-1], ast.Raise)):
+                arms.append(arm)
+                defaults.append((session.catalog, session.schema))
+        session.use_one_of(defaults or [start])
         for name in {name for arm in arms for name in arm}:
             seen = (ChainMap(arm, self.scope) for arm in arms)
             result, *others = (scope[name] for scope in seen if name in scope)
@@ -219,16 +238,18 @@ class Python(Expressions):
         match target:
             case ast.Name(name):
                 # An unknown value keeps its path only where the path says what it is.
-                anonymous = isinstance(value, Unknown) and not _TELLING.search(value.path)
+                anonymous = isinstance(value, Unknown) and not _TELLING_PATH.search(value.path)
                 self.scope[name] = Unknown(name) if anonymous else value
             case ast.Tuple(targets) | ast.List(targets):
                 known = value if isinstance(value, list) and len(value) == len(targets) else None
                 for index, part in enumerate(targets):
                     self.assign(part, known[index] if known else Unknown())
             case ast.Subscript(owner, key) if isinstance(items := self.value(owner), dict):
-                items[text_of(self.value(key))] = value
+                self._store(items, text_of(self.value(key)), value)
             case ast.Attribute(owner, name) if isinstance(items := self.value(owner), dict):
-                items[name] = value
+                self._store(items, name, value)
 
-
-_TELLING = re.compile(r"\.(read|readStream|parse_args|getOrCreate|widgets|conf)\b|DeltaTable|^dlt$")
+    def _store(self, items: dict[str, Value], key: str, value: Value) -> None:
+        """The arms of a branch share a dict, so what one of them replaces may still be there."""
+        replaced = self._open_branches and key in items
+        items[key] = either(key, items[key], value) if replaced else value

@@ -69,6 +69,12 @@ class Session:
         """The default schema is then `default`, as in Databricks."""
         self.catalog, self.schema = _parts(name)[0], "default"
 
+    def use_one_of(self, defaults: Iterable[tuple[str | None, str | None]]) -> None:
+        """Of the catalog and schema that several branches left, keep what they agree on."""
+        catalogs, schemas = map(set, zip(*defaults, strict=True))
+        self.catalog = catalogs.pop() if len(catalogs) == 1 else hole("catalog")
+        self.schema = schemas.pop() if len(schemas) == 1 else hole("schema")
+
     def read(self, name: str, line: int) -> Frame:
         if (view := self.views.get(_view_key(name))) is not None:
             return view
@@ -83,10 +89,13 @@ class Session:
     def load(self, path: str) -> Frame:
         return Frame(frozenset([shown(path)]))
 
-    def write(self, name: str, line: int, frame: Frame, action: Action = "write") -> None:
+    def write(
+        self, name: str, line: int, frame: Frame, action: Action = "write", *, creates: bool = False
+    ) -> None:
+        """A temporary view hides a table of its name, except from a write that `creates` one."""
         if path := _path_in(name):
             self.save(path, line, frame, action)
-        elif _view_key(name) not in self.views:
+        elif creates or _view_key(name) not in self.views:
             table = self._qualified(name)
             self.writes.append(TableUse(table, line, action, tuple(sorted(frame.sources))))
             self._held.append((table, frame))

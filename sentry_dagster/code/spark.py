@@ -28,6 +28,10 @@ _FILE_FORMATS = ("parquet", "csv", "json", "orc", "text")
 _TEMPORARY_VIEW = re.compile(r"create(OrReplace)?(Global)?TempView|registerTempTable")
 _READER = re.compile(r"(^|\.)(read|readStream)(\.|$)")
 _SESSION = re.compile(r"spark|session|sqlcontext|getorcreate", re.I)
+_CREATES = ("saveAsTable", "toTable", "writeTo", "save_as_table", "to_table")
+_EXECUTES = re.compile(r"execute(many)?|(run|exec|execute)_?(sql|query|statement)", re.I)
+_WRITING_HELPER = re.compile(r"(^|_)((over)?write|save|merge|upsert|insert|append|publish)(_|$)")
+_FULL_NAME = re.compile(r"[\w`⟦⟧-]+(\.[\w`⟦⟧-]+){2}")
 _WIDGET = re.compile(r"widgets\.(text|dropdown|combobox|multiselect)$")
 
 
@@ -73,7 +77,19 @@ def spark_call(call: Call, session: Session) -> Value:
     for handler in (_settings, _write, _delta, _read, _transform, _column):
         if (result := handler(call, session)) is not None:
             return result
+    _helper(call, session)
     return joined(call.frames) if call.frames else Unknown(call.path)
+
+
+def _helper(call: Call, session: Session) -> None:
+    """A function of another file, as in `upsert(rows, "main.sales.orders")`, goes by its name."""
+    given = [*call.args, *(v for k, v in call.keywords.items() if not re.match("source|src", k))]
+    if call.path == ".exec":
+        session.opaque.append(call.line)
+    elif len(call.args) + len(call.keywords) > 1 and _WRITING_HELPER.search(call.name):
+        for value in given:
+            if isinstance(value, str) and _FULL_NAME.fullmatch(value):
+                session.write(value, call.line, joined(call.frames))
 
 
 def _settings(call: Call, session: Session) -> Value | None:
@@ -103,11 +119,14 @@ def _write(call: Call, session: Session) -> Value | None:
     owner, name = call.owner, call.name
     frame = owner.frame if isinstance(owner, Writer) else next(iter(call.frames), Frame())
     if (
-        name in ("saveAsTable", "insertInto", "toTable", "writeTo", "mergeInto", "save_as_table")
+        name in (*_CREATES, "insertInto", "mergeInto")
         or (name == "table" and isinstance(owner, Writer))
         or call.path.endswith("catalog.createTable")
     ):
-        session.write(call.text(0, "name", "tableName", "table"), call.line, frame)
+        target = call.text(0, "name", "tableName", "table", "table_name")
+        session.write(target, call.line, frame, creates=name in _CREATES)
+    elif name in ("to_delta", "write_delta", "write_deltalake"):
+        session.save(call.text(0, "path", "target", "table_or_uri"), call.line, frame, "write")
     elif name in ("create_table", "write_table") and "df" in call.keywords:
         session.write(call.text(0, "name"), call.line, frame)
     elif _TEMPORARY_VIEW.fullmatch(name):
@@ -122,6 +141,8 @@ def _write(call: Call, session: Session) -> Value | None:
         return replace(owner, format=call.text(0).lower())
     elif name == "option" and call.text(0) == "path":
         return replace(owner, path=call.text(1))
+    elif name == "options" and "path" in call.keywords:
+        return replace(owner, path=text_of(call.keywords["path"]))
     else:
         return owner
     return Unknown()
@@ -134,8 +155,14 @@ def _delta(call: Call, session: Session) -> Value | None:
         return DeltaTable(name=target if name == "forName" else f"delta.`{target}`")
     if name == "tableName" and "DeltaTable." in call.path:
         session.write(call.text(0), call.line, Frame())
+    elif call.path.endswith(".alias.merge"):
+        session.write(hole("table"), call.line, joined(call.frames))
     elif not isinstance(owner, DeltaTable):
         return None
+    elif name in ("clone", "cloneAtVersion", "cloneAtTimestamp"):
+        target = call.text(int(name != "clone"), "target")
+        rows = session.read(owner.name, call.line)
+        session.write(f"delta.`{target}`" if "/" in target else target, call.line, rows)
     elif name == "alias":
         return owner
     elif name == "toDF":
@@ -152,6 +179,11 @@ def _read(call: Call, session: Session) -> Value | None:
     reader = _READER.search(call.owner.path)
     if call.name == "sql" and call.argument(0, "sqlQuery", "query") is not None:
         return _sql(call, session)
+    if _EXECUTES.fullmatch(call.name):
+        named = (call.keywords.get(name) for name in ("statement", "operation", "query", "sql"))
+        given = [value for value in (*named, *call.args) if value is not None]
+        if queries := [value for value in given if isinstance(value, str)] or given:
+            return _sql(Call(call.owner, "sql", call.line, [queries[0]]), session)
     if call.name == "table" and (reader or _SESSION.search(call.owner.path)):
         return session.read(call.text(0, "tableName"), call.line)
     if reader and call.name in ("load", *_FILE_FORMATS):

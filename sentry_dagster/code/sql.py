@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
 
 from sqlglot.errors import TokenError
 
@@ -24,10 +25,13 @@ _CREATE = (
 )
 _TARGETS: tuple[tuple[str, Action], ...] = (
     (
-        rf"INSERT {_EVOLVING}(OVERWRITE INTO|INTO|OVERWRITE) (?!(LOCAL )?DIRECTORY )(TABLE )?",
+        rf"INSERT {_EVOLVING}(ONCE )?(OVERWRITE INTO|INTO|OVERWRITE) (?!(LOCAL )?DIRECTORY )"
+        r"(TABLE |ONCE (?!BY |SELECT |VALUES |\( ))?",
         "write",
     ),
-    (rf"(MERGE {_EVOLVING}|COPY |APPLY CHANGES |AUTO CDC )INTO ", "write"),
+    (rf"(MERGE {_EVOLVING}|COPY |APPLY CHANGES |AUTO CDC )(ONCE )?INTO ", "write"),
+    (r"LOAD DATA (LOCAL )?INPATH ' (OVERWRITE )?INTO TABLE |SWAP WITH ", "write"),
+    (r"REFRESH (MATERIALIZED VIEW|STREAMING TABLE) |UNDROP TABLE ", "write"),
     (r"DELETE FROM |(TRUNCATE|RESTORE) (TABLE )?(IF EXISTS )?|REPLACE TABLE ", "write"),
     (r"UPDATE (?!SET )(?=(\S+ ){1,3}SET )", "write"),
     (rf"{_CREATE}(TABLE|(?<=MATERIALIZED )VIEW) (IF NOT EXISTS )?", "write"),
@@ -37,8 +41,13 @@ _TARGETS: tuple[tuple[str, Action], ...] = (
 )
 _VERBS = re.compile(
     "INSERT|MERGE|COPY|APPLY|AUTO|DELETE|TRUNCATE|RESTORE|REPLACE|UPDATE|CREATE|CACHE|ALTER|RENAME"
-    "|DROP"
+    "|DROP|UNDROP|LOAD|SWAP|REFRESH"
 )
+_WRITES_UNSEEN = re.compile(
+    r"[⟦⟪]|(INSERT|MERGE|DELETE|CREATE( OR REPLACE)?) [⟦⟪]|WITH .* \( [⟦⟪]\S* $"
+    r"|((.* )?(BEGIN|THEN|ELSE|DO) )?CALL |CREATE (OR REPLACE )?FUNCTION "
+)
+"""Keywords that are filled in at run time, a stored procedure, or a function that others call."""
 _TEMPORARY = re.compile(r"\b(TEMP|TEMPORARY|PRIVATE|LIVE VIEW|CACHE)\b")
 _INERT = re.compile("SHOW|DESC|DESCRIBE|EXPLAIN|GRANT|REVOKE|DENY|COMMENT|LIST")
 _ENDS_FROM = re.compile(
@@ -105,8 +114,13 @@ class _Statement:
             if _TEMPORARY.search(phrase):
                 session.define_view(name, frame)
             else:
-                session.write(name, words[index].line, frame, action)
-        if not targets and re.match(r"[⟦⟪]", words[0].text):
+                creates = phrase.startswith("CREATE ")
+                session.write(name, words[index].line, frame, action, creates=creates)
+        keys = _keys(words, 0, len(words))
+        if drop := re.match(r"(DROP (?:SCHEMA|DATABASE|CATALOG) (?:IF EXISTS )?).* CASCADE ", keys):
+            holder = self._name(words, drop[1].count(" ")) or hole("schema")
+            session.write(f"{holder}.{hole('table')}", words[0].line, frame, "drop")
+        elif not targets and _WRITES_UNSEEN.match(keys):
             session.opaque.append(words[0].line)
         return frame
 
@@ -136,10 +150,11 @@ class _Statement:
         return True
 
     def _runs_text(self) -> bool:
-        """EXECUTE IMMEDIATE."""
-        if not _keys(self._words).startswith("EXECUTE IMMEDIATE "):
+        """EXECUTE IMMEDIATE, which in a script may follow BEGIN, THEN or DO."""
+        pairs = list(pairwise(word.key for word in self._words))
+        if ("EXECUTE", "IMMEDIATE") not in pairs:
             return False
-        words = self._words[2:]
+        words = self._words[pairs.index(("EXECUTE", "IMMEDIATE")) + 2 :]
         end = next((i for i, w in enumerate(words) if w.key in ("INTO", "USING")), len(words))
         line = self._words[0].line
         read_sql(self._value(words[:end]), self._session, lambda _: line, self._dialect)

@@ -11,6 +11,8 @@ from typing import Literal
 from sentry_dagster.code.session import HOLE, Frame, hole, joined
 
 MAX_TEXT = 200_000
+OTHER_KEYS = hole("key")
+"""A key that stands in a dict for those that are not known."""
 
 Value = object
 """Text, a list, a dict, a boolean or number, a `Frame`, or one of the classes here."""
@@ -124,6 +126,14 @@ def either(name: str, first: Value, second: Value) -> Value:
     return joined(frames) if frames else Unknown(name)
 
 
+def update(items: dict[str, Value], other: Value) -> None:
+    """`items.update(other)`. What is not known may replace any value."""
+    if not isinstance(other, dict) or OTHER_KEYS in other:
+        items |= {key: Unknown(key) for key in (*items, OTHER_KEYS)}
+    if isinstance(other, dict):
+        items |= other
+
+
 def formatted(template: str, values: Mapping[str, Value]) -> str:
     """`str.format`, with positions as keys. Format specifications are ignored."""
     position = iter(range(len(template)))
@@ -157,7 +167,8 @@ def plain_call(call: Call) -> Value | None:
         return written(result, lines) if isinstance(result, str) else result
     if isinstance(owner, dict):
         if name == "get" and not HOLE.search(call.text(0)):
-            found: Value = owner.get(call.text(0), call.argument(1))
+            default = Unknown(call.text(0)) if OTHER_KEYS in owner else call.argument(1)
+            found: Value = owner.get(call.text(0), default)
             return found
         pairs = [[key, value] for key, value in owner.items()]
         return {"items": pairs, "keys": list(owner), "values": list(owner.values())}.get(name)

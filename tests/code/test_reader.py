@@ -36,6 +36,16 @@ SQL = [
     ("SELECT extract(year FROM d), x IS DISTINCT FROM y FROM b, range(3)", "", "b"),
     ("-- INSERT INTO a\nSELECT 'DELETE FROM a' /* DROP TABLE a */", "", ""),
     ("SHOW CREATE TABLE a; GRANT CREATE TABLE ON SCHEMA s TO x; SHOW TABLES FROM s", "", ""),
+    ("CREATE TEMP VIEW a AS SELECT x FROM b; CREATE TABLE a AS SELECT x FROM a", "a", "b"),
+    (
+        "CREATE FLOW f AS INSERT INTO ONCE a BY NAME SELECT 1; INSERT INTO once SELECT 1",
+        "a once",
+        "",
+    ),
+    ("CREATE FLOW f AS AUTO CDC ONCE INTO a FROM b", "a", "b"),
+    ("LOAD DATA INPATH '/x' INTO TABLE a; UNDROP TABLE b; REFRESH STREAMING TABLE c", "a b c", ""),
+    ("BEGIN EXECUTE IMMEDIATE 'DELETE FROM a'; END", "a", ""),
+    ("DROP SCHEMA IF EXISTS c.s CASCADE; DROP SCHEMA empty", "c.s.{table}", ""),
     ("INSERT INTO delta.`/mnt/a` SELECT x FROM json.`/mnt/b`", "", ""),
 ]
 
@@ -46,7 +56,34 @@ def test_sql_names_the_tables_it_writes_and_reads(sql, writes, reads):
     assert (names(code.writes), names(code.reads), code.unparsed) == (writes, reads, ())
 
 
+SAVE = "def save(t): df.write.saveAsTable(t)\n"
 PYTHON = [
+    (SAVE + "save('a'); pool.submit(save, 'b'); pool.map(save, ['c'])", "a b c", ""),
+    (SAVE + "save('a'); Thread(target=save, args=x)", "a {t}", ""),
+    (SAVE + "t = 'x'\n[save(t) for ts in [['a'], ['b']] for t in ts]", "a b", ""),
+    (SAVE + "t = 'x'\nwith open(f) as t: save(t)", "{t}", ""),
+    (SAVE + "t = 'x'\nif t := 'a': save(t)", "a", ""),
+    (SAVE + "ts = ['a']; ts.insert(0, 'b')\nfor t in ts: save(t)", "a b", ""),
+    (SAVE + "c = {'t': 'x'}; c.update(t='a'); save({**c}['t'])", "a", ""),
+    (SAVE + "c = {'t': 'x'}; c.update(load()); save(c['t']); save(c.get('u', 'x'))", "{t} {u}", ""),
+    (SAVE + "save({'t': 'x', **load()}['t'])", "{t}", ""),
+    (SAVE + "c = {'t': 'x'}\nif test: c['t'] = 'y'\nsave(c['t'])", "{t}", ""),
+    (SAVE + "spark.sql('USE c.s')\nif test: spark.sql('USE x')\nsave('a')", "c.{schema}.a", ""),
+    (SAVE + "df.createOrReplaceTempView('a'); save('a')", "a", ""),
+    ("run = spark.sql; run('DELETE FROM a'); cursor.execute('DELETE FROM b', [1])", "a b", ""),
+    ("w.execute_statement(warehouse_id='w', statement='DELETE FROM a')", "a", ""),
+    ("run_sql(spark, 'DELETE FROM a'); print('DELETE FROM b')", "a", ""),
+    ("upsert(df, f'{c}.s.a'); merge_rows(source='c.s.x', target='c.s.b')", "c.s.b {c}.s.a", ""),
+    ("load(spark, 'c.s.a'); sys.path.append('c.s.b')", "", ""),
+    ("df.to_table('a'); DeltaTable.forName(spark, 'b').clone('c')", "a c", "b"),
+    ("def merge(target): target.alias('t').merge(df, 'x').execute()", "{table}", ""),
+    ("import dlt\n@dlt.table(**options)\ndef a(): pass", "{name}", ""),
+    (
+        "import dlt\ndlt.create_sink('out', 'delta', {'tableName': 'a'})\n"
+        "@dlt.append_flow(target='out')\ndef flow(): pass",
+        "a",
+        "",
+    ),
     ("spark.table('b').write.mode('append').saveAsTable('a')", "a", "b"),
     ("spark.readStream.option('x', 1).table('b').writeStream.table('a')", "a", "b"),
     ("df.writeTo('a').append(); df.write.insertInto(tableName='c')", "a c", ""),
@@ -201,3 +238,25 @@ def test_a_reference_left_in_a_default_is_unresolved():
 )
 def test_a_partly_known_name_may_be_any_table_that_fits(name, expected):
     assert TableUse(name, 1).may_be("c.s.a") is expected
+
+
+@pytest.mark.parametrize(
+    "python",
+    [
+        "spark.sql(f'INSERT {mode} a SELECT 1')",
+        "spark.sql(f'WITH t AS (SELECT 1) {rest}')",
+        "spark.sql('CALL c.s.reload()')",
+        "spark.sql('CREATE OR REPLACE FUNCTION c.s.cents(x INT) RETURN x * 100')",
+        "cursor.execute(query)",
+        "exec(open(name).read())",
+    ],
+)
+def test_a_line_whose_writes_cannot_be_told_is_opaque(python):
+    assert read_code("x.py", python).opaque == (1,)
+
+
+@pytest.mark.parametrize(
+    "python", ["df.write.options(path='/a').save()", "write_deltalake('/a', df)"]
+)
+def test_a_write_to_a_path_is_a_save(python):
+    assert names(read_code("x.py", python).saves) == "/a"
