@@ -25,13 +25,20 @@ _NOT_CREDENTIALS = ("Public IP (ipv4)", "Artifactory Credentials", "Cloudant Cre
 _WORDS = "|".join(
     [*DENYLIST, "token", "bearer", r"(access|account|secret|api)[._-]?key", "passphrase"]
 )
+_MARKS = r"sig|basic|identified by|auth=\(|basicauth\("
+"""These mark a credential only as a whole name."""
 _SENSITIVE = re.compile(_WORDS, re.I)
+_WORTH_A_LOOK = re.compile(f"{_WORDS}|{_MARKS}", re.I)
 _HOLDS_ONE = re.compile(
-    rf"({_WORDS})([._-]?(value|str|string|prod|dev|test|\d+))?$|account\.key\.|client\.secret\.",
+    rf"({_WORDS})([._-]?(value|str|string|prod|dev|test|\d+))?$|account\.key\.|client\.secret\."
+    rf"|^({_MARKS})$",
     re.I,
 )
 _NAMES_ONE = re.compile(r"(pad|eos|bos|unk|sep|cls|mask|page|next|stop|start|end)_?token$", re.I)
-_VALUE = r"""[rbu]?(?P<quote>["'])(?P<value>[^"'\n]*)(?P=quote)(?!\s*(?:\+|%|\.format|\|\|))"""
+_VALUE = (
+    r"""(?:\(\s*)?[rbuf]?(?P<quote>"{3}|'{3}|["'])(?P<value>(?:(?!(?P=quote)).)*)(?P=quote)"""
+    r"(?!\s*(?:\+|%|\.format|\|\|))"
+)
 _PAIRS = (
     re.compile(rf"""(?<![\w.-])(?P<name>[\w.-]+)["'`\]]*\s*(?::\s*str\s*=|=>|:=|=|:)\s*{_VALUE}"""),
     re.compile(
@@ -39,14 +46,26 @@ _PAIRS = (
         rf"""\(\s*f?["'](?P<name>[^"']+)["']\s*,\s*{_VALUE}"""
     ),
     re.compile(rf"""(?:^|[(,])\s*["']?(?P<name>[\w.]+)["']?\s+{_VALUE}"""),
-    re.compile(rf"""\b(?P<name>(?i:password))\s+{_VALUE}"""),
-    re.compile(r"""["'](?P<name>Bearer) (?P<value>[\w.~+/=-]{16,})["']"""),
-    re.compile(r"""[;?&](?P<name>\w+)=(?P<value>[^;&"'\s]+)"""),
+    re.compile(rf"""\b(?P<name>(?i:password|identified by))\s+{_VALUE}"""),
+    re.compile(rf"""["']--(?P<name>[\w-]+)["']\s*,\s*{_VALUE}"""),
+    re.compile(rf"""(?P<name>auth=\(|BasicAuth\()[^,()]+,\s*{_VALUE}\s*\)"""),
+    re.compile(r"""["'](?P<name>Bearer|Basic) (?P<value>[\w.~+/=-]{16,})["']"""),
+    re.compile(
+        r"""(?:[;?&]|--|(?<![\w"'])["'](?:\w+=\S+ )*)(?P<name>\w[\w-]*)=(?P<value>[^;&"'\s]+)"""
+    ),
 )
-_UNQUOTED = re.compile(r"^[\s-]*(?P<name>[\w.-]+)(?::\s+|=)(?P<value>[^\s\"'|>&*!]\S*)\s*$")
+_UNQUOTED = re.compile(
+    r"^[\s-]*(?:(?i:export|set)\s+)?(?P<name>[\w.-]+)(?::\s+|=)(?P<value>[^\s\"'|>&*!]\S*)\s*$"
+)
+_SQL_SETTING = re.compile(
+    r"(?i)^\s*SET\s+(?P<name>(fs|spark)\.[\w.-]+)\s*=\s*(?P<value>[\w+/=~.-]+)"
+)
+_MORE_PAIRS = {"yaml": (_UNQUOTED,), "sh": (_UNQUOTED,), "sql": (_SQL_SETTING,)}
+_YAML_NAME = re.compile(r"""[\s-]*(?:(?:name|key):\s+["']?([\w.-]+)["']?|([\w.-]+):)\s*$""")
+_YAML_VALUE = re.compile(r"^\s*(default|value)(?=:\s)")
 _PLACEHOLDER = re.compile(
     r"^\$[a-z_]+$|^%\(|^/[a-z_]+/|^\w+://|\{.*\}|<.*>|\[.*\]|\s|\.\.\.|\*\*\*|xxx|(?<![a-z])(your|my)[_-]|example|dummy"
-    r"|placeholder|redacted|change_?me|replace|fake|todo|fill_?in|^(none|null|true|false|test)$",
+    r"|placeholder|redacted|change_?me|replace|fake|todo|fill_?in|^(none|null|true|false|test|string(type)?)$",
     re.I,
 )
 _IDENTIFIER = re.compile(r"[A-Za-z]+([_.-][A-Za-z]+)+")
@@ -85,17 +104,27 @@ def _detectors() -> list[RegexBasedDetector]:
 def find_secrets(cell: Cell) -> Iterator[Secret]:
     """In a comment only a provider's own format counts, since that is live wherever it stands."""
     bare = _without_comments(cell).split("\n")
+    bare = list(_named_values(bare)) if cell.language == "yaml" else bare
     for index, (line, text) in enumerate(cell.rows):
         found = {value: kind for part in _windows(text) for kind, value in _by_format(part)}
-        if _SENSITIVE.search(bare[index]):
+        if _WORTH_A_LOOK.search(bare[index]):
             # A formatter may have put a call's name, key and value on three lines.
             before = bare[index - 1][-20:] if index and bare[index - 1].endswith("(") else ""
             own = before + bare[index]
-            after = "".join(bare[index + 1 : index + 2]) if own.rstrip().endswith(",") else ""
+            after = "".join(bare[index + 1 : index + 2]) if re.search(r"(,|= \()\s*$", own) else ""
             for part in _windows(own + after):
                 for value in _by_name(part, len(own) - 1, cell.language):
                     found.setdefault(value, "Password or key")
         yield from (Secret(kind, line, value) for value, kind in found.items())
+
+
+def _named_values(lines: list[str]) -> Iterator[str]:
+    """YAML in which a variable's or a parameter's `default:` has that one's name."""
+    name = "default"
+    for line in lines:
+        if found := _YAML_NAME.match(line):
+            name = found[1] or found[2]
+        yield _YAML_VALUE.sub(name, line)
 
 
 def _windows(text: str) -> Iterator[str]:
@@ -127,7 +156,7 @@ def _by_format(text: str) -> Iterator[tuple[str, str]]:
 
 def _by_name(text: str, end: int, language: str) -> Iterator[str]:
     """Literals given to a name like `password`, where that name starts before `end`."""
-    patterns = (*_PAIRS, _UNQUOTED) if language in ("yaml", "sh") else _PAIRS
+    patterns = (*_PAIRS, *_MORE_PAIRS.get(language, ()))
     for match in (match for pattern in patterns for match in pattern.finditer(text)):
         name, value = match["name"], match["value"]
         if match.start() >= end or _is_placeholder(value):
@@ -149,7 +178,7 @@ def _is_placeholder(value: str) -> bool:
 
 def _is_name(name: str, value: str) -> bool:
     """Keys and tokens are random, so plain words only name a secret that is kept elsewhere."""
-    if re.search(r"pass|pwd", name, re.I):
+    if re.search(r"pass|pwd|identified", name, re.I):
         return False
     return len(value) < 8 or bool(re.fullmatch(r"[a-z_.-]+\d{0,2}|[A-Z_.-]+\d{0,2}", value))
 
