@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -22,6 +22,7 @@ ROOT_NAMES = ("databricks.yml", "databricks.yaml", "bundle.yml", "bundle.yaml")
 
 _SYNCED = re.compile(r"^(/Workspace)?/?\$\{workspace\.(file_path|root_path\}/files)\}?/")
 _JOB_PARAMETER = re.compile(r"\{\{\s*job\.parameters\.([\w.-]+)\s*\}\}")
+_OWN_JOB = re.compile(r"\$\{resources\.jobs\.([\w-]+)\.id\}")
 _CODE_KEYS = {
     "notebook_task": "notebook_path",
     "spark_python_task": "python_file",
@@ -35,6 +36,7 @@ class Task:
     """One task of a job, or the whole of a pipeline.
 
     `files` are from the repository's root. `missing` names code that is not in the repository.
+    `arguments` are the values that have no name: a command line, or the inputs of a for-each.
     """
 
     key: str
@@ -44,6 +46,7 @@ class Task:
     parameters: Mapping[str, str] = field(default_factory=dict)
     catalog: str | None = None
     schema: str | None = None
+    arguments: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -127,16 +130,33 @@ class _Reader:
         for key, value in mapping(declared).items():
             settings = mapping(value)
             if kind == "job":
-                tasks = [self._task(settings, mapping(t)) for t in sequence(settings.get("tasks"))]
+                tasks = list(self._tasks(settings, mapping(declared), (key,)))
             else:
                 tasks = [self._pipeline(key, settings)]
             file, line = (key.file, key.line) if isinstance(key, Located) else (self.root, 1)
             name = str(settings.get("name") or key)
             yield Resource(kind, str(key), name, file, line, settings, tuple(tasks))
 
-    def _task(self, job: dict[str, Any], task: dict[str, Any]) -> Task:
-        key = str(task.get("task_key"))
-        task = mapping(mapping(task.get("for_each_task")).get("task")) or task
+    def _tasks(
+        self, job: dict[str, Any], jobs: dict[str, Any], callers: tuple[str, ...]
+    ) -> Iterator[Task]:
+        """A job that this one starts with other parameters has its tasks here too, with those."""
+        for outer in map(mapping, sequence(job.get("tasks"))):
+            loop = mapping(outer.get("for_each_task"))
+            key, inner = str(outer.get("task_key")), mapping(loop.get("task")) or outer
+            inputs = (str(loop["inputs"]),) if "inputs" in loop else ()
+            tasks, call = [self._task(key, job, inner)], mapping(inner.get("run_job_task"))
+            given = _parameters(job, {"parameters": call.get("job_parameters")})
+            called = _OWN_JOB.fullmatch(str(call.get("job_id")))
+            if called and given and called[1] not in callers:
+                other = mapping(jobs.get(called[1]))
+                passed = [{"name": name, "default": value} for name, value in given.items()]
+                other = other | {"parameters": [*sequence(other.get("parameters")), *passed]}
+                started = self._tasks(other, jobs, (*callers, called[1]))
+                tasks += [replace(task, key=f"{key}/{task.key}") for task in started]
+            yield from (replace(task, arguments=task.arguments + inputs) for task in tasks)
+
+    def _task(self, key: str, job: dict[str, Any], task: dict[str, Any]) -> Task:
         kind = next((str(name) for name in task if name.endswith("_task")), "task")
         own = mapping(task.get(kind))
         in_git = bool(job.get("git_source")) and own.get("source") != "WORKSPACE"
@@ -151,7 +171,9 @@ class _Reader:
             missing = [] if files else [str(written or f"the code of a {kind}")]
         parameters = _parameters(job, own)
         catalog, schema = _text(own.get("catalog")), _text(own.get("schema"))
-        return Task(key, kind, tuple(files), tuple(missing), parameters, catalog, schema)
+        words = [*sequence(own.get("parameters")), own.get("entry_point")]
+        arguments = tuple(map(str, filter(None, words)))
+        return Task(key, kind, tuple(files), tuple(missing), parameters, catalog, schema, arguments)
 
     def _pipeline(self, key: str, pipeline: dict[str, Any]) -> Task:
         written = [

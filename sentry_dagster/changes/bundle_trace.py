@@ -2,16 +2,18 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from sentry_dagster.changes.bundle import Bundle, Task, find_bundles, read_bundle
+from sentry_dagster.changes.bundle_settings import read_settings, targets_of
 from sentry_dagster.changes.files import Change, Files, join, matches, within
 from sentry_dagster.changes.programs import Program, Programs
-from sentry_dagster.changes.trace import Trace, is_exact, is_vague, spread
+from sentry_dagster.changes.strays import Strays
+from sentry_dagster.changes.trace import Trace, is_exact, spread
 from sentry_dagster.code.cells import is_code
 from sentry_dagster.config.ci import CISettings
-from sentry_dagster.errors import ConfigError, SentryError
+from sentry_dagster.errors import ConfigError, SentryError, suggest
 from sentry_dagster.model.text import listing
 
 _Key = tuple[str, ...]
@@ -33,8 +35,13 @@ def trace_bundles(change: Change, ci: CISettings, folder: str, explained: Collec
     What `explained` files write is known in another way, so they leave nothing unresolved.
     """
     trace, reader = Trace(), Programs(change.after)
-    bundles = _bundles(change, change.after, ci, folder, trace.unresolved)
-    before, after = _steps(_bundles(change, change.before, ci, folder, None)), _steps(bundles)
+    bundles, broken = _bundles(change.after, ci, folder)
+    _check_choice(change.after, ci, folder)
+    edits_code = any(is_code(path) and path not in explained for path in change.paths)
+    for path, error in broken.items():
+        if edits_code or any(within(edited, posixpath.dirname(path)) for edited in change.paths):
+            trace.unresolved.append(f"The bundle {path} cannot be read: {error}")
+    before, after = _steps(_bundles(change.before, ci, folder)[0]), _steps(bundles)
     programs = {key: reader.read(s.entry, s.task, s.root) for key, s in after.items() if s.entry}
     earlier = _earlier(change, before, after, programs)
     altered = {}
@@ -45,13 +52,13 @@ def trace_bundles(change: Change, ci: CISettings, folder: str, explained: Collec
             continue
         altered[key] = _reason(step, edited)
         if key in after and (not edited or any(path not in explained for path in edited)):
-            trace.unresolved += _unknowns(programs[key]) if step.entry else [_missing(step)]
+            trace.unresolved += programs[key].unknowns() if step.entry else [_missing(step)]
     for key, reason in spread(altered, _view_readers(before | after, earlier | programs)).items():
         for program in (side[key] for side in (programs, earlier) if key in side):
-            _add_writes(trace, program, reason)
-    run = {path for program in programs.values() for path in program.uses(change.paths)}
+            trace.add(program.named_writes, reason)
+    strays = Strays(change, [*programs.values(), *earlier.values()], explained)
     for bundle in bundles:
-        _add_strays(trace, bundle, change, {*run, *explained}, reader)
+        strays.trace(bundle, trace)
     trace.known = {use.name for program in programs.values() for _, use in program.writes}
     if ci.follow_dependencies:
         reached = spread(trace.writes, _readers(programs.values(), trace.writes))
@@ -59,24 +66,38 @@ def trace_bundles(change: Change, ci: CISettings, folder: str, explained: Collec
     return trace
 
 
-def _bundles(
-    change: Change, files: Files, ci: CISettings, folder: str, problems: list[str] | None
-) -> list[Bundle]:
-    """A broken bundle is a problem only for a change that reaches into its folder."""
-    paths, found = find_bundles(files), []
-    if ci.bundles is not None:
-        chosen = {g: [p for p in paths if matches(p, join(folder, g))] for g in ci.bundles}
-        if problems is not None and (empty := [glob for glob in chosen if not chosen[glob]]):
-            raise ConfigError(f"`ci.bundles` names {empty[0]}, which holds no databricks.yml.")
-        paths = sorted({path for some in chosen.values() for path in some})
-    for path in paths:
+def _chosen(files: Files, ci: CISettings, folder: str) -> list[str]:
+    globs = [join(folder, glob) for glob in ci.bundles or ()]
+    paths = find_bundles(files)
+    return [p for p in paths if ci.bundles is None or any(matches(p, glob) for glob in globs)]
+
+
+def _bundles(files: Files, ci: CISettings, folder: str) -> tuple[list[Bundle], dict[str, str]]:
+    """The bundles that can be read, and why each of the others cannot."""
+    found, broken = [], {}
+    for path in _chosen(files, ci, folder):
         try:
             found.append(read_bundle(files, path, ci.bundle_target, ci.bundle_variables))
         except SentryError as error:
-            root = posixpath.dirname(path)
-            if problems is not None and any(within(edited, root) for edited in change.paths):
-                problems.append(f"The bundle {path} cannot be read: {error}")
-    return found
+            broken[path] = str(error)
+    return found, broken
+
+
+def _check_choice(files: Files, ci: CISettings, folder: str) -> None:
+    """A misspelt folder or target would trace nothing, and so let every change through."""
+    paths = _chosen(files, ci, folder)
+    for glob in ci.bundles or ():
+        if not any(matches(path, join(folder, glob)) for path in paths):
+            raise ConfigError(f"`ci.bundles` names {glob}, which holds no databricks.yml.")
+    if not (ci.bundle_target and paths):
+        return
+    try:
+        targets = {str(name) for path in paths for name in targets_of(read_settings(files, path))}
+    except SentryError:
+        return  # That bundle is listed as unresolved, and may be the one with the target.
+    if ci.bundle_target not in targets:
+        advice = suggest(ci.bundle_target, targets) or "They have none, so leave the target out."
+        raise ConfigError(f"No bundle has the target '{ci.bundle_target}'. {advice}")
 
 
 def _steps(bundles: list[Bundle]) -> dict[_Key, _Step]:
@@ -115,39 +136,6 @@ def _earlier(
     }
 
 
-def _add_writes(trace: Trace, program: Program, reason: str) -> None:
-    for _, use in program.writes:
-        if not is_vague(use.name):
-            trace.writes.setdefault(use.name, reason)
-
-
-def _unknowns(program: Program) -> Iterator[str]:
-    yield from program.gaps
-    for path, use in program.writes:
-        if is_vague(use.name):
-            yield f"{path}:{use.line}: writes {use.name}, a name known only at run time"
-    for path, code in program.code.items():
-        yield from (f"{path}:{use.line}: writes to the path {use.name}" for use in code.saves)
-
-
-def _add_strays(
-    trace: Trace, bundle: Bundle, change: Change, accounted: set[str], programs: Programs
-) -> None:
-    """Changed code in a bundle that no task names may still run, by a route that is not seen."""
-    root = posixpath.dirname(bundle.path)
-    for path in sorted(change.paths - accounted):
-        if not (is_code(path) and within(path, root) and path in change.after.paths):
-            continue
-        if {"test", "tests"} & set(path.removeprefix(root).split("/")):
-            continue
-        program = programs.read(path, Task(path, "file"), root)
-        _add_writes(trace, program, path)
-        if program.writes:
-            trace.unresolved += _unknowns(program)
-        elif bundle.generated or not path.endswith((".py", ".ipynb")):
-            trace.unresolved.append(f"{path}: no task of the bundle is known to run it")
-
-
 def _view_readers(steps: dict[_Key, _Step], programs: dict[_Key, Program]) -> dict[_Key, set[_Key]]:
     """A pipeline's files share views. One file may define a name that it mentions, neither reads
     nor writes, and that another file reads.
@@ -175,7 +163,7 @@ def _readers(programs: Collection[Program], changed: Collection[str]) -> dict[st
     built: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     names = set(changed)
     for program in programs:
-        for use in (use for _, use in program.writes if not is_vague(use.name)):
+        for use in program.named_writes:
             names.add(use.name)
             for source in use.sources or program.reads:
                 built[_last(source)][source].add(use.name)

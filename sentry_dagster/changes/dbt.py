@@ -1,5 +1,6 @@
 """The tables that a change to a dbt project rebuilds, by its manifest.json."""
 
+import json
 import posixpath
 import re
 from collections import defaultdict
@@ -14,6 +15,7 @@ from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.names import TableName
 
 _PROJECT_FILES = ("dbt_project.yml", "packages.yml", "package-lock.yml", "dependencies.yml")
+_PROJECT_NAME = re.compile(r"""^name:\s*["']?(\w+)""", re.MULTILINE)
 _BLOCK = re.compile(
     r"\{%[-+]?\s*(macro|materialization)\s+(\w+).*?\{%[-+]?\s*end\1\s*[-+]?%\}", re.DOTALL
 )
@@ -29,7 +31,7 @@ def trace_dbt(change: Change, manifest: Manifest, folder: str, *, follow: bool) 
     project = _Project(manifest, folder, change)
     changed: dict[str, str] = {}
     trace = Trace(known=set(filter(None, map(table_of, manifest["nodes"].values()))))
-    for path in sorted(path for path in change.paths if within(path, folder)):
+    for path in sorted(path for path in change.paths if project.holds(path)):
         for node, reason in project.nodes_changed_by(path):
             changed.setdefault(node, reason)
         if project.knows(path) or project.is_stray_model(path):
@@ -53,20 +55,26 @@ class _Project:
         self._sources: dict[str, Any] = manifest.get("sources") or {}
         self._all: dict[str, Any] = manifest["nodes"]
         self._nodes = {k: n for k, n in self._all.items() if n.get("resource_type") in _BUILT}
+        self._packages = dict(_projects(change))
         self._by_file: dict[str, list[str]] = defaultdict(list)
         disabled = [(k, n) for k, all_ in (manifest.get("disabled") or {}).items() for n in all_]
         for key, node in [*self._all.items(), *self._sources.items(), *disabled]:
             patch = (node.get("patch_path") or "").rpartition("://")[2]
             for path in filter(None, (node.get("original_file_path"), patch)):
                 self._by_file[join(self._package_folder(node), path)].append(key)
+        used = [*self._all.values(), *self._macros.values()]
+        self._folders = {folder, *map(self._package_folder, used)}
         own = (n for n in self._nodes.values() if self._package_folder(n) == folder)
         self._model_folders = {
             join(folder, re.split(r"[/\\]", n.get("original_file_path") or "models")[0])
             for n in own
         }
 
+    def holds(self, path: str) -> bool:
+        return any(within(path, folder) for folder in self._folders)
+
     def nodes_changed_by(self, path: str) -> Iterator[tuple[str, str]]:
-        if path in (join(self._folder, name) for name in _PROJECT_FILES):
+        if posixpath.dirname(path) in self._folders and posixpath.basename(path) in _PROJECT_FILES:
             yield from ((node, path) for node in self._nodes)
         elif path.endswith((".yml", ".yaml")):
             yield from ((node, path) for node in self._reconfigured(path))
@@ -77,8 +85,10 @@ class _Project:
                 yield from ((node, f"the macro {macro} in {path}") for node in self._users(macro))
 
     def knows(self, path: str) -> bool:
-        macros = (m.get("original_file_path") or "" for m in self._macros.values())
-        return path in self._by_file or path in (join(self._folder, file) for file in macros)
+        return path in self._by_file or any(
+            path == join(self._package_folder(macro), macro.get("original_file_path") or "")
+            for macro in self._macros.values()
+        )
 
     def is_stray_model(self, path: str) -> bool:
         """A deleted or renamed model, or one newer than the manifest."""
@@ -98,9 +108,11 @@ class _Project:
         return found
 
     def _package_folder(self, node: dict[str, Any]) -> str:
-        package = node.get("package_name")
-        installed = self._name and package != self._name
-        return join(self._folder, f"dbt_packages/{package}") if installed else self._folder
+        """A package that is installed from this repository is edited where its source is."""
+        package = str(node.get("package_name"))
+        if not self._name or package == self._name:
+            return self._folder
+        return self._packages.get(package, join(self._folder, f"dbt_packages/{package}"))
 
     def _reconfigured(self, path: str) -> list[str]:
         """The nodes whose entry in a properties file changed in more than its prose and tests."""
@@ -109,11 +121,12 @@ class _Project:
             before, after = (_entries(text, path) for text in self._change.texts(path))
         except ConfigError:
             return described
-        names = {name for name in {*before, *after} if before.get(name) != after.get(name)}
+        edited = {(kind, name) for kind, name, _ in before ^ after}
         return [
             key
             for key, node in [*self._nodes.items(), *self._sources.items()]
-            if node.get("source_name", node.get("name")) in names
+            if (f"{node.get('resource_type')}s", node.get("source_name", node.get("name")))
+            in edited
         ]
 
     def _edited_macros(self, path: str) -> list[str]:
@@ -140,6 +153,13 @@ class _Project:
         return [key for key, node in self._nodes.items() if names & _calls(node, _code(node))]
 
 
+def _projects(change: Change) -> Iterator[tuple[str, str]]:
+    """The name and the folder of each dbt project in the repository."""
+    for path in change.after.named("dbt_project.yml"):
+        if name := _PROJECT_NAME.search(change.after.read(path)):
+            yield name[1], posixpath.dirname(path)
+
+
 def _code(node: dict[str, Any]) -> str:
     hooks = [(node.get("config") or {}).get(key) for key in ("pre-hook", "post-hook")]
     return f"{node.get('raw_code')} {hooks}"
@@ -151,11 +171,12 @@ def _calls(node: dict[str, Any], code: str | None) -> set[str]:
     return {*(key.rpartition(".")[2] for key in recorded), *written}
 
 
-def _entries(text: str, path: str) -> dict[str, object]:
+def _entries(text: str, path: str) -> set[tuple[str, str, str]]:
+    """The section, name and content of each entry. A source and a model may share a name."""
     document = parse_yaml(text, path).value
     sections = document.items() if isinstance(document, dict) else ()
     return {
-        str(entry.get("name")): essence
+        (section, str(entry.get("name")), json.dumps(essence, sort_keys=True))
         for section, entries in sections
         if section in ("models", "seeds", "snapshots", "sources") and isinstance(entries, list)
         for entry in entries

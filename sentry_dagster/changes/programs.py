@@ -8,12 +8,14 @@ from functools import cached_property
 
 from sentry_dagster.changes.bundle import Task, notebook_at
 from sentry_dagster.changes.files import Files, join, within
+from sentry_dagster.changes.trace import is_vague
 from sentry_dagster.code.facts import Code, TableUse
 from sentry_dagster.code.reader import read_code
 from sentry_dagster.errors import SentryError
 
 _LOADED = (".sql", ".json", ".yml", ".yaml", ".toml", ".csv", ".ini", ".conf", ".j2", ".jinja")
 _RUN = ("python", "sql")
+_OPAQUE = "SQL that is built at run time, or code that is kept or called elsewhere"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,20 @@ class Program:
         return [(path, use) for path, code in self.code.items() for use in code.writes]
 
     @property
+    def named_writes(self) -> list[TableUse]:
+        """The writes of which enough is known to tell which tables they may be to."""
+        return [use for _, use in self.writes if not is_vague(use.name)]
+
+    def unknowns(self) -> Iterator[str]:
+        """Where it may write tables that are not among `named_writes`."""
+        yield from self.gaps
+        for path, use in self.writes:
+            if is_vague(use.name):
+                yield f"{path}:{use.line}: writes {use.name}, a name known only at run time"
+        for path, code in self.code.items():
+            yield from (f"{path}:{use.line}: writes to the path {use.name}" for use in code.saves)
+
+    @property
     def reads(self) -> set[str]:
         return {use.name for code in self.code.values() for use in code.reads}
 
@@ -39,12 +55,24 @@ class Program:
 
     def uses(self, paths: Iterable[str]) -> list[str]:
         """Those that it is made of, or that it names: a query or settings that it may load."""
-        named = set(re.findall(r"[\w.-]+", self._text))
-        return sorted(
-            path
-            for path in paths
-            if path in self.files or (posixpath.basename(path) in named and path.endswith(_LOADED))
-        )
+        return sorted(path for path in paths if path in self.files or self._may_load(path))
+
+    def _may_load(self, path: str) -> bool:
+        """By its name, or by its folder and an open ending as in `conf/{table}.yml`."""
+        if not path.endswith(_LOADED):
+            return False
+        folder, name = posixpath.split(path)
+        if name in self._names:
+            return True
+        return posixpath.basename(folder) in self._names and name.endswith(self._endings)
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return set(re.findall(r"[\w.-]+", self._text))
+
+    @cached_property
+    def _endings(self) -> tuple[str, ...]:
+        return tuple(re.findall(r"""(?:[}*"']|%s)([\w-]*\.\w+)["']""", self._text))
 
     @cached_property
     def _text(self) -> str:
@@ -69,14 +97,15 @@ class Programs:
                 gaps.append(str(error))
                 continue
             gaps += [f"{path}:{note.line}: {note.text}" for note in code.unparsed]
-            gaps += [f"{path}:{line}: SQL that is built at run time" for line in code.opaque]
+            gaps += [f"{path}:{line}: {_OPAQUE}" for line in code.opaque]
             needed = [file for name in code.imports for file in self._modules(name, path, root)]
             for run in code.runs:
                 target = notebook_at(self._files, join(posixpath.dirname(path), run.text))
                 needed += [target] if target else []
                 gaps += [] if target else [f"{path}:{run.line}: runs {run.text}, which is not here"]
             queue += [file for file in dict.fromkeys(needed) if file not in queue]
-        return Program(frozenset(queue), found, tuple(gaps), tuple(task.parameters.values()))
+        arguments = (*task.parameters.values(), *task.arguments)
+        return Program(frozenset(queue), found, tuple(gaps), arguments)
 
     def _code(self, path: str, task: Task) -> Code:
         key = (path, frozenset(task.parameters.items()), task.catalog, task.schema)

@@ -20,6 +20,10 @@ class Trace:
     known: set[str] = field(default_factory=set)
     """Every table that the code writes, changed or not."""
 
+    def add(self, writes: Iterable[TableUse], reason: str) -> None:
+        for use in writes:
+            self.writes.setdefault(use.name, reason)
+
 
 def is_exact(name: str) -> bool:
     """Whether a name in code can mean only one table."""

@@ -1,4 +1,5 @@
 import pytest
+import yaml
 
 from sentry_dagster.changes.bundle import find_bundles, read_bundle
 from sentry_dagster.errors import ConfigError
@@ -239,3 +240,69 @@ def test_what_cannot_be_resolved_is_listed(edits, said):
 def test_paths_settle_what_code_leaves_unresolved():
     tables = {"main.sales.stock": {"paths": "etl/src/stock.py"}}
     assert touched(BUNDLE, {"etl/src/stock.py": "spark.sql(q())"}, tables).unresolved == ()
+
+
+def with_tasks(*tasks, **jobs):
+    """A bundle whose job `top` has these tasks."""
+    top = {"tasks": [{"task_key": f"t{index}", **task} for index, task in enumerate(tasks)]}
+    return {"databricks.yml": yaml.safe_dump({"resources": {"jobs": {"top": top, **jobs}}})}
+
+
+def script(*parameters):
+    return {"spark_python_task": {"python_file": "load.py", "parameters": list(parameters)}}
+
+
+def each(inputs):
+    return {"for_each_task": {"inputs": inputs, "task": script("{{input}}")}}
+
+
+def starting(**parameters):
+    call = {"job_id": "${resources.jobs.child.id}", "job_parameters": parameters}
+    again = {"task_key": "loop", "run_job_task": call | {"job_id": "${resources.jobs.top.id}"}}
+    child = {"tasks": [{"task_key": "load", **script()}, again]}
+    return with_tasks({"run_job_task": call}, child=child)
+
+
+STOCK = BUNDLE["etl/src/stock.py"]
+WHEEL = with_tasks({"python_wheel_task": {"package_name": "named_otherwise"}})
+QUERY = "DELETE FROM main.sales.stock"
+
+
+@pytest.mark.parametrize(
+    ("before", "edits"),
+    [
+        (with_tasks(script("eu")) | {"load.py": STOCK}, with_tasks(script("us"))),
+        (with_tasks(script()) | {"load.py": STOCK}, with_tasks(script("--full-refresh"))),
+        (with_tasks(each('["eu"]')) | {"load.py": STOCK}, with_tasks(each('["eu", "us"]'))),
+        (starting(region="eu") | {"load.py": STOCK}, starting(region="us")),
+        (
+            with_tasks(script()) | {"load.py": f"open(f'conf/{{x}}.yml')\n{STOCK}"},
+            {"conf/a.yml": ""},
+        ),
+        (with_tasks(script()) | {"load.py": "spark.sql(open('q.sql').read())"}, {"q.sql": QUERY}),
+        (WHEEL | {"src/etl/main.py": f"from . import money\n{STOCK}"}, {"src/etl/money.py": ""}),
+        (WHEEL | {"src/etl/main.py": STOCK}, {"src/etl/main.py": "pass"}),
+        (WHEEL | {"src/etl/main.py": STOCK}, {"src/etl/main.py": None}),
+    ],
+)
+def test_an_edit_reaches_a_table_by_an_indirect_route(before, edits):
+    assert names(touched(before, edits, TABLES)) == {"stock"}
+
+
+def test_a_settings_file_in_a_folder_that_no_code_names_touches_nothing():
+    before = with_tasks(script()) | {"load.py": f"open(f'conf/{{x}}.yml')\n{STOCK}"}
+    assert names(touched(before, {".github/ci.yml": "", "conf/a.json": ""}, TABLES)) == set()
+
+
+def test_a_broken_bundle_may_use_code_outside_its_folder():
+    broken = BUNDLE | {"etl/databricks.yml": "a: ["}
+    assert "cannot be read" in touched(broken, edit("lib/helpers/money.py"), TABLES).unresolved[0]
+    assert touched(broken, {"README.md": ""}, TABLES).unresolved == ()
+
+
+@pytest.mark.parametrize(
+    ("ci", "said"), [({"bundle_target": "prd"}, "Did you mean 'prod'"), ({"bundles": "elt"}, "elt")]
+)
+def test_a_misspelt_target_or_folder_is_an_error(ci, said):
+    with pytest.raises(ConfigError, match=said):
+        touched(BUNDLE, edit("etl/src/stock.py"), TABLES, ci=ci)

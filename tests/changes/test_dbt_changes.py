@@ -20,7 +20,7 @@ MACROS = """\
 {% macro unused() %}0{% endmacro %}
 """
 PROPERTIES = """\
-sources: [{name: raw, schema: raw, tables: [{name: people}]}]
+sources: [{name: people, schema: raw, tables: [{name: people}]}]
 models:
   - {name: orders, description: Orders}
   - {name: people, config: {materialized: view}}
@@ -33,11 +33,13 @@ PROJECT = {
     "dbt/models/properties.yml": PROPERTIES,
     "dbt/models/base.sql": "{{ config(materialized='ephemeral') }} select 1 as id",
     "dbt/models/orders.sql": "select {{ cents('id') }} as id from {{ ref('base') }}",
-    "dbt/models/revenue.sql": "select * from {{ ref('orders') }}"
+    "dbt/models/revenue.sql": "select {{ shared.rate() }} as rate from {{ ref('orders') }}"
     "{% if is_incremental() %} where {{ recent() }}{% endif %}",
     "dbt/models/people.sql": "{{ config(post_hook='{{ tidy() }}') }}"
-    "select * from {{ source('raw', 'people') }}",
+    "select * from {{ source('people', 'people') }}",
     "dbt/seeds/rates.csv": "id\n1\n",
+    "shared/dbt_project.yml": "name: shared",
+    "shared/macros/rate.sql": "{% macro rate() %}1{% endmacro %}",
 }
 ALL = {"orders", "revenue", "people", "rates"}
 
@@ -48,6 +50,9 @@ def trace(tmp_path_factory):
     for name, text in PROJECT.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
+    # What `dbt deps` does for a local package.
+    (folder / "dbt/dbt_packages").mkdir()
+    (folder / "dbt/dbt_packages/shared").symlink_to(folder / "shared")
     done = subprocess.run(
         [Path(sys.executable).with_name("dbt"), "parse", "--no-version-check"],
         cwd=folder / "dbt",
@@ -58,7 +63,7 @@ def trace(tmp_path_factory):
     assert done.returncode == 0, done.stdout
     manifest, tables = str(folder / "dbt/target/manifest.json"), ["db.s.*", "db.s.old"]
     return lambda edits, before=PROJECT, **ci: touched(
-        before, edits, tables, dbt_manifest=manifest, ci=ci
+        before, edits, tables, dbt_manifest=manifest, ci=ci | {"dbt_project": "dbt"}
     )
 
 
@@ -79,6 +84,7 @@ def properties(old, new):
         (macros("100", "1000"), {"orders"}, {"revenue"}),
         (macros("id > 5", "id > 6"), {"revenue"}, set()),
         (macros("select 1", "select 2"), {"people"}, set()),
+        ({"shared/macros/rate.sql": "{% macro rate() %}2{% endmacro %}"}, {"revenue"}, set()),
         (macros("%}0{%", "%}1{%"), set(), set()),
         ({"dbt/macros/n.sql": "{% macro generate_schema_name(a, b) %}{% endmacro %}"}, ALL, set()),
         ({"dbt/dbt_project.yml": "name: shop\nvars: {a: 1}"}, ALL, set()),
