@@ -16,6 +16,7 @@ from sentry_dagster.errors import ConfigError, SentryError
 from sentry_dagster.model.assessment import Assessment
 from sentry_dagster.model.text import count, listing
 from sentry_dagster.model.verdict import FiredRule, Verdict
+from sentry_dagster.scan.secrets import hide_secrets
 from sentry_dagster.workflows.project import Project
 from sentry_dagster.workflows.review import conclude, review
 
@@ -77,9 +78,10 @@ def change_findings(
     if edited := sorted(set(_own_files(config, folder)) & (change.paths - change.untracked)):
         reason = f"this change edits {listing(edited)}, which decides how changes are judged"
         rules.append(FiredRule("policy-changed", ci.on_policy_change, reason))
+    # These lines quote paths from the code, and a storage path may have a key in it.
     for line in touched.unresolved[:_MOST_LISTED]:
-        rules.append(FiredRule("unresolved", ci.on_unresolved, line))
-    return rules, list(_notes(change, touched))
+        rules.append(FiredRule("unresolved", ci.on_unresolved, hide_secrets(line)))
+    return rules, list(map(hide_secrets, _notes(change, touched)))
 
 
 def _notes(change: Change, touched: Touched) -> Iterator[str]:

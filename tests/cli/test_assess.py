@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from tests.support.cli import run
 from tests.support.github import github  # noqa: F401
 from tests.support.lake import FAN_OUT, ORDERS, orders
 from tests.support.repository import Repo
+from tests.support.scanning import PASSWORD, bundle, job
 
 # ruff: noqa: F811
 pytestmark = pytest.mark.slow
@@ -68,6 +70,14 @@ def test_an_error_replaces_the_verdict_of_an_earlier_commit(repo, github):
     (body,) = github.bodies
     assert "was not assessed" in body
     assert "tabels" in body
+
+
+def test_a_key_in_a_storage_path_reaches_no_comment(repo, github):
+    code = f"df.write.save('s3a://etl:{PASSWORD}" + "@bucket/x')"
+    repo.commit({"databricks.yml": json.dumps(bundle(load=job())), "load.py": code})
+    ran = assess(repo, "--comment", "--format", "json")
+    assert "load.py:1: writes to the path" in ran.out
+    assert PASSWORD not in ran.out + ran.err + github.bodies[0]
 
 
 def test_a_candidate_that_was_not_built_never_passes(repo, lake):
