@@ -28,6 +28,8 @@ scans = sa.Table(
     sa.Index("sentry_scans_by_source", "source", "seq"),
 )
 
+LATEST_SCANS = sa.select(sa.func.max(scans.c.seq)).group_by(scans.c.source).correlate(None)
+
 
 class Findings:
     """A stored finding has all its assets, so that a partial scan knows which it did not read."""
@@ -63,6 +65,7 @@ class Findings:
             return self.change(coverage.source, revise)
 
     def latest_scans(self) -> list[Coverage]:
-        latest = sa.select(sa.func.max(scans.c.seq)).group_by(scans.c.source)
-        query = sa.select(scans.c.body).where(scans.c.seq.in_(latest)).order_by(scans.c.source)
+        query = (
+            sa.select(scans.c.body).where(scans.c.seq.in_(LATEST_SCANS)).order_by(scans.c.source)
+        )
         return [load(Coverage, row.body) for row in self._db.read(query)]

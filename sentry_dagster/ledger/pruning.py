@@ -1,10 +1,11 @@
-"""Dropping old assessments that nothing rests on."""
+"""Dropping old assessments and scan records that nothing rests on."""
 
 from datetime import datetime
 
 import sqlalchemy as sa
 
 from sentry_dagster.ledger.database import Database
+from sentry_dagster.ledger.findings import LATEST_SCANS, scans
 from sentry_dagster.ledger.tables import alerts, approvals, assessments, baselines, groups
 
 
@@ -12,7 +13,8 @@ def prune(database: Database, before: datetime) -> int:
     """Delete assessments made before a time, and return how many.
 
     Every accepted version and approval stays. So do the assessments that were approved, that
-    accepted a table's current version, or that belong to a hold still in force.
+    accepted a table's current version, or that belong to a hold still in force. The records of old
+    scans go too, but for each source's latest; findings stay.
     """
     latest = sa.select(sa.func.max(baselines.c.seq)).group_by(
         baselines.c.table_name, baselines.c.place
@@ -39,6 +41,9 @@ def prune(database: Database, before: datetime) -> int:
             alerts.delete().where(
                 alerts.c.due.is_(None), alerts.c.seq.not_in(last_alerts.correlate(None))
             )
+        )
+        connection.execute(
+            scans.delete().where(scans.c.at < cutoff, scans.c.seq.not_in(LATEST_SCANS))
         )
         old = assessments.delete().where(assessments.c.at < cutoff, assessments.c.id.not_in(kept))
         return connection.execute(old).rowcount
