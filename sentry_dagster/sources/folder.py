@@ -44,6 +44,10 @@ class Folder:
         """Read the code, each file in the contexts that its jobs give it, and the YAML."""
         budget = self._budget
         wanted = [path for path in self.paths if is_code(path) or path.lower().endswith(_YAML)]
+        if not wanted:
+            # A wrong path or a failed checkout must not pass, nor resolve what was found before.
+            gaps = (Gap(each, "no code or YAML is here") for each in ("files", "jobs"))
+            budget.inventory.gaps.extend(gaps)
         with budget.collection("files"):
             for path in (path for path in wanted if not budget.excludes(path)):
                 with budget.item("files", path):

@@ -30,3 +30,10 @@ def test_one_file_can_be_scanned_and_a_missing_path_is_an_error(tmp_path):
     assert found(scan(None, tmp_path / "a.sql")) == {"select_star": ["a.sql"]}
     with pytest.raises(ConfigError, match="There is no"):
         scan(None, tmp_path / "c")
+
+
+@pytest.mark.parametrize("path", [".", "notes.txt"])
+def test_a_scan_that_finds_nothing_to_read_does_not_pass(tmp_path, path):
+    result = scan(None, write(tmp_path, {"notes.txt": STAR}) / path)
+    assert result.verdict.value == "warn"
+    assert "no code" in result.sources[0].partial[0].reason
