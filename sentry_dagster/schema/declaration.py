@@ -1,6 +1,6 @@
 """What a declaration is made of. Each part is checked as it is built, and does no I/O."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from sentry_dagster.errors import ConfigError, suggest
@@ -10,10 +10,9 @@ from sentry_dagster.model.plan import TableState
 from sentry_dagster.schema.delta_types import delta_type
 from sentry_dagster.schema.fields import walk
 from sentry_dagster.schema.renames import pair_columns
-from sentry_dagster.schema.validity import faults
+from sentry_dagster.schema.validity import UNSTATED, faults
 
 SCOPES = ("full", "tags", "comments", "keys")
-UNSTATED = model.DataType("unstated")
 
 
 class Nested:
@@ -97,13 +96,14 @@ class Table:
         partition_by: str | Sequence[str] = (),
         cluster_by: str | Sequence[str] = (),
         primary_key: str | Sequence[str] = (),
-        foreign_keys: Sequence[ForeignKey] = (),
+        foreign_keys: ForeignKey | Iterable[ForeignKey] = (),
         scope: str | Sequence[str] = "full",
     ) -> None:
         self.name = TableName(_require_text(name, "A table's name"))
         self.scope = _scope(scope)
         columns = _columns(columns, self.name) if columns or self.owns("full") else ()
-        if not all(isinstance(key, ForeignKey) for key in foreign_keys):
+        keys = list(foreign_keys) if isinstance(foreign_keys, Iterable) else [foreign_keys]
+        if not all(isinstance(key, ForeignKey) for key in keys):
             raise ConfigError(f"Give {self.name} its keys as ForeignKey(columns, parent).")
         self.state = TableState(
             self.name,
@@ -111,7 +111,7 @@ class Table:
                 tuple(column.column for column in columns),
                 primary_key=_names(primary_key),
                 partition_by=_names(partition_by),
-                foreign_keys=tuple(key.key for key in foreign_keys),
+                foreign_keys=tuple(key.key for key in keys),
             ),
             comment=_comment(comment),
             tags=_tags(tags),

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from sentry_dagster.errors import suggest
 from sentry_dagster.model.plan import Refusal, TableState
 from sentry_dagster.model.text import listing
-from sentry_dagster.schema.declaration import UNSTATED
 from sentry_dagster.schema.fields import dotted, walk
 from sentry_dagster.schema.grades import widens
 from sentry_dagster.schema.steps import Transition
-from sentry_dagster.schema.validity import COLUMN_MAPPING, TYPE_WIDENING
+from sentry_dagster.schema.validity import CHECK_PREFIX, COLUMN_MAPPING, TYPE_WIDENING, UNSTATED
 
 _NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
 _MAP_BY_NAME = f'Declare properties={{"{COLUMN_MAPPING}": "name"}}; older readers cannot read that.'
@@ -106,7 +105,7 @@ def _checked_columns(change: Transition) -> Iterator[Refusal]:
     for step in (step for step in change.steps if step.kind in kinds):
         used = re.compile(rf"(?<!\w){re.escape(step.column[-1])}(?!\w)", re.IGNORECASE)
         for key, check in change.start.properties.items():
-            name = key.removeprefix("delta.constraints.")
+            name = key.removeprefix(CHECK_PREFIX)
             if name != key and used.search(re.sub(r"'[^']*'", "", check or "")):
                 reason = f"The check constraint {name} reads {dotted(step.column)}."
                 remedy = f"Run ALTER TABLE ... DROP CONSTRAINT {name} by hand first."

@@ -7,11 +7,16 @@ from difflib import get_close_matches
 
 from sentry_dagster.errors import suggest
 from sentry_dagster.model.plan import TableState
+from sentry_dagster.model.schema import DataType
 from sentry_dagster.schema.fields import dotted, walk
 
 COLUMN_MAPPING = "delta.columnMapping.mode"
 TYPE_WIDENING = "delta.enableTypeWidening"
 CHANGE_FEED = "delta.enableChangeDataFeed"
+CHECK_PREFIX = "delta.constraints."
+
+UNSTATED = DataType("unstated")
+"""The type of a column that a narrow scope only names."""
 
 MAX_CLUSTERING_COLUMNS = 4
 MAX_TAGS = 50
@@ -30,6 +35,7 @@ _PROPERTIES = {
     "delta.enableDeletionVectors": _SWITCH,
     "delta.deletedFileRetentionDuration": _DURATION,
     "delta.logRetentionDuration": _DURATION,
+    "delta.checkpointInterval": (r"[1-9]\d*", "a number above 0"),
     "delta.dataSkippingNumIndexedCols": (r"-1|\d+", "a number"),
 }
 _UNORDERED = ("array", "map", "struct", "variant")
@@ -96,7 +102,7 @@ def _layout(table: TableState) -> Iterator[str]:
 def _keys(table: TableState) -> Iterator[str]:
     for name in table.schema.primary_key:
         column = table.schema.column(name)
-        if column and column.nullable and column.type.name != "unstated":
+        if column and column.nullable and column.type is not UNSTATED:
             yield f"{name} is in the primary key. Declare it with nullable=False."
     keys = [frozenset(map(str.lower, key.columns)) for key in table.schema.foreign_keys]
     if len(set(keys)) < len(keys):
@@ -115,7 +121,9 @@ def _tags(table: TableState) -> Iterator[str]:
 
 def _properties(table: TableState) -> Iterator[str]:
     for key, value in table.properties.items():
-        if key in _PROPERTIES:
+        if key.lower().startswith(CHECK_PREFIX):
+            yield f"{key} would not check the rows. Use ALTER TABLE ... ADD or DROP CONSTRAINT."
+        elif key in _PROPERTIES:
             pattern, expected = _PROPERTIES[key]
             if value is not None and not re.fullmatch(pattern, value, re.IGNORECASE):
                 yield f"{key} cannot be '{value}'. Give {expected}."

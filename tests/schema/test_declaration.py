@@ -60,6 +60,10 @@ def test_a_type_is_read_as_sql_spells_it(written, meant):
         (lambda: table(*(Column(n, "int") for n in "abcde"), cluster_by=[*"abcde"]), "at most 4"),
         (lambda: table(primary_key="day"), "nullable=False"),
         (lambda: table(foreign_keys=[ForeignKey("x", "a.b.c")]), "names x, which is not declared"),
+        (
+            lambda: table(properties={"delta.constraints.paid": "id > 0"}),
+            "would not check the rows",
+        ),
         (lambda: table(tags={"a": "x" * 257}), "over 256 characters"),
         (lambda: table(properties={"delta.logRetentionDuration": "long"}), "interval 30 days"),
         (lambda: table(properties={"delta.enableTypeWidenning": True}), "delta.enableTypeWidening"),
@@ -74,6 +78,12 @@ def test_a_type_is_read_as_sql_spells_it(written, meant):
 def test_an_impossible_declaration_is_refused_as_it_is_built(declare, message):
     with pytest.raises(ConfigError, match=message):
         declare()
+
+
+def test_foreign_keys_are_kept_however_they_are_given():
+    key = ForeignKey("id", "main.sales.people")
+    for given in (key, [key], iter([key])):
+        assert table(foreign_keys=given).state.schema.foreign_keys == (key.key,)
 
 
 def test_the_manuals_declarations_load():

@@ -1,6 +1,7 @@
 """Definitions of Delta tables in folders, as far as delta-rs can change them."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,10 @@ _NAMES = {"tinyint": "byte", "smallint": "short", "int": "integer", "bigint": "l
 _PARTS = {"element": "elementType", "key": "keyType", "value": "valueType"}
 _ANYWHERE = ("create_table", "enable_feature", "set_property", "set_table_comment", "add_column")
 _TOP_LEVEL = ("set_column_comment", "drop_not_null")
+_PROTOCOL = re.compile(
+    r"delta\.(feature\.|min\w+Version|enable(?!ChangeDataFeed|DeletionVectors|ExpiredLogCleanup))"
+)
+"""Properties that need a change of protocol, which delta-rs would store without making it."""
 
 
 class DeltaCatalog:
@@ -44,6 +49,8 @@ class DeltaCatalog:
         mapped = start.properties.get(COLUMN_MAPPING) not in (None, "none")
         if step.kind == "create_table" and start.cluster_by:
             what = "set_clustering"
+        elif inert := _inert_properties(step, start):
+            what = f"set_property {', '.join(inert)}"
         elif step.kind == "add_column" and mapped:
             what += " under column mapping"
         elif step.kind == "set_property" and step.key == COLUMN_MAPPING:
@@ -70,6 +77,12 @@ class DeltaCatalog:
                 storage_options=folder.storage_options,
                 raise_if_key_not_exists=False,
             )
+
+
+def _inert_properties(step: Step, start: TableState) -> list[str]:
+    given = {step.key or "": step.value} if step.kind == "set_property" else {}
+    properties = start.properties if step.kind == "create_table" else given
+    return [k for k, v in properties.items() if _PROTOCOL.match(k) and v not in (None, "false")]
 
 
 def _alter(table: DeltaTable, step: Step, wanted: TableState) -> None:
