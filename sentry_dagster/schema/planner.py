@@ -7,6 +7,7 @@ from sentry_dagster.model.plan import Refusal, Status, TablePlan, TableState
 from sentry_dagster.model.schema import SchemaChange, Severity
 from sentry_dagster.schema.declaration import Table
 from sentry_dagster.schema.order import Parents, cycle_through
+from sentry_dagster.schema.properties import risky_properties
 from sentry_dagster.schema.refusals import key_refusals, refusals
 from sentry_dagster.schema.renames import RENAME_HINT
 from sentry_dagster.schema.steps import Transition
@@ -36,9 +37,11 @@ class Planner:
         found = refusals(change)
         if table.owns("keys") and not any(refusal.rule == "unknown_column" for refusal in found):
             found += [*key_refusals(self._after[table.name], self._after), *self._cycles(change)]
-        changes = (*map(_reworded, change.changes), *_lost_tags(change)) if change.live else ()
+        changes = (*map(_reworded, change.changes), *_lost_tags(change), *risky_properties(change))
         status: Status = "planned" if change.steps else "unchanged"
-        return TablePlan(table.name, status, changes, change.steps, tuple(found))
+        return TablePlan(
+            table.name, status, changes if change.live else (), change.steps, tuple(found)
+        )
 
     def _cycles(self, change: Transition) -> Iterator[Refusal]:
         """A cycle matters only while a table in it still waits for its primary key."""

@@ -143,6 +143,28 @@ def test_taking_a_tag_off_is_a_change_for_the_policy_and_adding_one_is_not():
     ]
 
 
+@pytest.mark.parametrize(
+    ("key", "before", "after", "warned"),
+    [
+        ("appendOnly", None, True, True),
+        ("appendOnly", True, False, False),
+        ("enableDeletionVectors", False, True, True),
+        ("columnMapping.mode", None, "name", True),
+        ("feature.rowTracking", None, "supported", True),
+        ("enableChangeDataFeed", None, True, False),
+        ("enableChangeDataFeed", True, None, True),
+        ("deletedFileRetentionDuration", None, "interval 0 hours", True),
+        ("checkpointInterval", 10, 20, False),
+    ],
+)
+def test_a_property_that_can_hurt_is_a_change_for_the_policy(key, before, after, warned):
+    state, declared = ({f"delta.{key}": value} for value in (before, after))
+    (plan,) = plans([table(properties=declared)], live(properties=state))
+    assert [(c.kind, c.severity) for c in plan.changes] == warned * [
+        ("property_changed", "WARNING")
+    ]
+
+
 def test_a_narrow_scope_waits_for_its_table():
     assert plans([table(scope="comments")])[0].status == "deferred"
 
