@@ -16,6 +16,7 @@ from sentry_dagster.schema.order import Parents, ancestors, in_order
 from sentry_dagster.schema.planner import Planner, parents_of
 from sentry_dagster.schema.source import declaration_source
 from sentry_dagster.workflows.declarations import as_tables, load_declarations
+from sentry_dagster.workflows.plan_approval import retire_approval
 from sentry_dagster.workflows.plan_review import reviewed
 from sentry_dagster.workflows.project import Project
 
@@ -141,4 +142,5 @@ class _Sync:
                 why = f"Step {index + 1} of {len(steps)} ({step.kind}) failed: {error}"
                 return replace(planned, status="failed", steps=tuple(steps), error=why)
             steps[index] = replace(step, applied=True)
+        retire_approval(self._project, planned)
         return replace(planned, status="applied", steps=tuple(steps))

@@ -16,12 +16,15 @@ from sentry_dagster.policy.summary import summarise
 from sentry_dagster.schema.steps import Transition
 from sentry_dagster.workflows.assess import owners_to_notify
 from sentry_dagster.workflows.impact import change_of, impact, walk
+from sentry_dagster.workflows.plan_approval import candidate_of, with_approval
 from sentry_dagster.workflows.project import Project
-from sentry_dagster.workflows.review import subject_of
+
+_ONLY_IN_PLANS = ("tag_changed", "property_changed", "foreign_key_added", "foreign_key_changed")
+"""A check never sees these, so an approval that listed them would not match its changes."""
 
 
 def reviewed(project: Project, planned: TablePlan, change: Transition) -> TablePlan:
-    assessment = _with_approval(project, _assess(project, planned, change))
+    assessment = with_approval(project, _assess(project, planned, change))
     return replace(
         planned,
         status="held" if assessment.held else "planned",
@@ -32,10 +35,9 @@ def reviewed(project: Project, planned: TablePlan, change: Transition) -> TableP
 
 
 def _assess(project: Project, planned: TablePlan, change: Transition) -> TableAssessment:
-    """The snapshots have no version, so that a load does not void an approval of the plan."""
     table = change.table.name
     base = Snapshot(table, "plan", digest=fingerprint(change.live.schema)) if change.live else None
-    candidate = Snapshot(table, "plan", digest=fingerprint(planned.steps))
+    candidate = candidate_of(planned, change.wanted)
     diff = Diff("schema", base, candidate, None, bool(planned.changes), schema=planned.changes)
     radius = walk(project, table).graded(change_of(diff))
     sides = (change.start, change.wanted)
@@ -51,7 +53,7 @@ def _assess(project: Project, planned: TablePlan, change: Transition) -> TableAs
         at=datetime.now(UTC),
         base=base,
         candidate=candidate,
-        diff=diff,
+        diff=replace(diff, schema=tuple(c for c in diff.schema if c.kind not in _ONLY_IN_PLANS)),
         rules=judgement.rules,
         not_evaluated=judgement.not_evaluated,
         owner=radius.entity.owner,
@@ -61,18 +63,6 @@ def _assess(project: Project, planned: TablePlan, change: Transition) -> TableAs
         lineage_note=radius.error or radius.cut_short,
         notify=owners_to_notify(project, judgement.verdict, radius),
     )
-
-
-def _with_approval(project: Project, assessment: TableAssessment) -> TableAssessment:
-    """A held plan is recorded once, so that `approve` has an id to take."""
-    if not assessment.held:
-        return assessment
-    ledger, table, subject = project.ledger, assessment.table, subject_of(assessment)
-    approval = ledger.approvals.covering(table, subject, assessment.rules)
-    place = project.config.backend(table).location
-    key = fingerprint("plan", place, subject, assessment.rules)
-    recorded = ledger.assessments.add(assessment, fingerprint=key)
-    return replace(assessment, id=recorded.id, approval=approval)
 
 
 def _radius(project: Project, planned: TablePlan, change: Transition) -> dict[str, BlastRadius]:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from sentry_dagster.declare import Column, Table
 from tests.support.cli import run
 from tests.support.lake import ORDERS, orders
 
@@ -75,6 +76,7 @@ def test_a_table_with_rows_evolves_and_its_declaration_can_be_written_back(lake,
             "rename",
         ),
         (COLUMNS, 'tags={"pii": ""}', "set_table_tag"),
+        (COLUMNS, 'properties={"delta.enableRowTracking": True}', "set_property delta.enableRow"),
         (COLUMNS, 'cluster_by="region"', "set_clustering"),
     ],
 )
@@ -83,6 +85,12 @@ def test_what_delta_rs_cannot_do_stops_the_whole_table(lake, sync, columns, sett
     ran = sync("apply", f'Table("{ORDERS}", [{columns}, Column("new", "date")], {settings})')
     assert f"The delta backend cannot do {step}" in ran.out
     assert (ran.code, lake.delta().version()) == (1, 0)
+
+
+def test_a_table_is_not_created_with_a_feature_that_delta_rs_would_only_name(lake, sync):
+    settings = 'properties={"delta.enableTypeWidening": True}'
+    ran = sync("apply", f'Table("{ORDERS}", [{COLUMNS}], {settings})')
+    assert ("delta.enableTypeWidening" in ran.out, lake.path().exists()) == (True, False)
 
 
 def test_an_unreadable_table_is_not_taken_for_absent_and_stops_no_other(lake, sync):
@@ -107,6 +115,24 @@ def test_apply_obeys_the_policy_until_that_very_plan_is_approved(lake, sync):
     lake.append(orders(1, 2))
     assert statuses(sync("apply", table.replace("mail", "ssn"), "-f", "json")) == {"orders": "held"}
     assert statuses(sync("apply", table, "-f", "json")) == {"orders": "applied"}
+    lake.write(orders(0, 1))
+    (again,) = sync("apply", table, "-f", "json").json["tables"]
+    assert (again["status"], again["assessment"]["id"] in approve) == ("held", False)
+
+
+@pytest.mark.slow
+def test_an_approval_is_of_the_whole_plan_and_carries_to_the_next_check(lake, sync):
+    sync("apply", f'Table("{ORDERS}", [Column("order_id", "bigint", nullable=False)])')
+    lake.append("select 1::bigint as order_id")
+    rule = {"name": "strict", "when": {"schema_severity": "WARNING"}, "then": "needs_human"}
+    sentry = lake.sentry(tables={ORDERS: {"keys": "order_id"}}, policy={"rules": [rule]})
+    sentry.check()
+    columns = [Column("order_id", "bigint")]
+    whole = Table(ORDERS, columns, properties={"delta.appendOnly": True})
+    sentry.approve(sentry.plan(whole).tables[0].assessment.id, by="sales", reason="Agreed")
+    assert sentry.apply(Table(ORDERS, columns)).tables[0].status == "held"
+    assert sentry.apply(whole).tables[0].status == "applied"
+    assert sentry.check().verdict == "pass"
 
 
 @pytest.mark.slow
