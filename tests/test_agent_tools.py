@@ -126,6 +126,12 @@ def test_no_field_carries_a_cell_value_unless_that_is_allowed(lake, allowed):
         tools.assess_change([ORDERS], pr=7),
         tools.preview_write("DELETE FROM {{target}} WHERE zone = 'zone-0'", ORDERS),
     ]
+    repeated = (
+        "SELECT * FROM {{target}} WHERE zone = 'zone-0' UNION ALL SELECT id || 'x', 'other', "
+    )
+    repeated += "note, 0 FROM {{target}}"
+    replies.append(tools.preview_write("INSERT INTO {{target}} " + repeated, ORDERS))
+    assert bool(replies[-1]["tables"][0]["diff"]["keys"]["segments"]) == allowed
     for failing in ("balance = note", "note = error(note)", "note = strptime(note, '%Y')"):
         replies.append(tools.preview_write("UPDATE {{target}} SET " + failing, ORDERS))
         assert "failed in the sandbox" in replies[-1]["error"]

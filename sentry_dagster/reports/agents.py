@@ -8,7 +8,7 @@ from typing import Any
 
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.codec import dump
-from sentry_dagster.model.diff import Diff
+from sentry_dagster.model.diff import Diff, KeyChecks
 from sentry_dagster.model.lineage import BlastRadius, Downstream
 from sentry_dagster.model.preview import STATEMENT_NOTE
 from sentry_dagster.model.verdict import FiredRule
@@ -27,7 +27,8 @@ _DIFF_FIELDS = (
     *("schema", "segments", "partitions", "partition_count", "samples", "not_compared", "notes"),
 )
 """Fields are listed, so that a new one reaches no agent until somebody has looked at it."""
-_TOTALS = re.compile(r"went from \S+ to [^\s,;]*[^\s,;.]")
+_TOTALS = re.compile(r"went from \S+ to [^\s,;]*[^\s,;.]|rose by \d+,[\d,.]+%")
+"""A total, or a growth of so many digits that they spell it."""
 _BY_NAME = ("columns", "tags", "not_compared", "key", "before", "after", "values")
 _BOUNDS = ((200, 4000), (50, 2000), (20, 1000), (10, 500), (5, 400), (2, 300), (1, 200), (0, 200))
 """The most items in a list and characters in a text, tried in turn."""
@@ -39,10 +40,10 @@ def without_values(table: TableAssessment) -> TableAssessment:
     absent = (table.error or "").startswith("the candidate ") and table.candidate is None
     error = table.error if absent or not table.error else WITHHELD
     summary = table.summary
-    if error != table.error or (table.diff and table.diff.segments):
+    if error != table.error or (table.diff and _segmented(table.diff)):
         unknown = table.lineage_note if table.lineage_error else None
         radius = BlastRadius(table.table, downstream=table.downstream, error=unknown)
-        summary = summarise(table.diff and replace(table.diff, segments=()), error, radius)
+        summary = summarise(diff, error, radius)
     # Any note but a preview's own may repeat an engine's words, and a person's may quote anything.
     notes = [n for n in table.notes if table.preview and not n.startswith(STATEMENT_NOTE)]
     return replace(
@@ -112,11 +113,15 @@ def _diff_reply(diff: Diff) -> Reply:
     return {name: dump(getattr(diff, name)) for name in _DIFF_FIELDS} | {"columns": dump(moved)}
 
 
+def _segmented(diff: Diff) -> bool:
+    return bool(diff.segments or diff.keys.segments)
+
+
 def _diff_without_values(diff: Diff) -> Diff:
     """The note on a version that is gone names a file, whose folder is a partition's value."""
     return replace(
         diff,
-        keys=replace(diff.keys, examples=()),
+        keys=KeyChecks(diff.keys.columns, diff.keys.duplicate, diff.keys.null),
         columns={name: replace(column, sum=None) for name, column in diff.columns.items()},
         segments=(),
         partitions=(),

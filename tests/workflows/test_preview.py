@@ -6,14 +6,15 @@ from datetime import timedelta
 import duckdb
 import pyarrow as pa
 import pytest
-from deltalake import write_deltalake
+from deltalake import DeltaTable, write_deltalake
 
 from sentry_dagster.backends.local.session import open_session
 from sentry_dagster.backends.sandboxes.local import run_locked
 from sentry_dagster.errors import ConfigError, RefusedError
 from sentry_dagster.preview.embedded import Script
 from tests.support.cli import run
-from tests.support.lake import ORDERS, orders
+from tests.support.lake import ORDERS, arrow, orders
+from tests.support.object_store import object_store
 from tests.support.previews import MERGE, UPDATES, files, scratch, shop, untouched  # noqa: F401
 
 APAC = "DELETE FROM {{target}} WHERE region = 'APAC'"
@@ -218,3 +219,13 @@ def test_a_delta_tables_defaults_and_not_null_apply(lake, scratch):
     assert table.diff.samples[0].after == {"region": "it's"}
     with pytest.raises(RefusedError, match="NOT NULL"):
         sentry.preview_write("UPDATE orders SET order_id = NULL", ORDERS)
+
+
+@pytest.mark.slow
+def test_a_table_in_an_object_store_is_previewed_without_a_write_to_it(lake, scratch):
+    with object_store(lake.folder) as options:
+        table = "s3://bucket/lake/main/sales/orders"
+        write_deltalake(table, arrow(orders()), storage_options=dict(options))
+        sentry = lake.sentry(backend={"root": "s3://bucket/lake", "storage_options": options})
+        assert outcome(sentry.preview_write(APAC, ORDERS)) == WRITES[APAC]
+        assert DeltaTable(table, storage_options=dict(options)).version() == 0

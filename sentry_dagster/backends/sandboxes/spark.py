@@ -1,7 +1,7 @@
 """A sandbox for `databricks` and `spark`: a shallow clone, or a copy where that is refused."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from sqlglot import exp
 from sentry_dagster.backends.sandboxes.base import Order, Sandbox, made_at, write_failed
 from sentry_dagster.backends.spark import SparkBackend
 from sentry_dagster.backends.spark.runner import StatementError
-from sentry_dagster.backends.spark.versions import NO_TIME_TRAVEL, relation
+from sentry_dagster.backends.spark.versions import relation
 from sentry_dagster.errors import ConfigError, ReadError, RefusedError, SentryError
 from sentry_dagster.model.diff import Comparison, DiffOptions, Profile
 from sentry_dagster.model.names import TableName
@@ -44,8 +44,7 @@ def spark_sandbox(backend: SparkBackend, order: Order) -> Iterator[Sandbox]:
         if not write.replaces:
             own = Read(write.target)
             tree = write.aimed(name, lambda read: Read(name) if read == own else read)
-            with _failing(order):
-                backend.runner.write(spell(tree, "databricks"))
+            _write(backend, order, spell(tree, "databricks"))
         snapshot = backend.snapshot(name)
         if snapshot is None:
             raise ReadError(
@@ -107,7 +106,7 @@ def _create(backend: SparkBackend, order: Order) -> tuple[str, ...]:
     """A clone cannot be replaced by a table, so CREATE OR REPLACE goes to a fresh name."""
     name, target, base = order.name, order.write.target, order.base
     if order.write.replaces or base is None:
-        _at_version(backend, order, lambda version: _replacement(order, version))
+        _write(backend, order, _replacement(order, _readable_version(backend, base)))
         return ()
     mark = f"TBLPROPERTIES ({literal(_MARK)} = {literal(name.parts[-1])})"
     try:
@@ -120,24 +119,23 @@ def _create(backend: SparkBackend, order: Order) -> tuple[str, ...]:
     else:
         return ()
     order.check_copy_size(backend.size(base))
-    create = f"CREATE TABLE {name.sql} USING DELTA {mark} AS SELECT * FROM"
-    _at_version(backend, order, lambda version: f"{create} {relation(target, version)}")
+    source = relation(target, _readable_version(backend, base))
+    _write(backend, order, f"CREATE TABLE {name.sql} USING DELTA {mark} AS SELECT * FROM {source}")
     return (
         f"A shallow clone was refused ({why}), so the rows were copied. The copy has no "
         "constraints, defaults or generated columns.",
     )
 
 
-def _at_version(backend: SparkBackend, order: Order, sql: Callable[[int | None], str]) -> None:
-    """Under a row filter or a column mask only the live table can be read."""
-    version = order.base.version if order.base else None
-    with _failing(order):
-        try:
-            backend.runner.write(sql(version))
-        except StatementError as error:
-            if version is None or not error.is_a(*NO_TIME_TRAVEL):
-                raise
-            backend.runner.write(sql(None))
+def _readable_version(backend: SparkBackend, base: Snapshot | None) -> int | None:
+    """None where only the live table can be read, as under a row filter or a column mask."""
+    if base is None:
+        return None
+    try:
+        backend.verify_restorable(base)
+    except RefusedError:
+        return None
+    return base.version
 
 
 def _replacement(order: Order, version: int | None) -> str:
@@ -153,11 +151,10 @@ def _replacement(order: Order, version: int | None) -> str:
     return spell(tree, "databricks")
 
 
-@contextmanager
-def _failing(order: Order) -> Iterator[None]:
+def _write(backend: SparkBackend, order: Order, statement: str) -> None:
     """Only a message from before any row was read is passed on. The others may quote a value."""
     try:
-        yield
+        backend.runner.write(statement)
     except StatementError as error:
         leading = bool(error.error_class) and str(error).startswith(f"[{error.error_class}]")
         if leading and (error.denied or error.is_a(*_NO_SCHEMA)):
