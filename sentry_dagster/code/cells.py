@@ -61,7 +61,7 @@ def split_cells(path: str, text: str, language: str | None = None) -> tuple[Cell
 def _source_cells(rows: list[Row], comment: str, language: str) -> Iterator[Cell]:
     divider = re.compile(rf"{comment} COMMAND -{{5,}}\s*$")
     heading = re.compile(rf"{comment} (DBTITLE \d|Databricks notebook source)")
-    magic = re.compile(rf"{comment} MAGIC( |$)")
+    magic = re.compile(rf"{comment}\sMAGIC(\s|$)")
     groups: list[list[Row]] = [[]]
     for line, text in rows:
         if divider.match(text):

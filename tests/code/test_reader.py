@@ -260,3 +260,9 @@ def test_a_line_whose_writes_cannot_be_told_is_opaque(python):
 )
 def test_a_write_to_a_path_is_a_save(python):
     assert names(read_code("x.py", python).saves) == "/a"
+
+
+def test_no_break_spaces_from_a_web_page_hide_no_write():
+    pasted = "# MAGIC DELETE FROM a".replace(" ", "\N{NO-BREAK SPACE}")
+    code = read_code("x.py", f"# Databricks notebook source\n# MAGIC %sql\n{pasted}")
+    assert names(code.writes) == "a"
