@@ -44,7 +44,7 @@ def narrow(session: Session, plan: Plan, base: str, candidate: str) -> Narrowed:
     PROGRESS.debug("Reading the tables")
     (rows,) = session.row(f"SELECT count(*) FROM {candidate}")
     if plan.keys and rows >= LARGE:
-        met, differing, *columns = session.row(glance_sql(plan, base, candidate, _GLANCE))
+        met, differing, *columns = session.row_in_order(glance_sql(plan, base, candidate, _GLANCE))
         if met and differing > _MOSTLY * met:
             (base_rows,) = session.row(f"SELECT count(*) FROM {base}")
             if not (has_repeats(session, base, base_rows) or has_repeats(session, candidate, rows)):

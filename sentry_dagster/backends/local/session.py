@@ -34,6 +34,13 @@ class Session:
     def row(self, sql: str) -> tuple[Any, ...]:
         return self.rows(sql)[0]
 
+    def row_in_order(self, sql: str) -> tuple[Any, ...]:
+        """For a query whose LIMIT must take the first rows, not those of the quickest thread."""
+        self.rows("SET preserve_insertion_order = true")
+        found = self.row(sql)
+        self.rows("SET preserve_insertion_order = false")
+        return found
+
     def column(self, sql: str) -> Any:
         """A query's one column, as a NumPy array."""
         self.statements += 1
