@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from tests.support.demo import demo  # noqa: F401
+from tests.support.killing import killed  # noqa: F401
 from tests.support.lake import Lake
 from tests.support.postgres import find_postgres, postgres_server, postgres_url  # noqa: F401
 from tests.support.programs import find_chromium

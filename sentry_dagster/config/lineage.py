@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from sentry_dagster.config.base import Settings, as_list, checked, problem
+from sentry_dagster.config.base import Names, Settings, as_list, checked, problem
 from sentry_dagster.model.lineage import node_id
 
 
@@ -48,7 +48,7 @@ class LineageSettings(Settings):
     edges: dict[NodeId, NodeIds] = {}
     owners: dict[NodeId, str] = {}
     tags: dict[NodeId, TagSettings] = {}
-    column_edges: dict[str, Annotated[tuple[str, ...], BeforeValidator(as_list)]] = Field(
+    column_edges: dict[str, Names] = Field(
         {}, description="`table.column` to a list of `table.column` or `kind:name`."
     )
     column_tags: dict[NodeId, dict[str, TagSettings]] = {}

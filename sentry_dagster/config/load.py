@@ -50,9 +50,10 @@ class Config:
         if table not in self._resolved:
             layers = [self._dbt.get(TableName(table)), *self._matching(table)]
             merged = self._defaults
-            for layer in filter(None, [*layers, self.settings.tables.get(table)]):
+            for layer in filter(None, layers):
                 merged = layer.over(merged)
-            self._resolved[table] = merged
+            own = self.settings.tables.get(table)
+            self._resolved[table] = own.over(merged.shared()) if own else merged.shared()
         return self._resolved[table]
 
     def backend(self, table: str | None = None) -> BackendSettings:
@@ -76,9 +77,12 @@ class Config:
         return [*(TableName(line) for line in lines if line and line[0] != "#"), *self._dbt]
 
     def _matching(self, table: str) -> list[TableSettings]:
-        """A glob never takes in the sandbox, or another table's staged load or candidate."""
-        matches = [entry for glob, entry in self.globs.items() if fnmatchcase(table, glob)]
-        return [] if matches and any(fnmatchcase(table, g) for g in self._scratch) else matches
+        """A glob takes in sandboxes, staged loads and candidates only if it names their schema."""
+        matches = {glob: entry for glob, entry in self.globs.items() if fnmatchcase(table, glob)}
+        if matches and any(fnmatchcase(table, glob) for glob in self._scratch):
+            schema = TableName(table).parts[-2:-1]
+            return [e for glob, e in matches.items() if TableName(glob).parts[-2:-1] == schema]
+        return list(matches.values())
 
     @cached_property
     def _scratch(self) -> set[str]:
@@ -129,11 +133,6 @@ def load_config(
     if policy_node and isinstance(policy_node.value, str):
         policy_path = found.parent / policy_node.value
         policy_node = parse_yaml(read(policy_path), policy_path, environment=True)
-        if not policy_node.value:
-            raise ConfigError(
-                f"{policy_path}:1: the policy is empty, so it would pass everything. "
-                f"Add rules, or remove `policy` from {found.name} to use the default."
-            )
         document.value["policy"] = validate(Policy, policy_node, policy_path, policy_path.parent)
     settings = validate(SentrySettings, document, found, found.parent)
     if policy_node:

@@ -106,10 +106,17 @@ class When(Settings):
 
 
 class Rule(Settings):
-    name: str = Field("", description="Shown in reports. Default: `rule N`.")
+    name: str = Field("", description="Shown in reports. Default: its conditions.")
     description: str | None = None
     when: When
     then: Verdict = Verdict.WARN
+
+
+def _spell(rule: Rule) -> str:
+    """A name that stays when other rules come and go, as a number would not."""
+    conditions = rule.when.model_dump(mode="json", exclude_none=True)
+    said = (name if value is True else f"{name}={value}" for name, value in conditions.items())
+    return f"{rule.then} on {', '.join(said)}"
 
 
 class Policy(Settings):
@@ -123,16 +130,13 @@ class Policy(Settings):
     @model_validator(mode="after")
     def _distinct_names(self) -> Self:
         """Approvals and holds refer to rules by name."""
-        rules = [
-            rule if rule.name else rule.model_copy(update={"name": f"rule {number}"})
-            for number, rule in enumerate(self.rules, 1)
-        ]
+        rules = [rule.model_copy(update={"name": rule.name or _spell(rule)}) for rule in self.rules]
         seen: set[str] = set()
         for index, rule in enumerate(rules):
             if rule.name in seen:
                 raise problem(f"two rules are named '{rule.name}'. Rename one.", "rules", index)
             seen.add(rule.name)
-        if self.include_default:
+        if self.include_default or "rules" not in self.model_fields_set:
             rules += [rule for rule in default_policy().rules if rule.name not in seen]
         object.__setattr__(self, "rules", tuple(rules))
         return self

@@ -4,7 +4,7 @@ from datetime import timedelta
 from string import Formatter
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from sentry_dagster.config.backends import BackendSettings
 from sentry_dagster.config.base import Duration, Names, Settings, Size, problem
@@ -86,16 +86,25 @@ class TableSettings(Settings):
     staging: NamePattern = "{catalog}.{schema}_staging.{table}"
     check_interval: Duration = timedelta(0)
     settle_for: Duration = timedelta(0)
+    _optional: tuple[str, ...] = PrivateAttr(())
 
     @model_validator(mode="after")
     def _keys_are_compared(self) -> Self:
         if both := {key.lower() for key in self.keys} & {name.lower() for name in self.ignore}:
             raise problem(f"'{min(both)}' is a key, so it cannot be ignored.", "ignore")
+        if "{pr}" in self.staging:
+            raise problem("a staged load has no pull request. Remove {pr}.", "staging")
         return self
 
     def over(self, other: "TableSettings") -> "TableSettings":
         """These settings, with the other's where these are silent."""
         return other.model_copy(update={key: getattr(self, key) for key in self.model_fields_set})
+
+    def shared(self) -> "TableSettings":
+        """These settings for one of many tables, which may lack a column that they name."""
+        copy = self.model_copy()
+        copy._optional = (*self.ignore, *self.tolerance, *self.segment_by)
+        return copy
 
     @property
     def diff_options(self) -> DiffOptions:
@@ -108,4 +117,5 @@ class TableSettings(Settings):
             segment_by=self.segment_by,
             sample_pct=self.sample_pct,
             max_samples=self.max_samples,
+            optional=self._optional,
         )

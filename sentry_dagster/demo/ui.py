@@ -24,7 +24,11 @@ def serve(folder: Path, port: int, progress: Callable[[str], None]) -> None:
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     environment = {**os.environ, "DAGSTER_HOME": str(folder / HOME), "PATH": path}
     command = [sys.executable, "-m", "dagster", "dev", "-w", "workspace.yaml", "-p", str(port)]
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that Dagster is stopped too.
+    for stop in (
+        signal.SIGINT,
+        signal.SIGTERM,
+    ):  # Dagster cannot be stopped if it inherits SIG_IGN.
+        signal.signal(stop, signal.default_int_handler)
     progress("Starting Dagster...")
     with (
         log.open("w") as output,

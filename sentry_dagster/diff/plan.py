@@ -205,16 +205,16 @@ def _where(options: DiffOptions, dialect: str) -> "Where | None":
 
 def _check_options(options: DiffOptions, where: "Where | None", sides: list[Side]) -> None:
     _check_names("key", options.keys, sides)
-    _check_names("ignore", options.ignore, sides, nested=True)
-    _check_names("tolerance", options.tolerance, sides)
-    _check_names("segment_by", options.segment_by, sides)
+    for setting in ("ignore", "tolerance", "segment_by"):
+        names = [name for name in getattr(options, setting) if name not in options.optional]
+        _check_names(setting, names, sides, nested=setting == "ignore")
     _check_names("where", where.columns if where else (), sides)
     for old, new in options.renames.items():
         if not any(name.lower() in map(str.lower, _paths(sides)) for name in (old, new)):
             _check_names("renames", [old], sides, nested=True)
     for name in options.tolerance:
         found = [column for side in sides if (column := side.find(name))]
-        if not any(is_numeric(column.type) or column.type.name == "void" for column in found):
+        if found and not any(is_numeric(c.type) or c.type.name == "void" for c in found):
             raise ConfigError(f"tolerance: '{name}' is {found[-1].type}, not a number. Remove it.")
     for key in (key for side in sides for key in side.keys if key not in side.columns):
         raise ConfigError(f"'{key.name}' is a key, so it cannot be ignored.")

@@ -65,6 +65,12 @@ class Approvals:
             where = self._same_schema(table, schema)
             connection.execute(approvals.update().where(where).values(schema_changes=None))
 
+    def retire(self, assessment: str) -> None:
+        """An approved plan has run. Its approval stays on record, and covers nothing more."""
+        with self._db.write() as connection:
+            where = approvals.c.assessment == assessment
+            connection.execute(approvals.update().where(where).values(subject=None))
+
     def of(self, table: str) -> list[Approval]:
         query = sa.select(approvals.c.body).where(self._db.of(approvals, table))
         return [load(Approval, row.body) for row in self._db.read(query)]

@@ -27,11 +27,15 @@ def ledger_url(text: str | None, folder: Path) -> sa.URL:
         url = sa.make_url(text or DEFAULT_URL)
     except (sa.exc.ArgumentError, ValueError):
         raise ConfigError(f"`ledger` is not a database URL. {remedy}") from None
-    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+    if url.drivername in ("sqlite", "sqlite+pysqlite") and url.database not in (
+        None,
+        "",
+        ":memory:",
+    ):
         return url.set(database=str((folder / Path(url.database or "").expanduser()).resolve()))
     if url.drivername in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg")
-    if url.get_backend_name() == "postgresql":
+    if url.drivername in ("postgresql+psycopg", "postgresql+psycopg2"):
         return url
     raise ConfigError(f"`ledger` must be a SQLite file or a PostgreSQL database. {remedy}")
 

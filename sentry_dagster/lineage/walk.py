@@ -28,6 +28,7 @@ class Walk:
         self._errors: list[str] = []
         self._edges: dict[str, set[str]] = defaultdict(set)
         self._found: dict[str, tuple[int, str]] = {}
+        self._overflowed = False
         cut_short = self._explore(depth, max_nodes)
         failures = len(self._errors)
         self._entities = self._describe([table, *self._found])
@@ -37,6 +38,7 @@ class Walk:
             tuple(self._consumer(node) for node in self._found),
             error=" ".join(dict.fromkeys(self._errors)) or None,
             cut_short=cut_short,
+            overflowed=self._overflowed,
             tags_unknown=len(self._errors) > failures,
         )
 
@@ -51,7 +53,10 @@ class Walk:
         answers = self._ask(lambda provider: provider.column_edges(nodes)) if change.columns else ()
         column_edges = [edge for answer in answers for edge in answer]
         if len(self._errors) > failures:
-            return self.radius
+            note = f"Column lineage could not be read. {self._errors[-1]}"
+            return replace(
+                self.radius, cut_short=" ".join(filter(None, [self.radius.cut_short, note]))
+            )
         grades = grade(self._table, change, self._edges, column_edges)
         downstream = []
         for consumer in self.radius.downstream:
@@ -81,6 +86,7 @@ class Walk:
             frontier = list(new)[: max_nodes - len(self._found)]
             self._found |= {node: new[node] for node in frontier}
             if len(frontier) < len(new):
+                self._overflowed = True
                 return f"Lineage stops at {count(max_nodes, 'consumer')} (lineage.max_nodes)."
         return None
 

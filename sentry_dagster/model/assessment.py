@@ -88,6 +88,9 @@ class TableAssessment:
     staged: bool = False
     """The candidate is a staged load, waiting to be published over `production`."""
     production: Snapshot | None = None
+    terms: str | None = None
+    """A digest of the accepted data, settings and policy that a staged load was judged by."""
+    base_accepted: bool = True
     preview: bool = False
     """The candidate was a sandbox, which is gone."""
     reads: tuple[Snapshot, ...] = ()

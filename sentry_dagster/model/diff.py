@@ -45,6 +45,8 @@ class DiffOptions:
     sample_pct: float | None = None
     max_samples: int = 5
     masked: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    """Names in `ignore`, `tolerance` and `segment_by` that this table need not have."""
 
     @property
     def scope(self) -> Scope:

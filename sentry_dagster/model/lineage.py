@@ -96,5 +96,7 @@ class BlastRadius:
     error: str | None = None
     cut_short: str | None = None
     """Why the walk stopped while there was more to find."""
+    overflowed: bool = False
+    """It stopped at `max_nodes`, so consumers within its depth are missing."""
     tags_unknown: bool = False
     """The catalog gave no owners or tags, so any column may be sensitive."""

@@ -173,6 +173,7 @@ def _rebuild(
         checks = {check for a in assets for check in a.check_keys if check.asset_key in due}
         result = internals.job_of(repository, due, checks).execute_in_process(
             instance=context.instance,
+            asset_selection=list(due),
             run_config={"loggers": context.run.run_config.get("loggers", {})},
             tags={"sentry/rebuild": str(table)},
             raise_on_error=False,

@@ -105,7 +105,7 @@ def _per_column(
     if when.column and not findings and when.column.lower() in facts.columns:
         if _schema_changes(diff, when, lambda change: change.kind == "column_added").holds:
             return NO
-        return Finding(None, f"{when.column} is removed or ignored, so it was not compared")
+        return Finding(None, f"{when.column} is nested, removed or ignored, so it has no figures")
     if reasons := [finding.reason for finding in findings if finding.holds]:
         return Finding(True, listing(reasons, 3))
     return next((finding for finding in findings if finding.holds is None), NO)
@@ -114,6 +114,11 @@ def _per_column(
 def _named(when: When, column: str | None) -> bool:
     """Whether the rule looks at a column. Naming a struct takes in its fields."""
     return not when.column or f"{column}.".lower().startswith(f"{when.column}.".lower())
+
+
+def is_identifier(column: str) -> bool:
+    """Whether a column's total means nothing, unless a rule asks for it by name."""
+    return column.lower().endswith("_id")
 
 
 def total_moved_pct(totals: Totals) -> float:
@@ -138,7 +143,7 @@ def describe_total(name: str, totals: Totals) -> str:
 @_on_rows
 def sum_change_pct_gt(rows: RowCounts, diff: Diff, facts: Facts, when: When) -> Finding:
     def test(name: str, column: ColumnDiff) -> Finding:
-        if not when.column and column.sum is None:
+        if not when.column and (column.sum is None or is_identifier(name)):
             return NO
         if column.sum is None:
             return Finding(None, f"{name} has no total, as it is a key or not a number")
@@ -208,6 +213,8 @@ def column_tag(diff: Diff, facts: Facts, when: When) -> Finding:
 def _edited(diff: Diff, labels: dict[str, str]) -> Finding:
     if found := sorted(edited_columns(diff) & set(labels)):
         return Finding(True, f"{listing([name + labels[name] for name in found])} changed", "rows")
+    if inside := [name for name in labels if name.split(".")[0] in edited_columns(diff)]:
+        return Finding(None, f"the struct around {inside[0]} changed, and is compared as a whole")
     if labels and not edits_are_known(diff):
         return Finding(None, "it needs a keyed diff of every row")
     return NO

@@ -8,7 +8,7 @@ from sentry_dagster.model.text import listing
 from sentry_dagster.model.verdict import FiredRule, SkippedRule, Verdict
 from sentry_dagster.policy import data_conditions as data
 from sentry_dagster.policy import scope_conditions as scope
-from sentry_dagster.policy.facts import Facts, Finding
+from sentry_dagster.policy.facts import Facts, Finding, Hold
 
 CONDITIONS: dict[str, data.Condition] = {
     "context": scope.context,
@@ -56,38 +56,40 @@ def evaluate(
     policy: Policy,
     facts: Facts,
     *,
-    holding: Sequence[FiredRule] = (),
+    hold: Hold | None = None,
     unusable: Sequence[SkippedRule] = (),
     floors: Sequence[FiredRule] = (),
 ) -> Judgement:
     """Judge a change. What is unknown never counts as safe.
 
-    `holding` are the rules behind the table's current hold, `unusable` those that name a column
+    `hold` is the table's current one, `unusable` are the rules that name a column which
     no table has, and `floors` findings that stand whatever the policy says.
     """
     fired: list[FiredRule] = []
     carried: list[FiredRule] = []
     skipped = list(unusable)
-    held_by = {rule.name: rule for rule in holding}
+    held_by = {rule.name: rule for rule in hold.rules} if hold else {}
     for rule in policy.rules:
         findings = list(_findings(rule.when, facts))
         if all(finding.holds for finding in findings):
             reason = "; ".join(f.reason for f in findings if f.reason) or "the rule covers it"
             subjects = tuple(dict.fromkeys(f.subject for f in findings if f.subject))
             fired.append(FiredRule(rule.name, rule.then, reason, subjects))
-        elif not any(finding.holds is False and not finding.net for finding in findings):
-            if rule.name in held_by:
-                carried.append(replace(held_by[rule.name], verdict=rule.then, carried=True))
-            elif facts.diff and all(finding.holds is not False for finding in findings):
-                skipped.append(
-                    SkippedRule(rule.name, next(f.reason for f in findings if f.holds is None))
-                )
+        elif hold and rule.name in held_by and not _lifted(hold, held_by[rule.name], findings):
+            carried.append(replace(held_by[rule.name], verdict=rule.then, carried=True))
+        elif facts.diff and all(finding.holds is not False for finding in findings):
+            reason = next(finding.reason for finding in findings if finding.holds is None)
+            skipped.append(SkippedRule(rule.name, reason))
     if not fired and policy.default != Verdict.PASS:
         fired.append(FiredRule("default", policy.default, "no rule matched"))
-    fired += [*floors, *_unknowns(policy, facts, fired, skipped)]
-    if facts.diff or not any(rule.verdict.holds for rule in fired):
-        fired += carried
+    fired += [*carried, *floors, *_unknowns(policy, facts, fired, skipped)]
     return Judgement(tuple(sorted(fired, key=lambda rule: -rule.verdict.rank)), tuple(skipped))
+
+
+def _lifted(hold: Hold, rule: FiredRule, findings: list[Finding]) -> bool:
+    """Net counts cannot lift what the rows themselves showed."""
+    net_will_do = not (hold.by_rows or rule.carried)
+    return any(f.holds is False and (net_will_do or not f.net) for f in findings)
 
 
 def _findings(when: When, facts: Facts) -> Iterator[Finding]:

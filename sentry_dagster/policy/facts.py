@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sentry_dagster.model.diff import Diff
 from sentry_dagster.model.lineage import BlastRadius
-from sentry_dagster.model.verdict import Context, Subject
+from sentry_dagster.model.verdict import Context, FiredRule, Subject
 
 
 @dataclass(frozen=True)
@@ -18,9 +18,17 @@ class Facts:
     radius: BlastRadius
     error: str | None = None
     columns: Collection[str] = ()
-    """The lower-case names of the columns that either side has."""
+    """The lower-case names of the columns and nested fields that either side has."""
     full_refresh: bool = False
     expectation_failures: int | None = 0
+
+
+@dataclass(frozen=True)
+class Hold:
+    """The rules behind a table's current hold, and whether they saw the base's rows."""
+
+    rules: tuple[FiredRule, ...]
+    by_rows: bool
 
 
 @dataclass(frozen=True)

@@ -79,4 +79,5 @@ def _feeds(facts: Facts, found: list[Downstream], what: str) -> Finding:
 
 
 def _none_found(facts: Facts) -> Finding:
-    return Finding(None if facts.radius.error else False, "lineage could not be read", "lineage")
+    unknown = facts.radius.error or facts.radius.overflowed
+    return Finding(None if unknown else False, "not all consumers are known", "lineage")

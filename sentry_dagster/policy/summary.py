@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sentry_dagster.model.diff import Diff, RowCounts
 from sentry_dagster.model.lineage import BlastRadius
 from sentry_dagster.model.text import count, listing, percent
-from sentry_dagster.policy.data_conditions import describe_total, total_moved_pct
+from sentry_dagster.policy.data_conditions import describe_total, is_identifier, total_moved_pct
 
 
 def summarise(diff: Diff | None, error: str | None, radius: BlastRadius) -> str:
@@ -37,9 +37,7 @@ def _change(diff: Diff) -> Iterator[str]:
             value = "NULL" if segment.value is None else segment.value
             yield f"{percent(segment.share_pct)} of {rows} rows are {segment.column} = {value}"
     totals = {n: c.sum for n, c in diff.columns.items() if c.sum}
-    measures = {
-        n: t for n, t in totals.items() if not n.lower().endswith("_id") and total_moved_pct(t)
-    }
+    measures = {n: t for n, t in totals.items() if not is_identifier(n) and total_moved_pct(t)}
     if measures:
         name = max(measures, key=lambda n: abs(total_moved_pct(measures[n])))
         yield describe_total(name, measures[name])
@@ -47,7 +45,7 @@ def _change(diff: Diff) -> Iterator[str]:
 
 def _rows(diff: Diff, rows: RowCounts) -> str:
     if diff.base is None:
-        return f"first version checked, with {count(rows.candidate, 'row')}"
+        return f"{count(rows.candidate, 'row')}, and no earlier version to compare"
     sizes = f"{rows.base:,} → {count(rows.candidate, 'row')}"
     if not diff.moved:
         return f"no change in {count(rows.base, 'row')}"

@@ -79,7 +79,9 @@ def check_page(table: TableAssessment) -> Document:
         [step.text, *([" ", Code(step.command)] if step.command else [])] for step in steps(table)
     ]
     if table.held and table.candidate and not table.staged:
-        jobs = ["sentry_rollback"] * bool(table.rollback) + ["sentry_approve"]
+        jobs = ["sentry_rollback"] * any(step.language == "sql" for step in steps(table)) + [
+            "sentry_approve"
+        ]
         lines.append(
             ["Or in Dagster, launch the job ", *joined(list(map(Code, jobs)), " or "), "."]
         )

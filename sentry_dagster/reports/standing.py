@@ -27,7 +27,7 @@ from sentry_dagster.reports.document import (
     Text,
     Tone,
 )
-from sentry_dagster.reports.steps import command_line, next_steps, rollback_command
+from sentry_dagster.reports.steps import command_line, next_step_text, next_steps, rollback_command
 from sentry_dagster.reports.words import badge, capped_table, commit_table, moment, version
 
 _STATES: dict[str, Tone] = {
@@ -120,7 +120,10 @@ def rollback_document(plan: RollbackPlan) -> Document:
 
 def clearance_document(clearance: Clearance) -> Document:
     tone: Tone = "bad" if not clearance.open else "warn" if clearance.bypass else "good"
-    blocks: list[Block] = [Paragraph(clearance.message)]
+    shown = next_step_text(clearance.assessment).splitlines() if clearance.assessment else []
+    blocks: list[Block] = [
+        Paragraph(line) for line in clearance.message.splitlines() if line not in shown
+    ]
     if clearance.bypass:
         blocks.append(bypass_paragraph(clearance.bypass))
     if clearance.open and clearance.snapshot and clearance.snapshot.version is not None:

@@ -99,7 +99,13 @@ def _run(table: TableAssessment) -> list[Step]:
     if table.diff_error:
         text = "Mend what stopped the diff, and check again:"
         found.append(Step(text, command_line("check", table.table)))
-    if back:
+    if table.diff and table.diff.keys.duplicate.base and not table.base_accepted:
+        text = (
+            "The table had duplicate keys before its first check, so a rollback would not clear "
+            "the hold. Remove them, or correct its `keys`, and check it again:"
+        )
+        found.append(Step(text, command_line("check", table.table)))
+    elif back:
         text = f"Undo the change. Going back to version {back.version} clears the hold:"
         found += [Step(text, rollback_command(table.table)), Step("Or in SQL:", back.sql, "sql")]
     elif not table.diff_error:

@@ -40,9 +40,11 @@ def approve(
         if any(table.approval for table in whole.tables):
             return whole
         raise RefusedError(f"Assessment {whole.id} holds nothing, so it needs no approval.")
-    if not force and whole.verdict == Verdict.BLOCK:
+    if not force and (
+        whole.verdict == Verdict.BLOCK or any(_blocked_since(project, t) for t in waiting)
+    ):
         raise RefusedError(
-            f"The verdict of {whole.id} is block. Roll back or repair the table, "
+            f"The verdict on what {whole.id} assessed is block. Roll back or repair the table, "
             "or add --force if the data really is right."
         )
     user = project.backend().user() if authenticated is None else None
@@ -61,6 +63,13 @@ def approve(
         if table.id in live and live[table.id] == table.candidate:
             announce(project, table)
     return whole
+
+
+def _blocked_since(project: Project, held: TableAssessment) -> bool:
+    """Whether the latest word on the same version, under a newer policy perhaps, is `block`."""
+    recent = project.ledger.assessments.recent(held.table, 50)
+    same = (a for a in recent if (a.candidate, a.context) == (held.candidate, held.context))
+    return next(same, held).verdict == Verdict.BLOCK
 
 
 def _live(project: Project, held: TableAssessment) -> Snapshot | None:

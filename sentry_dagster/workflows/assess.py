@@ -1,7 +1,6 @@
 """One assessment of two snapshots. Every check, review, audit and preview comes here."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import islice
@@ -15,15 +14,16 @@ from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Commit
 from sentry_dagster.model.verdict import Context, FiredRule, Verdict
 from sentry_dagster.policy.evaluate import Judgement, evaluate
-from sentry_dagster.policy.facts import Facts
+from sentry_dagster.policy.facts import Facts, Hold
 from sentry_dagster.policy.summary import summarise
 from sentry_dagster.workflows.commits import data_commits
 from sentry_dagster.workflows.compare import Side, compare
 from sentry_dagster.workflows.impact import change_of, walk
 from sentry_dagster.workflows.project import Project
-from sentry_dagster.workflows.rule_columns import unusable_rules
+from sentry_dagster.workflows.rule_columns import column_paths, unmatched_rules, unusable_rules
 
 _MOST_WRITES = 10
+_CONSTRAINTS = ("check_", "primary_key_", "foreign_key_")
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class Request:
     error: str | None = None
     trust_base: bool = True
     """False for a base that nobody accepted, whose duplicate keys count as new."""
-    holding: Sequence[FiredRule] = ()
-    """The rules behind the table's current hold."""
+    hold: Hold | None = None
+    staged: bool = False
     options: DiffOptions | None = None
     """In place of the table's own."""
 
@@ -97,8 +97,9 @@ def assess_table(project: Project, request: Request) -> Outcome:
         notify=owners_to_notify(project, judgement.verdict, radius),
         rollback=_rollback(project, request, diff),
         writes=evidence.writes,
+        base_accepted=request.trust_base,
         mode=project.config.table(table).mode if request.context == "run" else "enforce",
-        notes=tuple(evidence.notes),
+        notes=(*evidence.notes, *unmatched_rules(project)),
         cost=Cost(backend.statements - statements, round(time.monotonic() - started, 3)),
     )
     return (
@@ -152,11 +153,12 @@ def _compare(
     try:
         return compare(backend, request.base, candidate, settings, options)
     except VersionUnavailableError as error:
-        if request.trust_base:
+        if request.context == "review":
             raise
         comparison = compare(backend, None, candidate, settings, options)
         reason = f"only the key checks were made: {error}"
-        evidence.floors.append(FiredRule("base-unreadable", Verdict.WARN, reason))
+        verdict = Verdict.NEEDS_HUMAN if request.trust_base else Verdict.WARN
+        evidence.floors.append(FiredRule("base-unreadable", verdict, reason))
         return comparison
 
 
@@ -173,6 +175,10 @@ def _as_judged(project: Project, request: Request, comparison: Comparison) -> Co
 
         drift = contract_drift(project, request.table, comparison.candidate.schema)
         diff = replace(diff, schema=drift, moved=diff.moved or bool(drift))
+    elif request.staged:  # Publishing replaces rows and columns. Production keeps its constraints.
+        diff = replace(
+            diff, schema=tuple(c for c in diff.schema if not c.kind.startswith(_CONSTRAINTS))
+        )
     if not request.trust_base:
         duplicate = replace(diff.keys.duplicate, new=diff.keys.duplicate.candidate)
         diff = replace(diff, keys=replace(diff.keys, duplicate=duplicate))
@@ -184,7 +190,7 @@ def _judge(
 ) -> Judgement:
     comparison, table = evidence.comparison, request.table
     profiles = [p for p in (comparison.base, comparison.candidate) if p] if comparison else []
-    columns = {column.name.lower() for profile in profiles for column in profile.schema.columns}
+    columns = {name for profile in profiles for name in column_paths(profile.schema)}
     facts = Facts(
         table=table,
         context=request.context,
@@ -200,7 +206,7 @@ def _judge(
     return evaluate(
         project.config.settings.policy,
         facts,
-        holding=request.holding,
+        hold=request.hold,
         unusable=list(unusable_rules(project, table, request.context, columns)) if columns else (),
         floors=evidence.floors,
     )
@@ -231,9 +237,10 @@ def _rollback(project: Project, request: Request, diff: Diff | None) -> Rollback
     base = request.base
     if base is None or base.gone or base.snapshot.version is None:
         return None
-    if diff is None or diff.base is None or diff.method == "profile":
-        try:
-            project.backend(request.table).verify_restorable(base.snapshot)
-        except SentryError:
-            return None
+    if diff and diff.base and diff.base.version is not None and diff.method != "profile":
+        return Rollback.to(request.table, diff.base.version)
+    try:
+        project.backend(request.table).verify_restorable(base.snapshot)
+    except SentryError:
+        return None
     return Rollback.to(request.table, base.snapshot.version)

@@ -1,7 +1,9 @@
 """Replaying a table's history through the policy. Nothing is recorded."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from datetime import timedelta
+from itertools import islice, zip_longest
 
 from sentry_dagster.errors import RefusedError, VersionUnavailableError
 from sentry_dagster.model.names import TableName
@@ -9,7 +11,7 @@ from sentry_dagster.model.snapshot import Commit, Snapshot
 from sentry_dagster.model.standing import Backtest, Replay
 from sentry_dagster.model.text import count
 from sentry_dagster.workflows.assess import Outcome, Request, assess_table
-from sentry_dagster.workflows.commits import data_commits
+from sentry_dagster.workflows.commits import LONGEST_WAIT, data_commits
 from sentry_dagster.workflows.compare import Side
 from sentry_dagster.workflows.project import Project
 
@@ -34,7 +36,7 @@ def backtest(project: Project, table: str, limit: int = 50) -> Backtest:
     if lost or len(readable) > limit:
         base = Side(replace(live, version=readable.pop(0).version))
     previous, held_since, replays = base, None, []
-    for commit in readable:
+    for commit in _settled(readable, project.config.table(name).settle_for):
         project.progress(f"Replaying version {commit.version} of {name}")
         candidate = Side(replace(live, version=commit.version))
         outcome = _judge(project, name, base, candidate)
@@ -60,6 +62,17 @@ def _readable(project: Project, live: Snapshot, commits: list[Commit]) -> list[C
         except VersionUnavailableError:
             return commits[index + 1 :]
     return list(commits)
+
+
+def _settled(commits: list[Commit], quiet: timedelta) -> Iterator[Commit]:
+    """The commits that the gate would have seen, with `settle_for`."""
+    waited = timedelta(0)
+    for commit, following in zip_longest(commits, commits[1:]):
+        gap = following.at - commit.at if following and following.at and commit.at else quiet
+        waited += gap
+        if not quiet or gap >= quiet or waited >= quiet * LONGEST_WAIT:
+            waited = timedelta(0)
+            yield commit
 
 
 def _judge(project: Project, table: TableName, base: Side | None, candidate: Side) -> Outcome:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
-from sentry_dagster.errors import ConfigError, LedgerError
+from sentry_dagster.errors import ConfigError, LedgerError, RefusedError
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.standing import Bypass
 from sentry_dagster.workflows.project import Project
@@ -46,7 +46,10 @@ def new_bypass(
 
 def end_bypass(project: Project, table: str | None) -> list[Bypass]:
     """End a table's recorded bypasses, or with None all of them."""
-    return project.ledger.bypasses.end(project.protected(table) if table else None)
+    name = project.protected(table) if table else None
+    if name and any(bypass.table is None for bypass in project.ledger.bypasses.active()):
+        raise RefusedError(f"A bypass of every table covers {name}. End it with --all --end.")
+    return project.ledger.bypasses.end(name)
 
 
 def parse_bypass(text: str, by: str) -> list[Bypass]:

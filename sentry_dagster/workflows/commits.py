@@ -48,6 +48,19 @@ def before_last_change(backend: Backend, live: Snapshot) -> Snapshot | None:
     return replace(live, version=change.version - 1) if change and change.version else None
 
 
+def last_alike(backend: Backend, base: Snapshot, live: Snapshot) -> Snapshot | None:
+    """A later version that holds the base's data, and may outlast it: the upkeep straight after."""
+    if base.version is None or not live.follows(base):
+        return None
+    first = min(
+        (commit.version for commit in data_commits(backend, live, base.version)), default=None
+    )
+    if first is None:
+        return live
+    later = replace(live, version=first - 1)
+    return later if later != base and same_data(backend, base, later) else None
+
+
 def settles_in(project: Project, table: TableName, live: Snapshot) -> timedelta:
     """How much longer the table has to stay quiet before `settle_for` has passed."""
     quiet = project.config.table(table).settle_for

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from sentry_dagster.backends.base import Backend
 from sentry_dagster.config.tables import TableSettings
 from sentry_dagster.diff.profiles import compare_profiles
-from sentry_dagster.errors import ReadError, VersionUnavailableError
+from sentry_dagster.errors import VersionUnavailableError
 from sentry_dagster.model.diff import Comparison, DiffOptions, Profile
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.model.text import percent
+from sentry_dagster.workflows.commits import last_alike
 
 _LEAST_SAMPLE_PCT = 0.1
 
@@ -48,11 +49,13 @@ def compare(
         try:
             return _read_both(backend, base.snapshot, known, candidate, settings, options)
         except VersionUnavailableError as error:
+            if later := last_alike(backend, base.snapshot, candidate.snapshot):
+                return compare(backend, replace(base, snapshot=later), candidate, settings, options)
             why = str(error).rstrip(".")
     if base.profile is None:
         raise VersionUnavailableError(f"{why}, and no profile of it is stored.")
     if known is None:
-        raise ReadError(
+        raise VersionUnavailableError(
             f"{why}, and its stored profile was made with other `keys`, `ignore` or `where`. "
             "Approve this version to make it the base, or put those settings back."
         )

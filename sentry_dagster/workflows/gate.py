@@ -8,7 +8,7 @@ from sentry_dagster.model.lineage import split_node
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.standing import Bypass, Clearance
 from sentry_dagster.reports.steps import next_step_text
-from sentry_dagster.workflows.bypass import active_bypass
+from sentry_dagster.workflows.bypass import active_bypass, unrecorded_bypasses
 from sentry_dagster.workflows.check import check_table
 from sentry_dagster.workflows.project import Project
 
@@ -26,7 +26,7 @@ def clearance(
     except in observe mode, where nothing does.
     """
     name = project.protected(table)
-    given = [bypass] if isinstance(bypass, Bypass) else bypass or ()
+    given = [bypass] if isinstance(bypass, Bypass) else list(bypass or ())
     try:
         if found := active_bypass(project, name, given):
             message = (
@@ -43,7 +43,13 @@ def clearance(
     label = snapshot.label if snapshot else name
     rules = "; ".join(f"{r.name}: {r.reason}" for r in assessment.rules if r.verdict.holds)
     if assessment.held:
-        message = f"{label} is held ({assessment.verdict}) by {rules}. {next_step_text(assessment)}"
+        message = (
+            f"{label} is held ({assessment.verdict}) by {rules}.\n{next_step_text(assessment)}"
+        )
+        if others := [
+            b.table for b in (*given, *unrecorded_bypasses()) if b.table not in (None, name)
+        ]:
+            message += f"\nThe bypass that is set is for {others[0]}, not for this table."
     elif assessment.would_hold:
         message = f"{label} would have been held ({assessment.verdict}) by {rules}."
     else:

@@ -46,6 +46,8 @@ def change_of(diff: Diff | None) -> Change:
         if change.column and change.severity == Severity.BREAKING:
             for name in (change.column, change.column.split(".")[0]):
                 columns[name.lower()] = "breaking"
+        if change.kind == "column_renamed" and change.before:
+            columns[change.before.lower()] = "breaking"
     whole_rows = diff.rows is not None and (diff.rows.added or diff.rows.removed)
     whole_table = any(c.column is None and c.severity != Severity.SAFE for c in diff.schema)
     return Change(columns, rows=bool(whole_rows or whole_table or not edits_are_known(diff)))

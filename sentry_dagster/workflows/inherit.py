@@ -45,6 +45,7 @@ def inherit_publication(project: Project, seen: Look) -> TableAssessment | None:
         diff=audit.diff and replace(audit.diff, candidate=live),
         staged=False,
         production=None,
+        terms=None,
         notes=(*audit.notes, f"Published from the audit {audit.id}."),
     )
     assessment = as_repair(project, seen, assessment)

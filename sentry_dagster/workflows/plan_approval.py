@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from sentry_dagster.ledger.plans import retire
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.plan import TablePlan, TableState
@@ -44,7 +43,7 @@ def with_approval(project: Project, assessment: TableAssessment) -> TableAssessm
 def retire_approval(project: Project, applied: TablePlan) -> None:
     """A dropped column may come back and fill, and the old approval must not drop it again."""
     if applied.assessment and (approval := applied.assessment.approval):
-        retire(project.ledger.database, approval.assessment)
+        project.ledger.approvals.retire(approval.assessment)
 
 
 def _parts(assessment: TableAssessment) -> set[str]:

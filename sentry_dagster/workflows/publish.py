@@ -15,7 +15,7 @@ from sentry_dagster.workflows.commits import same_data
 from sentry_dagster.workflows.compare import Side
 from sentry_dagster.workflows.inherit import inherit_publication, published_by
 from sentry_dagster.workflows.project import Project
-from sentry_dagster.workflows.standing import Look, fingerprint_of, look, run_request
+from sentry_dagster.workflows.standing import Look, fingerprint_of, look, run_request, terms_of
 
 _UNTOUCHED = "Production is untouched."
 
@@ -44,8 +44,12 @@ def audit(project: Project, table: str, staging: str | None = None) -> Assessmen
     record = ledger.assessments.find(key)
     if record is None:
         with project.diff_slot():
-            outcome = assess_table(project, run_request(project, seen, Side(staged)))
-        audited = replace(outcome.assessment, staged=True, production=seen.snapshot)
+            outcome = assess_table(
+                project, replace(run_request(project, seen, Side(staged)), staged=True)
+            )
+        audited = replace(
+            outcome.assessment, staged=True, production=seen.snapshot, terms=terms_of(project, seen)
+        )
         reusable = not (audited.diff_error or audited.lineage_error)
         record = ledger.assessments.add(
             audited, outcome.candidate, fingerprint=key if reusable else None
@@ -56,14 +60,14 @@ def audit(project: Project, table: str, staging: str | None = None) -> Assessmen
 def last_audit(project: Project, table: str) -> TableAssessment:
     """The audit that stands for a table's staged load. None is made here."""
     name = project.protected(table)
-    staged = project.backend(name).snapshot(staging_of(project, name))
-    assessments = project.ledger.assessments
-    current = (
-        assessments.find(fingerprint_of(project, look(project, name), staged)) if staged else None
-    )
-    if found := current or next((a for a in assessments.recent(name, 500) if a.staged), None):
-        return found
-    raise RefusedError(f"No staged load of {name} has been audited. {_again(name)}")
+    source, assessments = staging_of(project, name), project.ledger.assessments
+    if staged := project.backend(name).snapshot(source):
+        if current := assessments.find(fingerprint_of(project, look(project, name), staged)):
+            return current
+    for found in assessments.recent(name, 500):
+        if found.staged and found.candidate and found.candidate.table == source:
+            return found
+    raise RefusedError(f"No load of {name} in {source} has been audited. {_again(name)}")
 
 
 def publish(project: Project, id: str) -> Publication:
@@ -76,13 +80,20 @@ def publish(project: Project, id: str) -> Publication:
             raise ReadError(f"Cannot publish: {seen.error}")
         live = seen.snapshot
         done = published_by(project, live) if live else None
-        if not (live and done and done.id == audited.id):
-            if not same_data(backend, staged, backend.snapshot(TableName(staged.table))):
-                raise RefusedError(f"{staged.table} has changed since its audit. {_again(table)}")
+        staging = backend.snapshot(TableName(staged.table))
+        repeated = live and done and done.id == audited.id
+        if not (same_data(backend, staged, staging) or (repeated and staging is None)):
+            raise RefusedError(f"{staged.table} has changed since its audit. {_again(table)}")
+        if not (live and repeated):
             if not same_data(backend, audited.production, live):
                 raise RefusedError(
                     f"{table} was written after the audit, and publishing would overwrite that. "
                     f"Stage the load again. {_UNTOUCHED}"
+                )
+            if audited.terms != terms_of(project, seen):
+                raise RefusedError(
+                    f"The accepted version of {table}, its settings or the policy have changed "
+                    f"since the audit. {_again(table)}"
                 )
             live = backend.publish(staged, table, live, audited.id)
         if live == seen.accepted:
@@ -113,8 +124,7 @@ def _publishable(project: Project, id: str) -> tuple[TableAssessment, Snapshot]:
             "Make one with `sentry-dagster audit TABLE`."
         )
     audited = tables[0]
-    enforced = project.config.table(audited.table).mode == "enforce"
-    if audited.held or (audited.would_hold and enforced):
+    if audited.held:
         rule = audited.rules[0]
         raise RefusedError(
             f"The staged load of {audited.table} is {audited.verdict} ({rule.name}: "

@@ -1,14 +1,16 @@
 """Putting a table back to an accepted version."""
 
 from dataclasses import replace
+from datetime import datetime
 
+from sentry_dagster.backends.base import Backend
 from sentry_dagster.errors import ReadError, RefusedError, VersionUnavailableError
 from sentry_dagster.model.assessment import Rollback
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.model.standing import Baseline, RollbackPlan
 from sentry_dagster.model.text import listing
 from sentry_dagster.workflows.check import check_table, pinned
-from sentry_dagster.workflows.commits import before_last_change, data_commits
+from sentry_dagster.workflows.commits import before_last_change, data_commits, last_alike
 from sentry_dagster.workflows.compare import Side
 from sentry_dagster.workflows.project import Project
 from sentry_dagster.workflows.stale import STREAMS_NOTE, written_since
@@ -34,16 +36,17 @@ def rollback(
     if not (live == snapshot or live.follows(snapshot)):
         raise RefusedError(f"{name} was created again, and its old versions are gone. {_REPAIR}")
     try:
-        expires_at = backend.verify_restorable(snapshot)
+        snapshot, expires_at = _restorable(backend, snapshot, live)
     except VersionUnavailableError as error:
         raise RefusedError(f"Cannot roll back: {error} {_REPAIR}") from None
-    undoes = tuple(data_commits(backend, live, snapshot.version))
+    version = snapshot.version or 0
+    undoes = tuple(data_commits(backend, live, version))
     since = min((commit.at for commit in undoes if commit.at), default=None)
-    nothing = f"The live data is that of version {snapshot.version}, so there is nothing to undo."
+    nothing = f"The live data is that of version {version}, so there is nothing to undo."
     plan = RollbackPlan(
         table=str(name),
-        sql=Rollback.to(name, snapshot.version).sql,
-        version=snapshot.version,
+        sql=Rollback.to(name, version).sql,
+        version=version,
         live=live,
         accepted=target.ground is not None,
         expires_at=expires_at,
@@ -57,6 +60,18 @@ def rollback(
     if not undoes:
         raise RefusedError(f"{nothing} To go further back, use --to. {_choices(project, seen)}")
     return replace(plan, restored=_restore(project, pinned(project, seen), target, snapshot, plan))
+
+
+def _restorable(
+    backend: Backend, target: Snapshot, live: Snapshot
+) -> tuple[Snapshot, datetime | None]:
+    """The target or, if it is gone, a compacted version with the same data."""
+    try:
+        return target, backend.verify_restorable(target)
+    except VersionUnavailableError:
+        if later := last_alike(backend, target, live):
+            return later, backend.verify_restorable(later)
+        raise
 
 
 def _target(project: Project, seen: Look, live: Snapshot, to: int | None) -> Baseline:

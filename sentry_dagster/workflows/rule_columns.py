@@ -1,14 +1,30 @@
-"""Finding rules that name a column which none of their tables has."""
+"""Finding rules that can never fire, for a column or a table that is not there."""
 
 from collections.abc import Collection, Iterator
 
 from sentry_dagster.config.policy import When
+from sentry_dagster.diff.types import paths
 from sentry_dagster.errors import ReadError, suggest
 from sentry_dagster.model.names import TableName
+from sentry_dagster.model.schema import TableSchema
 from sentry_dagster.model.verdict import Context, SkippedRule
 from sentry_dagster.policy.scope_conditions import covers
 from sentry_dagster.workflows.impact import live_schema
 from sentry_dagster.workflows.project import Project
+
+
+def column_paths(schema: TableSchema) -> set[str]:
+    """Every column and nested field, as a rule would name it, in lower case."""
+    return {path.lower() for column in schema.columns for path in paths(column.name, column.type)}
+
+
+def unmatched_rules(project: Project) -> Iterator[str]:
+    """A note for each rule whose `table` takes in no protected table."""
+    scoped = [rule for rule in project.config.settings.policy.rules if rule.when.table]
+    tables = project.tables() if scoped else []
+    for rule in scoped:
+        if not any(covers(rule.when, table) for table in tables):
+            yield f"The rule '{rule.name}' never fires: its `table` matches no protected table."
 
 
 def unusable_rules(
@@ -19,7 +35,7 @@ def unusable_rules(
         when = rule.when
         if not when.column or not covers(when, table) or when.context not in (None, context):
             continue
-        names = {when.column.lower(), when.column.lower().split(".")[0]}
+        names = {when.column.lower()}
         if names.isdisjoint(columns) and not _elsewhere(project, table, when, names):
             hint = suggest(when.column, columns)
             yield SkippedRule(rule.name, f"none of its tables has a column '{when.column}'. {hint}")
@@ -36,7 +52,7 @@ def _elsewhere(project: Project, table: TableName, when: When, names: set[str]) 
                 return True  # It may have the column. Its own check reports that it is unreadable.
             if schema is None:
                 return True  # Likewise, once it is built.
-            project.seen_columns[other] = {column.name.lower() for column in schema.columns}
+            project.seen_columns[other] = column_paths(schema)
         if not names.isdisjoint(project.seen_columns[other]):
             return True
     return False

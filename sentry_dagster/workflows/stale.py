@@ -1,12 +1,15 @@
 """Downstream tables that may have been built from data which has since been undone."""
 
 import logging
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
-from sentry_dagster.errors import SentryError
+from sentry_dagster.errors import ReadError, SentryError
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.names import TableName
+from sentry_dagster.model.snapshot import Commit
 from sentry_dagster.workflows.commits import data_commits
 from sentry_dagster.workflows.impact import walk
 from sentry_dagster.workflows.project import Project
@@ -33,10 +36,10 @@ def written_since(project: Project, table: TableName, since: datetime) -> tuple[
 
 def as_repair(project: Project, seen: Look, assessment: TableAssessment) -> TableAssessment:
     """The assessment of a good version, with what to rebuild if it ends a hold."""
-    first = project.ledger.assessments.against(seen.table, seen.baseline, compared=True, first=True)
+    first = project.ledger.assessments.against(seen.table, seen.baseline, first=True)
     if not (first and first.held):
         return assessment
-    since = _first_write(first)
+    since = _first_write(project, first)
     return replace(assessment, bad_since=since, stale=written_since(project, seen.table, since))
 
 
@@ -46,12 +49,19 @@ def last_incident(project: Project, table: TableName) -> tuple[datetime, datetim
         if assessment.bad_since:
             return assessment.bad_since, assessment.at
         if assessment.approval and assessment.context == "run" and not assessment.staged:
-            return _first_write(assessment), assessment.approval.at
+            return _first_write(project, assessment), assessment.approval.at
     return None
 
 
-def _first_write(assessment: TableAssessment) -> datetime:
-    return min((write.at for write in assessment.writes if write.at), default=assessment.at)
+def _first_write(project: Project, held: TableAssessment) -> datetime:
+    """The assessment lists only the latest writes, so the history is read for the rest."""
+    writes: Iterable[Commit] = held.writes
+    if held.writes and held.base and held.base.version is not None and held.candidate:
+        with suppress(ReadError):  # The listed ones have to do.
+            writes = list(
+                data_commits(project.backend(held.table), held.candidate, held.base.version)
+            )
+    return min((write.at for write in writes if write.at), default=held.at)
 
 
 def _written(project: Project, table: TableName, since: datetime) -> bool:

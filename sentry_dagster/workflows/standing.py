@@ -14,6 +14,7 @@ from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.model.standing import Baseline, Ground, RollbackPlan
 from sentry_dagster.model.verdict import Verdict
+from sentry_dagster.policy.facts import Hold
 from sentry_dagster.workflows.assess import Request
 from sentry_dagster.workflows.compare import Side
 from sentry_dagster.workflows.project import Project
@@ -74,18 +75,25 @@ def fingerprint_of(project: Project, seen: Look, staged: Snapshot | None = None)
         from sentry_dagster.workflows.contracts import contract_drift
 
         drift = contract_drift(project, seen.table, project.backend(seen.table).schema(candidate))
-    judged = ("mode", "full_refresh", "size_ceiling", "above_ceiling")
     return fingerprint(
         project.ledger.database.key(seen.table),
         baseline_key(seen.baseline),
         seen.snapshot,
         staged,
-        settings.diff_options,
-        [getattr(settings, name) for name in judged],
-        project.config.judging,
+        terms_of(project, seen),
         drift,
         project.ledger.approvals.reviews_pending(seen.table),
     )
+
+
+def terms_of(project: Project, seen: Look) -> str:
+    """What a candidate is judged by: the accepted data, the table's settings and the policy."""
+    settings, base = project.config.table(seen.table), seen.baseline
+    judged = ("mode", "full_refresh", "size_ceiling", "above_ceiling", "contract", "diff_options")
+    data = (
+        (base.profile.digest if base.profile else base.snapshot) if base and base.accepted else None
+    )
+    return fingerprint(data, [getattr(settings, name) for name in judged], project.config.judging)
 
 
 def run_request(project: Project, seen: Look, candidate: Side | None) -> Request:
@@ -96,7 +104,7 @@ def run_request(project: Project, seen: Look, candidate: Side | None) -> Request
         base = Side(pinned, baseline.profile, gone=not kept)
     last = project.ledger.assessments.against(seen.table, baseline, compared=True)
     by_rows = bool(last and last.diff and last.diff.base and last.diff.method != "profile")
-    holding = [r for r in last.rules if r.verdict.holds and (by_rows or r.carried)] if last else []
+    hold = Hold(tuple(r for r in last.rules if r.verdict.holds), by_rows) if last else None
     return Request(
         seen.table,
         "run",
@@ -104,7 +112,7 @@ def run_request(project: Project, seen: Look, candidate: Side | None) -> Request
         candidate,
         error=None if candidate else seen.problem,
         trust_base=seen.accepted is not None,
-        holding=holding,
+        hold=hold,
     )
 
 

@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from sentry_dagster.config.load import load_config
+from sentry_dagster.config.policy import default_policy
 from sentry_dagster.config.tables import fill_pattern
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.diff import Tolerance
@@ -96,9 +97,12 @@ def test_a_fault_in_the_policy_file_names_that_file_and_exits_2(load, tmp_path):
     assert "Traceback" not in result.err
 
 
-def test_an_empty_policy_file_is_refused_rather_than_passing_everything(load):
-    with pytest.raises(ConfigError, match="policy is empty"):
-        load("policy: policy.yml", policy_yml="# nothing yet\n")
+@pytest.mark.parametrize("policy", ["# nothing yet", "rules:", "notify_owners_on: warn"])
+def test_a_policy_that_lists_no_rules_keeps_the_default_ones(load, policy):
+    assert (
+        load("policy: policy.yml", policy_yml=policy).settings.policy.rules
+        == default_policy().rules
+    )
 
 
 SAVED = {
@@ -169,7 +173,9 @@ def test_a_bricksentry_file_is_found_and_loads(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     config = load_config()
     assert config.table("a.b.c").diff_options.sample_pct == 10
-    assert [(r.name, r.then) for r in config.settings.policy.rules] == [("rule 1", "warn")]
+    assert [(r.name, r.then) for r in config.settings.policy.rules] == [
+        ("warn on column_removed", "warn")
+    ]
 
 
 def test_an_entry_overrides_globs_which_override_the_defaults(load):

@@ -12,6 +12,7 @@ import sys
 
 import sqlalchemy as sa
 
+from sentry_dagster.backends.catalogs.delta import DeltaCatalog
 from sentry_dagster.backends.delta import DeltaBackend
 from sentry_dagster.cli.main import main
 from sentry_dagster.ledger import leases
@@ -38,6 +39,7 @@ def run(folder, arguments, fatal_step):
     )
     for name in ("restore", "publish"):
         setattr(DeltaBackend, name, bracketed(getattr(DeltaBackend, name)))
+    DeltaCatalog.run = bracketed(DeltaCatalog.run)
     leases.SECONDS = 0.05
     os.chdir(folder)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

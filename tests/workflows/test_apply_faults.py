@@ -8,7 +8,6 @@ from deltalake import DeltaTable
 
 from tests.support.cli import run
 from tests.support.lake import ORDERS, Lake, orders
-from tests.workflows.test_faults import killed  # noqa: F401
 
 REFUNDS = "main.sales.refunds"
 APPLY = ["apply", "tables.py:TABLES"]
@@ -18,17 +17,6 @@ from sentry_dagster.declare import Column, Table
 columns = [Column("order_id", "bigint"), Column("region", "string")]
 columns += [Column("amount", "decimal(10,2)"), Column("at", "timestamp_ntz"), Column("n", "int")]
 TABLES = [Table("{ORDERS}", columns, comment="Orders"), Table("{REFUNDS}", columns)]
-"""
-# Loaded only in the child, which can be killed on either side of whatever `do_commit` commits.
-KILLABLE = """
-from types import SimpleNamespace
-from sqlalchemy.engine.default import DefaultDialect
-from sentry_dagster.backends.catalogs.delta import DeltaCatalog
-
-def as_a_commit(*arguments, run=DeltaCatalog.run, dialect=DefaultDialect, work=SimpleNamespace):
-    dialect.do_commit(None, work(commit=lambda: run(*arguments)))
-
-DeltaCatalog.run = as_a_commit
 """
 STEPS = 4  # Of the orders: a table feature, two columns and the comment.
 
@@ -44,12 +32,11 @@ def contents(lake):
 @pytest.mark.slow
 def test_an_approved_plan_killed_at_any_step_is_finished_by_the_next_apply(
     lake,
-    killed,  # noqa: F811
+    killed,
     tmp_path_factory,
 ):
     lake.write(orders(0, 10))
     (lake.folder / "tables.py").write_text(DECLARATIONS)
-    (lake.folder / "killable.py").write_text(DECLARATIONS + KILLABLE)
     rule = {"name": "all", "when": {"context": "review", "schema_severity": "SAFE"}}
     sentry = lake.sentry(policy={"rules": [{**rule, "then": "needs_human"}]})
     held = sentry.plan("tables.py:TABLES").tables[0]
@@ -61,7 +48,7 @@ def test_an_approved_plan_killed_at_any_step_is_finished_by_the_next_apply(
     reached = set()
     for step in itertools.count():
         copy = Lake(shutil.copytree(lake.folder, tmp_path_factory.mktemp("killed") / "lake"))
-        if not killed(copy.folder, ["apply", "killable.py:TABLES"], step):
+        if not killed(copy.folder, ["apply", "tables.py:TABLES"], step):
             break
         version, kept = contents(copy)
         reached.add((version, DeltaTable.is_deltatable(str(copy.path(REFUNDS)))))

@@ -214,7 +214,11 @@ class TestWithoutVersions:
         assert self.open(lake, ignore="amount").check().verdict == "pass"
         write(orders(0, 1001))
         found = self.open(lake, ignore="region").check().tables[0]
-        assert (found.verdict, "other `keys`" in found.error) == ("needs_human", True)
+        assert (found.verdict, "other `keys`" in found.rules[0].reason) == ("needs_human", True)
+        sentry = self.open(lake, ignore="region")
+        sentry.approve(found.id, by="sales", reason="new settings")
+        write(orders(0, 1002))
+        assert sentry.check().verdict == "warn"
 
 
 def test_after_a_policy_edit_held_versions_are_judged_again_and_accepted_ones_stand(lake, sentry):

@@ -1,12 +1,8 @@
 """After any fault production is whole, no bad version is accepted, and the next run recovers."""
 
 import itertools
-import json
 import shutil
-import signal
 import sqlite3
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -35,20 +31,6 @@ def sentry(lake):
     sentry = lake.sentry()
     sentry.check()
     return sentry
-
-
-@pytest.fixture(scope="module")
-def killed():
-    """Whether a command was killed at that step, rather than finishing before it."""
-    command = [sys.executable, "-m", "tests.support.kill"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(command, cwd=Path(__file__).parents[2], text=True, **pipes) as server:
-
-        def killed(folder, arguments, step):
-            print(json.dumps([str(folder), arguments, step]), file=server.stdin, flush=True)
-            return int(server.stdout.readline()) == -signal.SIGKILL
-
-        yield killed
 
 
 def bad_check(lake, sentry):
