@@ -1,0 +1,89 @@
+import re
+import shlex
+import shutil
+from decimal import Decimal
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from deltalake import DeltaTable, write_deltalake
+
+from sentry_dagster.demo.folder import write_project
+from sentry_dagster.errors import ConfigError
+from sentry_dagster.model.codec import load
+from sentry_dagster.model.demo import Demo
+from sentry_dagster.reports.demo import demo_document
+from sentry_dagster.reports.terminal import to_terminal
+from tests.support.cli import run
+from tests.support.lake import ORDERS
+
+pytestmark = pytest.mark.xdist_group("demo")
+ROOT = Path(__file__).parents[2]
+READERS = ["main.ml.customer_features", "main.sales.daily_revenue"]
+
+
+def orders_at(folder, version):
+    return pa.table(DeltaTable(Path(folder, "lake/main/sales/orders"), version=version).scan())
+
+
+@pytest.mark.slow
+def test_the_fan_out_is_blocked_revenue_waits_and_the_rollback_clears_it(demo):
+    first, ordinary, fan_out, alone, rollback, rebuild = demo["scenes"]
+    assert [scene["success"] for scene in demo["scenes"]] == [True, True, False, False, True, True]
+    assert "main.sales.products" in first["materialized"]
+    assert list(ordinary["checks"].values()) == [True] * 4
+    assert [name for name, passed in fan_out["checks"].items() if not passed] == [
+        "duplicate_keys",
+        "policy",
+    ]
+    assert (fan_out["halted"], alone["halted"], rebuild["materialized"]) == (
+        READERS,
+        READERS[1:],
+        READERS,
+    )
+    assert ordinary["revenue_version"] == alone["revenue_version"] < rebuild["revenue_version"]
+    assert rollback["checks"]["policy"]
+
+    bad, good = orders_at(demo["folder"], 2), orders_at(demo["folder"], 1)
+    repeated = bad.num_rows - len(bad["order_id"].unique())
+    assert fan_out["assessment"]["diff"]["keys"]["duplicate"]["new"] == repeated > 0
+    assert Decimal(rebuild["revenue"]) == sum(good["amount"].to_pylist())
+    assert good.num_rows == pytest.approx(100_000, rel=0.01)
+    text = to_terminal(demo_document(load(Demo, demo)))
+    assert all(
+        said in text
+        for said in (f"{repeated:,} new duplicate keys", "region = APAC", "is not rebuilt")
+    )
+
+
+@pytest.mark.slow
+def test_each_command_of_the_runbook_works_on_the_demo(demo, tmp_path):
+    folder = shutil.copytree(demo["folder"], tmp_path / "shop")
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/runbook.md").read_text(), re.DOTALL)
+    assert len(blocks) == 7
+    for block in blocks:
+        if "gate" in block:
+            run("rollback", ORDERS, "--execute", cwd=folder)
+        elif run("check", cwd=folder).code == 0:
+            write_deltalake(
+                folder / "lake/main/sales/orders", orders_at(folder, 0)[:9], mode="append"
+            )
+        id = run("check", ORDERS, "--format", "json", cwd=folder).json["id"]
+        for line in block.replace(" ID", f" {id}").splitlines():
+            result = run(*shlex.split(line)[1:], cwd=folder)
+            assert result.code == 0, (line, result.err)
+
+
+def test_it_starts_again_in_its_own_folder_but_never_over_someones_work(tmp_path):
+    write_project(tmp_path)
+    assert (tmp_path / "assets/orders.py").read_text() == (ROOT / "assets/orders.py").read_text()
+    (tmp_path / "lake").mkdir()
+    write_project(tmp_path)
+    assert not (tmp_path / "lake").exists()
+    (tmp_path / "sentry.yml").write_text("# mine")
+    with pytest.raises(ConfigError, match="has been edited"):
+        write_project(tmp_path)
+    (tmp_path / "other/lake").mkdir(parents=True)
+    with pytest.raises(ConfigError, match="not the demo's"):
+        write_project(tmp_path / "other")
+    assert (tmp_path / "sentry.yml").read_text() == "# mine"
