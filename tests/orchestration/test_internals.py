@@ -24,7 +24,7 @@ def run_wrapped(*assets, selection=None):
 def test_no_other_module_imports_it():
     private = re.compile(r"^\s*(from|import) dagster\w*(\.\w+)*\._", re.MULTILINE)
     files = Path(sentry_dagster.__file__).parent.rglob("*.py")
-    assert [f.name for f in files if private.search(f.read_text("utf-8"))] == ["internals.py"]
+    assert {f.parent.name for f in files if private.search(f.read_text("utf-8"))} == {"internals"}
 
 
 def test_a_wrapped_op_has_the_resource_and_the_original_is_untouched():

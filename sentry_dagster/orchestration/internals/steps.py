@@ -1,0 +1,142 @@
+"""What a step can learn of its run, and do to its own context."""
+
+from collections.abc import Iterator, Sequence
+from collections.abc import Set as AbstractSet
+from contextlib import contextmanager
+from typing import Any
+
+import dagster as dg
+from dagster._core.execution.context.compute import current_execution_context
+from dagster._record import replace
+
+Events = Iterator[Any]
+
+_EVENT = dg.DagsterEventType
+_STARTS = {_EVENT.STEP_WORKER_STARTING, _EVENT.STEP_START, _EVENT.STEP_RESTARTED}
+_ENDS = {
+    *(_EVENT.STEP_SUCCESS, _EVENT.STEP_FAILURE),
+    *(_EVENT.STEP_UP_FOR_RETRY, _EVENT.RESOURCE_INIT_FAILURE),
+}
+
+
+def current_context() -> dg.OpExecutionContext | None:
+    context = current_execution_context.get()
+    return context.op_execution_context if context else None
+
+
+def location_assets(source: Any) -> Sequence[dg.AssetsDefinition]:
+    """Every asset of the code location, given its repository, a run's job, or their graph."""
+    graph = source.asset_layer.asset_graph if isinstance(source, dg.JobDefinition) else source
+    graph = getattr(graph, "asset_graph", graph)
+    while getattr(graph, "source_asset_graph", graph) is not graph:
+        graph = graph.source_asset_graph
+    return list(graph.assets_defs)
+
+
+def tick_of(context: dg.AutomationContext[Any]) -> tuple[object, dg.DagsterInstance]:
+    """An object that lasts as long as the condition's tick, and the tick's instance."""
+    return context.asset_graph_view, context.asset_graph_view.instance
+
+
+def step_key(context: dg.OpExecutionContext) -> str:
+    return context.get_step_execution_context().step.key
+
+
+def is_observable(context: dg.OpExecutionContext, key: dg.AssetKey) -> bool:
+    return any(a.is_observable and key in a.keys for a in location_assets(context.job_def))
+
+
+def add_metadata(
+    context: dg.OpExecutionContext, key: dg.AssetKey, metadata: dict[str, str]
+) -> None:
+    context.get_step_execution_context().add_asset_metadata(metadata, key)
+
+
+def run_assets(context: dg.OpExecutionContext) -> list[dg.AssetsDefinition]:
+    """The definitions that this run executes, each cut down to what is selected."""
+    return [node.assets_def for node in context.job_def.asset_layer.data]
+
+
+def is_being_made(context: dg.OpExecutionContext, keys: AbstractSet[dg.AssetKey]) -> bool:
+    """Whether another step of this run has started on one of the assets, and not yet ended."""
+    nodes = {
+        n.node_handle.name for n in context.job_def.asset_layer.data if n.assets_def.keys & keys
+    }
+    nodes -= {context.op_handle.path[0]}
+    run = context.instance.get_run_by_id(context.run.run_id) if nodes else None
+    if run is None or run.is_finished:
+        return False
+    entries = context.instance.all_logs(run.run_id, of_type={*_STARTS, *_ENDS})
+    latest = {entry.step_key: entry.dagster_event_type for entry in entries if entry.step_key}
+    return any(kind in _STARTS and step.split(".")[0] in nodes for step, kind in latest.items())
+
+
+def step_outputs(context: dg.OpExecutionContext) -> dict[str, dg.AssetKey]:
+    """The selected assets that are this step's own outputs, by output name."""
+    layer = context.job_def.asset_layer
+    names = context.selected_output_names
+    keys = {name: layer.get_asset_key_for_node_output(context.op_handle, name) for name in names}
+    return {name: key for name, key in keys.items() if key and key in context.selected_asset_keys}
+
+
+def step_keys(context: dg.OpExecutionContext) -> set[dg.AssetKey]:
+    """The selected assets that this step works towards: within a graph, those it feeds."""
+    layer = context.job_def.asset_layer
+    return {
+        key
+        for name in context.selected_output_names
+        for key in layer.downstream_dep_assets_and_checks(context.op_handle, name)
+        if isinstance(key, dg.AssetKey) and key in context.selected_asset_keys
+    }
+
+
+class Narrowed(dg.OpExecutionContext):
+    """The context of one call of a step's function, which makes a part of the step's assets."""
+
+    part: dg.AssetsDefinition
+    waiting: AbstractSet[dg.AssetKey]
+    """The step's assets that neither this call nor an earlier one makes."""
+
+    @property
+    def whole(self) -> dg.AssetsDefinition:
+        return super().assets_def
+
+    @property
+    def assets_def(self) -> dg.AssetsDefinition:
+        return self.part
+
+    @property
+    def selected_output_names(self) -> AbstractSet[str]:
+        return {*self.part.keys_by_output_name, *self.part.check_specs_by_output_name}
+
+
+@contextmanager
+def narrowed(
+    context: dg.OpExecutionContext,
+    keys: AbstractSet[dg.AssetKey],
+    checks: AbstractSet[dg.AssetCheckKey],
+    waiting: AbstractSet[dg.AssetKey],
+) -> Iterator[None]:
+    """Let the step's function see a smaller selection.
+
+    The object is changed in place, because Dagster collects the function's events from it.
+    """
+    kind, part = type(context), context.assets_def.subset_for(keys, checks)
+    context.__class__ = Narrowed
+    vars(context).update(part=part, waiting=waiting)
+    try:
+        yield
+    finally:
+        context.__class__ = kind
+
+
+def without_halting(context: dg.OpExecutionContext, result: dg.AssetCheckResult) -> Events:
+    """A blocking check's failure, as red as ever, that does not fail its step."""
+    evaluation = result.to_asset_check_evaluation(context.get_step_execution_context())
+    name = context.assets_def.get_output_name_for_asset_check_key(evaluation.asset_check_key)
+    yield dg.Output(None, name)
+    yield replace(evaluation, blocking=False)
+
+
+def repository_of(context: dg.OpExecutionContext) -> dg.RepositoryDefinition | None:
+    return context.get_step_execution_context()._execution_data.repository_def
