@@ -61,9 +61,11 @@ def last_audit(project: Project, table: str) -> TableAssessment:
     """The audit that stands for a table's staged load. None is made here."""
     name = project.protected(table)
     source, assessments = staging_of(project, name), project.ledger.assessments
-    if staged := project.backend(name).snapshot(source):
-        if current := assessments.find(fingerprint_of(project, look(project, name), staged)):
-            return current
+    staged = project.backend(name).snapshot(source)
+    if staged and (
+        current := assessments.find(fingerprint_of(project, look(project, name), staged))
+    ):
+        return current
     for found in assessments.recent(name, 500):
         if found.staged and found.candidate and found.candidate.table == source:
             return found

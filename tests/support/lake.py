@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import ExitStack
+from functools import cache
 
 import duckdb
 import yaml
@@ -22,8 +23,13 @@ FAN_OUT = orders(0, 160) + " where range % 4 = 0"
 """Appended to `orders()`, this repeats 40 keys, all from APAC."""
 
 
+@cache
+def _database():
+    return duckdb.connect(config={"autoinstall_known_extensions": False})
+
+
 def arrow(query):
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+    with _database().cursor() as connection:
         return connection.sql(query).to_arrow_table()
 
 
