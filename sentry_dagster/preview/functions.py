@@ -24,8 +24,8 @@ _MAKE_ROWS = frozenset(
 _SPARK_BUILT_INS = frozenset(
     """
     aes_decrypt aes_encrypt array_repeat array_union arrays_overlap assert_true bigint bin binary
-    bit_reverse bround btrim cardinality charindex conv crc32 date_part datepart decimal e every
-    exists expm1 find_in_set forall format_number from_csv from_xml get getdate hash
+    bit_reverse bround btrim cardinality charindex conv crc32 date_part datediff datepart decimal e
+    every exists expm1 find_in_set forall format_number from_csv from_xml get getdate hash
     histogram_numeric hll_sketch_agg hll_sketch_estimate hll_union hll_union_agg hypot
     is_valid_utf8 is_variant_null isnotnull isnull json_array_length log1p luhn_check make_date
     make_dt_interval make_timestamp_ltz make_timestamp_ntz make_valid_utf8 make_ym_interval

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 from typing import Literal
 
 from sqlglot import Dialect, exp
@@ -26,6 +26,7 @@ _DEPTH = {
     **dict.fromkeys((TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE), 1),
     **dict.fromkeys((TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE), -1),
 }
+_DATEDIFF = ("datediff", "date_diff")
 _PLACEHOLDER = ["{", "{", "target", "}", "}"]
 
 
@@ -44,7 +45,7 @@ def parse_write(
         )
     if "\0" in sql or any("\ud800" <= character <= "\udfff" for character in sql):
         raise refused("the statement holds a NUL or bytes that are not text. Save it as UTF-8.")
-    dialect = Dialect.get_or_raise(language)
+    dialect, sql = Dialect.get_or_raise(language), sql.removeprefix("\ufeff")
     try:
         with quietly():
             tokens = _one_statement(dialect.tokenize(sql))
@@ -56,6 +57,8 @@ def parse_write(
             for token in (*quoted, *(t for t in tokens if t.token_type in _NAMES_TOO)):
                 token.token_type = TokenType.IDENTIFIER
             tokens = list(_filled(tokens, target, sql))
+            if language == "databricks":
+                _rename_datediff_by_unit(tokens)
             # Some nestings take the parser exponential time. This counts what it backs out of, too.
             parser = dialect.parser(max_nodes=20_000 + 10 * len(tokens))
             (tree,) = parser.parse(tokens, sql)
@@ -65,6 +68,8 @@ def parse_write(
         raise _unparsed(error, language) from None
     if tree is None or tree.find(exp.Command):
         raise _unparsed(None, language)
+    for call in reversed(list(tree.find_all(exp.DateDiff))) if language == "databricks" else ():
+        call.replace(exp.Anonymous(this="datediff", expressions=[call.this, call.expression]))
     return tree, [token.text for token in quoted]
 
 
@@ -121,6 +126,22 @@ def _filled(tokens: list[Token], target: TableName, sql: str) -> Iterator[Token]
                 yield Token(TokenType.DOT, ".", *where)
             yield Token(TokenType.IDENTIFIER, part, *where)
         place += 5
+
+
+def _rename_datediff_by_unit(tokens: list[Token]) -> None:
+    """`datediff(DAY, a, b)` counts whole days and `datediff(b, a)` midnights, but sqlglot reads
+    them as one. So the first goes by its other name, and the second is kept as it was written.
+    """
+    opened: list[tuple[Token, int]] = []
+    for before, token in pairwise(tokens):
+        if (step := _DEPTH.get(token.token_type, 0)) > 0:
+            opened.append((before, 0))
+        elif opened and token.token_type == TokenType.COMMA:
+            opened[-1] = opened[-1][0], opened[-1][1] + 1
+        elif opened and step:
+            name, commas = opened.pop()
+            if commas == 2 and name.token_type == TokenType.VAR and name.text.lower() in _DATEDIFF:
+                name.text = "timestampdiff"
 
 
 def _unparsed(error: Exception | None, language: Language) -> RefusedError:

@@ -24,6 +24,8 @@ WRITES = {
     'UPDATE orders o SET o.amount = amount + 1 WHERE "order_id" < 7': ("pass", 0, 0, 7),
     "INSERT INTO {{target}} (order_id, region) VALUES (2000, 'a;b')": ("pass", 1, 0, 0),
     "INSERT INTO {{target}} SELECT * FROM {{target}} WHERE order_id < 40": ("block", 40, 0, 0),
+    "\ufeffDELETE FROM {{target}} WHERE dayofweek('2024-01-06') = 7": ("needs_human", 0, 1000, 0),
+    "UPDATE {{target}} SET amount = DEFAULT WHERE order_id = 1": ("pass", 0, 0, 1),
     MERGE: ("pass", 5, 0, 5),
     """WITH few AS (SELECT * FROM {{target}} WHERE order_id >= 3)
        INSERT OVERWRITE {{target}} SELECT * FROM few""": ("pass", 0, 3, 0),

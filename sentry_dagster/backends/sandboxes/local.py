@@ -6,7 +6,7 @@ runs where it can open no file at all, production's included.
 
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -14,6 +14,7 @@ from pathlib import Path
 
 import duckdb
 import sqlglot
+from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from sentry_dagster.backends.base import Backend
@@ -29,7 +30,8 @@ from sentry_dagster.model.names import TableName
 from sentry_dagster.model.schema import Column, TableSchema
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.preview.embedded import Script, translate
-from sentry_dagster.preview.write import Read
+from sentry_dagster.preview.meaning import keep_meaning
+from sentry_dagster.preview.write import Read, Write
 
 _BEFORE_ANY_ROW = (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException)
 _CAUSES: dict[type[duckdb.Error], str] = {
@@ -42,7 +44,7 @@ _CAUSES: dict[type[duckdb.Error], str] = {
 }
 _TRANSLATED = (
     "DuckDB ran the write. It does not apply CHECK constraints or generated columns, and may "
-    "round a cast or type an expression otherwise than Spark."
+    "round a cast, or compute a function such as hash(), otherwise than Spark."
 )
 
 
@@ -111,7 +113,7 @@ def _in_copied_tables(backend: LocalBackend, order: Order, folder: Path) -> _Cop
     names[Read(write.target)] = table
     before = None if write.replaces else sources[Read(write.target)].schema
     script = translate(
-        write.aimed(table, lambda read: Read(names[read])),
+        _for_duckdb(write, table, lambda read: Read(names[read])),
         [column.name for column in before.columns] if before else (),
     )
     with reading(list(sources.values()), backend.memory_limit) as session:
@@ -135,7 +137,7 @@ def _in_copied_file(backend: DuckDBBackend, order: Order, folder: Path) -> _Copy
         raise ConfigError(f"{original} keeps no versions. Leave out VERSION AS OF.")
     table = _in_file(write.target)
     columns = backend.schema(order.base).columns if order.base else ()
-    tree = write.aimed(table, lambda read: Read(_in_file(read.table)))
+    tree = _for_duckdb(write, table, lambda read: Read(_in_file(read.table)))
     script = translate(tree, [column.name for column in columns], delta=False)
     name = original.name.partition(".")[0]
     with reading([], backend.memory_limit) as session:
@@ -153,6 +155,13 @@ def _in_copied_file(backend: DuckDBBackend, order: Order, folder: Path) -> _Copy
         run_locked(session, script, order.limits.preview_timeout)
     snapshot = Snapshot(str(order.name), "sandbox")
     return _Copy(snapshot, _schema(path, table), path, table, (original, state))
+
+
+def _for_duckdb(write: Write, table: TableName, source: Callable[[Read], Read]) -> exp.Expr:
+    tree = write.aimed(table, source)
+    if write.language == "databricks":
+        keep_meaning(tree)
+    return tree
 
 
 def run_locked(session: Session, script: Script, timeout: timedelta) -> None:
