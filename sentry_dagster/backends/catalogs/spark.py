@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from sentry_dagster.backends.spark import SparkBackend
-from sentry_dagster.backends.spark.catalog import Description, in_unity_catalog
+from sentry_dagster.backends.spark.catalog import NO_UNITY_CATALOG, Description, in_unity_catalog
 from sentry_dagster.backends.spark.runner import Row, StatementError
 from sentry_dagster.errors import ReadError
 from sentry_dagster.model.names import TableName
@@ -14,10 +14,6 @@ from sentry_dagster.model.plan import Refusal, Step, TableState
 from sentry_dagster.model.schema import ForeignKey
 from sentry_dagster.model.spark_sql import identifier
 
-_NO_UNITY_CATALOG = (
-    *("TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND"),
-    *("UC_NOT_ENABLED", "REQUIRES_SINGLE_PART_NAMESPACE"),
-)
 _PROBE = "SELECT 1 AS found FROM {views}.table_tags LIMIT 0"
 _TAGS = """
     SELECT NULL AS column_name, tag_name, tag_value FROM {views}.table_tags
@@ -88,7 +84,7 @@ class SparkCatalog:
                 self._backend.runner.rows(_PROBE.format(views=_views(table)))
                 self._unity[catalog] = True
             except StatementError as error:
-                if not error.is_a(*_NO_UNITY_CATALOG):
+                if not error.is_a(*NO_UNITY_CATALOG):
                     raise
                 self._unity[catalog] = False
         return self._unity[catalog]

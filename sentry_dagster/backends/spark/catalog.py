@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from sentry_dagster.backends.databricks.workspace import Workspace
 
 _ABSENT = ("TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND", "DELTA_TABLE_NOT_FOUND")
-_NO_UNITY_CATALOG = (*_ABSENT, "UC_NOT_ENABLED", "REQUIRES_SINGLE_PART_NAMESPACE")
+NO_UNITY_CATALOG = (*_ABSENT, "UC_NOT_ENABLED", "REQUIRES_SINGLE_PART_NAMESPACE")
 _LEGACY_CATALOGS = ("hive_metastore", "spark_catalog")
 _NEVER_VERSIONED = ("VIEW", "MATERIALIZED_VIEW", "METRIC_VIEW", "FOREIGN")
 
@@ -134,7 +134,7 @@ class Catalog:
         try:
             rows = self._runner.rows(" UNION ALL ".join(map(_key_columns, asked)))
         except StatementError as error:
-            if not error.is_a(*_NO_UNITY_CATALOG):
+            if not error.is_a(*NO_UNITY_CATALOG):
                 raise
             rows = []
         for row in sorted(rows, key=lambda row: row["position"]):
