@@ -30,12 +30,16 @@ from sentry_dagster.workflows.project import Project
 P = ParamSpec("P")
 
 _LONGEST_ERROR = 1500
+_RESTART = (
+    "Do not ship: sentry.yml or the policy was edited after this server read it. "
+    "Ask a person to restart the server, then assess the change again."
+)
 _log = logging.getLogger(__name__)
 _config: Config | None = None
 
 
 def configure(path: str | os.PathLike[str] | None = None) -> Config:
-    """Load sentry.yml once, so that later edits to it change nothing. A bad one raises."""
+    """Load sentry.yml once, so that no later edit to it can pass a change. A bad one raises."""
     global _config
     _config = load_config(path)
     return _config
@@ -162,19 +166,23 @@ def explain_diff(assessment_id: str | None = None, table: str | None = None) -> 
 def safe_to_ship(assessment_id: str) -> Reply:
     """Say whether an assessed change may go ahead now, and why. Follow `next_step` exactly.
 
-    It turns false once a table that was assessed has changed. Only a person can approve.
+    It turns false once an assessed table or the policy has changed. Only a person can approve.
     """
     with _project() as project:
         whole = project.ledger.assessments.get(assessment_id)
         moved = [name for t in whole.tables for name in shipping.moved_since(project, t)]
+        edited = _edited_since_loaded(project.config, whole)
+        if edited or any(shipping.terms_changed(project, table) for table in whole.tables):
+            moved.append("The policy, or a table's entry in sentry.yml,")
         whole = _shown(project, whole)
     stale = [f"{name} has changed since this assessment." for name in dict.fromkeys(moved)]
+    unjudged = any(table.candidate is None for table in whole.tables)
     return {
         "id": whole.id,
-        "safe_to_ship": not (moved or whole.verdict.holds),
+        "safe_to_ship": not (moved or unjudged or whole.verdict.holds),
         "verdict": whole.verdict.value,
         "reasons": [*stale, *_reasons(whole)] or ["No rule fired."],
-        "next_step": _next_step(whole, bool(moved)),
+        "next_step": _RESTART if edited else _next_step(whole, bool(moved)),
         "notify": whole.notify,
     }
 
@@ -209,6 +217,15 @@ def _project() -> Iterator[Project]:
     """One for each call, so that calls on different threads share no connection."""
     with closing(Project(_config or load_config())) as project:
         yield project
+
+
+def _edited_since_loaded(loaded: Config, whole: Assessment) -> bool:
+    """The files never judge a change here, but an edit to them can still stop one."""
+    now = load_config(loaded.path)
+    return any(
+        shipping.review_terms(now, table.table) != shipping.review_terms(loaded, table.table)
+        for table in whole.tables
+    )
 
 
 def _shown(project: Project, whole: Assessment) -> Assessment:

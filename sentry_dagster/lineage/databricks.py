@@ -39,6 +39,7 @@ class UnityCatalogLineage:
         self._window = window
         self._max_nodes = max_nodes
         self._sightings: dict[str, Sighting] = {}
+        self._read: set[str] = set()
 
     def consumers(self, nodes: Collection[str]) -> Mapping[str, Sequence[str]]:
         tables, paths = _tables(nodes), _paths(nodes)
@@ -54,7 +55,19 @@ class UnityCatalogLineage:
             self._sightings[consumer] = Sighting(row["workspace_id"], row["run_by"])
             if row["is_view"]:
                 views.add(consumer)
-        return {node: _nearest(node, direct, views) for node in nodes if node in direct}
+        found = {node: _nearest(node, direct, views) for node in nodes if node in direct}
+        self._read = self._read - set(nodes) | found.keys()
+        return found
+
+    def blind_spot(self, table: str) -> str | None:
+        """Why a table may have readers, if `consumers` gave it none."""
+        if table in self._read:
+            return None
+        return (
+            f"Unity Catalog has no record of a read of {table} in the last {self._window.days} "
+            "days. It records late and not everything, so the readers are unknown. Name any "
+            "that you know under `lineage.edges`."
+        )
 
     def column_edges(self, nodes: Collection[str]) -> Sequence[ColumnEdge]:
         if not (tables := _tables(nodes)):

@@ -1,15 +1,35 @@
-"""Whether an assessment still speaks for the tables as they are now."""
+"""Whether an assessment still speaks for the tables and the policy as they are now."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
+from sentry_dagster.config.load import Config
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.assessment import TableAssessment
+from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.diff import DiffOptions
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.workflows.commits import same_data
 from sentry_dagster.workflows.project import Project
+from sentry_dagster.workflows.standing import look, terms_of
+
+_JUDGED = ("full_refresh", "size_ceiling", "above_ceiling", "contract", "diff_options")
+
+
+def review_terms(config: Config, table: str) -> str:
+    """What a review or a preview is judged by: the table's settings and the policy."""
+    settings = config.table(table)
+    return fingerprint([getattr(settings, name) for name in _JUDGED], config.judging)
+
+
+def terms_changed(project: Project, assessment: TableAssessment) -> bool:
+    """Whether it would be judged otherwise now. A live version that was accepted stays so."""
+    if assessment.terms is None:
+        return False
+    if assessment.staged:
+        return assessment.terms != terms_of(project, look(project, TableName(assessment.table)))
+    return assessment.terms != review_terms(project.config, assessment.table)
 
 
 def moved_since(project: Project, assessment: TableAssessment) -> list[str]:

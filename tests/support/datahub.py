@@ -27,7 +27,7 @@ TYPES = {
 _ENTITY = "urn: String! type: EntityType!"
 _LINEAGE = "lineage(input: LineageInput!): EntityLineageResult"
 _DATASET = """exists: Boolean fineGrainedLineages: [FineGrainedLineage!]
-    schemaMetadata(version: Int): SchemaMetadata editableSchemaMetadata: EditableSchemaMetadata"""
+    schemaMetadata(version: Long): SchemaMetadata editableSchemaMetadata: EditableSchemaMetadata"""
 
 
 def _type(name):
@@ -38,6 +38,7 @@ def _type(name):
 
 
 SCHEMA = build_schema(f"""
+    scalar Long
     type Query {{ entities(urns: [String!]!): [Entity] entityExists(urn: String!): Boolean }}
     type Mutation {{
         createTag(input: CreateTagInput!): String
@@ -47,7 +48,7 @@ SCHEMA = build_schema(f"""
     }}
     input CreateTagInput {{ id: String name: String! description: String }}
     input BatchAddTagsInput {{ tagUrns: [String!]! resources: [ResourceRefInput!]! }}
-    input BatchRemoveTagsInput {{ tagUrns: [String!]! resources: [ResourceRefInput!]! }}
+    input BatchRemoveTagsInput {{ tagUrns: [String!]! resources: [ResourceRefInput]! }}
     input ResourceRefInput {{ resourceUrn: String! }}
     input DescriptionUpdateInput {{ resourceUrn: String! description: String! }}
     input LineageInput {{ direction: LineageDirection! start: Int count: Int }}
