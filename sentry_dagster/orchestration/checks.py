@@ -100,15 +100,16 @@ def _guards_do_better(
 ) -> bool:
     """Whether the run's guards should halt what is downstream, in place of this check.
 
-    Dagster drops every step that reads a blocked asset, though one may be exempt, or also make
-    assets that have nothing to do with the table.
+    Dagster drops every step that reads a blocked asset, though one may be exempt, write the same
+    table, or also make assets that have nothing to do with it.
     """
     assets = [asset for asset in internals.run_assets(context) if key not in asset.keys]
     try:
         upstream = gate.upstream({k for asset in assets for k in asset.keys})
     except dg.Failure:
         return False
-    below = [asset for asset in assets if any(table in upstream[k] for k in asset.keys)]
+    touched = {k for k, tables in upstream.items() if table in tables or gate.table(k) == table}
+    below = [asset for asset in assets if asset.keys & touched]
 
     def can_work(asset: dg.AssetsDefinition) -> bool:
         free = [table not in gate.binding(k, upstream[k]) for k in asset.keys]

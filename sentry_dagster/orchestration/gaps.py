@@ -11,6 +11,7 @@ from sentry_dagster.model.text import listing
 from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.automation import waiting_assets
 from sentry_dagster.orchestration.coverage import Coverage
+from sentry_dagster.orchestration.guard import divisible
 
 _KNOWN = (dg.AssetsDefinition, dg.AssetSpec, dg.SourceAsset)
 
@@ -90,7 +91,7 @@ def _undivided(coverage: Coverage) -> Iterator[str]:
     for asset in coverage.assets:
         if not isinstance(asset, dg.AssetsDefinition) or not asset.is_materializable:
             continue
-        if asset.can_subset or isinstance(asset.node_def, dg.GraphDefinition):
+        if divisible(asset) or isinstance(asset.node_def, dg.GraphDefinition):
             continue
         read = {
             dep.asset_key for spec in asset.specs for dep in spec.deps if dep.asset_key != spec.key
@@ -99,7 +100,7 @@ def _undivided(coverage: Coverage) -> Iterator[str]:
             yield (
                 f"{asset.node_def.name} both writes and reads {listing(list(inner))} in one call, "
                 "so the gate can stop it only when it yields the table's result. Yield that "
-                "before reading the table, or set can_subset=True."
+                "before reading the table, or set can_subset=True and make no output required."
             )
 
 

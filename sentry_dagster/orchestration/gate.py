@@ -85,6 +85,11 @@ class Gate:
             "Run it again once the hold is cleared.",
         )
 
+    def forget(self, table: TableName) -> None:
+        """The step has written the table, so what it was told before says nothing of it now."""
+        self._answers.pop(table, None)
+        self._pinned.discard(table)
+
     def pin(self, table: TableName) -> Snapshot:
         self.require([table])
         snapshot = self._ask(table).snapshot or self.project.backend(table).snapshot(table)

@@ -48,8 +48,16 @@ def guard(
 
 
 def divisible(asset: dg.AssetsDefinition) -> bool:
-    """Whether one step can be asked for a part of its assets."""
-    return asset.can_subset and isinstance(asset.node_def, dg.OpDefinition)
+    """Whether one step can be asked for a part of its assets.
+
+    A required output cannot be left out: Dagster fails the step, or records the asset as made.
+    """
+    op = asset.node_def
+    return (
+        asset.can_subset
+        and isinstance(op, dg.OpDefinition)
+        and not any(output.is_required for output in op.output_defs)
+    )
 
 
 def _around(context: dg.OpExecutionContext, compute: Callable[[], Events]) -> Events:
@@ -96,7 +104,7 @@ class _Step:
             yield event
             if self._key_of(event) in self.writes:
                 self.gate.require(self._due(self.unmade))
-        self.unmade -= set(self.outputs.values())
+        self._done(set(self.outputs.values()))
         self.gate.require(self._due(keys))
 
     def in_waves(self, compute: Callable[[], Events]) -> Events:
@@ -114,7 +122,7 @@ class _Step:
                 part = internals.narrowed(self.context, wave, due, waiting)
                 with nullcontext() if wave == selected else part:
                     yield from self._watched(compute, wave)
-            self.unmade -= ready
+            self._done(ready)
         if held:
             self._leave_out(held)
 
@@ -132,10 +140,15 @@ class _Step:
                     looked = True
                     self.gate.look_again(tables)
                 if key := self._key_of(event):
-                    self.unmade.discard(key)
-                    self.gate.require(self._due({key}))
+                    self._done({key})
+                    self.gate.require(self.needs[key])  # Also tables that the step passed over.
                 yield event
         self.gate.look_again(tables | self._due(keys))
+
+    def _done(self, keys: Keys) -> None:
+        for key in keys & self.unmade & self.writes.keys():
+            self.gate.forget(self.writes[key])
+        self.unmade -= keys
 
     def _leave_out(self, held: Keys) -> None:
         """A held table that this step wrote has its check still to come, which fails the run."""

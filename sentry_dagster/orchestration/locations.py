@@ -5,7 +5,7 @@ records its graph by key, and the tables are put in when all are merged.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from urllib.parse import quote
 
@@ -19,7 +19,8 @@ from sentry_dagster.workflows.project import DAGSTER_GRAPHS, Project
 MERGED = f"{DAGSTER_GRAPHS}all"
 _NAMED = "dagster-keys:"
 _UNNAMED = "dagster-keys-unnamed:"
-_OWN, _EXTERNAL = "asset", "external"
+_OWN, _CHECKED, _EXTERNAL = "asset", "checked", "external"
+_RANKS: dict[str | None, int] = {_OWN: 0, _CHECKED: 1}
 
 
 def asset_node(key: dg.AssetKey) -> str:
@@ -42,8 +43,9 @@ def key_graph(coverage: Coverage) -> Graph:
     for spec in specs:
         for dep in spec.deps:
             edges[asset_node(dep.asset_key)].add(asset_node(spec.key))
+    kinds = dict.fromkeys(coverage.keys.values(), _CHECKED) | dict.fromkeys(own, _OWN)
     entities = {
-        asset_node(key): _entity(spec, coverage, _OWN if key in own else _EXTERNAL)
+        asset_node(key): _entity(spec, coverage, kinds.get(key, _EXTERNAL))
         for key, spec in coverage.mentioned.items()
     }
     return Graph({node: tuple(sorted(readers)) for node, readers in edges.items()}, entities)
@@ -62,17 +64,24 @@ def _entity(spec: dg.AssetSpec, coverage: Coverage, kind: str) -> Entity:
 
 
 class Locations:
-    """The graphs of all code locations, as one of them sees them."""
+    """The graphs of all code locations, as one of them sees them.
 
-    def __init__(self, own: Graph, others: Iterable[Graph] = ()) -> None:
+    A location that only reads an asset may take its key for a table's name. So a protected name
+    comes first, and then the word of the location that writes the asset or checks it.
+    """
+
+    def __init__(
+        self, protects: Callable[[str], bool], own: Graph, others: Iterable[Graph] = ()
+    ) -> None:
         self.own = own
         self._graphs = [own, *others]
         self._entities: dict[str, Entity] = {}
         described = (item for graph in self._graphs for item in graph.entities.items())
-        for node, entity in sorted(described, key=lambda item: item[1].kind != _OWN):
+        for node, entity in sorted(described, key=lambda item: _RANKS.get(item[1].kind, 2)):
             first = self._entities.setdefault(node, entity)
-            if entity.name and not first.name:
-                self._entities[node] = replace(first, name=entity.name)
+            name, known = entity.name, first.name
+            if name and (not known or (name != known and protects(name) and not protects(known))):
+                self._entities[node] = replace(first, name=name)
 
     def node(self, key: dg.AssetKey) -> str:
         """An asset's place in the lineage: its table, or else its key."""
@@ -118,7 +127,8 @@ def record(project: Project, own: Graph, *, loading: bool) -> Locations:
         for older in [s for s, graph in stored.items() if _replaces(own, name, s, graph)]:
             graphs.remove(older)
             del stored[older]
-    locations = Locations(own, [graph for graph in stored.values() if graph is not own])
+    others = [graph for graph in stored.values() if graph is not own]
+    locations = Locations(project.config.protects, own, others)
     project.graph = locations.merged()
     graphs.put(MERGED, project.graph)
     return locations

@@ -90,7 +90,8 @@ def additions(
 ) -> dg.Definitions:
     """All that protection adds to the definitions, beside the guards."""
     assets, warned = table_assets(coverage), gaps(defs, coverage)
-    warned += _record(coverage.beside(assets))
+    unrecorded = _record(coverage.beside(assets))
+    warned += unrecorded
     for message in warned:
         warnings.warn(message, GateWarning, stacklevel=3)
     waiting = waiting_assets(coverage.defined.values())
@@ -104,7 +105,7 @@ def additions(
         resources={} if RESOURCE in (defs.resources or {}) else {RESOURCE: resource},
         metadata={"sentry/warnings": "\n".join(warned)} if warned else {},
     )
-    return dg.Definitions.merge(own, build_sensors(defs, coverage))
+    return dg.Definitions.merge(own, build_sensors(defs, coverage, ledger_up=not unrecorded))
 
 
 def guards(
@@ -147,5 +148,8 @@ def _record(coverage: Coverage) -> list[str]:
         try:
             record(project, key_graph(coverage), loading=True)
         except SentryError as error:
-            return [f"The asset graph is not recorded yet; the next run or tick will. {error}"]
+            return [
+                "The asset graph is not recorded yet; the next run or tick will. Consumers outside "
+                f"Dagster are not shown until the next load. {error}"
+            ]
     return []

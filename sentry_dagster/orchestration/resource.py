@@ -41,7 +41,7 @@ class _Session:
         shared = instance is not None and not internals.storage_is_local(instance)
         kind = _WithoutLedger if shared and config.settings.ledger is None else Project
         self.project = kind(config)
-        self.locations = Locations(Graph())
+        self.locations = Locations(config.protects, Graph())
         self.gates: dict[tuple[str, int], Gate] = {}
         self._own: Graph | None = None
 
@@ -50,7 +50,7 @@ class _Session:
         if self._own is None:
             assets = internals.location_assets(source)
             self._own = key_graph(Coverage.of(self.project.config, assets))
-            self.locations = Locations(self._own)
+            self.locations = Locations(self.project.config.protects, self._own)
             self.project.graph = self.locations.merged()
         with suppress(LedgerError):  # Whatever needs the ledger meets this again, and reports it.
             self.locations = record(self.project, self._own, loading=False)

@@ -227,6 +227,72 @@ def test_an_indivisible_asset_is_named_and_stopped_when_it_yields_the_table(lake
     assert len(run(defs).made) == 6
 
 
+@pytest.mark.filterwarnings("ignore::sentry_dagster.GateWarning")
+@pytest.mark.parametrize("can_subset", [True, False])
+def test_a_version_pinned_before_the_write_does_not_clear_the_write(lake, can_subset):
+    accepted(lake)
+
+    @dg.multi_asset(specs=SPECS[:2], can_subset=can_subset)
+    def merge(context: dg.AssetExecutionContext, sentry: SentryResource):
+        if T in context.selected_asset_keys:
+            sentry.snapshot(ORDERS)
+            lake.append(FAN_OUT)
+            yield dg.MaterializeResult(asset_key=T)
+        if dg.AssetKey("d1") in context.selected_asset_keys:
+            yield dg.MaterializeResult(asset_key="d1")
+
+    assert run(protect(dg.Definitions([merge]), lake.config)).made == {"orders"}
+
+
+@pytest.mark.parametrize("yields", [True, False], ids=["yielding", "returning None"])
+def test_an_asset_with_required_outputs_records_nothing_that_it_did_not_make(lake, yields):
+    accepted(lake)
+    asked, queries = set(), [FAN_OUT, orders(1000, 1010)]
+    outs = {"t": dg.AssetOut(dagster_type=dg.Nothing, key=T)}
+    outs["d1"] = dg.AssetOut(dagster_type=dg.Nothing)
+
+    @dg.multi_asset(outs=outs, internal_asset_deps={"t": set(), "d1": {T}}, can_subset=True)
+    def both(context: dg.AssetExecutionContext):
+        names = [
+            name for name in outs if name in context.op_execution_context.selected_output_names
+        ]
+        asked.update(names)
+        if "t" in names:
+            lake.append(queries.pop())
+        return (dg.Output(None, name) for name in names) if yields else None
+
+    with pytest.warns(GateWarning, match="make no output required"):
+        defs = protect(dg.Definitions([both]), lake.config)
+    assert (run(defs).made, asked) == ({"orders", "d1"}, {"t", "d1"})
+    assert run(defs).made == {"orders"}
+
+
+def test_a_subsettable_asset_may_return_its_results(lake):
+    accepted(lake)
+
+    @dg.multi_asset(specs=SPECS, can_subset=True)
+    def everything(context: dg.AssetExecutionContext):
+        keys = [spec.key for spec in SPECS if spec.key in context.selected_asset_keys]
+        return tuple(dg.MaterializeResult(asset_key=key) for key in keys)
+
+    defs = protect(dg.Definitions([everything]), lake.config)
+    assert run(defs).made == {"orders", "d1", "d2", "other"}
+    lake.append(FAN_OUT)
+    assert run(defs).made == {"orders", "other"}
+
+
+@pytest.mark.filterwarnings("ignore::sentry_dagster.GateWarning")
+def test_a_step_that_passes_over_its_held_table_makes_nothing_below_it(lake):
+    accepted(lake)
+    lake.append(FAN_OUT)
+
+    @dg.multi_asset(specs=[dg.AssetSpec(T, skippable=True), SPECS[1]])
+    def nothing_new():
+        yield dg.MaterializeResult(asset_key="d1")
+
+    assert not run(protect(dg.Definitions([nothing_new]), lake.config)).made
+
+
 def test_a_graph_that_writes_the_table_and_reads_it_is_halted_between_its_ops(lake):
     accepted(lake)
     writes = [lambda: lake.write(orders()), lambda: lake.append(FAN_OUT)]

@@ -106,6 +106,15 @@ def test_the_writer_of_a_held_table_repairs_it(lake):
     assert run(protect(dg.Definitions([repair, *chain()]), lake.config)).success
 
 
+def test_the_check_on_one_writer_does_not_stop_the_next_from_repairing(lake):
+    accepted(lake)
+    named = {"dagster/table_name": ORDERS}
+    load = dg.asset(key=T)(lambda: lake.append(FAN_OUT))
+    tidy = dg.asset(key="tidy", deps=[T], metadata=named)(lambda: lake.write(orders()))
+    defs = protect(dg.Definitions([load, tidy, asset("d1", "tidy")]), lake.config)
+    assert run(defs).made == {"orders", "tidy", "d1"}
+
+
 def test_an_absent_table_holds_its_consumers_but_not_its_writer(lake):
     defs = protect(dg.Definitions([writer(lake, orders()), *chain()]), lake.configure())
     assert "does not exist" in run(defs, "d2").failures["d2"]

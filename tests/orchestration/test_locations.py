@@ -34,6 +34,27 @@ def test_a_hold_reaches_through_locations_in_which_nothing_has_run(lake, order):
     assert run(last).made == {"other"}
 
 
+KEY = ["main", "raw", "orders"]
+NAMED = {"dagster/table_name": ORDERS}
+SPELLINGS = {
+    "the writer names it": (NAMED, KEY, [], {}),
+    "the reader names it": ({}, dg.AssetDep(KEY, metadata=NAMED), None, {}),
+    "its key is protected too": (NAMED, KEY, [], {"main.raw.*": {}}),
+}
+
+
+@pytest.mark.filterwarnings("ignore::sentry_dagster.GateWarning")
+@pytest.mark.parametrize(("metadata", "dep", "tables", "more"), SPELLINGS.values(), ids=SPELLINGS)
+def test_a_key_that_looks_like_another_table_hides_no_hold(lake, metadata, dep, tables, more):
+    accepted(lake, tables={ORDERS: {"keys": "order_id"}, **more})
+    writer = asset(KEY, *([] if metadata else ["files"]), metadata=metadata)
+    protect(dg.Definitions([writer]), lake.config)
+    defs = protect(dg.Definitions([asset("far", dep)]), lake.config, tables=tables)
+    assert run(defs, "far").success
+    lake.append(FAN_OUT)
+    assert "fan-out" in run(defs, "far").failures["far"]
+
+
 def test_a_graph_that_could_not_be_recorded_at_load_is_recorded_by_the_first_run(lake):
     blocker = lake.folder / ".sentry"
     blocker.touch()

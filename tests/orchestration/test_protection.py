@@ -158,7 +158,7 @@ GAPS = {
 def test_what_is_not_guarded_is_named_at_load(lake, settings, build, said):
     with pytest.warns(GateWarning, match=said) as caught:
         defs = protect(build(), lake.configure(**settings))
-    warning = next(each for each in caught if each.category is GateWarning)
+    (warning,) = (each for each in caught if each.category is GateWarning)
     assert (warning.filename, defs.metadata["sentry/warnings"].value) == (
         __file__,
         str(warning.message),

@@ -19,13 +19,14 @@ from dagster._core.execution.plan.compute_generator import validate_and_coerce_o
 from dagster._record import replace
 from dagster._utils.warnings import disable_dagster_warnings
 
-from sentry_dagster.orchestration.internals.steps import Events, current_context
+from sentry_dagster.orchestration.internals.steps import Events, Narrowed, current_context
 
 Around = Callable[[dg.OpExecutionContext, Callable[[], Events]], Events]
 """Runs in place of an op's function, which it may call any number of times."""
 
 Instigator = TypeVar("Instigator")
 
+_RESULTS = (dg.MaterializeResult, dg.AssetCheckResult)
 _MARK = "__sentry_wrapped__"
 # Dagster wants one object for each name, so a node that two assets share is wrapped once.
 _wrapped: WeakKeyDictionary[Any, dict[Any, Any]] = WeakKeyDictionary()
@@ -123,6 +124,9 @@ def _events(context: dg.OpExecutionContext, result: Any) -> Events:
         return gen_from_async_gen(step, result)
     if inspect.iscoroutine(result):
         result = step.event_loop.run_until_complete(result)
+    parts = result if isinstance(result, tuple) else (result,)
+    if isinstance(context, Narrowed) and all(isinstance(p, _RESULTS) for p in parts):
+        return (part for part in parts)  # Dagster would want one for each output.
     return validate_and_coerce_op_result_to_iterator(result, context, context.op_def.output_defs)
 
 

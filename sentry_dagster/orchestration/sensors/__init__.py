@@ -19,7 +19,7 @@ __all__ = [
 ]
 
 
-def build_sensors(defs: dg.Definitions, coverage: Coverage) -> dg.Definitions:
+def build_sensors(defs: dg.Definitions, coverage: Coverage, *, ledger_up: bool) -> dg.Definitions:
     """What `protect` adds. A sensor or schedule that `defs` has under the same name stays."""
     config, settings = coverage.config, coverage.config.settings.sensors
     taken = {each.name for each in (*(defs.sensors or ()), *(defs.schedules or ()))}
@@ -27,7 +27,7 @@ def build_sensors(defs: dg.Definitions, coverage: Coverage) -> dg.Definitions:
     sensors = [build(config) for build in builders]
     schedules = [build_check_schedule(config)] if settings.schedule.cron else []
     return dg.Definitions(
-        assets=outside_assets(coverage) if settings.lineage.show else [],
+        assets=outside_assets(coverage) if settings.lineage.show and ledger_up else [],
         sensors=[sensor for sensor in sensors if sensor.name not in taken],
         schedules=[schedule for schedule in schedules if schedule.name not in taken],
     )
