@@ -25,6 +25,11 @@ def _writable(paths: list[Path] | None) -> list[Path] | None:
     return paths
 
 
+TableArgument = Annotated[str, typer.Argument(help="catalog.schema.table")]
+TablesArgument = Annotated[
+    list[str] | None, typer.Argument(metavar="[TABLE]...", help="Default: every protected table.")
+]
+IdArgument = Annotated[str, typer.Argument(help="The assessment id.")]
 ConfigOption = Annotated[
     Path | None,
     typer.Option(

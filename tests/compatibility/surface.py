@@ -52,7 +52,8 @@ def arguments(label, function):
     if inspect.isfunction(function) or function is sentry_dagster.Sentry:
         for place, given in enumerate(inspect.signature(function).parameters.values()):
             if given.name != "self":
-                yield f"{label}({given.name}{'' if given.kind is given.KEYWORD_ONLY else f' at {place}'})"
+                at = "" if given.kind is given.KEYWORD_ONLY else f" at {place}"
+                yield f"{label}({given.name}{at})"
 
 
 def commands(command, label="command"):

@@ -6,6 +6,7 @@ from sentry_dagster.cli.options import (
     ConfigOption,
     Format,
     FormatOption,
+    IdArgument,
     OutputOption,
 )
 from sentry_dagster.cli.output import show
@@ -13,7 +14,7 @@ from sentry_dagster.cli.project import opened
 
 
 def command(
-    id: Annotated[str, typer.Argument(help="The assessment id.")],
+    id: IdArgument,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why the change is right.")],
     by: Annotated[
         str | None,

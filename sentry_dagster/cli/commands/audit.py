@@ -8,6 +8,7 @@ from sentry_dagster.cli.options import (
     Format,
     FormatOption,
     OutputOption,
+    TableArgument,
 )
 from sentry_dagster.cli.output import show
 from sentry_dagster.cli.project import opened
@@ -15,7 +16,7 @@ from sentry_dagster.model.verdict import Verdict
 
 
 def command(
-    table: Annotated[str, typer.Argument(help="catalog.schema.table")],
+    table: TableArgument,
     staging: Annotated[
         str | None, typer.Option(metavar="TABLE", help="Default: the table's `staging` setting.")
     ] = None,

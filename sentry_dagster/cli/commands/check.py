@@ -8,6 +8,7 @@ from sentry_dagster.cli.options import (
     Format,
     FormatOption,
     OutputOption,
+    TablesArgument,
 )
 from sentry_dagster.cli.output import show
 from sentry_dagster.cli.project import opened
@@ -15,10 +16,7 @@ from sentry_dagster.model.verdict import Verdict
 
 
 def command(
-    tables: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[TABLE]...", help="Default: every protected table."),
-    ] = None,
+    tables: TablesArgument = None,
     now: Annotated[bool, typer.Option("--now", help="Do not wait for settle_for.")] = False,
     fail_on: FailOnOption = Verdict.NEEDS_HUMAN,
     config: ConfigOption = None,

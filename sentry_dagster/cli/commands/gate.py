@@ -1,5 +1,3 @@
-from typing import Annotated
-
 import typer
 
 from sentry_dagster.cli.options import (
@@ -7,13 +5,14 @@ from sentry_dagster.cli.options import (
     Format,
     FormatOption,
     OutputOption,
+    TableArgument,
 )
 from sentry_dagster.cli.output import show
 from sentry_dagster.cli.project import opened
 
 
 def command(
-    table: Annotated[str, typer.Argument(help="catalog.schema.table")],
+    table: TableArgument,
     config: ConfigOption = None,
     format: FormatOption = Format.TEXT,
     output: OutputOption = None,

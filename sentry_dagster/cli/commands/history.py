@@ -7,13 +7,14 @@ from sentry_dagster.cli.options import (
     Format,
     FormatOption,
     OutputOption,
+    TableArgument,
 )
 from sentry_dagster.cli.output import show
 from sentry_dagster.cli.project import opened
 
 
 def command(
-    table: Annotated[str, typer.Argument(help="catalog.schema.table")],
+    table: TableArgument,
     limit: Annotated[int, typer.Option(min=1, help="The most events to show.")] = 50,
     config: ConfigOption = None,
     format: FormatOption = Format.TEXT,

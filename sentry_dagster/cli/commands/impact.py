@@ -7,13 +7,14 @@ from sentry_dagster.cli.options import (
     Format,
     FormatOption,
     OutputOption,
+    TableArgument,
 )
 from sentry_dagster.cli.output import show
 from sentry_dagster.cli.project import opened
 
 
 def command(
-    table: Annotated[str, typer.Argument(help="catalog.schema.table")],
+    table: TableArgument,
     column: Annotated[
         list[str] | None,
         typer.Option(help="Grade each consumer for losing this column. Repeatable."),

@@ -10,6 +10,7 @@ from sentry_dagster.cli.options import (
     Format,
     FormatOption,
     OutputOption,
+    TableArgument,
 )
 from sentry_dagster.cli.output import show
 from sentry_dagster.cli.project import opened
@@ -18,7 +19,7 @@ from sentry_dagster.model.verdict import Verdict
 
 
 def command(
-    table: Annotated[str, typer.Argument(help="catalog.schema.table")],
+    table: TableArgument,
     sql: Annotated[
         str | None,
         typer.Option("--sql", metavar="SQL", help="The write. {{target}} stands for the table."),

@@ -1,11 +1,10 @@
-from typing import Annotated
-
 import typer
 
 from sentry_dagster.cli.options import (
     ConfigOption,
     Format,
     FormatOption,
+    IdArgument,
     OutputOption,
 )
 from sentry_dagster.cli.output import show
@@ -13,7 +12,7 @@ from sentry_dagster.cli.project import opened
 
 
 def command(
-    id: Annotated[str, typer.Argument(help="The assessment id.")],
+    id: IdArgument,
     config: ConfigOption = None,
     format: FormatOption = Format.TEXT,
     output: OutputOption = None,

@@ -7,13 +7,14 @@ from sentry_dagster.cli.options import (
     Format,
     FormatOption,
     OutputOption,
+    TableArgument,
 )
 from sentry_dagster.cli.output import show
 from sentry_dagster.cli.project import opened
 
 
 def command(
-    table: Annotated[str, typer.Argument(help="catalog.schema.table")],
+    table: TableArgument,
     to: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="A version accepted earlier.")
     ] = None,

@@ -1,22 +1,16 @@
-from typing import Annotated
-
-import typer
-
 from sentry_dagster.cli.options import (
     ConfigOption,
     Format,
     FormatOption,
     OutputOption,
+    TablesArgument,
 )
 from sentry_dagster.cli.output import show
 from sentry_dagster.cli.project import opened
 
 
 def command(
-    tables: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[TABLE]...", help="Default: every protected table."),
-    ] = None,
+    tables: TablesArgument = None,
     config: ConfigOption = None,
     format: FormatOption = Format.TEXT,
     output: OutputOption = None,

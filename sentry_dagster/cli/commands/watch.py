@@ -2,17 +2,14 @@ from typing import Annotated
 
 import typer
 
-from sentry_dagster.cli.options import ConfigOption, Format, FormatOption
+from sentry_dagster.cli.options import ConfigOption, Format, FormatOption, TablesArgument
 from sentry_dagster.cli.output import progress, show
 from sentry_dagster.cli.project import opened
 from sentry_dagster.errors import ConfigError
 
 
 def command(
-    tables: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[TABLE]...", help="Default: every protected table."),
-    ] = None,
+    tables: TablesArgument = None,
     interval: Annotated[
         str | None,
         typer.Option(metavar="TIME", help="Between rounds. Default: sensors.drift.interval, 30s."),

@@ -2,13 +2,19 @@ from typing import Annotated
 
 import typer
 
-from sentry_dagster.cli.options import ConfigOption, Format, FormatOption, OutputOption
+from sentry_dagster.cli.options import (
+    ConfigOption,
+    Format,
+    FormatOption,
+    OutputOption,
+    TableArgument,
+)
 from sentry_dagster.cli.output import show
 from sentry_dagster.cli.project import opened
 
 
 def command(
-    table: Annotated[str, typer.Argument(help="catalog.schema.table")],
+    table: TableArgument,
     column: Annotated[
         list[str] | None,
         typer.Option(help="Warn of a plan to drop or retype this column. Repeatable."),
