@@ -1,12 +1,14 @@
 """Each protected table's four checks, from one assessment in one step."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import dagster as dg
 
 from sentry_dagster.errors import SentryError
 from sentry_dagster.model.names import TableName
+from sentry_dagster.model.text import listing
 from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.assets import observation, op_name
 from sentry_dagster.orchestration.coverage import TABLE, ConfigSource, Coverage
@@ -23,6 +25,7 @@ from sentry_dagster.orchestration.results import (
 )
 from sentry_dagster.orchestration.translator import SentryTranslator
 from sentry_dagster.orchestration.write_back import report_warnings
+from sentry_dagster.reports.document import plain
 from sentry_dagster.workflows.check import check_table
 
 SETTLE_TAG = "sentry/settle"
@@ -83,6 +86,8 @@ def _run(context: dg.OpExecutionContext, table: TableName, key: dg.AssetKey) -> 
     else:
         report_warnings(gate.project, context.instance)
         results = check_results(assessment, key, gate.bypass(table) if assessment.held else None)
+        if assessment.would_hold or assessment.held:
+            _name_unguarded(context, gate, table)
         if not internals.is_observable(context, key):
             yield from observation(gate.project, assessment, key)
     for result in results:
@@ -93,6 +98,17 @@ def _run(context: dg.OpExecutionContext, table: TableName, key: dg.AssetKey) -> 
             yield from internals.without_halting(context, result)
         else:
             yield result
+
+
+def _name_unguarded(context: dg.OpExecutionContext, gate: Gate, table: TableName) -> None:
+    """`protect` cannot name at load what joins the definitions after it. A run sees them all."""
+    assets = [a for a in internals.location_assets(context.job_def) if a.is_materializable]
+    keys = {k for a in assets if a.dependency_keys and not internals.is_wrapped(a) for k in a.keys}
+    with suppress(dg.Failure):  # Without the ledger, every guard halts and says so.
+        below = [k for k, above in gate.upstream(keys).items() if table in gate.binding(k, above)]
+        if names := sorted(key.to_user_string() for key in below):
+            said = f"A hold on {table} does not halt {listing(names, 20)} in a later run."
+            context.log.warning(f"{plain(said)} Call protect last, on all the definitions.")
 
 
 def _guards_do_better(

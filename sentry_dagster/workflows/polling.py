@@ -23,7 +23,7 @@ from sentry_dagster.workflows.project import Project
 SHORT = 6
 _MARKER, _VERSION, _UNVERSIONED = "m", "v", "u"
 _LONGEST_PAUSE = 6 * 3600
-_COLD_START = 600
+COLD_START = 600
 """Seconds for which a table that cannot be read is tried at every round, whatever its interval."""
 
 
@@ -129,7 +129,7 @@ class Poller:
     def unreadable(self, table: TableName, error: SentryError) -> Visit:
         entry, now = self._entry(table), time.time()
         if self._interval(table, _VERSION):
-            if now - (entry.since or now) < _COLD_START:
+            if now - (entry.since or now) < COLD_START:
                 entry = entry._replace(since=entry.since or now)
             else:
                 entry = Entry(_VERSION + short(), entry.held)

@@ -1,3 +1,4 @@
+import re
 import socket
 import sys
 
@@ -110,6 +111,15 @@ def test_what_cannot_be_run_is_refused(here, arguments, error):
 def test_definitions_with_no_checks_are_refused():
     with pytest.raises(ConfigError, match="No check would run"):
         run_project(dg.Definitions(assets=chain()))
+
+
+def test_the_selection_that_a_refusal_advises_reaches_a_distant_table(lake):
+    lake.write(orders())
+    defs = protect(dg.Definitions(chain()), lake.configure())
+    with pytest.raises(ConfigError, match="No check would run") as refusal:
+        run_project(defs, select="+d2")
+    advised = re.search("as in '(.+?)'", str(refusal.value))[1].replace("name", "d2")
+    assert run_project(defs, select=advised, checks_only=True).exit_code() == 0
 
 
 def test_checks_that_the_run_never_reached_are_a_failure(lake):

@@ -115,6 +115,15 @@ def test_the_check_on_one_writer_does_not_stop_the_next_from_repairing(lake):
     assert run(defs).made == {"orders", "tidy", "d1"}
 
 
+def test_an_asset_that_joined_after_protect_is_named_when_its_table_is_held(lake):
+    accepted(lake)
+    lake.append(FAN_OUT)
+    late = dg.Definitions([asset("late", "d1"), asset("unrelated", "other")])
+    defs = dg.Definitions.merge(protect(dg.Definitions(chain()), lake.config), late)
+    logs = run(defs, Select.assets(T)).logs
+    assert any("does not halt late in a later run" in line for line in logs)
+
+
 def test_an_absent_table_holds_its_consumers_but_not_its_writer(lake):
     defs = protect(dg.Definitions([writer(lake, orders()), *chain()]), lake.configure())
     assert "does not exist" in run(defs, "d2").failures["d2"]

@@ -50,7 +50,7 @@ def run_project(
     Example:
         .. code-block:: python
 
-            run = run_project(defs, select="+daily_revenue")
+            run = run_project(defs, select="+key:daily_revenue")
             sys.exit(run.exit_code())
     """
     order = Order(select, checks_only, location, partition, run_config or {}, tags or {})

@@ -56,7 +56,7 @@ def plan(
     if not selected & ours:
         raise ConfigError(
             f"No check would run: '{order.select}' selects no protected table. Take in what is "
-            f"upstream, as in '+name', or select one, like {min(ours).to_user_string()}."
+            f"upstream, as in '+key:name', or select one, like {min(ours).to_user_string()}."
         )
     if order.checks_only:
         chosen = {c for c in checks if c.asset_key in selected & ours and c.name in CHECKS}

@@ -31,7 +31,7 @@ from sentry_dagster.reports.document import plain
 from sentry_dagster.reports.markdown import to_markdown
 from sentry_dagster.reports.terminal import to_terminal
 from sentry_dagster.workflows.commits import settles_in
-from sentry_dagster.workflows.polling import SHORT, short, wakes_warehouse
+from sentry_dagster.workflows.polling import COLD_START, SHORT, short, wakes_warehouse
 from sentry_dagster.workflows.refs import Builds, Proposal, WatchedRefs
 
 _MOST_AT_FIRST = 25
@@ -76,6 +76,8 @@ class _Cursor:
     """`short(ref, commit)` of each ref in the last listing, one after another."""
     open: dict[str, _Move] = field(default_factory=dict)
     """The moves whose builds are still followed, by ref."""
+    failing: dict[str, float] = field(default_factory=dict)
+    """Since when each of those refs could not be looked at."""
 
 
 def _evaluate(context: dg.SensorEvaluationContext) -> dg.SensorResult:
@@ -91,13 +93,15 @@ class _Git:
         self.settings = tick.settings.git
         self.refs = WatchedRefs(tick.project)
         self.now = time.time()
+        self.failing: dict[str, float] = {}
 
     def result(self) -> dg.SensorResult:
         heads = self.tick.ask("The git repository", lambda: self.refs.heads)
         cursor = self._listed(self.tick.cursor(_Cursor), heads)
+        self.failing = cursor.failing
         requests: list[dg.RunRequest] = []
         for ref, move in sorted(cursor.open.items(), key=lambda item: item[1].looked_at):
-            if not self._due(move):
+            if not (self._due(move) or self._starting(ref)):
                 continue
             cursor.open[ref] = move._replace(looked_at=self.now)
             request, finished = self._follow(ref, move)
@@ -120,14 +124,19 @@ class _Git:
             )
             moved = []
         moves = {ref: move for ref, move in old.open.items() if heads.get(ref) == move.commit}
+        failing = {ref: since for ref, since in old.failing.items() if ref in moves}
         moves |= {ref: _Move(heads[ref], 0 if first else old.listed_at, self.now) for ref in moved}
-        return _Cursor(watching, self.now, "".join(marks.values()), moves)
+        return _Cursor(watching, self.now, "".join(marks.values()), moves, failing)
 
     def _due(self, move: _Move) -> bool:
         """A warehouse is asked less often as a move gets older, so that it can go idle."""
         if not wakes_warehouse(self.tick.project.config):
             return True
         return self.now - move.looked_at >= (move.looked_at - move.noticed_at) / 4
+
+    def _starting(self, ref: str) -> bool:
+        """A look that woke a warehouse gets no answer, so it is repeated before that is idle."""
+        return ref in self.failing and self.now - self.failing[ref] < COLD_START
 
     def _follow(self, ref: str, move: _Move) -> tuple[dg.RunRequest | None, bool]:
         """The run to start, and whether to stop following. When time is up, a run says why."""
@@ -138,7 +147,10 @@ class _Git:
             )
         except SentryError as error:
             self.tick.say(f"{ref} cannot be reviewed: {error}", fault=True)
-            return self._start(ref, move, None, late) if late else (None, False)
+            self.failing.setdefault(ref, self.now)
+            hopeless = late and not self._starting(ref)
+            return self._start(ref, move, None, late) if hopeless else (None, False)
+        self.failing.pop(ref, None)
         if not proposal.candidates and not proposal.rules:
             self.tick.say(f"{ref} touches no protected table.")
             return None, True

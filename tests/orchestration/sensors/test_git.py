@@ -4,8 +4,9 @@ import dagster as dg
 import pytest
 
 from sentry_dagster.errors import ConfigError, ReadError
+from sentry_dagster.orchestration.sensors import git
 from sentry_dagster.workflows.polling import short
-from sentry_dagster.workflows.refs import pr_of
+from sentry_dagster.workflows.refs import WatchedRefs, pr_of
 from tests.support.lake import FAN_OUT, ORDERS, orders
 from tests.support.repository import Repo
 from tests.support.sensors import Clock, Ticks
@@ -16,10 +17,10 @@ SQL = "src/orders.sql"
 LATE = 6 * 3600 + 60
 
 
-def watching(lake, **git):
+def watching(lake, **settings):
     lake.write(orders())
     tables = {ORDERS: {"keys": "order_id", "paths": "src/**"}}
-    return Ticks("sentry_git", lake.configure(tables=tables, sensors={"git": git}))
+    return Ticks("sentry_git", lake.configure(tables=tables, sensors={"git": settings}))
 
 
 @pytest.fixture
@@ -140,6 +141,31 @@ def test_a_crashed_review_is_tried_again_and_a_broken_ref_stops_no_other(lake, l
     Clock(monkeypatch).ahead = LATE
     broken = local.step()
     assert "no commit in common" in broken.failure_data_for_node("sentry_review_ref").error.message
+    assert (local.tick(), json.loads(local.cursor)["open"]) == ([], {})
+
+
+@pytest.mark.slow
+def test_a_look_that_only_woke_the_warehouse_misses_no_build_and_repeats_no_review(
+    lake, local, monkeypatch
+):
+    def starting(*_):
+        raise ReadError("The warehouse is starting.")
+
+    def cold_tick(ahead):
+        clock.ahead = ahead
+        with monkeypatch.context() as cold:
+            cold.setattr(WatchedRefs, "builds", starting)
+            assert (local.tick(), "is starting" in local.said) == ([], True)
+        clock.ahead += 60
+
+    clock = Clock(monkeypatch)
+    monkeypatch.setattr(git, "wakes_warehouse", lambda _: True)
+    local.repo.commit({SQL: "select 2"}, branch=BRANCH)
+    assert local.tick() == []
+    lake.write(orders(), BUILD)
+    cold_tick(3600)
+    assert verdict(local.step()) == "pass"
+    cold_tick(LATE)
     assert (local.tick(), json.loads(local.cursor)["open"]) == ([], {})
 
 
