@@ -41,13 +41,17 @@ class Files:
         ]
 
     def field(self, group: str, name: str) -> list[Any]:
-        """Each file's `partition`, `min` or `max` value for a column, or None where it has none."""
+        """Each file's `partition`, `min`, `max` or `null_count` for a column, or else None."""
         if group in self._actions.column_names:
             column = self._actions[group]
             names = [field.name for field in column.type.fields]
             if name in names:
                 chunks: list[Array] = [struct_field(c, [names.index(name)]) for c in column.chunks]
-                return [value for chunk in chunks for value in chunk.to_pylist()]
+                try:
+                    return [value for chunk in chunks for value in chunk.to_pylist()]
+                except (ValueError, OverflowError):  # A date beyond Python's years.
+                    if group == "partition":
+                        raise
         if group == "partition":
             raise ValueError(f"its files have no values for the partition column {name}")
         return [None] * self._actions.num_rows

@@ -69,19 +69,21 @@ class DeltaVersion(Source):
 
         def within(bounds: Bounds) -> str:
             files = [file for file in self._overlapping(bounds) if file in shared]
-            places = {column.name: i for i, column in enumerate(self.schema.columns)}
-            ranges = [
-                f"c{places[name]} BETWEEN {literal(least)} AND {literal(most)}"
-                for name, (least, most) in bounds.items()
-            ]
-            where = " AND ".join(ranges) or "true"
-            return f"SELECT * FROM ({self._select(session, files)}) WHERE {where}"
+            return self._select(session, files, numbered=True)
 
         return Split(
             base._select(session, [file for file in base.files if file not in shared]),
             self._select(session, [file for file in self.files if file not in shared]),
             within,
+            lambda numbers: self._select(session, [self.files[n] for n in sorted(numbers)]),
         )
+
+    def never_null(self) -> frozenset[str]:
+        """A count of zero stays true whatever rows are deleted. Writers differ on nested types."""
+        if self.mapping != "none" or not self.files:
+            return frozenset()
+        plain = (column.name for column in self.schema.columns if not is_nested(column.type))
+        return frozenset(n for n in plain if set(self._files.field("null_count", n)) == {0})
 
     def verify(self) -> None:
         from sentry_dagster.backends.delta.deletions import vector_path
@@ -136,11 +138,11 @@ class DeltaVersion(Source):
         with self.folder.translating(f"read {self.snapshot.label}"):
             return positional(session.keep(self.table.scan()), self.schema)
 
-    def _select(self, session: Session, files: Sequence[DataFile]) -> str:
+    def _select(self, session: Session, files: Sequence[DataFile], numbered: bool = False) -> str:
         columns = list(enumerate(self.schema.columns))
         if not files:
             nulls = [f"CAST(NULL AS {type_sql(column.type)}) AS c{i}" for i, column in columns]
-            return f"SELECT {', '.join(nulls)} LIMIT 0"
+            return f"SELECT {', '.join(nulls)}{', 0 AS origin' * numbered} LIMIT 0"
         if not self.folder.is_local:
             from sentry_dagster.backends.delta.remote import mount
 
@@ -158,6 +160,9 @@ class DeltaVersion(Source):
                 f"{literal(stored.name)}: {{name: 'r{i}', type: {kind}, default_value: NULL}}"
             )
             picked.append(f"{_logical(f'r{i}', stored.type, column.type)} AS c{i}")
+        if numbered:
+            numbers = {file: number for number, file in enumerate(self.files)}
+            picked.append(f"{[numbers[file] for file in files]}[file_index::BIGINT + 1] AS origin")
         addresses = ", ".join(literal(glob.escape(self._address(file))) for file in files)
         schema = f", schema = MAP {{{', '.join(read)}}}" if read else ""
         rows = f"read_parquet([{addresses}], hive_partitioning = false{schema})"

@@ -1,13 +1,13 @@
 """Counting repeated keys, from the keys that changed where the rest are already known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sentry_dagster.backends.local.narrow import Narrowed, has_repeats
 from sentry_dagster.backends.local.segments import find_segments
 from sentry_dagster.backends.local.session import PROGRESS, Session
 from sentry_dagster.backends.local.source import Split
 from sentry_dagster.diff.duckdb import groups, keys
-from sentry_dagster.diff.duckdb.rows import Reading, among, repeated_sql
+from sentry_dagster.diff.duckdb.rows import Reading, among, column_sql, repeated_sql
 from sentry_dagster.diff.plan import Plan
 from sentry_dagster.diff.segments import segment_columns
 from sentry_dagster.diff.tally import Tally
@@ -27,6 +27,8 @@ class Repeats:
     candidate: Tally
     new: int = 0
     counts: str | None = None
+    shared: str | None = None
+    """A table of the keys that were found in shared files, with each one's `origin`."""
 
 
 def count_alone(session: Session, reading: Reading, rows: str, count: int) -> Tally:
@@ -49,9 +51,9 @@ def count_changed(session: Session, plan: Plan, narrowed: Narrowed, split: Split
         (new, columns, narrowed.candidate, 0, 1),
     ]
     counts, _ = session.table(keys.counts_sql(parts))
-    if split and (shared := _shared_rows(session, new, counts, split)):
+    if shared := _shared_rows(session, new, counts, split) if split else None:
         counts, _ = session.table(keys.counts_sql([*parts, (new, columns, shared, 1, 1)]))
-    return _read(session, counts, bool(plan.keys))
+    return replace(_read(session, counts, bool(plan.keys)), shared=shared)
 
 
 def examples(
@@ -74,11 +76,22 @@ def examples(
 
 
 def segments(
-    session: Session, plan: Plan, repeats: Repeats, rows: str, base: str, base_rows: int
+    session: Session,
+    plan: Plan,
+    repeats: Repeats,
+    rows: str,
+    split: Split | None,
+    base: str,
+    base_rows: int,
 ) -> tuple[Segment, ...]:
-    """Where the new duplicates sit. `rows` holds every row that the candidate has for them."""
+    """Where the new duplicates sit. `rows` holds their rows, but for those in shared files."""
     if not (plan.keys and repeats.new and repeats.counts and segment_columns(plan)):
         return ()
+    if split and repeats.shared:
+        fresh = f"(SELECT * FROM {repeats.counts} WHERE c > 1 AND c > b)"
+        found = session.rows(f"SELECT DISTINCT origin FROM ({among(repeats.shared, fresh)})")
+        others = Reading.paired(plan, plan.candidate).select(split.files([n for (n,) in found]))
+        rows = f"(FROM {rows} UNION ALL BY NAME ({others}))"
     table, count = session.table(groups.duplicated_sql(plan, rows, repeats.counts))
     return find_segments(session, plan, table, count, base, base_rows)
 
@@ -92,8 +105,10 @@ def _shared_rows(session: Session, reading: Reading, counts: str, split: Split) 
     if not found:
         return None
     PROGRESS.debug("Looking for the changed keys in the files that did not change")
-    shared = reading.select(split.shared(dict(zip(bounded, map(tuple, bounds), strict=True))))
-    return f"({among(f'({shared})', moved)})"
+    ranges = dict(zip(bounded, map(tuple, bounds), strict=True))
+    shared = f"{reading.select(split.shared(ranges))} WHERE {keys.within_sql(reading, ranges)}"
+    own = "".join(f", {column_sql(reading.side, key.candidate)}" for key in reading.plan.keys)
+    return session.table(f"SELECT lead, k, origin{own} FROM ({among(f'({shared})', moved)})")[0]
 
 
 def _read(session: Session, counts: str, keyed: bool) -> Repeats:

@@ -1,5 +1,6 @@
 """A profile or a diff, from sources to results."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import duckdb
@@ -13,7 +14,8 @@ from sentry_dagster.diff.assemble import assemble
 from sentry_dagster.diff.duckdb.rows import Reading, read_tally, sampled, tally_sql
 from sentry_dagster.diff.plan import Plan, Side, plan_diff, plan_profile
 from sentry_dagster.diff.tally import Tally, from_profile, to_profile
-from sentry_dagster.errors import ConfigError
+from sentry_dagster.diff.types import paths
+from sentry_dagster.errors import ConfigError, ReadError
 from sentry_dagster.model.diff import Comparison, Diff, DiffOptions, Profile
 
 _HASH_PROBE = "SELECT hash(1, 2.5::DOUBLE, 'a longer string', [3], NULL, 4::HUGEINT)::VARCHAR"
@@ -23,7 +25,7 @@ _HASH_PROBE = "SELECT hash(1, 2.5::DOUBLE, 'a longer string', [3], NULL, 4::HUGE
 def profile(session: Session, source: Source, options: DiffOptions) -> Profile:
     work = _Work.begin(session, plan_profile(source.schema, options))
     side = work.plan.candidate
-    return to_profile(work.count(side, source.select(session)), side, work.hasher)
+    return to_profile(work.count(side, source, source.select(session)), side, work.hasher)
 
 
 def compare(
@@ -46,6 +48,14 @@ def diff(session: Session, base: Source, candidate: Source, options: DiffOptions
     return _Work.begin(session, plan).compare(base, candidate, None, digests=False).diff
 
 
+def _refuse_twins(side: Side) -> None:
+    """Names match ignoring case, so one of `É` and `é` would go unseen. DuckDB allows both."""
+    seen: dict[str, str] = {}
+    for name in (name for c in side.schema.columns for name in paths(c.name, c.type)):
+        if (twin := seen.setdefault(name.lower(), name)) != name:
+            raise ReadError(f"'{twin}' and '{name}' differ only in case. Rename one of them.")
+
+
 @dataclass(frozen=True)
 class _Work:
     session: Session
@@ -56,6 +66,8 @@ class _Work:
     @classmethod
     def begin(cls, session: Session, plan: Plan) -> "_Work":
         """If `where` reads the clock, stop it, so that every statement sees the same rows."""
+        for side in (plan.base, plan.candidate):
+            _refuse_twins(side)
         if reads_clock := bool(plan.where and plan.where.reads_clock):
             session.rows("BEGIN")
         return cls(session, plan, session.row(_HASH_PROBE)[0], reads_clock)
@@ -77,15 +89,15 @@ class _Work:
         if plan.same_shape:
             lost, gained = self._difference(paired, repeats)
             if before is None and split:
-                before = self.count(plan.base, old_rows, digests)
+                before = self.count(plan.base, base, old_rows, digests)
             elif before is None and not narrowed.whole:
-                totals = self._tally(plan.base, all_old, hashes=False)
+                totals = self._tally(plan.base, all_old, False, base.never_null())
                 before = replace(totals, hashes=narrowed.base_hashes).plus(repeats.base)
             before = before or lost
             after = before.minus(lost).plus(gained)
         else:
-            before = before or self.count(plan.base, old_rows, digests)
-            after = self.count(plan.candidate, new_rows, digests)
+            before = before or self.count(plan.base, base, old_rows, digests)
+            after = self.count(plan.candidate, candidate, new_rows, digests)
 
         changes = paired.changes(all_old, before.rows)
         whole = all_new if split else narrowed.candidate
@@ -99,7 +111,7 @@ class _Work:
                 session, plan, repeats, narrowed.candidate, whole, after.duplicate_keys
             ),
             duplicate_segments=duplicates.segments(
-                session, plan, repeats, whole, all_old, before.rows
+                session, plan, repeats, narrowed.candidate, split, all_old, before.rows
             ),
         )
         was = to_profile(before, plan.base, self.hasher)
@@ -110,7 +122,7 @@ class _Work:
     def creation(self, source: Source) -> Comparison:
         """Every row is added and every duplicate is new, so no row is kept in memory."""
         session, plan, select = self.session, self.plan, source.select(self.session)
-        tally, rows = self.count(plan.candidate, select), self._view(plan.candidate, select)
+        tally, rows = self.count(plan.candidate, source, select), self._view(plan.candidate, select)
         nothing = f"(FROM {rows} LIMIT 0)"
         narrowed = Narrowed(nothing, 0, rows, tally.rows, tally.duplicate_rows > 0)
         repeats = duplicates.count_changed(session, plan, narrowed, None)
@@ -122,12 +134,12 @@ class _Work:
         now = to_profile(tally, plan.candidate, self.hasher)
         return Comparison(assemble(plan, None, None, source.snapshot, now, changes), None, now)
 
-    def count(self, side: Side, select: str, hashes: bool = True) -> Tally:
+    def count(self, side: Side, source: Source, select: str, hashes: bool = True) -> Tally:
         """One side's tally, from all its rows."""
         PROGRESS.debug("Counting rows, totals and keys")
         reading = Reading.alone(self.plan, side)
         rows = self._checked(reading, select)
-        tally = self._tally(side, rows, hashes)
+        tally = self._tally(side, rows, hashes, source.never_null())
         return tally.plus(duplicates.count_alone(self.session, reading, rows, tally.rows))
 
     def _difference(self, paired: Paired, repeats: duplicates.Repeats) -> tuple[Tally, Tally]:
@@ -139,8 +151,8 @@ class _Work:
         gained = self._tally(plan.candidate, narrowed.candidate, not hashed).plus(Tally(hashes=new))
         return lost.plus(repeats.base), gained.plus(repeats.candidate)
 
-    def _tally(self, side: Side, rows: str, hashes: bool) -> Tally:
-        return read_tally(side, self.session.row(tally_sql(side, rows, hashes)))
+    def _tally(self, side: Side, rows: str, hashes: bool, full: Collection[str] = ()) -> Tally:
+        return read_tally(side, self.session.row(tally_sql(side, rows, hashes, full)))
 
     def _sampled(self, rows: str, count: int) -> int:
         if percent := self.plan.sample_pct:

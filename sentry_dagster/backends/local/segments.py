@@ -2,8 +2,9 @@
 
 from sentry_dagster.backends.local.session import Session
 from sentry_dagster.diff.duckdb import groups
-from sentry_dagster.diff.plan import Plan
+from sentry_dagster.diff.plan import Pair, Plan
 from sentry_dagster.diff.segments import (
+    MOST_VALUES,
     Concentration,
     choose_segments,
     least_affected,
@@ -13,12 +14,16 @@ from sentry_dagster.model.diff import Segment
 
 _GLANCE = 2000
 """About this many rows show which columns are worth counting in full."""
+_VARIETY = 20_000
+
+_Frequent = tuple[Pair, int, object, int]
+"""A column, the hash of one of its values, the value, and its affected rows."""
 
 
 def find_segments(
     session: Session, plan: Plan, rows: str, count: int, base: str, base_rows: int
 ) -> tuple[Segment, ...]:
-    """`rows` has `count` rows with their segment columns. The base is read once, or not at all."""
+    """`rows` has `count` rows with their segment columns. The base is read for few, or none."""
     columns, least, shares = segment_columns(plan), least_affected(plan, count), {}
     if not (columns and base_rows) or least > count:
         return ()
@@ -31,11 +36,29 @@ def find_segments(
         if shares.get(i, 1) >= 0.9 * least / count
         for found in session.rows(groups.frequent_sql(i, pair, rows, least))
     ]
-    if not frequent:
-        return ()
-    usual = session.row(groups.usual_sql(plan, [found[:2] for found in frequent], base))
-    counted = (
-        Concentration(pair.name, value, affected, *in_base)
-        for (pair, _, value, affected), in_base in zip(frequent, usual, strict=True)
-    )
-    return choose_segments(plan, counted, count, base_rows)
+    for rivals in _in_turn(plan, frequent):
+        counted = (
+            Concentration(
+                pair.name, value, affected, *session.row(groups.usual_sql(plan, pair, held, base))
+            )
+            for pair, held, value, affected in rivals
+            if plan.options.segment_by or _may_hold_groups(session, plan, pair, base, base_rows)
+        )
+        if segments := choose_segments(plan, counted, count, base_rows):
+            return segments
+    return ()
+
+
+def _in_turn(plan: Plan, frequent: list[_Frequent]) -> list[list[_Frequent]]:
+    """Unless columns are named, one value is reported, and more affected rows always win."""
+    if plan.options.segment_by:
+        return [frequent]
+    sizes = sorted({affected for *_, affected in frequent}, reverse=True)
+    return [[found for found in frequent if found[-1] == size] for size in sizes]
+
+
+def _may_hold_groups(session: Session, plan: Plan, pair: Pair, base: str, base_rows: int) -> bool:
+    """Spares grouping a large table by a column that names its rows."""
+    if base_rows <= _VARIETY:
+        return True
+    return bool(session.row(groups.variety_sql(plan, pair, base, _VARIETY))[0] <= MOST_VALUES)

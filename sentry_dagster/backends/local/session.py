@@ -95,7 +95,8 @@ def open_session(memory_limit: int | None = None) -> Iterator[Session]:
             memory = memory_limit or min(DEFAULT_MEMORY, _available(connection))
             connection.execute(
                 f"SET memory_limit = '{memory}B'; SET GLOBAL TimeZone = 'UTC';"
-                " SET GLOBAL Calendar = 'gregorian'; SET enable_progress_bar = false"
+                " SET GLOBAL Calendar = 'gregorian'; SET enable_progress_bar = false;"
+                " SET parquet_metadata_cache = true"
             )
             yield Session(connection, memory)
         except RuntimeError as error:

@@ -1,7 +1,7 @@
 """What the embedded engine reads."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,7 +39,9 @@ class Split:
     base: str
     candidate: str
     shared: Callable[[Bounds], str]
-    """It may leave out rows that are outside the bounds."""
+    """It may leave out rows that are outside the bounds. `origin` numbers each row's file."""
+    files: Callable[[Collection[int]], str]
+    """The rows of the files with these numbers."""
 
 
 class Source(ABC):
@@ -55,6 +57,10 @@ class Source(ABC):
     def split(self, session: Session, base: "Source") -> Split | None:
         """What this version shares with another, if that is known without reading rows."""
         return None
+
+    def never_null(self) -> frozenset[str]:
+        """The columns that are known, without reading rows, to hold no NULL."""
+        return frozenset()
 
     def verify(self) -> None:  # noqa: B027
         """Raise `VersionUnavailableError` or `ReadError` if files are missing."""

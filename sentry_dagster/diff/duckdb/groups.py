@@ -1,7 +1,5 @@
 """Queries that count the affected rows by partition and by segment."""
 
-from collections.abc import Sequence
-
 from sentry_dagster.diff.assemble import MOST_PARTITIONS
 from sentry_dagster.diff.duckdb.rows import among, pair_sql
 from sentry_dagster.diff.duckdb.values import hashed
@@ -33,14 +31,23 @@ def frequent_sql(place: int, pair: Pair, affected: str, least: int) -> str:
     return f"SELECT {hashed([('v', pair.type)])}, v, n FROM ({counted})"
 
 
-def usual_sql(plan: Plan, wanted: Sequence[tuple[Pair, int]], base: str) -> str:
-    """For each column and hash: the base's rows that hold it, and its distinct values."""
-    counts = []
-    for pair, value in wanted:
-        held = hashed([(pair_sql(plan, plan.base, pair), pair.type)])
-        distinct = "0" if plan.options.segment_by else f"approx_count_distinct({held})"
-        counts.append(f"row(count_if({held} = {value}::UBIGINT), {distinct})")
-    return f"SELECT {', '.join(counts)} FROM {base}"
+def usual_sql(plan: Plan, pair: Pair, value: int, base: str) -> str:
+    """The base's rows that hold the value with this hash, and the column's distinct values.
+
+    A named column may have any number of values, so they are neither grouped nor counted.
+    """
+    rows = f"(SELECT {pair_sql(plan, plan.base, pair)} AS v FROM {base})"
+    held = f"{hashed([('v', pair.type)])} = {value}::UBIGINT"
+    if plan.options.segment_by:
+        return f"SELECT count(*), 0 FROM {rows} WHERE {held}"
+    counted = f"SELECT v, count(*) AS n FROM {rows} GROUP BY v"
+    return f"SELECT coalesce(sum(n) FILTER ({held}), 0), count(*) FROM ({counted})"
+
+
+def variety_sql(plan: Plan, pair: Pair, base: str, rows: int) -> str:
+    """A column's distinct values among some rows of the base. The whole has no fewer."""
+    some = f"SELECT {pair_sql(plan, plan.base, pair)} AS v FROM {base} LIMIT {rows}"
+    return f"SELECT count(DISTINCT v) FROM ({some})"
 
 
 def duplicated_sql(plan: Plan, candidate: str, counts: str) -> str:

@@ -1,9 +1,10 @@
 """Queries that count the rows of each key, by its values and not by its hash."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from sentry_dagster.diff.duckdb.rows import Reading, among, column_sql, has_null
-from sentry_dagster.model.schema import Column
+from sentry_dagster.diff.duckdb.spelling import literal
+from sentry_dagster.model.schema import INTEGERS, Column
 
 
 def counts_sql(parts: Iterable[tuple[Reading, tuple[Column, ...], str, int, int]]) -> str:
@@ -20,6 +21,19 @@ def counts_sql(parts: Iterable[tuple[Reading, tuple[Column, ...], str, int, int]
     by = ", ".join(["lead", "k", *(f"k{i}" for i in range(size))])
     union = " UNION ALL ".join(selects)
     return f"SELECT {by}, sum(b)::BIGINT AS b, sum(c)::BIGINT AS c FROM ({union}) GROUP BY {by}"
+
+
+def within_sql(candidate: Reading, bounds: Mapping[str, tuple[object, object]]) -> str:
+    """A filter by which a scan skips keys out of bounds. A join already does that for `lead`."""
+    keys = candidate.plan.keys
+    lead = next((key for key in keys if key.type.name in INTEGERS), None)
+    ranges = [
+        f"{column_sql(candidate.side, key.candidate)}"
+        f" BETWEEN {' AND '.join(map(literal, bounds[key.name]))}"
+        for key in keys
+        if key.name in bounds and key is not lead
+    ]
+    return " AND ".join(ranges) or "true"
 
 
 def duplicates_sql(counts: str, keyed: bool) -> str:

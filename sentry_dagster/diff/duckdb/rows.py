@@ -6,7 +6,7 @@ these statements. Beside them, `k` is the hash of a row's key, `h` the hash of t
 scan can skip by it, as it cannot by a hash.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Self
@@ -87,9 +87,9 @@ def has_null(side: Side, columns: Sequence[Column]) -> str:
     return f"({' OR '.join(f'{column_sql(side, c)} IS NULL' for c in columns) or 'false'})"
 
 
-def tally_sql(side: Side, rows: str, hashes: bool = True) -> str:
-    """Everything in a `Tally` but the duplicates."""
-    counts = [f"count({column_sql(side, column)})" for column in side.columns]
+def tally_sql(side: Side, rows: str, hashes: bool = True, full: Collection[str] = ()) -> str:
+    """Everything in a `Tally` but the duplicates. The `full` columns are known to hold no NULL."""
+    counts = [f"count({'*' if c.name in full else column_sql(side, c)})" for c in side.columns]
     sums = [sql for c in side.summed for sql, _ in total(column_sql(side, c), c.type)]
     first = ["count(*)", "sum(h)" if hashes else "0", f"count_if({has_null(side, side.keys)})"]
     return f"SELECT {', '.join([*first, *counts, *sums])} FROM {rows}"

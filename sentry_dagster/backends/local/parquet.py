@@ -1,0 +1,143 @@
+"""A Parquet file, or a folder of them, as one table. What cannot be read exactly is refused."""
+
+import glob
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from sentry_dagster.backends.local.session import Session, open_session
+from sentry_dagster.backends.local.source import Source, describe, positional
+from sentry_dagster.diff.duckdb.spelling import identifier, literal
+from sentry_dagster.diff.types import common_type, is_nested, parts_of
+from sentry_dagster.errors import ConfigError, ReadError
+from sentry_dagster.model.schema import Column, DataType, TableSchema
+from sentry_dagster.model.snapshot import Snapshot
+
+_MAGIC = b"PAR1"
+_MOST_DIGITS = 38
+"""DuckDB reads a longer decimal as a double."""
+
+
+@dataclass
+class _Parquet(Source):
+    snapshot: Snapshot
+    schema: TableSchema
+    relation: str
+
+    def select(self, session: Session) -> str:
+        if describe(session, self.relation) != self.schema.columns:
+            raise ReadError(f"{self.snapshot.table} was replaced while it was read. Try again.")
+        return positional(self.relation, self.schema)
+
+
+def open_parquet(path: Path, name: str) -> Source:
+    files = _files(path, name)
+    try:
+        with open_session() as session:
+            stored = describe(session, _read(files))
+            _check_types(session, files, stored)
+            relation = _with_partitions(path, files, stored)
+            schema = TableSchema(describe(session, relation))
+    except duckdb.Error as error:
+        raise ReadError(f"Cannot read {name}: {str(error).splitlines()[0]}") from None
+    return _Parquet(Snapshot(name, str(path.resolve())), schema, relation)
+
+
+def _files(path: Path, name: str) -> list[Path]:
+    """A file counts by its name or by its first bytes, since Hive gives its files no suffix."""
+    files = [path]
+    if path.is_dir():
+        if inner := next(path.rglob("_delta_log"), None):
+            raise ConfigError(f"{name} is not a table, but holds one. Did you mean {inner.parent}?")
+        if any((parent / "_delta_log").is_dir() for parent in path.parents):
+            raise ConfigError(
+                f"{name} is part of a Delta table. Give the table's folder, and --where."
+            )
+        files = [f for f in _walk(path) if f.suffix.lower() == ".parquet" or _is_parquet(f)]
+    if not files:
+        raise ConfigError(f"{name} holds no Delta log and no .parquet file.")
+    for file in files:
+        if not _is_parquet(file):
+            raise ConfigError(f"{file} is not a Parquet file. Give one, or a Delta folder.")
+    return files
+
+
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """The files that are not hidden, through links, but never round a loop of them."""
+    if (real := folder.resolve()) in above:
+        return
+    for entry in sorted(folder.iterdir()):
+        is_partition = entry.is_dir() and "=" in entry.name
+        if entry.name[0] == "." or (entry.name[0] == "_" and not is_partition):
+            continue
+        if entry.is_dir():
+            yield from _walk(entry, (*above, real))
+        elif entry.is_file() or entry.suffix.lower() == ".parquet":
+            yield entry
+
+
+def _is_parquet(file: Path) -> bool:
+    with file.open("rb") as data:
+        return data.read(len(_MAGIC)) == _MAGIC
+
+
+def _listed(files: list[Path]) -> str:
+    return f"[{', '.join(literal(glob.escape(str(file))) for file in files)}]"
+
+
+def _read(files: list[Path], hive: bool = False) -> str:
+    options = f"union_by_name = {len(files) > 1}, hive_partitioning = {hive}"
+    return f"read_parquet({_listed(files)}, {options})"
+
+
+def _with_partitions(path: Path, files: list[Path], stored: tuple[Column, ...]) -> str:
+    """DuckDB makes a column of every `name=value` folder, those above the table too."""
+    below = (part for file in files for part in file.parent.parts[len(path.parts) :])
+    if not (inside := _partition_names(below)):
+        return _read(files)
+    above = _partition_names(iter(path.parts)) - inside
+    if hidden := above & {column.name.lower() for column in stored}:
+        raise ConfigError(
+            f"A folder in {path} is named like the column '{min(hidden)}', and would hide its "
+            "values. Rename the folder, or give a link to the table."
+        )
+    left_out = f" EXCLUDE ({', '.join(map(identifier, sorted(above)))})" if above else ""
+    return f"(SELECT *{left_out} FROM {_read(files, hive=True)})"
+
+
+def _partition_names(folders: Iterator[str]) -> set[str]:
+    return {name.partition("=")[0].lower() for name in folders if name.count("=") == 1} - {""}
+
+
+def _check_types(session: Session, files: list[Path], stored: tuple[Column, ...]) -> None:
+    """Looks at one file of each schema."""
+    parts = "name, type, converted_type, scale, precision, logical_type, num_children"
+    schemas = (
+        f"SELECT file_name, list(row({parts}) ORDER BY column_id) AS parts,"
+        f" max(name) FILTER (precision > {_MOST_DIGITS}) AS long"
+        f" FROM parquet_schema({_listed(files)}) GROUP BY file_name"
+    )
+    together = {column.name.lower(): column.type for column in stored}
+    for file, long in session.rows(
+        f"SELECT min(file_name), long FROM ({schemas}) GROUP BY parts, long"
+    ):
+        if long is not None:
+            raise ReadError(
+                f"'{long}' in {file} has more than {_MOST_DIGITS} digits, so it cannot be "
+                "compared exactly. Write it as text."
+            )
+        for column in describe(session, _read([Path(file)])):
+            if not _holds(kind := together.get(column.name.lower(), column.type), column.type):
+                raise ReadError(
+                    f"'{column.name}' is {column.type} in {file}, and would be read as {kind} "
+                    "beside the other files. Write them all with one type."
+                )
+
+
+def _holds(wide: DataType, own: DataType) -> bool:
+    if wide.name != own.name or not is_nested(own):
+        return own.name == "void" or common_type(own, wide) == wide
+    parts = {name.lower(): kind for name, kind in parts_of(wide).items()}
+    return all(_holds(parts.get(name.lower(), kind), kind) for name, kind in parts_of(own).items())

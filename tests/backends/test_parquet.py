@@ -1,0 +1,86 @@
+"""A Parquet path is read whole and exactly, or refused."""
+
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from sentry_dagster.errors import ConfigError, ReadError
+from sentry_dagster.workflows.diff import diff
+
+pytestmark = pytest.mark.slow
+
+
+def write(file, **columns):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(columns), file)
+    return file
+
+
+@pytest.mark.parametrize(
+    ("name", "added"),
+    [("b.PARQUET", 1), ("000000_0", 1), ("in/b.pq", 1), ("_temporary/b.parquet", 0), (".b", 0)],
+)
+def test_every_parquet_file_that_is_not_hidden_counts(tmp_path, name, added):
+    base = write(tmp_path / "t/a.parquet", id=[1])
+    write(tmp_path / "t" / name, id=[2])
+    (tmp_path / "t/README").write_text("Not data.")
+    assert diff(base, tmp_path / "t").rows.added == added
+
+
+def test_a_partition_column_may_start_with_an_underscore(tmp_path):
+    write(tmp_path / "t/_day=1/a.parquet", id=[1])
+    assert list(diff(tmp_path / "t", tmp_path / "t").columns) == ["id", "_day"]
+
+
+def test_linked_folders_are_read_and_a_loop_ends(tmp_path):
+    base = write(tmp_path / "t/a.parquet", id=[1])
+    (tmp_path / "t/more").symlink_to(write(tmp_path / "other/b.parquet", id=[2]).parent)
+    (tmp_path / "t/loop").symlink_to(tmp_path / "t")
+    assert diff(base, tmp_path / "t").rows.added == 1
+
+
+def test_folders_above_a_table_are_not_its_columns(tmp_path):
+    for run in (1, 2):
+        write(tmp_path / f"run={run}/region=EU/a.parquet", id=[1])
+    found = diff(tmp_path / "run=1", tmp_path / "run=2", keys="id")
+    assert (list(found.columns), found.rows.unchanged) == (["id", "region"], 1)
+
+
+def test_a_folder_above_a_table_may_not_hide_a_column(tmp_path):
+    write(tmp_path / "run=1/t/region=EU/a.parquet", run=[7])
+    with pytest.raises(ConfigError, match="named like the column 'run'"):
+        diff(tmp_path / "run=1/t", tmp_path / "run=1/t")
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [(2**53 + 1, 1.5), ([2**53 + 1], [1.5]), ({"a": 2**53 + 1}, {"a": 1.5}), (1, "1")],
+)
+def test_files_whose_types_would_lose_values_together_are_refused(tmp_path, first, second):
+    write(tmp_path / "a.parquet", v=[first])
+    write(tmp_path / "b.parquet", v=[second])
+    with pytest.raises(ReadError, match="Write them all with one type"):
+        diff(tmp_path, tmp_path)
+
+
+def test_files_of_a_schema_that_grew_are_read_together(tmp_path):
+    write(tmp_path / "a.parquet", id=pa.array([1], pa.int32()), s=[{"a": 1}], note=[None])
+    write(tmp_path / "b.parquet", id=[2**40], s=[{"a": 1, "b": 2}], note=["x"], extra=[1])
+    assert diff(tmp_path, tmp_path).rows.unchanged == 2
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"v": [Decimal(10**45)]}, "more than 38 digits"),
+        ({"v": [[Decimal(10**45)]]}, "more than 38 digits"),
+        ({"É": [1], "é": [2]}, "differ only in case"),
+        ({"s": [{"É": 1, "é": 2}]}, "differ only in case"),
+    ],
+)
+def test_a_file_in_which_a_change_could_hide_is_refused(tmp_path, columns, message):
+    file = write(tmp_path / "a.parquet", **columns)
+    with pytest.raises(ReadError, match=message):
+        diff(file, file)
