@@ -2,10 +2,11 @@
 
 import logging
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 
@@ -15,21 +16,26 @@ DEFAULT_MEMORY = 4 * 10**9
 PROGRESS = logging.getLogger("sentry_dagster.progress")
 """Each step of a diff is logged here, at DEBUG, as it starts."""
 
+_T = TypeVar("_T")
+_PATIENCE = 0.1
+"""Seconds between looks at a running statement. A signal may not end a longer wait."""
 _UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
 
 
 class Session:
     """Runs statements, and names the tables and views that they make."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, memory: int) -> None:
+    def __init__(
+        self, connection: duckdb.DuckDBPyConnection, memory: int, thread: Executor
+    ) -> None:
         self.connection = connection
         self.memory = memory
         self.statements = 0
         self._numbers = count()
+        self._thread = thread
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        self.statements += 1
-        return self.connection.execute(sql).fetchall()
+        return self._run(lambda: self.connection.execute(sql).fetchall())
 
     def row(self, sql: str) -> tuple[Any, ...]:
         return self.rows(sql)[0]
@@ -43,8 +49,7 @@ class Session:
 
     def column(self, sql: str) -> Any:
         """A query's one column, as a NumPy array."""
-        self.statements += 1
-        (values,) = self.connection.execute(sql).fetchnumpy().values()
+        (values,) = self._run(lambda: self.connection.execute(sql).fetchnumpy()).values()
         return values
 
     def name(self, stem: str) -> str:
@@ -77,6 +82,19 @@ class Session:
         self.rows("SET enable_external_access = false")
         self.rows("SET lock_configuration = true")
 
+    def _run(self, statement: Callable[[], _T]) -> _T:
+        """In another thread, since DuckDB may keep its caller too busy to notice Ctrl-C."""
+        self.statements += 1
+        running = self._thread.submit(statement)
+        try:
+            while not wait([running], _PATIENCE).done:
+                pass
+        finally:
+            while not running.done():
+                self.connection.interrupt()
+                wait([running], _PATIENCE)
+        return running.result()
+
 
 @contextmanager
 def open_session(memory_limit: int | None = None) -> Iterator[Session]:
@@ -98,7 +116,8 @@ def open_session(memory_limit: int | None = None) -> Iterator[Session]:
                 " SET GLOBAL Calendar = 'gregorian'; SET enable_progress_bar = false;"
                 " SET parquet_metadata_cache = true"
             )
-            yield Session(connection, memory)
+            with ThreadPoolExecutor(1, "sentry-dagster-query") as thread:
+                yield Session(connection, memory, thread)
         except RuntimeError as error:
             if str(error) == "Query interrupted":  # How DuckDB passes on Ctrl-C.
                 raise KeyboardInterrupt from None
