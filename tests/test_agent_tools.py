@@ -80,6 +80,29 @@ def test_a_preview_is_out_of_date_once_a_table_that_it_read_has_moved(shop):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"policy": {"rules": [{"when": {"context": "review"}, "then": "block"}]}},
+        {"lineage": {"tags": {ORDERS: {"certified": "true"}}}},
+        {"tables": {ORDERS: {"keys": ["order_id", "region"]}}},
+    ],
+)
+def test_shipping_is_unsafe_once_the_policy_or_the_settings_are_edited(shop, edit):
+    shop.write(orders(), CANDIDATE)
+    audited = shop.sentry().audit(ORDERS, CANDIDATE).id
+    ids = [audited, tools.preview_write(MERGE, ORDERS)["id"]]
+    tools.configure()
+    shop.configure(agents={"max_reply_size": "9KB"})
+    assert all(tools.safe_to_ship(id)["safe_to_ship"] for id in ids)
+    shop.configure(**edit)
+    for step in ("restart the server", "out of date"):
+        for answer in map(tools.safe_to_ship, ids):
+            assert (answer["safe_to_ship"], step in answer["next_step"]) == (False, True)
+        tools.configure()
+
+
+@pytest.mark.slow
 def test_a_table_without_versions_is_seen_to_move(lake):
     def change(sql):
         with duckdb.connect(lake.folder / "shop.duckdb") as connection:

@@ -120,6 +120,14 @@ def test_a_changed_column_is_followed_to_the_columns_it_feeds(warehouse):
     assert VIEW not in found or found[VIEW].impact == "unaffected"
 
 
+def test_a_table_with_no_recorded_reader_is_not_said_to_have_none(warehouse):
+    warehouse.record_lineage(ORDERS, DAILY)
+    catalog = warehouse.sentry(lineage={"type": "databricks"}, tables={ORDERS: {}}).project.catalog
+    assert catalog.consumers([ORDERS, DAILY]) == {ORDERS: [DAILY]}
+    assert catalog.blind_spot(ORDERS) is None
+    assert "readers are unknown" in catalog.blind_spot(DAILY)
+
+
 def test_denied_system_tables_are_unknown_and_never_nothing(warehouse):
     warehouse.deny(r"system\.")
     radius = impact(warehouse)
