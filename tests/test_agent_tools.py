@@ -92,6 +92,7 @@ def test_shipping_is_unsafe_once_the_policy_or_the_settings_are_edited(shop, edi
     shop.write(orders(), CANDIDATE)
     audited = shop.sentry().audit(ORDERS, CANDIDATE).id
     ids = [audited, tools.preview_write(MERGE, ORDERS)["id"]]
+    ids.append(tools.assess_change([ORDERS], pr=7)["id"])
     tools.configure()
     shop.configure(agents={"max_reply_size": "9KB"})
     assert all(tools.safe_to_ship(id)["safe_to_ship"] for id in ids)

@@ -1,7 +1,7 @@
 """What the blast radius needs from a source of lineage."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from sentry_dagster.model.lineage import ColumnEdge, Entity
 
@@ -21,3 +21,11 @@ class LineageProvider(Protocol):
 
     def describe(self, nodes: Collection[str]) -> Mapping[str, Entity]:
         """Names, owners, tags and links."""
+
+
+@runtime_checkable
+class Incomplete(Protocol):
+    """A provider that can tell "nothing reads it" from "I have no record of it"."""
+
+    def blind_spot(self, table: str) -> str | None:
+        """Why the table's consumers may be missing, if they may."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from sentry_dagster.errors import SentryError
-from sentry_dagster.lineage.base import LineageProvider
+from sentry_dagster.lineage.base import Incomplete, LineageProvider
 from sentry_dagster.lineage.grading import Change, grade
 from sentry_dagster.model.lineage import BlastRadius, Downstream, Entity, split_node
 from sentry_dagster.model.text import count
@@ -30,6 +30,8 @@ class Walk:
         self._found: dict[str, tuple[int, str]] = {}
         self._overflowed = False
         cut_short = self._explore(depth, max_nodes)
+        blind_spots = (p.blind_spot(table) for p in providers if isinstance(p, Incomplete))
+        cut_short = cut_short or next(filter(None, blind_spots), None)
         failures = len(self._errors)
         self._entities = self._describe([table, *self._found])
         self.radius = BlastRadius(

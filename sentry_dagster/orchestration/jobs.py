@@ -143,7 +143,7 @@ def _update_checks(
                 severity=result.severity,
                 description=result.description,
             )
-            context.log_event(evaluation)
+            context.log_event(evaluation)  # type: ignore[arg-type]  # Taken, though not annotated.
 
 
 def _rebuild(

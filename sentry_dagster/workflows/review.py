@@ -13,6 +13,7 @@ from sentry_dagster.model.verdict import FiredRule
 from sentry_dagster.workflows.assess import Request, assess_table
 from sentry_dagster.workflows.compare import Side
 from sentry_dagster.workflows.project import Project
+from sentry_dagster.workflows.shipping import review_terms
 
 
 def review(
@@ -91,7 +92,9 @@ def _request(project: Project, table: TableName, candidate: TableName) -> Reques
 def _review(project: Project, request: Request, commit: str | None) -> TableAssessment:
     with project.diff_slot():
         outcome = assess_table(project, request)
-    assessment = replace(outcome.assessment, commit=commit)
+    assessment = replace(
+        outcome.assessment, commit=commit, terms=review_terms(project.config, request.table)
+    )
     if assessment.held and assessment.candidate:
         approvals = project.ledger.approvals
         approval = approvals.covering(request.table, subject_of(assessment), assessment.rules)
