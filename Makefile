@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test quick lint bench schemas pins
+.PHONY: demo test quick exhaustive lint bench schemas pins
 
 demo: .venv/.installed
 	$(BIN)/sentry-dagster demo $(ARGS)
@@ -11,7 +11,10 @@ test: .venv/.installed-dev
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 quick: .venv/.installed-dev
-	$(BIN)/pytest -n 2 -m "not (slow or spark or postgres or browser or live)" $(ARGS)
+	$(BIN)/pytest -n 2 -m "not (slow or spark or postgres or browser or live or exhaustive)" $(ARGS)
+
+exhaustive: .venv/.installed-dev
+	$(BIN)/pytest -n 2 --dist loadgroup -m exhaustive $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -12,14 +12,15 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
 
 WITHOUT_EXTRAS = """
-import importlib.abc, sys
+import sys
+from importlib.machinery import PathFinder
 
-class Missing(importlib.abc.MetaPathFinder):
-    def find_spec(self, name, *_):
-        if name.split(".")[0] in {blocked!r}:
-            raise ModuleNotFoundError(name, name=name)
+class Without(PathFinder):
+    @classmethod
+    def find_spec(cls, name, *where):
+        return None if name in {blocked!r} else super().find_spec(name, *where)
 
-sys.meta_path.insert(0, Missing())
+sys.meta_path[sys.meta_path.index(PathFinder)] = Without
 sys.path.insert(0, {site!r})
 from sentry_dagster.cli import main
 assert main.__file__.startswith({site!r})

@@ -28,7 +28,14 @@ def site(warehouse):
     return WarehouseSite(warehouse)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+# Spark plans a case for seconds, so `make test` takes every fourth, and `make exhaustive` the rest.
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(case, id=case.name, marks=[pytest.mark.exhaustive] if number % 4 else [])
+        for number, case in enumerate(CASES)
+    ],
+)
 def test_case(site, case):
     """Samples double the planning, so a case gets them only if its answer says what they are."""
     options = case.options

@@ -7,7 +7,7 @@ from dagster._core.workspace.context import WorkspaceProcessContext
 from dagster._core.workspace.load_target import WorkspaceFileTarget
 
 from tests.support.lake import ORDERS
-from tests.support.runs import accepted
+from tests.support.runs import MULTIPROCESS, accepted
 
 pytestmark = pytest.mark.slow
 
@@ -36,9 +36,6 @@ defs = protect(dg.Definitions([write, asset("d1", T), asset("d2", "d1")]), lake.
 FINANCE = """
 defs = protect(dg.Definitions([asset("d3", "d2")]), lake.config, tables=[])
 """
-QUICK_START = {
-    "start_method": {"forkserver": {"preload_modules": ["sentry_dagster.orchestration"]}}
-}
 WORKSPACE = """
 load_from:
   - python_file: {relative_path: shop.py, location_name: shop}
@@ -61,7 +58,7 @@ def test_the_gate_holds_across_processes_and_code_locations(lake, monkeypatch, r
             instance,
             asset_selection=[dg.AssetKey.from_user_string(key) for key in keys] or None,
             tags=tags,
-            run_config={"execution": {"config": {"multiprocess": QUICK_START}}},
+            run_config=MULTIPROCESS,
         ) as result:
             assert any(
                 event.event_type_value == "STEP_WORKER_STARTED" for event in result.all_events

@@ -1,13 +1,26 @@
 """Every way of starting a downstream asset, against a held table and against a healthy one."""
 
+from pathlib import Path
+
 import dagster as dg
 import pytest
 from dagster import AssetSelection as Select
 
 from sentry_dagster import protect
 from sentry_dagster.orchestration import checks
-from tests.support.lake import FAN_OUT, ORDERS, orders
-from tests.support.runs import T, accepted, asset, chain, run, writer
+from tests.support.lake import FAN_OUT, ORDERS, Lake, orders
+from tests.support.runs import (
+    MULTIPROCESS,
+    Run,
+    T,
+    accepted,
+    asset,
+    chain,
+    execute,
+    job_of,
+    run,
+    writer,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -45,15 +58,44 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize(("source", "selection"), CASES.values(), ids=CASES)
-def test_a_bad_write_halts_what_a_good_one_lets_run(lake, source, selection):
+def case_job(folder, case, query):
+    source, selection = CASES[case]
+    lake = Lake(Path(folder))
+    defs = dg.Definitions([*SOURCES[source](lake, query), *chain()])
+    return job_of(protect(defs, lake.config), selection)
+
+
+def in_process(*arguments):
+    return execute(case_job(*arguments))
+
+
+def multiprocess(*arguments):
+    root = str(Path(__file__).parents[2])
+    job = dg.build_reconstructable_job(
+        "tests.orchestration.test_halting",
+        "case_job",
+        arguments,
+        reconstructor_working_directory=root,
+    )
+    with (
+        dg.instance_for_test({"telemetry": {"enabled": False}}) as instance,
+        dg.execute_job(job, instance, run_config=MULTIPROCESS) as result,
+    ):
+        assert any(event.event_type_value == "STEP_WORKER_STARTED" for event in result.all_events)
+        return Run(result.all_events, result.success, instance, result.run_id)
+
+
+@pytest.mark.parametrize(
+    "how", [in_process, pytest.param(multiprocess, marks=pytest.mark.exhaustive)]
+)
+@pytest.mark.parametrize("case", CASES)
+def test_a_bad_write_halts_what_a_good_one_lets_run(lake, case, how):
     accepted(lake)
     results = []
     for query in (MORE, FAN_OUT):
-        if source != "written":
+        if CASES[case][0] != "written":
             lake.append(query)
-        defs = dg.Definitions([*SOURCES[source](lake, query), *chain()])
-        results.append(run(protect(defs, lake.config), selection))
+        results.append(how(str(lake.folder), case, query))
     healthy, held = results
     assert healthy.success
     assert healthy.made & {"d1", "d2"}

@@ -6,6 +6,8 @@ from dagster._core.storage.event_log import InMemoryEventLogStorage
 from tests.support.lake import FAN_OUT, ORDERS, orders
 
 T = dg.AssetKey(ORDERS.split("."))
+_QUICK_START = {"forkserver": {"preload_modules": ["sentry_dagster.orchestration"]}}
+MULTIPROCESS = {"execution": {"config": {"multiprocess": {"start_method": _QUICK_START}}}}
 
 
 def asset(name, *deps, **options):
@@ -60,13 +62,19 @@ class Run:
 
 
 def run(defs, selection=None, instance=None, **options):
-    """Run a selection in process. With none, do as the "Materialize all" button does."""
-    instance = instance or dg.DagsterInstance.ephemeral()
+    return execute(job_of(defs, selection), instance, **options)
+
+
+def job_of(defs, selection):
+    """With no selection, what the "Materialize all" button runs."""
     if selection is None:
-        job = defs.resolve_implicit_global_asset_job_def()
-    else:
-        selected = dg.Definitions(jobs=[dg.define_asset_job("selected", selection)])
-        job = dg.Definitions.merge(defs, selected).resolve_job_def("selected")
+        return defs.resolve_implicit_global_asset_job_def()
+    selected = dg.Definitions(jobs=[dg.define_asset_job("selected", selection)])
+    return dg.Definitions.merge(defs, selected).resolve_job_def("selected")
+
+
+def execute(job, instance=None, **options):
+    instance = instance or dg.DagsterInstance.ephemeral()
     result = job.execute_in_process(
         instance=instance,
         raise_on_error=False,
