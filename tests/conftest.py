@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 
 import pytest
 
@@ -23,6 +24,9 @@ os.environ.update(
     DO_NOT_TRACK="1",
     AWS_EC2_METADATA_DISABLED="true",
 )
+
+# A background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 NEEDS = {
     "spark": ("Java 17 (javac)", lambda: shutil.which("javac")),

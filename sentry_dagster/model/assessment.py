@@ -89,7 +89,7 @@ class TableAssessment:
     """The candidate is a staged load, waiting to be published over `production`."""
     production: Snapshot | None = None
     terms: str | None = None
-    """A digest of the settings and policy (for an audit, the accepted data too) it was judged by."""
+    """A digest of what it was judged by: settings, policy and, for an audit, the accepted data."""
     base_accepted: bool = True
     preview: bool = False
     """The candidate was a sandbox, which is gone."""
