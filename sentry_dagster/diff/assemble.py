@@ -123,7 +123,7 @@ def _key_checks(plan: Plan, old: Profile, new: Profile, changes: Changes) -> Key
 
 def _columns(plan: Plan, old: Profile, new: Profile, changes: Changes) -> dict[str, ColumnDiff]:
     paired = bool(plan.keys) and changes.changed is not None
-    keys = {key.name for key in (*plan.keys, *plan.candidate.keys)}
+    keys = {key.name for key in plan.keys} | {key.name for key in plan.candidate.keys}
     columns = {}
     for was, now in plan.common:
         before, after = old.columns.get(was.name), new.columns.get(now.name)

@@ -76,7 +76,7 @@ def table_document(table: TableAssessment, *, folded: bool = False) -> Document:
 def check_page(table: TableAssessment) -> Document:
     """For Dagster, which folds away all but a check's first lines. Those have to be enough."""
     lines: list[Text] = [
-        [step.text, *([" ", Code(step.command)] if step.command else [])] for step in steps(table)
+        [step.text, " ", Code(step.command)] if step.command else step.text for step in steps(table)
     ]
     if table.held and table.candidate and not table.staged:
         jobs = ["sentry_rollback"] * any(step.language == "sql" for step in steps(table)) + [

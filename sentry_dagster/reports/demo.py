@@ -47,7 +47,7 @@ def _facts(scene: Scene, before: Scene | None) -> list[Text]:
     if not (before and before.assessment.id == scene.assessment.id):
         facts.append([badge(scene.assessment.verdict), f" {scene.assessment.summary}"])
     if scene.checks:
-        results = [
+        results: list[Text] = [
             [f"{name} ", Strong("passed", "good") if passed else Strong("failed", "bad")]
             for name, passed in scene.checks.items()
         ]

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
         Status,
     )
     from sentry_dagster.model.write_back import WriteBack
-    from sentry_dagster.workflows.declarations import Declarations
+    from sentry_dagster.workflows.plan import Declarations
 
 
 class Sentry:

@@ -58,11 +58,11 @@ CASES = {
 }
 
 
-def case_job(folder, case, query):
+def case_job(folder, case, query, everything=None):
     source, selection = CASES[case]
     lake = Lake(Path(folder))
     defs = dg.Definitions([*SOURCES[source](lake, query), *chain()])
-    return job_of(protect(defs, lake.config), selection)
+    return job_of(protect(defs, lake.config), selection or everything)
 
 
 def in_process(*arguments):
@@ -70,11 +70,12 @@ def in_process(*arguments):
 
 
 def multiprocess(*arguments):
+    """The implicit job cannot be reconstructed alone, so `*` stands for it here."""
     root = str(Path(__file__).parents[2])
     job = dg.build_reconstructable_job(
         "tests.orchestration.test_halting",
         "case_job",
-        arguments,
+        (*arguments, "*"),
         reconstructor_working_directory=root,
     )
     with (
