@@ -222,10 +222,7 @@ def _project() -> Iterator[Project]:
 def _edited_since_loaded(loaded: Config, whole: Assessment) -> bool:
     """The files never judge a change here, but an edit to them can still stop one."""
     now = load_config(loaded.path)
-    return any(
-        shipping.review_terms(now, table.table) != shipping.review_terms(loaded, table.table)
-        for table in whole.tables
-    )
+    return any(now.terms(table.table) != loaded.terms(table.table) for table in whole.tables)
 
 
 def _shown(project: Project, whole: Assessment) -> Assessment:

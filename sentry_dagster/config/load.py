@@ -21,6 +21,7 @@ from sentry_dagster.model.names import TableName
 
 FILE_NAMES = ("sentry.yml", "sentry.yaml", "bricksentry.yml")
 VARIABLE = "SENTRY_DAGSTER_CONFIG"
+_JUDGED = ("full_refresh", "size_ceiling", "above_ceiling", "contract", "diff_options")
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,11 @@ class Config:
 
     def backend(self, table: str | None = None) -> BackendSettings:
         return (self.table(table).backend if table else None) or self.settings.backend
+
+    def terms(self, table: str) -> str:
+        """A fingerprint of what a table's changes are judged by: its settings and the policy."""
+        settings = self.table(table)
+        return fingerprint([getattr(settings, name) for name in _JUDGED], self.judging)
 
     @cached_property
     def judging(self) -> str:

@@ -18,7 +18,6 @@ from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.workflows.assess import Request, assess_table
 from sentry_dagster.workflows.compare import Side
 from sentry_dagster.workflows.project import Project
-from sentry_dagster.workflows.shipping import review_terms
 
 if TYPE_CHECKING:
     from sentry_dagster.preview.write import Write
@@ -62,7 +61,7 @@ def preview_write(project: Project, sql: str, target: str, keys: Iterable[str] =
         writes=(),
         preview=True,
         reads=reads,
-        terms=review_terms(project.config, table),
+        terms=project.config.terms(table),
         notes=(*notes, *sandbox.notes, *found.notes),
     )
     record = project.ledger.assessments.add(assessment, outcome.candidate)

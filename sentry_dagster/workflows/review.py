@@ -13,7 +13,6 @@ from sentry_dagster.model.verdict import FiredRule
 from sentry_dagster.workflows.assess import Request, assess_table
 from sentry_dagster.workflows.compare import Side
 from sentry_dagster.workflows.project import Project
-from sentry_dagster.workflows.shipping import review_terms
 
 
 def review(
@@ -93,7 +92,7 @@ def _review(project: Project, request: Request, commit: str | None) -> TableAsse
     with project.diff_slot():
         outcome = assess_table(project, request)
     assessment = replace(
-        outcome.assessment, commit=commit, terms=review_terms(project.config, request.table)
+        outcome.assessment, commit=commit, terms=project.config.terms(request.table)
     )
     if assessment.held and assessment.candidate:
         approvals = project.ledger.approvals

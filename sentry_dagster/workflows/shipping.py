@@ -3,24 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sentry_dagster.config.load import Config
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.assessment import TableAssessment
-from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.diff import DiffOptions
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.workflows.commits import same_data
 from sentry_dagster.workflows.project import Project
 from sentry_dagster.workflows.standing import look, terms_of
-
-_JUDGED = ("full_refresh", "size_ceiling", "above_ceiling", "contract", "diff_options")
-
-
-def review_terms(config: Config, table: str) -> str:
-    """What a review or a preview is judged by: the table's settings and the policy."""
-    settings = config.table(table)
-    return fingerprint([getattr(settings, name) for name in _JUDGED], config.judging)
 
 
 def terms_changed(project: Project, assessment: TableAssessment) -> bool:
@@ -29,7 +19,7 @@ def terms_changed(project: Project, assessment: TableAssessment) -> bool:
         return False
     if assessment.staged:
         return assessment.terms != terms_of(project, look(project, TableName(assessment.table)))
-    return assessment.terms != review_terms(project.config, assessment.table)
+    return assessment.terms != project.config.terms(assessment.table)
 
 
 def moved_since(project: Project, assessment: TableAssessment) -> list[str]:

@@ -88,12 +88,9 @@ def fingerprint_of(project: Project, seen: Look, staged: Snapshot | None = None)
 
 def terms_of(project: Project, seen: Look) -> str:
     """What a candidate is judged by: the accepted data, the table's settings and the policy."""
-    settings, base = project.config.table(seen.table), seen.baseline
-    judged = ("mode", "full_refresh", "size_ceiling", "above_ceiling", "contract", "diff_options")
-    data = (
-        (base.profile.digest if base.profile else base.snapshot) if base and base.accepted else None
-    )
-    return fingerprint(data, [getattr(settings, name) for name in judged], project.config.judging)
+    config, base = project.config, seen.baseline
+    data = base.profile.digest if base and base.profile and seen.accepted else seen.accepted
+    return fingerprint(data, config.table(seen.table).mode, config.terms(seen.table))
 
 
 def run_request(project: Project, seen: Look, candidate: Side | None) -> Request:
