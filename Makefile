@@ -11,7 +11,9 @@ test: .venv/.installed-dev
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 quick: .venv/.installed-dev
-	$(BIN)/pytest -n 2 -m "not (slow or spark or postgres or browser or live or exhaustive)" $(ARGS)
+	$(BIN)/pytest -n 2 -m "not (slow or spark or postgres or browser or live or exhaustive)" $(ARGS) \
+		tests/config tests/policy tests/schema tests/reports tests/workflows/test_check.py \
+		tests/backends/test_delta_contract.py
 
 exhaustive: .venv/.installed-dev
 	$(BIN)/pytest -n 2 --dist loadgroup -m exhaustive $(ARGS)

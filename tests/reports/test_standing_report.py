@@ -26,7 +26,7 @@ from tests.support.lake import ORDERS
 from tests.support.results import BASE, BOARD, LIVE, NOON, REVENUE, blocked
 
 PLAN = RollbackPlan(
-    ORDERS, "RESTORE x", 3, LIVE, True, NOON, (Commit(4, "MERGE", False),), ("a.b",)
+    ORDERS, "RESTORE x", 3, LIVE, True, NOON, (Commit(4, "MERGE", False),), stale=("a.b",)
 )
 STATUS = Status(
     (

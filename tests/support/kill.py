@@ -47,8 +47,9 @@ def run(folder, arguments, fatal_step):
 
 
 if __name__ == "__main__":
-    for module in ("sentry_dagster.workflows.sentry", "sentry_dagster.ledger", "alembic.command"):
-        importlib.import_module(module)
+    workflows = ("sentry", "check", "approve", "rollback", "publish", "plan")
+    for module in (*(f"workflows.{name}" for name in workflows), "ledger", "reports.terminal"):
+        importlib.import_module(f"sentry_dagster.{module}")
     for line in sys.stdin:
         if (child := os.fork()) == 0:
             run(*json.loads(line))

@@ -61,7 +61,14 @@ def approved_publication(lake, sentry):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "prepare", [bad_check, good_check, approval, rollback, approved_publication]
+    "prepare",
+    [
+        bad_check,
+        pytest.param(good_check, marks=pytest.mark.exhaustive),
+        approval,
+        rollback,
+        approved_publication,
+    ],
 )
 def test_a_command_killed_at_any_step_leaves_nothing_half_done(
     lake, sentry, killed, prepare, tmp_path_factory
