@@ -1,10 +1,8 @@
-"""The manual's examples, run or loaded."""
+"""What holds for every page of the manual. The files beside this one run each page's examples."""
 
 import ast
 import json
 import re
-import shlex
-from pathlib import Path
 
 import jsonschema
 import pytest
@@ -17,23 +15,10 @@ from sentry_dagster.config.load import load_config
 from sentry_dagster.config.policy import DEFAULT_POLICY, When
 from sentry_dagster.config.settings import SentrySettings
 from sentry_dagster.config.tables import TableSettings
-from tests.support.cli import run
-from tests.support.lake import FAN_OUT, ORDERS, orders
+from tests.support.manual import ROOT, blocks, commands
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-
-
-def commands(page):
-    lines = "\n".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
-    return [
-        shlex.split(line, comments=True)[1:] for line in lines if line.startswith("sentry-dagster ")
-    ]
 
 
 @every_page
@@ -95,27 +80,3 @@ def test_the_published_json_schemas_are_current_and_catch_a_typo():
     jsonschema.validate(yaml.safe_load(DEFAULT_POLICY), policy)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"rules": [{"when": {"removed_pct": 1}}]}, policy)
-
-
-@pytest.mark.slow
-def test_getting_started_can_be_followed_to_a_halted_asset(lake, monkeypatch):
-    page = ROOT / "docs/getting-started.md"
-    lake.write(orders())
-    for words in commands(page)[1:]:  # The demo has its own tests.
-        assert run(*words, cwd=lake.folder).code == 0, words
-    monkeypatch.chdir(lake.folder)
-
-    def revenue_runs():
-        exec(blocks(page, "python")[0], found := {})
-        job = found["defs"].resolve_implicit_global_asset_job_def()
-        return bool(
-            job.execute_in_process(raise_on_error=False).asset_materializations_for_node("revenue")
-        )
-
-    lake.append(FAN_OUT)
-    assert revenue_runs()
-    lake.config.write_text(lake.config.read_text().replace("mode: observe", "mode: enforce"))
-    lake.append(FAN_OUT)
-    assert not revenue_runs()
-    exec(blocks(ROOT / "docs/reference.md", "python")[0], found := {})
-    assert (found["assessment"].verdict, found["assessment"].tables[0].table) == ("block", ORDERS)

@@ -1,0 +1,31 @@
+"""docs/getting-started.md and the Python example of docs/reference.md, followed as written."""
+
+import pytest
+
+from tests.support.cli import run
+from tests.support.lake import FAN_OUT, ORDERS, orders
+from tests.support.manual import ROOT, blocks, commands
+
+
+@pytest.mark.slow
+def test_getting_started_can_be_followed_to_a_halted_asset(lake, monkeypatch):
+    page = ROOT / "docs/getting-started.md"
+    lake.write(orders())
+    for words in commands(page)[1:]:  # The demo has its own tests.
+        assert run(*words, cwd=lake.folder).code == 0, words
+    monkeypatch.chdir(lake.folder)
+
+    def revenue_runs():
+        exec(blocks(page, "python")[0], found := {})
+        job = found["defs"].resolve_implicit_global_asset_job_def()
+        return bool(
+            job.execute_in_process(raise_on_error=False).asset_materializations_for_node("revenue")
+        )
+
+    lake.append(FAN_OUT)
+    assert revenue_runs()
+    lake.config.write_text(lake.config.read_text().replace("mode: observe", "mode: enforce"))
+    lake.append(FAN_OUT)
+    assert not revenue_runs()
+    exec(blocks(ROOT / "docs/reference.md", "python")[0], found := {})
+    assert (found["assessment"].verdict, found["assessment"].tables[0].table) == ("block", ORDERS)
