@@ -13,7 +13,7 @@ KINDS = (
     *("possible_rename", "type_changed", "nullable_changed", "default_changed"),
     *("ordinal_position_changed", "primary_key_changed", "unique_changed", "foreign_key_added"),
     *("foreign_key_changed", "index_added", "index_removed", "index_modified", "check_added"),
-    *("check_removed", "partitioning_changed"),
+    *("check_removed", "partitioning_changed", "collation_changed"),
 )
 CASES = (
     *("column_added_nullable", "column_added_with_default", "column_added_not_null"),

@@ -1,6 +1,6 @@
 """One schema model for diffs, contracts and plans, and the changes between two schemas."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
@@ -29,6 +29,10 @@ class DataType:
     fields: "tuple[Column, ...]" = ()
     labels: tuple[str, ...] = ()
     """An enum's values, in order."""
+    declared: "DataType | None" = field(default=None, compare=False)
+    """For a `string`: the `string`, `char(n)` or `varchar(n)` that it was declared as, if known."""
+    collation: str | None = field(default=None, compare=False)
+    """For a `string`, if known. Values are compared by their bytes whatever these two say."""
 
     def __str__(self) -> str:
         if self.name == "array":
@@ -36,7 +40,7 @@ class DataType:
         if self.name == "map":
             return f"map<{self.key},{self.value}>"
         if self.name == "struct":
-            return f"struct<{','.join(f'{field.name}:{field.type}' for field in self.fields)}>"
+            return f"struct<{','.join(f'{part.name}:{part.type}' for part in self.fields)}>"
         sizes = ",".join(str(size) for size in (self.precision, self.scale) if size is not None)
         return f"{self.name}({sizes})" if sizes else self.name
 

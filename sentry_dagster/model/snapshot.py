@@ -1,5 +1,6 @@
 """Pinned table versions, and the commits between them."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -61,6 +62,14 @@ class Commit:
     user: str | None = None
     job: str | None = None
     assessment: str | None = None
+    git_commit: str | None = None
+    """The git commit that the writer said it was built from."""
+
+
+def git_commit_in(user_metadata: object) -> str | None:
+    """The hash in a write's `userMetadata`, like `git 1a2b3c4`. The rest may be secret."""
+    found = re.search(r"\bgit ([0-9a-f]{7,64})\b", str(user_metadata).lower())
+    return found[1] if found else None
 
 
 def is_upkeep(operation: str) -> bool:

@@ -7,6 +7,7 @@ from sentry_dagster.errors import ConfigError
 from sentry_dagster.ledger.assessments import new_id
 from sentry_dagster.ledger.baselines import baseline_key
 from sentry_dagster.model.assessment import TableAssessment
+from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.workflows.commits import data_commits, same_data
 from sentry_dagster.workflows.project import Project
@@ -36,6 +37,11 @@ def inherit_publication(project: Project, seen: Look) -> TableAssessment | None:
     audit = published_by(project, live) if live else None
     if not (live and audit):
         return None
+    if staged := audit.candidate:
+        # A warehouse publishes by name, so it may have read a staging table made since the audit.
+        now = project.backend(seen.table).snapshot(TableName(staged.table))
+        if now and now.identity != staged.identity:
+            return None
     profile = ledger.assessments.profile(audit.id)
     assessment = replace(
         audit,
