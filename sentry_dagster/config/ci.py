@@ -15,4 +15,5 @@ class CISettings(Settings):
     dbt_project: str | None = Field(None, description="Default: found from `dbt_manifest`.")
     follow_dependencies: bool = Field(True, description="Also assess what is built from a table.")
     on_policy_change: Verdict = Verdict.NEEDS_HUMAN
-    on_unresolved: Verdict = Verdict.WARN
+    on_unresolved: Verdict = Verdict.NEEDS_HUMAN
+    unrelated: Names = Field((), description="Globs of files known to write no protected table.")

@@ -1,5 +1,6 @@
 """The results of an engineering scan. None of them holds code, or the value of a credential."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
@@ -45,6 +46,18 @@ class Finding:
     status: FindingStatus = "open"
     acknowledged_by: str | None = None
     reason: str | None = None
+
+    def with_assets(self, assets: Sequence[Asset]) -> "Finding":
+        """The finding as a later scan sees it. No acknowledgement covers a new credential.
+
+        Edits move lines, so a credential is new when its asset has more of them than before.
+        """
+        found = replace(self, count=len(assets), assets=tuple(assets))
+        known = {(a.kind, a.name, a.file): len(a.lines) for a in self.assets}
+        grown = any(len(a.lines) > known.get((a.kind, a.name, a.file), -1) for a in assets)
+        if grown and self.heuristic == "credentials_in_code":
+            return replace(found, status="open", acknowledged_by=None, reason=None)
+        return found
 
     def shortened(self) -> "Finding":
         return replace(self, assets=self.assets[:MAX_ASSETS])
