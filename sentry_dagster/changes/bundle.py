@@ -2,51 +2,18 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from sentry_dagster.changes.bundle_settings import (
-    Located,
-    for_target,
-    mapping,
-    read_settings,
-    sequence,
-    targets_of,
-)
+from sentry_dagster.changes.bundle_settings import Located, for_target, read_settings, targets_of
 from sentry_dagster.changes.files import Files, join
 from sentry_dagster.code.cells import LANGUAGES, is_code
+from sentry_dagster.code.tasks import Task, job_tasks, mapping, pipeline_task
 
 ROOT_NAMES = ("databricks.yml", "databricks.yaml", "bundle.yml", "bundle.yaml")
 
 _SYNCED = re.compile(r"^(/Workspace)?/?\$\{workspace\.(file_path|root_path\}/files)\}?/")
-_JOB_PARAMETER = re.compile(r"\{\{\s*job\.parameters\.([\w.-]+)\s*\}\}")
-_OWN_JOB = re.compile(r"\$\{resources\.jobs\.([\w-]+)\.id\}")
-_CODE_KEYS = {
-    "notebook_task": "notebook_path",
-    "spark_python_task": "python_file",
-    "dbt_task": "project_directory",
-}
-_WITHOUT_CODE = ("pipeline_task", "run_job_task", "condition_task", "dashboard_task", "alert_task")
-
-
-@dataclass(frozen=True)
-class Task:
-    """One task of a job, or the whole of a pipeline.
-
-    `files` are from the repository's root. `missing` names code that is not in the repository.
-    `arguments` are the values that have no name: a command line, or the inputs of a for-each.
-    """
-
-    key: str
-    kind: str
-    files: tuple[str, ...] = ()
-    missing: tuple[str, ...] = ()
-    parameters: Mapping[str, str] = field(default_factory=dict)
-    catalog: str | None = None
-    schema: str | None = None
-    arguments: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -130,66 +97,24 @@ class _Reader:
         for key, value in mapping(declared).items():
             settings = mapping(value)
             if kind == "job":
-                tasks = list(self._tasks(settings, mapping(declared), (key,)))
+                tasks = list(job_tasks(settings, mapping(declared), (key,)))
             else:
-                tasks = [self._pipeline(key, settings)]
+                tasks = [pipeline_task(str(key), settings)]
             file, line = (key.file, key.line) if isinstance(key, Located) else (self.root, 1)
             name = str(settings.get("name") or key)
-            yield Resource(kind, str(key), name, file, line, settings, tuple(tasks))
+            yield Resource(
+                kind, str(key), name, file, line, settings, tuple(map(self._placed, tasks))
+            )
 
-    def _tasks(
-        self, job: dict[str, Any], jobs: dict[str, Any], callers: tuple[str, ...]
-    ) -> Iterator[Task]:
-        """A job that this one starts with other parameters has its tasks here too, with those."""
-        for outer in map(mapping, sequence(job.get("tasks"))):
-            loop = mapping(outer.get("for_each_task"))
-            key, inner = str(outer.get("task_key")), mapping(loop.get("task")) or outer
-            inputs = (str(loop["inputs"]),) if "inputs" in loop else ()
-            tasks, call = [self._task(key, job, inner)], mapping(inner.get("run_job_task"))
-            given = _parameters(job, {"parameters": call.get("job_parameters")})
-            called = _OWN_JOB.fullmatch(str(call.get("job_id")))
-            if called and given and called[1] not in callers:
-                other = mapping(jobs.get(called[1]))
-                passed = [{"name": name, "default": value} for name, value in given.items()]
-                other = other | {"parameters": [*sequence(other.get("parameters")), *passed]}
-                started = self._tasks(other, jobs, (*callers, called[1]))
-                tasks += [replace(task, key=f"{key}/{task.key}") for task in started]
-            yield from (replace(task, arguments=task.arguments + inputs) for task in tasks)
-
-    def _task(self, key: str, job: dict[str, Any], task: dict[str, Any]) -> Task:
-        kind = next((str(name) for name in task if name.endswith("_task")), "task")
-        own = mapping(task.get(kind))
-        in_git = bool(job.get("git_source")) and own.get("source") != "WORKSPACE"
-        written = own.get(_CODE_KEYS.get(kind, "")) or mapping(own.get("file")).get("path")
-        if kind == "dbt_task" or kind in _WITHOUT_CODE or own.keys() & {"alert", "dashboard"}:
-            files, missing = [], []
-        elif kind == "python_wheel_task":
-            files = self._package(str(own.get("package_name")))
-            missing = [] if files else [f"the wheel {own.get('package_name')}"]
-        else:
-            files = self._code(written, in_git) if isinstance(written, str) else []
-            missing = [] if files else [str(written or f"the code of a {kind}")]
-        parameters = _parameters(job, own)
-        catalog, schema = _text(own.get("catalog")), _text(own.get("schema"))
-        words = [*sequence(own.get("parameters")), own.get("entry_point")]
-        arguments = tuple(map(str, filter(None, words)))
-        return Task(key, kind, tuple(files), tuple(missing), parameters, catalog, schema, arguments)
-
-    def _pipeline(self, key: str, pipeline: dict[str, Any]) -> Task:
-        written = [
-            source.get("path") or source.get("include")
-            for library in sequence(pipeline.get("libraries"))
-            for source in map(mapping, mapping(library).values())
-        ]
-        found = {path: self._code(path, False) for path in written if isinstance(path, str)}
-        return Task(
-            str(key),
-            "pipeline",
-            tuple(dict.fromkeys(file for files in found.values() for file in files)),
-            tuple(str(path) for path, files in found.items() if not files),
-            _texts(pipeline.get("configuration")),
-            _text(pipeline.get("catalog")),
-            _text(pipeline.get("schema") or pipeline.get("target")),
+    def _placed(self, task: Task) -> Task:
+        """The task with its files as paths from the repository's root."""
+        found = [(str(path), self._code(path, task.in_git)) for path in task.files]
+        if task.package:
+            found.append((f"the wheel {task.package}", self._package(task.package)))
+        return replace(
+            task,
+            files=tuple(dict.fromkeys(file for _, files in found for file in files)),
+            missing=(*task.missing, *(written for written, files in found if not files)),
         )
 
     def _code(self, written: str, in_git: bool) -> list[str]:
@@ -210,36 +135,3 @@ class _Reader:
             if found := self.files.glob(join(folder, f"{package}/**/*.py")):
                 return [path for path in found if "/tests/" not in path.removeprefix(self.root)]
         return []
-
-
-def _parameters(job: dict[str, Any], task: dict[str, Any]) -> dict[str, str]:
-    """A task's named values. The job's parameters win over the task's, as they do in a run."""
-    declared = map(mapping, sequence(job.get("parameters")))
-    shared = _texts({str(item.get("name")): item.get("default") for item in declared})
-    own = {**_flags(sequence(task.get("parameters"))), **_texts(task.get("parameters"))}
-    own |= _texts(task.get("base_parameters")) | _texts(task.get("named_parameters"))
-    filled = {k: _JOB_PARAMETER.sub(lambda m: shared.get(m[1], m[0]), v) for k, v in own.items()}
-    return filled | shared
-
-
-def _flags(arguments: Sequence[object]) -> dict[str, str]:
-    words = [part for word in map(str, arguments) for part in _split_flag(word)]
-    return {
-        flag[2:].replace("-", "_"): value
-        for flag, value in pairwise(words)
-        if flag.startswith("--") and not value.startswith("--")
-    }
-
-
-def _split_flag(word: str) -> list[str]:
-    return word.split("=", 1) if word.startswith("--") else [word]
-
-
-def _texts(values: object) -> dict[str, str]:
-    return {
-        str(key): str(value) for key, value in mapping(values).items() if isinstance(value, str)
-    }
-
-
-def _text(value: object) -> str | None:
-    return str(value) if isinstance(value, str) and value else None

@@ -9,10 +9,11 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from sentry_dagster.changes.files import Files, join
-from sentry_dagster.config.yaml_file import Node, parse_yaml
+from sentry_dagster.code.tasks import mapping, sequence
+from sentry_dagster.config.yaml_file import MAX_VALUES, Node, parse_yaml
 from sentry_dagster.errors import ConfigError, suggest
 
-REFERENCE = re.compile(r"\$\{([^${}]+)\}")
+_REFERENCE = re.compile(r"\$\{([^${}]+)\}")
 _MERGED_BY = {"tasks": "task_key", "job_clusters": "job_cluster_key", "parameters": "name"}
 _MAX_CHAIN = 20
 _MAX_LENGTH = 100_000
@@ -30,14 +31,6 @@ class Located(str):
         located = Located(text)
         located.file, located.line = file, line
         return located
-
-
-def mapping(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-def sequence(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
 
 
 def read_settings(files: Files, path: str) -> dict[str, Any]:
@@ -79,7 +72,7 @@ def for_target(
     if merged.get("mode") == "development":
         # Deploying puts the developer's name before each schema that the bundle creates.
         scope["resources"] = {**mapping(merged.get("resources")), "schemas": {}}
-    return mapping(_Resolver(scope).resolve(merged, ()))
+    return mapping(_Resolver(scope, path).resolve(merged, ()))
 
 
 def _value(variable: object) -> object:
@@ -115,6 +108,8 @@ def _located(node: Node, path: str) -> Any:
 
 def _includes(files: Files, path: str, settings: dict[str, Any]) -> Iterator[str]:
     """These globs are Go's, in which `**` is no more than `*`."""
+    if not isinstance(settings.get("include"), list | None):
+        raise ConfigError(f"{path}: `include` takes a list, such as [resources/*.yml].")
     for entry in sequence(settings.get("include")):
         globs = join(posixpath.dirname(path), str(entry)).split("/")
         found = sorted(
@@ -141,18 +136,20 @@ def _merge(base: Any, over: Any, key: str = "") -> Any:
 
 
 class _Resolver:
-    def __init__(self, scope: dict[str, Any]) -> None:
-        self._scope = scope
-        self._known: dict[str, Any] = {}
+    def __init__(self, scope: dict[str, Any], path: str) -> None:
+        self._scope, self._path = scope, path
+        self._known: dict[str, tuple[Any, int]] = {}
+        self._size = 0
 
     def resolve(self, value: Any, chain: tuple[str, ...]) -> Any:
+        self._grow(1)
         if isinstance(value, dict):
             return {key: self.resolve(item, chain) for key, item in value.items()}
         if isinstance(value, list):
             return [self.resolve(item, chain) for item in value]
         if not isinstance(value, str) or "${" not in value:
             return value
-        whole = REFERENCE.fullmatch(value)
+        whole = _REFERENCE.fullmatch(value)
         if whole and isinstance(found := self._look_up(whole[1], chain), dict | list):
             return found
 
@@ -160,18 +157,30 @@ class _Resolver:
             found = self._look_up(match[1], chain)
             return found if isinstance(found, str) and len(found) < _MAX_LENGTH else match[0]
 
-        text = REFERENCE.sub(fill, value)
+        text = _REFERENCE.sub(fill, value)
         return Located.at(text, value.file, value.line) if isinstance(value, Located) else text
 
     def _look_up(self, reference: str, chain: tuple[str, ...]) -> Any:
         if reference in chain or len(chain) > _MAX_CHAIN:
             return None
-        if reference not in self._known:
+        if reference in self._known:
+            self._grow(self._known[reference][1])
+        else:
+            start = self._size
             found: Any = self._scope
             for part in re.findall(r"[^.\[\]]+", reference):
                 if isinstance(found, str):
                     found = self.resolve(found, (*chain, reference))
                 steps = {str(i): item for i, item in enumerate(sequence(found))} or mapping(found)
                 found = steps.get(part)
-            self._known[reference] = self.resolve(found, (*chain, reference))
-        return self._known[reference]
+            found = self.resolve(found, (*chain, reference))
+            self._grow(len(found) // 100 if isinstance(found, str) else 0)
+            self._known[reference] = found, self._size - start
+        return self._known[reference][0]
+
+    def _grow(self, values: int) -> None:
+        self._size += values
+        if self._size > MAX_VALUES:
+            raise ConfigError(
+                f"{self._path} expands to over {MAX_VALUES:,} values. Nest its variables less."
+            )

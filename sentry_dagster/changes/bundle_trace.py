@@ -5,13 +5,15 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from sentry_dagster.changes.bundle import Bundle, Task, find_bundles, read_bundle
+from sentry_dagster.changes.bundle import Bundle, find_bundles, read_bundle
 from sentry_dagster.changes.bundle_settings import read_settings, targets_of
 from sentry_dagster.changes.files import Change, Files, join, matches, within
 from sentry_dagster.changes.programs import Program, Programs
 from sentry_dagster.changes.strays import Strays
-from sentry_dagster.changes.trace import Trace, is_exact, spread
+from sentry_dagster.changes.trace import Trace, spread
 from sentry_dagster.code.cells import is_code
+from sentry_dagster.code.facts import is_exact
+from sentry_dagster.code.tasks import Task
 from sentry_dagster.config.ci import CISettings
 from sentry_dagster.errors import ConfigError, SentryError, suggest
 from sentry_dagster.model.text import listing

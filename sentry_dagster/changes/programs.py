@@ -3,17 +3,24 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from sentry_dagster.changes.bundle import Task, notebook_at
+from sentry_dagster.changes.bundle import notebook_at
 from sentry_dagster.changes.files import Files, join, within
-from sentry_dagster.changes.trace import is_vague
-from sentry_dagster.code.facts import Code, TableUse
+from sentry_dagster.code.facts import Code, Run, TableUse, is_vague
 from sentry_dagster.code.reader import read_code
+from sentry_dagster.code.session import HOLE
+from sentry_dagster.code.tasks import Context, Task
 from sentry_dagster.errors import SentryError
 
-_LOADED = (".sql", ".json", ".yml", ".yaml", ".toml", ".csv", ".ini", ".conf", ".j2", ".jinja")
+MAX_FILES = 5_000
+"""Of one program. A notebook counts once for each set of parameters that it is run with."""
+
+_LOADED = (
+    *(".sql", ".hql", ".j2", ".jinja", ".jinja2", ".json", ".yml", ".yaml", ".toml", ".ini"),
+    *(".conf", ".cfg", ".properties", ".xml", ".txt", ".csv", ".tsv", ".xlsx", ".parquet"),
+)
 _RUN = ("python", "sql")
 _OPAQUE = "SQL that is built at run time, or code that is kept or called elsewhere"
 
@@ -23,13 +30,13 @@ class Program:
     """`gaps` says where it may write tables that `code` does not show."""
 
     files: frozenset[str]
-    code: dict[str, Code]
+    code: tuple[tuple[str, Code], ...]
     gaps: tuple[str, ...]
     arguments: tuple[str, ...]
 
     @property
     def writes(self) -> list[tuple[str, TableUse]]:
-        return [(path, use) for path, code in self.code.items() for use in code.writes]
+        return [(path, use) for path, code in self.code for use in code.writes]
 
     @property
     def named_writes(self) -> list[TableUse]:
@@ -42,12 +49,12 @@ class Program:
         for path, use in self.writes:
             if is_vague(use.name):
                 yield f"{path}:{use.line}: writes {use.name}, a name known only at run time"
-        for path, code in self.code.items():
+        for path, code in self.code:
             yield from (f"{path}:{use.line}: writes to the path {use.name}" for use in code.saves)
 
     @property
     def reads(self) -> set[str]:
-        return {use.name for code in self.code.values() for use in code.reads}
+        return {use.name for _, code in self.code for use in code.reads}
 
     @cached_property
     def words(self) -> set[str]:
@@ -59,9 +66,9 @@ class Program:
 
     def _may_load(self, path: str) -> bool:
         """By its name, or by its folder and an open ending as in `conf/{table}.yml`."""
-        if not path.endswith(_LOADED):
-            return False
         folder, name = posixpath.split(path)
+        if not name.lower().endswith(_LOADED) or name.startswith("requirements"):
+            return False
         if name in self._names:
             return True
         return posixpath.basename(folder) in self._names and name.endswith(self._endings)
@@ -76,7 +83,7 @@ class Program:
 
     @cached_property
     def _text(self) -> str:
-        cells = (cell for code in self.code.values() for cell in code.cells)
+        cells = (cell for _, code in self.code for cell in code.cells)
         return "\n".join([*self.arguments, *(c.text for c in cells if c.language in _RUN)])
 
 
@@ -89,34 +96,43 @@ class Programs:
 
     def read(self, entry: str, task: Task, root: str) -> Program:
         """`root` is the bundle's folder, in which a module is looked for first."""
-        queue, found, gaps = [entry], {}, []
-        for path in queue:
+        queue, found, gaps = [(entry, task.context)], list[tuple[str, Context, Code]](), []
+        for path, context in queue:
+            if len(found) >= MAX_FILES:
+                gaps.append(f"{entry} runs or imports over {MAX_FILES:,} files")
+                break
             try:
-                code = found[path] = self._code(path, task)
+                code = self._code(path, context)
             except SentryError as error:
                 gaps.append(str(error))
                 continue
+            found.append((path, context, code))
+            modules = (file for name in code.imports for file in self._modules(name, path, root))
+            needed = [(file, context) for file in modules]
+            for run in code.runs:
+                if target := notebook_at(self._files, join(posixpath.dirname(path), run.path)):
+                    needed.append((target, _within_run(context, run)))
+                else:
+                    gaps.append(f"{path}:{run.line}: runs {run.path}, which is not here")
+            queue += (each for each in needed if each not in queue)
+        read = tuple(self._lending(found))
+        for path, code in read:
             gaps += [f"{path}:{note.line}: {note.text}" for note in code.unparsed]
             gaps += [f"{path}:{line}: {_OPAQUE}" for line in code.opaque]
-            needed = [file for name in code.imports for file in self._modules(name, path, root)]
-            for run in code.runs:
-                target = notebook_at(self._files, join(posixpath.dirname(path), run.text))
-                needed += [target] if target else []
-                gaps += [] if target else [f"{path}:{run.line}: runs {run.text}, which is not here"]
-            queue += [file for file in dict.fromkeys(needed) if file not in queue]
-        arguments = (*task.parameters.values(), *task.arguments)
-        return Program(frozenset(queue), found, tuple(gaps), arguments)
+        arguments = (*task.context.parameters.values(), *task.arguments)
+        return Program(frozenset(path for path, _ in queue), read, tuple(gaps), arguments)
 
-    def _code(self, path: str, task: Task) -> Code:
-        key = (path, frozenset(task.parameters.items()), task.catalog, task.schema)
+    def _lending(self, found: list[tuple[str, Context, Code]]) -> Iterator[tuple[str, Code]]:
+        """A function that another file calls too may get other arguments there."""
+        for path, context, code in found:
+            others = (other for elsewhere, _, other in found if elsewhere != path)
+            lent = frozenset(name for other in others for name in code.functions & other.borrowed)
+            yield path, self._code(path, context, lent)
+
+    def _code(self, path: str, context: Context, lent: frozenset[str] = frozenset()) -> Code:
+        key = (path, frozenset(context.parameters.items()), context.catalog, context.schema, lent)
         if key not in self._read:
-            self._read[key] = read_code(
-                path,
-                self._files.read(path),
-                parameters=task.parameters,
-                catalog=task.catalog,
-                schema=task.schema,
-            )
+            self._read[key] = read_code(path, self._files.read(path), lent=lent, **vars(context))
         return self._read[key]
 
     def _modules(self, name: str, importer: str, root: str) -> Iterator[str]:
@@ -132,3 +148,10 @@ class Programs:
                 named = self._files.named(posixpath.basename(tail))
                 found = [path for path in named if f"/{path}".endswith(f"/{tail}")]
                 yield from [path for path in found if within(path, root)] or found
+
+
+def _within_run(context: Context, run: Run) -> Context:
+    """A parameter whose name is not known may replace any of the caller's."""
+    given = dict(run.parameters)
+    kept = {} if any(map(HOLE.search, given)) else context.parameters
+    return replace(context, parameters={**kept, **given})

@@ -3,11 +3,12 @@
 import posixpath
 from collections.abc import Collection
 
-from sentry_dagster.changes.bundle import Bundle, Task
+from sentry_dagster.changes.bundle import Bundle
 from sentry_dagster.changes.files import Change, Files, within
 from sentry_dagster.changes.programs import Program, Programs
 from sentry_dagster.changes.trace import Trace
 from sentry_dagster.code.cells import is_code
+from sentry_dagster.code.tasks import Task
 from sentry_dagster.model.text import listing
 
 _NO_TASK = Task("", "file")

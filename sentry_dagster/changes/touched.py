@@ -10,8 +10,8 @@ from pathlib import Path
 from sentry_dagster.changes.bundle_trace import trace_bundles
 from sentry_dagster.changes.dbt import trace_dbt
 from sentry_dagster.changes.files import Change, join, matches, within
-from sentry_dagster.changes.trace import Trace, is_exact, is_vague
-from sentry_dagster.code.facts import TableUse
+from sentry_dagster.changes.trace import Trace
+from sentry_dagster.code.facts import TableUse, is_exact, is_vague
 from sentry_dagster.config.dbt import read_manifest
 from sentry_dagster.config.load import Config
 from sentry_dagster.config.tables import fill_pattern
@@ -32,6 +32,8 @@ class Touched:
     """Names that are partly unknown, and cannot be any protected table whatever the rest is."""
     untraced: tuple[TableName, ...] = ()
     """Protected tables that no file is known to write, so that no change can touch them."""
+    everything: bool = False
+    """No protected table is left out of `tables`, so what is unresolved hides none."""
 
 
 def touched_tables(
@@ -39,7 +41,9 @@ def touched_tables(
 ) -> Touched:
     """Trace a change through `paths`, dbt and bundles. `folder` leads to sentry.yml's folder."""
     reasons: dict[TableName, list[str]] = {}
-    traced, explained = set(), set[str]()
+    unrelated = [join(folder, glob).lstrip("/") for glob in config.settings.ci.unrelated]
+    explained = {path for path in change.paths if any(matches(path, glob) for glob in unrelated)}
+    traced = set()
     for table in protected:
         globs = _globs(config, table, folder)
         if found := sorted({path for glob in globs for path in _matching(change.paths, glob)}):
@@ -64,6 +68,7 @@ def touched_tables(
         unprotected=tuple(filter(is_exact, sorted(unmatched))),
         partial=tuple(name for name in sorted(unmatched) if not is_exact(name)),
         untraced=tuple(table for table in untraced if table not in reasons),
+        everything=not config.globs and reasons.keys() >= set(protected),
     )
 
 

@@ -1,6 +1,5 @@
 """What one way of tracing a change found."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -23,17 +22,6 @@ class Trace:
     def add(self, writes: Iterable[TableUse], reason: str) -> None:
         for use in writes:
             self.writes.setdefault(use.name, reason)
-
-
-def is_exact(name: str) -> bool:
-    """Whether a name in code can mean only one table."""
-    table = TableUse(name, 0).table
-    return table is not None and len(table.parts) == 3
-
-
-def is_vague(name: str) -> bool:
-    """Whether nothing is known of the table's own name, so that matching it would match all."""
-    return not re.sub(r"\{[^{}]*\}", "", name).rpartition(".")[2].strip("_`")
 
 
 def spread(start: Mapping[T, str], onward: Mapping[T, Iterable[T]]) -> dict[T, str]:

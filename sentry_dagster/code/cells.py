@@ -21,7 +21,7 @@ _MAGICS = {
     **{"py": "python", "pyspark": "python", "sparksql": "sql", "bash": "sh"},
     **{"md": "markdown", "md-sandbox": "markdown", "markdown": "markdown", "html": "markdown"},
 }
-_TIMERS = ("time", "timeit", "capture")
+_TIMERS = ("time", "timeit", "capture", "prun", "profile", "oprofile", "memit")
 
 Row = tuple[int, str]
 
@@ -84,9 +84,16 @@ def _cell(language: str, rows: list[Row]) -> Iterator[Cell]:
         name = magic[2].lower()
         if name in _TIMERS and magic[1] == "%%":
             first = ""
+        elif name == "run" and language == "python" and _goes_on(first[magic.end() :], rest):
+            pass
         elif name in _MAGICS or magic[1] == "%%" or language != "python":
             language, first = _MAGICS.get(name, name), first[magic.end() :]
     yield _plain(language, [(line, first), *rest])
+
+
+def _goes_on(path: str, rest: list[Row]) -> bool:
+    """Whether Python follows a `%run`, as it may in Jupyter, and not more of its widgets."""
+    return bool(path.strip()) and any(text.lstrip()[:1] not in ("", "$") for _, text in rest)
 
 
 def _plain(language: str, rows: list[Row]) -> Cell:

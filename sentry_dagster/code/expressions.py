@@ -4,9 +4,9 @@ import ast
 from abc import ABC, abstractmethod
 from collections import ChainMap
 
-from sentry_dagster.code.lakeflow import define_dataset, is_lakeflow, lakeflow_call
-from sentry_dagster.code.session import Frame, Session, joined
-from sentry_dagster.code.spark import Writer, attribute, spark_call
+from sentry_dagster.code.lakeflow import decorator_of, define_dataset, is_lakeflow, lakeflow_call
+from sentry_dagster.code.session import Frame, Session, hole, joined
+from sentry_dagster.code.spark import acts, attribute, spark_call
 from sentry_dagster.code.values import (
     Call,
     Column,
@@ -15,9 +15,11 @@ from sentry_dagster.code.values import (
     Scope,
     Unknown,
     Value,
+    Writer,
     Written,
     either,
     interpolated,
+    owner_and_name,
     plain_call,
     text_of,
     update,
@@ -37,6 +39,7 @@ class Expressions(ABC):
         self.session = session
         self.scope: Scope = ChainMap()
         self.lines: tuple[int, ...] = ()
+        self.borrowed: set[str] = set()
         self._steps = 0
 
     @abstractmethod
@@ -68,9 +71,10 @@ class Expressions(ABC):
             case ast.FormattedValue(inner) | ast.Await(inner):
                 return self.value(inner)
             case ast.Name(name):
-                return self.scope.get(name, Unknown(name))
+                return self._name(name)
             case ast.Attribute(inner, name):
                 owner = self.value(inner)
+                self.borrowed.add(name)
                 if isinstance(owner, dict):
                     return owner.get(name, Unknown(name))
                 return attribute(owner, name, self.session)
@@ -105,6 +109,12 @@ class Expressions(ABC):
             if isinstance(child, ast.expr):
                 self.value(child)
         return Unknown()
+
+    def _name(self, name: str) -> Value:
+        value = self.scope.get(name, Unknown(name))
+        if isinstance(value, Unknown):
+            self.borrowed.add(value.path.rpartition(".")[2])
+        return value
 
     def _text(self, text: str, node: ast.expr) -> Value:
         return written(text, self.lines[node.lineno - 1 : node.end_lineno])
@@ -152,10 +162,10 @@ class Expressions(ABC):
         if isinstance(node.func, ast.Attribute):
             owner, name = self.value(node.func.value), node.func.attr
             callee = owner.get(name) if isinstance(owner, dict) else None
+            self.borrowed.add(name)
         else:
             callee = self.value(node.func)
-            module, _, name = (callee.path if isinstance(callee, Unknown) else "").rpartition(".")
-            owner = Unknown(module)
+            owner, name = owner_and_name(callee)
         line = self.lines[(node.func.end_lineno or node.lineno) - 1]
         call = Call(owner, name, line, self._spread(node.args), self._keywords(node.keywords))
         return self._apply(callee, call)
@@ -182,15 +192,13 @@ class Expressions(ABC):
                 return self._apply(
                     first, Call(None, "", call.line, [owner, *call.args[1:]], call.keywords)
                 )
-            if isinstance(callee, Call) or is_lakeflow(call):
-                decorator = (
-                    callee
-                    if isinstance(callee, Call)
-                    else Call(owner, call.name, call.line, [], call.keywords)
-                )
-                result = self.follow(first, Call(None, "", call.line))
-                define_dataset(getattr(first.node, "name", ""), [decorator], result, self.session)
-                return first
+        if decorator := decorator_of(callee, call):
+            name, rows = hole("name"), None
+            if isinstance(first, Function):
+                name = getattr(first.node, "name", name)
+                rows = self.follow(first, Call(None, "", call.line))
+            define_dataset(name, [decorator], rows, self.session)
+            return first
         if is_lakeflow(call):
             return lakeflow_call(call, self.session)
         if _changes_in_place(call):
@@ -202,15 +210,18 @@ class Expressions(ABC):
     def _hand_over(self, call: Call) -> None:
         """A function that is given to a pool, a thread or a library is called from there."""
         first, rest = call.argument(0), call.args[1:]
-        if isinstance(first, Function) and call.name == "submit":
-            self.follow(first, Call(None, "", call.line, rest, call.keywords))
-        elif isinstance(first, Function) and call.name == "map" and len(rest) == 1:
+        callable_first = isinstance(first, Function) or acts(first)
+        if callable_first and call.name == "submit":
+            self._apply(first, Call(*owner_and_name(first), call.line, rest, call.keywords))
+        elif callable_first and call.name == "map" and len(rest) == 1:
             for item in rest[0] if isinstance(rest[0], list) and rest[0] else [Unknown()]:
-                self.follow(first, Call(None, "", call.line, [item]))
+                self._apply(first, Call(*owner_and_name(first), call.line, [item]))
         else:
             for value in (*call.args, *call.keywords.values()):
                 if isinstance(value, Function):
                     self.follow(value, None)
+                elif acts(value):
+                    self.session.opaque.append(call.line)
 
 
 def _changes_in_place(call: Call) -> bool:

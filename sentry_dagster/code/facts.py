@@ -40,6 +40,16 @@ class TableUse:
         return fnmatchcase(table, glob) or fnmatchcase(table, f"*.{glob}")
 
 
+def is_exact(name: str) -> bool:
+    """Whether a name in code can mean only one table."""
+    return not _UNKNOWN.search(name) and len(TableName(name).parts) == 3
+
+
+def is_vague(name: str) -> bool:
+    """Whether nothing is known of the table's own name, so that matching it would match all."""
+    return not _UNKNOWN.sub("", name).rpartition(".")[2].strip("_`")
+
+
 @dataclass(frozen=True)
 class Promise:
     """Something the code asserts of a table, or makes true of it."""
@@ -59,6 +69,15 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Run:
+    """A notebook started by `%run` or `dbutils.notebook.run`, with its path as written."""
+
+    line: int
+    path: str
+    parameters: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
 class Code:
     """One file, read. With any `unparsed` or `opaque` line, `writes` may be incomplete."""
 
@@ -68,10 +87,13 @@ class Code:
     writes: tuple[TableUse, ...]
     saves: tuple[TableUse, ...]
     """Writes to a storage path, which stands in `name`. Any format but Delta is an `export`."""
-    runs: tuple[Note, ...]
-    """The notebooks started by `%run` or `dbutils.notebook.run`, as written."""
+    runs: tuple[Run, ...]
     imports: tuple[str, ...]
     """Python modules, with leading dots if relative. `from a import b` gives `a` and `a.b`."""
+    functions: frozenset[str]
+    """Its functions that were followed only with the arguments that this file gives them."""
+    borrowed: frozenset[str]
+    """The names and attributes that it uses, and that may be another file's."""
     stars: tuple[int, ...]
     """The lines where a query takes every column of a table."""
     promises: tuple[Promise, ...]

@@ -1,21 +1,40 @@
 """Lakeflow pipelines in Python, under `import dlt` or `from pyspark import pipelines`."""
 
+from dataclasses import replace
+
 from sentry_dagster.code.facts import Promise
 from sentry_dagster.code.session import Frame, Session, hole
 from sentry_dagster.code.sql import expectations
-from sentry_dagster.code.values import Call, Unknown, Value, columns_of, text_of
+from sentry_dagster.code.values import Call, Function, Unknown, Value, columns_of, text_of
 
-_MODULES = ("dlt", "pyspark.pipelines")
+MODULES = ("dlt", "dp", "pyspark.pipelines")
+"""`dp` is the usual alias, which another notebook or one arm of a `try` may have imported."""
 _VIEWS = ("view", "temporary_view", "create_view")
 _TABLES = ("table", "materialized_view", "create_table")
 _FLOWS = ("append_flow", "update_flow")
 _TARGETS = ("create_streaming_table", "create_streaming_live_table", "create_target_table")
 _CHANGES = ("apply_changes", "create_auto_cdc_flow")
 _SNAPSHOTS = ("apply_changes_from_snapshot", "create_auto_cdc_from_snapshot_flow")
+_READS = ("read", "read_stream", "readStream")
+_EXPECTS = (f"expect{many}{end}" for many in ("", "_all") for end in ("", "_or_drop", "_or_fail"))
+NAMES = (
+    *(*_VIEWS, *_TABLES, *_FLOWS, *_TARGETS, *_CHANGES, *_SNAPSHOTS, *_READS, *_EXPECTS),
+    "create_sink",
+)
+"""What `from dlt import *` brings."""
 
 
 def is_lakeflow(call: Call) -> bool:
-    return isinstance(call.owner, Unknown) and call.owner.path in _MODULES
+    return isinstance(call.owner, Unknown) and call.owner.path in MODULES
+
+
+def decorator_of(callee: Value, call: Call) -> Call | None:
+    """The decorator that a call applies by hand: `table(name=...)(f)` or `table(f, name=...)`."""
+    first = call.argument(0)
+    if isinstance(callee, Call):
+        return callee
+    given = isinstance(first, Function) or (isinstance(first, Unknown) and "name" in call.keywords)
+    return replace(call, args=[]) if given and is_lakeflow(call) else None
 
 
 def define_dataset(function: str, decorators: list[Call], result: Value, session: Session) -> None:
@@ -36,7 +55,7 @@ def define_dataset(function: str, decorators: list[Call], result: Value, session
 
 def lakeflow_call(call: Call, session: Session) -> Value:
     """Record what a call does. One that makes a decorator is returned as it is."""
-    if call.name in ("read", "read_stream", "readStream"):
+    if call.name in _READS:
         return session.read(call.text(0, "name"), call.line)
     if call.name in _TARGETS:
         promises = [
@@ -49,6 +68,9 @@ def lakeflow_call(call: Call, session: Session) -> Value:
         options = call.argument(2, "options")
         if isinstance(options, dict) and "tableName" in options:
             session.write(text_of(options["tableName"]), call.line, Frame())
+        elif call.text(1, "format") == "delta":
+            path = options.get("path") if isinstance(options, dict) else None
+            session.save(text_of(path), call.line, Frame(), "write")
         session.define_view(call.text(0, "name"), Frame())
     elif call.name in (*_CHANGES, *_SNAPSHOTS):
         source = call.argument(1, "source")

@@ -9,22 +9,34 @@ import re
 import textwrap
 import warnings
 from collections import ChainMap
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
+from sentry_dagster.code import lakeflow
 from sentry_dagster.code.cells import Cell
 from sentry_dagster.code.checks import note_check
 from sentry_dagster.code.expressions import Expressions, TooLongError
 from sentry_dagster.code.facts import Note
-from sentry_dagster.code.lakeflow import define_dataset, is_lakeflow
 from sentry_dagster.code.session import Session
-from sentry_dagster.code.values import Call, Function, Unknown, Value, either, text_of
+from sentry_dagster.code.spark import acts, let_go
+from sentry_dagster.code.values import (
+    Call,
+    Function,
+    Unknown,
+    Value,
+    either,
+    owner_and_name,
+    text_of,
+)
 
 MAX_CALL_DEPTH = 8
 
 _LINE_MAGIC = re.compile(r"^([ \t]*)(?:\w+ *= *)?(?:%[A-Za-z]|![^=]|pip install ).*$", re.M)
-_RUN = re.compile(r"\s*%run\s+(\S+)")
+_TIMED = re.compile(r"%(?:time|timeit|prun|memit) +")
+_SQL_MAGIC = re.compile(r"^([ \t]*(?:\w+ *= *)?)%sql +(.*)$", re.M)
+_RUN = re.compile(r"\s*%run\s+(.+)")
 _TELLING_PATH = re.compile(
-    r"\.(read|readStream|parse_args|getOrCreate|widgets|conf)\b|\.(sql|alias)$|DeltaTable|^dlt$"
+    r"\.(read|readStream|parse_args|getOrCreate|widgets|conf|notebook)\b|\.(sql|alias)$"
+    r"|DeltaTable|^(dlt|dp|pyspark\.pipelines)(\.|$)"
 )
 
 
@@ -32,7 +44,9 @@ class Python(Expressions):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._uncalled: dict[ast.AST, Function] = {}
-        self._stack: list[ast.AST] = []
+        self.called: dict[str, list[Function]] = {}
+        self._deferred: set[ast.AST] = set()
+        self._stack: list[tuple[ast.AST, list[Value]]] = []
         self._returned: list[Value] = []
         self._open_branches = 0
 
@@ -46,8 +60,9 @@ class Python(Expressions):
         except (RecursionError, MemoryError, TooLongError):
             self.session.unparsed.append(Note(cell.lines[0], "Python too involved to follow"))
 
-    def finish(self) -> None:
-        """Follow the functions that this file never calls, since another file may."""
+    def finish(self, lent: Collection[str]) -> None:
+        """Follow the functions that this file never calls, since another may, and those `lent`."""
+        self._uncalled |= {f.node: f for name in lent for f in self.called.get(name, ())}
         while self._uncalled:
             function = self._uncalled.pop(next(reversed(self._uncalled)))
             try:
@@ -62,18 +77,28 @@ class Python(Expressions):
             try:
                 return ast.parse(text)
             except SyntaxError:
-                runs = (Note(line, m[1]) for line, row in cell.rows if (m := _RUN.match(row)))
-                self.session.runs.extend(runs)
+                for line, row in cell.rows:
+                    if run := _RUN.match(row):
+                        self.session.run_magic(run[1], line)
+                text = _SQL_MAGIC.sub(lambda m: f"{m[1]}spark.sql({m[2]!r})", _TIMED.sub("", text))
                 return ast.parse(textwrap.dedent(_LINE_MAGIC.sub(r"\1pass", text)))
 
     def follow(self, function: Function, call: Call | None) -> Value:
         node = function.node
-        self._uncalled.pop(node, None)
-        if node in self._stack or len(self._stack) >= MAX_CALL_DEPTH:
+        given = [*call.args, *call.keywords.values()] if call else []
+        texts: list[Value] = [value for value in given if isinstance(value, str)]
+        if (node, texts) in self._stack:
             return Unknown()
+        if len(self._stack) >= MAX_CALL_DEPTH or any(node is outer for outer, _ in self._stack):
+            if node not in self._deferred:
+                self._deferred.add(node)
+                self._uncalled[node] = function
+            return Unknown()
+        if node not in self._deferred and self._uncalled.pop(node, None) and call:
+            self.called.setdefault(getattr(node, "name", ""), []).append(function)
         outer = self.scope, self.lines, self._returned
         self.scope, self.lines, self._returned = function.scope.new_child(), function.lines, []
-        self._stack.append(node)
+        self._stack.append((node, texts))
         try:
             self.scope.update(self._arguments(node.args, call))
             if isinstance(node, ast.Lambda):
@@ -133,14 +158,14 @@ class Python(Expressions):
                 else:
                     self.value(test)
                 self._one_of(body, orelse)
-            case ast.For(target, items, body, orelse):
+            case ast.For(target, items, body, orelse) | ast.AsyncFor(target, items, body, orelse):
                 for item in self.items(items):
                     if isinstance(item, Unknown):
                         self._forget_assigned(body)
                     self.assign(target, item)
                     self._block(body)
                 self._block(orelse)
-            case ast.With(entered, body):
+            case ast.With(entered, body) | ast.AsyncWith(entered, body):
                 for each in entered:
                     self.value(each.context_expr)
                     if each.optional_vars:
@@ -216,7 +241,9 @@ class Python(Expressions):
         for alias in node.names:
             path = f"{base}.{alias.name}" if base.strip(".") else base + alias.name
             self.session.imports += [path] if alias.name != "*" else []
-            if base or alias.asname:
+            if alias.name == "*" and base in lakeflow.MODULES:
+                self.scope.update({name: Unknown(f"{base}.{name}") for name in lakeflow.NAMES})
+            elif base or alias.asname:
                 self.scope[alias.asname or alias.name] = Unknown(path)
 
     def _define(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
@@ -226,30 +253,34 @@ class Python(Expressions):
         for decorator in node.decorator_list:
             value = self.value(decorator)
             if isinstance(value, Unknown):
-                module, _, name = value.path.rpartition(".")
-                value = Call(Unknown(module), name, self.line(decorator))
-            if isinstance(value, Call) and is_lakeflow(value):
+                value = Call(*owner_and_name(value), self.line(decorator))
+            if isinstance(value, Call) and lakeflow.is_lakeflow(value):
                 decorators.append(value)
         if decorators:
             result = self.follow(function, Call(None, node.name, self.line(node)))
-            define_dataset(node.name, decorators, result, self.session)
+            lakeflow.define_dataset(node.name, decorators, result, self.session)
 
     def assign(self, target: ast.expr, value: Value) -> None:
         match target:
             case ast.Name(name):
                 # An unknown value keeps its path only where the path says what it is.
                 anonymous = isinstance(value, Unknown) and not _TELLING_PATH.search(value.path)
-                self.scope[name] = Unknown(name) if anonymous else value
+                self.scope[name] = Unknown(name) if anonymous and not acts(value) else value
             case ast.Tuple(targets) | ast.List(targets):
                 known = value if isinstance(value, list) and len(value) == len(targets) else None
                 for index, part in enumerate(targets):
                     self.assign(part, known[index] if known else Unknown())
-            case ast.Subscript(owner, key) if isinstance(items := self.value(owner), dict):
-                self._store(items, text_of(self.value(key)), value)
-            case ast.Attribute(owner, name) if isinstance(items := self.value(owner), dict):
-                self._store(items, name, value)
+            case ast.Subscript(owner, key):
+                self._store(self.value(owner), text_of(self.value(key)), value, target)
+            case ast.Attribute(owner, name):
+                self._store(self.value(owner), name, value, target)
 
-    def _store(self, items: dict[str, Value], key: str, value: Value) -> None:
+    def _store(self, items: Value, key: str, value: Value, target: ast.expr) -> None:
         """The arms of a branch share a dict, so what one of them replaces may still be there."""
-        replaced = self._open_branches and key in items
-        items[key] = either(key, items[key], value) if replaced else value
+        if isinstance(items, dict):
+            replaced = self._open_branches and key in items
+            items[key] = either(key, items[key], value) if replaced else value
+        elif isinstance(items, list):
+            items[:] = [either("item", item, value) for item in items]
+        else:
+            let_go(value, self.line(target), self.session)

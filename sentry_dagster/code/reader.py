@@ -1,10 +1,9 @@
 """Reads one file of code."""
 
-import shlex
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import TypeVar
 
-from sentry_dagster.code.cells import Cell, is_notebook, split_cells
+from sentry_dagster.code.cells import is_notebook, split_cells
 from sentry_dagster.code.facts import Code, Note
 from sentry_dagster.code.python import Python
 from sentry_dagster.code.session import Session
@@ -13,7 +12,12 @@ from sentry_dagster.code.sql_words import SqlDialect
 
 T = TypeVar("T", bound=Hashable)
 
-_NOT_PARSED = {"scala": "Scala", "r": "R", "java": "Java", "javascript": "JavaScript"}
+_NAMED = {"scala": "Scala", "r": "R", "java": "Java", "javascript": "JavaScript"}
+_WITHOUT_TABLES = (
+    *("markdown", "raw", "skip", "sh", "fs", "pip", "uv", "conda", "environment", "env"),
+    *("load_ext", "reload_ext", "autoreload", "restart_python", "matplotlib", "tensorboard"),
+    *("writefile", "configure", "config"),
+)
 
 
 def read_code(
@@ -25,11 +29,13 @@ def read_code(
     schema: str | None = None,
     language: str | None = None,
     dialect: SqlDialect = "databricks",
+    lent: Collection[str] = (),
 ) -> Code:
     """What a notebook, Python file or SQL file does. `path` only tells its kind.
 
     `parameters` are the values of widgets, Spark configuration, `--options` and SQL parameters.
     A `${...}` or `{{...}}` left in one of them, or in `catalog` or `schema`, counts as unknown.
+    `lent` names its functions that other files call too, with arguments that are not known.
     Only a broken .ipynb raises (`ConfigError`); a cell that does not parse goes in `unparsed`.
     """
     cells = split_cells(path, text, language)
@@ -41,10 +47,11 @@ def read_code(
         elif cell.language == "sql":
             read_sql(cell.text, session, cell.lines.__getitem__, dialect)
         elif cell.language == "run":
-            session.runs.extend(_run_target(cell))
-        elif name := _NOT_PARSED.get(cell.language):
+            session.run_magic(cell.text, cell.lines[0])
+        elif cell.language not in _WITHOUT_TABLES:
+            name = _NAMED.get(cell.language, "this kind of code")
             session.unparsed.append(Note(cell.lines[0], f"{name} is not parsed"))
-    python.finish()
+    python.finish(lent)
     return Code(
         cells=cells,
         notebook=is_notebook(path, text),
@@ -53,19 +60,13 @@ def read_code(
         saves=_distinct(session.saves),
         runs=_distinct(session.runs),
         imports=_distinct(session.imports),
+        functions=frozenset(python.called),
+        borrowed=frozenset(python.borrowed),
         stars=_distinct(sorted(session.stars)),
         promises=_distinct(session.promises()),
         unparsed=_distinct(session.unparsed),
         opaque=_distinct(session.opaque),
     )
-
-
-def _run_target(cell: Cell) -> list[Note]:
-    try:
-        words = shlex.split(cell.text, comments=True)
-    except ValueError:
-        words = cell.text.split()
-    return [Note(cell.lines[0], word) for word in words[:1]]
 
 
 def _distinct(items: Iterable[T]) -> tuple[T, ...]:

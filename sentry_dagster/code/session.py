@@ -1,10 +1,11 @@
 """What the cells of one file share as they are read in order, as they would share a session."""
 
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from sentry_dagster.code.facts import Action, Note, Promise, TableUse
+from sentry_dagster.code.facts import Action, Note, Promise, Run, TableUse
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.names import TableName
 
@@ -50,7 +51,7 @@ class Session:
         self.reads: list[TableUse] = []
         self.writes: list[TableUse] = []
         self.saves: list[TableUse] = []
-        self.runs: list[Note] = []
+        self.runs: list[Run] = []
         self.imports: list[str] = []
         self.stars: list[int] = []
         self.unparsed: list[Note] = []
@@ -59,6 +60,11 @@ class Session:
 
     def parameter(self, name: str) -> str:
         return self.parameters.get(name, hole(name))
+
+    def declare(self, name: str, default: str) -> None:
+        """A default counts only if it is known that the caller does not give that parameter."""
+        if not any(map(HOLE.search, self.parameters)):
+            self.parameters.setdefault(name, default)
 
     def use(self, name: str) -> None:
         """Make `schema` or `catalog.schema` the default."""
@@ -92,16 +98,44 @@ class Session:
     def write(
         self, name: str, line: int, frame: Frame, action: Action = "write", *, creates: bool = False
     ) -> None:
-        """A temporary view hides a table of its name, except from a write that `creates` one."""
+        """A temporary view hides a table of its name, except from a write that `creates` one.
+
+        Rows written to a view of a whole table go to that table.
+        """
         if path := _path_in(name):
             self.save(path, line, frame, action)
-        elif creates or _view_key(name) not in self.views:
-            table = self._qualified(name)
-            self.writes.append(TableUse(table, line, action, tuple(sorted(frame.sources))))
-            self._held.append((table, frame))
+            return
+        view, table = self.views.get(_view_key(name)), self._qualified(name)
+        if view and action == "drop":
+            del self.views[_view_key(name)]
+            return
+        # Two names that are not known may look alike, and still differ.
+        if view and not creates and not HOLE.search(name):
+            if action != "write" or view.table is None:
+                return
+            table = view.table
+        self.writes.append(TableUse(table, line, action, tuple(sorted(frame.sources))))
+        self._held.append((table, frame))
+
+    def write_elsewhere(self, name: str, line: int, frame: Frame) -> None:
+        """A write through a connection, whose default catalog and schema are not Spark's."""
+        open_ended = len(_parts(name)) < 3 and not HOLE.match(name)
+        self.write(
+            f"{hole('connection')}.{name}" if open_ended else name, line, frame, creates=True
+        )
 
     def save(self, path: str, line: int, frame: Frame, action: Action) -> None:
         self.saves.append(TableUse(shown(path), line, action, tuple(sorted(frame.sources))))
+
+    def run_magic(self, text: str, line: int) -> None:
+        """`text` follows `%run`: a path, then any widgets as `$name="value"`."""
+        try:
+            words = shlex.split(text, comments=True)
+        except ValueError:
+            words = text.split()
+        given = (match for word in words[1:] if (match := re.fullmatch(r"\$(\w+)=(.*)", word)))
+        parameters = tuple((match[1], match[2]) for match in given)
+        self.runs += [Run(line, path, parameters) for path in words[:1]]
 
     def define_view(self, name: str, frame: Frame) -> None:
         self.views[_view_key(name)] = frame

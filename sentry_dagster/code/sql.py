@@ -18,6 +18,9 @@ from sentry_dagster.code.sql_words import (
 )
 from sentry_dagster.code.stars import star_lines
 
+MAX_SQL = 2_000_000
+"""The characters of one cell, or of a file that has no cells."""
+
 _EVOLVING = "(WITH SCHEMA EVOLUTION )?"
 _CREATE = (
     r"CREATE (OR (REPLACE|REFRESH|ALTER) )?((GLOBAL|TEMP|TEMPORARY|PRIVATE|EXTERNAL|STREAMING|LIVE"
@@ -29,11 +32,17 @@ _TARGETS: tuple[tuple[str, Action], ...] = (
         r"(TABLE |ONCE (?!BY |SELECT |VALUES |\( ))?",
         "write",
     ),
+    (
+        rf"INSERT {_EVOLVING}(TABLE |(?!(FROM|VALUES|OVERWRITE|ALL|FIRST) )(?=[\w`⟦⟪]\S* "
+        r"(SELECT|VALUES|TABLE|FROM|WITH|BY|PARTITION|REPLACE|\() ))",
+        "write",
+    ),
+    (r"INSERT OVERWRITE (LOCAL )?DIRECTORY ", "export"),
     (rf"(MERGE {_EVOLVING}|COPY |APPLY CHANGES |AUTO CDC )(ONCE )?INTO ", "write"),
     (r"LOAD DATA (LOCAL )?INPATH ' (OVERWRITE )?INTO TABLE |SWAP WITH ", "write"),
-    (r"REFRESH (MATERIALIZED VIEW|STREAMING TABLE) |UNDROP TABLE ", "write"),
-    (r"DELETE FROM |(TRUNCATE|RESTORE) (TABLE )?(IF EXISTS )?|REPLACE TABLE ", "write"),
-    (r"UPDATE (?!SET )(?=(\S+ ){1,3}SET )", "write"),
+    (r"REFRESH (MATERIALIZED VIEW|STREAMING TABLE) |(UNDROP|FSCK REPAIR) TABLE ", "write"),
+    (r"DELETE FROM |REPLACE TABLE |UPDATE (?!SET )(?=(\S+ ){1,8}SET )", "write"),
+    (r"(TRUNCATE|RESTORE) (?!(WHEN|FROM|AS|[(,=]) |$)(TABLE )?(IF EXISTS )?", "write"),
     (rf"{_CREATE}(TABLE|(?<=MATERIALIZED )VIEW) (IF NOT EXISTS )?", "write"),
     (rf"{_CREATE}VIEW (IF NOT EXISTS )?|CACHE (LAZY )?TABLE (?=\S+ (AS|SELECT) )", "view"),
     (r"ALTER (STREAMING |MATERIALIZED )?(TABLE|VIEW) (IF EXISTS )?|RENAME TO ", "alter"),
@@ -41,13 +50,14 @@ _TARGETS: tuple[tuple[str, Action], ...] = (
 )
 _VERBS = re.compile(
     "INSERT|MERGE|COPY|APPLY|AUTO|DELETE|TRUNCATE|RESTORE|REPLACE|UPDATE|CREATE|CACHE|ALTER|RENAME"
-    "|DROP|UNDROP|LOAD|SWAP|REFRESH"
+    "|DROP|UNDROP|LOAD|SWAP|REFRESH|FSCK"
 )
 _WRITES_UNSEEN = re.compile(
     r"[⟦⟪]|(INSERT|MERGE|DELETE|CREATE( OR REPLACE)?) [⟦⟪]|WITH .* \( [⟦⟪]\S* $"
     r"|((.* )?(BEGIN|THEN|ELSE|DO) )?CALL |CREATE (OR REPLACE )?FUNCTION "
 )
 """Keywords that are filled in at run time, a stored procedure, or a function that others call."""
+_WHOLE_TABLE = re.compile(r"(CREATE (\w+ )*VIEW \S+ AS )?SELECT \* FROM \S+ ")
 _TEMPORARY = re.compile(r"\b(TEMP|TEMPORARY|PRIVATE|LIVE VIEW|CACHE)\b")
 _INERT = re.compile("SHOW|DESC|DESCRIBE|EXPLAIN|GRANT|REVOKE|DENY|COMMENT|LIST")
 _ENDS_FROM = re.compile(
@@ -66,6 +76,9 @@ def read_sql(
 ) -> Frame:
     """Record what the statements do, and return the rows of the last."""
     frame = Frame()
+    if len(sql) > MAX_SQL:
+        session.unparsed.append(Note(line_of(0), f"SQL over the limit of {MAX_SQL:,} characters"))
+        return frame
     try:
         for words in statements(sql, dialect, line_of):
             frame = _Statement(words, session, dialect, arguments or {}).read()
@@ -93,7 +106,8 @@ class _Statement:
     def __init__(
         self, words: list[Word], session: Session, dialect: SqlDialect, arguments: Mapping[str, str]
     ) -> None:
-        self._words = words
+        opening = re.match(r"((\S+ : )?BEGIN (ATOMIC )?)*(?=\S)", _keys(words))
+        self._words = words[opening[0].count(" ") if opening else 0 :]
         self._session = session
         self._dialect = dialect
         self._arguments = arguments
@@ -103,20 +117,24 @@ class _Statement:
         words, session = self._words, self._session
         if _INERT.fullmatch(words[0].key) or self._sets_state() or self._runs_text():
             return Frame()
+        self._forget_state()
+        keys = _keys(words, 0, len(words))
         frames = list(self._sources(words, top=True))
-        plain = len(frames) == 1 and re.match(r"SELECT \* FROM \S+ $", _keys(words))
+        plain = len(frames) == 1 and _WHOLE_TABLE.fullmatch(keys)
         frame = frames[0] if plain else joined(frames)
         frame.promises.extend(self._promises())
         targets = list(self._targets())
         for index, phrase, action in targets:
-            if (name := self._name(words, index)) is None:
-                continue
-            if _TEMPORARY.search(phrase):
-                session.define_view(name, frame)
+            name, line = self._name(words, index), words[min(index, len(words) - 1)].line
+            if action == "export":
+                session.save(self._value(words[index : index + 1]), line, frame, action)
+            elif name is None:
+                session.opaque.append(line)
+            elif _TEMPORARY.search(phrase):
+                is_copy = "TABLE " in phrase
+                session.define_view(name, Frame(frame.sources, frame) if is_copy else frame)
             else:
-                creates = phrase.startswith("CREATE ")
-                session.write(name, words[index].line, frame, action, creates=creates)
-        keys = _keys(words, 0, len(words))
+                session.write(name, line, frame, action, creates=phrase.startswith("CREATE "))
         if drop := re.match(r"(DROP (?:SCHEMA|DATABASE|CATALOG) (?:IF EXISTS )?).* CASCADE ", keys):
             holder = self._name(words, drop[1].count(" ")) or hole("schema")
             session.write(f"{holder}.{hole('table')}", words[0].line, frame, "drop")
@@ -135,7 +153,7 @@ class _Statement:
         ):
             session.use(self._name(words, use[0].count(" ")) or hole("schema"))
         elif re.match(r"CREATE WIDGET \S+ \S+ DEFAULT ' ", keys):
-            session.parameters.setdefault(words[3].text, words[5].text)
+            session.declare(words[3].text, words[5].text)
         elif assign := re.match(
             r"((?:SET|DECLARE) (?:OR REPLACE )?(?:VAR |VARIABLE )?)\S+ (\S+ )??(=|DEFAULT) ", keys
         ):
@@ -148,6 +166,18 @@ class _Statement:
         else:
             return False
         return True
+
+    def _forget_state(self) -> None:
+        """What an arm of a script sets has no one value."""
+        session, words = self._session, self._words
+        for index, word in enumerate(words):
+            if word.key in ("THEN", "ELSE", "DO"):
+                keys = _keys(words, index + 1, 4)
+                if keys.startswith("USE "):
+                    session.catalog, session.schema = hole("catalog"), hole("schema")
+                elif assign := re.match(r"SET (VAR |VARIABLE )?(?=\S+ = )", keys):
+                    name = words[index + 1 + assign[0].count(" ")].text
+                    session.parameters[name] = hole(name)
 
     def _runs_text(self) -> bool:
         """EXECUTE IMMEDIATE, which in a script may follow BEGIN, THEN or DO."""
@@ -184,7 +214,8 @@ class _Statement:
             elif key == "SELECT":
                 querying = True
                 if lead != "EXISTS":
-                    self._session.stars.extend(star_lines(words[index + 1 :], self._local))
+                    rest = (words[i] for i in range(index + 1, len(words)))
+                    self._session.stars.extend(star_lines(rest, self._local))
             if key == "FROM" and querying and before not in ("DISTINCT", "DELETE"):
                 listing = True
             elif _ENDS_FROM.fullmatch(key):
@@ -239,7 +270,9 @@ class _Statement:
         if _keys(words, index, 2) == "IDENTIFIER ( ":
             return self._value(words[index + 1].inside)
         if index < len(words) and words[index].kind == "name":
-            return self._filled(words[index].text)
+            # The name goes on in a way that is not SQL, as in `main.%s.orders`.
+            rest = {". ": ".", "% ": "", "- ": ""}.get(_keys(words, index + 1, 1))
+            return self._filled(words[index].text) + ("" if rest is None else rest + hole("name"))
         return None
 
     def _value(self, words: list[Word]) -> str:

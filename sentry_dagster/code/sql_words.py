@@ -23,7 +23,9 @@ PARAMETER = re.compile(r"⟪([\w·]*)⟫")
 """Stands for `${name}` until its statement is reached, since an earlier one may set it."""
 
 _TEMPLATE = re.compile(
-    r"\$\{([^{}\n]*)\}|\{\{(.{0,2000}?)\}\}|(?<![\w$])\$([A-Za-z_]\w*)|\{[%#].{0,2000}?[%#]\}", re.S
+    r"\$\{([^{}\n]*)\}|\{\{(.{0,2000}?)\}\}|(?<![\w$])\$([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\}"
+    r"|(?<!')\{[%#].{0,2000}?[%#]\}",
+    re.S,
 )
 _PART = r"`(?:[^`]|``)+`|[\w⟦⟧⟪⟫·$]+"
 _NAMES = {
@@ -64,20 +66,25 @@ def statements(sql: str, dialect: SqlDialect, line_of: Callable[[int], int]) -> 
     found: list[list[Word]] = [[]]
     open_groups: list[list[Word]] = []
     for word in _words(_TEMPLATE.sub(_untemplated, sql), dialect, line_of):
+        words = (open_groups or found)[-1]
         if word.key == ";":
             found.append([])
             open_groups.clear()
         elif word.key == ")":
             del open_groups[-1:]
+        elif (
+            word.kind == "name" and words[1:2] and (words[-2].kind, words[-1].key) == ("name", ".")
+        ):
+            words[-2:] = [Word("name", f"{words[-2].text}.{word.text}", words[-2].line)]
         else:
-            (open_groups or found)[-1].append(word)
+            words.append(word)
             if word.kind == "group":
                 open_groups.append(word.inside)
     return [statement for statement in found if statement]
 
 
 def _untemplated(match: re.Match[str]) -> str:
-    name = (match[1] or match[2] or match[3] or "").strip()
+    name = (match[1] or match[2] or match[3] or match[4] or "").strip()
     newlines = "\n" * match[0].count("\n")
     if re.fullmatch(r"[\w.]+", name):
         return f"⟪{name.replace('.', '·')}⟫{newlines}"
@@ -87,7 +94,7 @@ def _untemplated(match: re.Match[str]) -> str:
 def _words(sql: str, dialect: SqlDialect, line_of: Callable[[int], int]) -> Iterator[Word]:
     row = counted = done = 0
     for token in tokenize(sql, dialect):
-        if token.start < done:
+        if token.start < done or token.token_type.name == "HINT":
             continue
         row, counted = row + sql.count("\n", counted, token.start), token.start
         line, done = line_of(row), token.end + 1

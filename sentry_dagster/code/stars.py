@@ -1,7 +1,7 @@
 """Which stars in a SELECT take every column of a table."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import takewhile
 
 from sentry_dagster.code.sql_words import Word
@@ -11,7 +11,7 @@ _TABLE_FUNCTIONS = ("IDENTIFIER", "TABLE_CHANGES")
 _RAW_FILES = re.compile(r"(parquet|csv|json|text|orc|avro|binaryfile)\.`", re.I)
 
 
-def star_lines(words: list[Word], common_tables: Collection[str]) -> Iterator[int]:
+def star_lines(words: Iterable[Word], common_tables: Collection[str]) -> Iterator[int]:
     """`words` follow a SELECT.
 
     A star is harmless over a subquery or a WITH table, whose columns are chosen elsewhere; over raw

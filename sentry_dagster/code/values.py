@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from sentry_dagster.code.session import HOLE, Frame, hole, joined
@@ -55,6 +55,22 @@ class Measure:
     columns: tuple[str, ...] = ()
     negated: bool = False
     """It is true when that number is zero, as `isEmpty()` is."""
+
+
+@dataclass(frozen=True)
+class Writer:
+    """`frame.write` or `frame.writeStream`."""
+
+    frame: Frame
+    path: str | None = None
+    format: str = "delta"
+    table: str | None = None
+    """The table of another database, as an option names it."""
+
+
+@dataclass(frozen=True, eq=False)
+class DeltaTable(Frame):
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -108,6 +124,12 @@ def text_of(value: Value) -> str:
     return hole(value.path.rpartition(".")[2] if isinstance(value, Unknown) else "value")
 
 
+def owner_and_name(callee: Value) -> tuple[Unknown, str]:
+    """What a call of this value is a call of, as far as its dotted name tells."""
+    module, _, name = (callee.path if isinstance(callee, Unknown) else "").rpartition(".")
+    return Unknown(module), name
+
+
 def columns_of(value: Value) -> tuple[str, ...]:
     """The column names in a name, a column or a list of them; none unless all are known."""
     items = value if isinstance(value, list) else [value]
@@ -122,6 +144,14 @@ def either(name: str, first: Value, second: Value) -> Value:
     """What a variable holds after one of two branches ran."""
     if first is second or (isinstance(first, str) and first == second):
         return first
+    if tables := [value for value in (first, second) if isinstance(value, DeltaTable)]:
+        agreed = len({table.name for table in tables}) == 1
+        sure = agreed and (len(tables) == 2 or first is None or second is None)
+        return tables[0] if sure else DeltaTable(name=hole(name))
+    if isinstance(first, Writer) and isinstance(second, Writer):
+        same = (first.path, first.table) == (second.path, second.table)
+        both = replace(first, frame=joined([first.frame, second.frame]))
+        return both if same else replace(both, path=hole("path"), table=None)
     frames = [value for value in (first, second) if isinstance(value, Frame)]
     return joined(frames) if frames else Unknown(name)
 
@@ -173,6 +203,8 @@ def plain_call(call: Call) -> Value | None:
         pairs = [[key, value] for key, value in owner.items()]
         return {"items": pairs, "keys": list(owner), "values": list(owner.values())}.get(name)
     if name in ("dedent", "str", "list", "sorted", "tuple") and isinstance(first, str | list):
+        return first
+    if name == "text" and call.path.startswith("sqlalchemy."):
         return first
     if call.path == "os.path.join" and call.args:
         return posixpath.join(*map(text_of, call.args))

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from sentry_dagster.code.tasks import mapping, sequence
 from sentry_dagster.config.scan import LayerSettings, ScanSettings
 from sentry_dagster.model.text import listing
 from sentry_dagster.model.verdict import Verdict
-from sentry_dagster.scan.inventory import Inventory, Job, SourceType, mappings
+from sentry_dagster.scan.inventory import Inventory, Job, SourceType
 from sentry_dagster.scan.schedules import matching, scheduled, why_unknown
 
 _WITHOUT_RETRIES = {"condition_task", "run_job_task", "pipeline_task"}
@@ -192,7 +193,8 @@ HEURISTICS = (
 
 def _scheduled_jobs(inventory: Inventory, *ways: str) -> Iterator[Job]:
     for job in inventory.jobs:
-        starts = [start for way in ways for start in mappings(job.settings.get(way))]
+        given = (job.settings.get(way) for way in ways)
+        starts = [s for each in given for s in sequence(each) or [each] if isinstance(s, dict)]
         if job.kind == "job" and any(start.get("pause_status") != "PAUSED" for start in starts):
             yield job
 
@@ -209,7 +211,7 @@ def _is_set(value: object) -> bool:
 
 def _alerts(settings: Mapping[str, Any]) -> bool:
     channels = (settings.get(key) for key in ("email_notifications", "webhook_notifications"))
-    return any(channel.get("on_failure") for each in channels for channel in mappings(each))
+    return any(mapping(channel).get("on_failure") for channel in channels)
 
 
 def _layer(name: str, layers: LayerSettings) -> str | None:

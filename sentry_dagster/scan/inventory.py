@@ -10,6 +10,7 @@ from sentry_dagster.code.cells import Cell
 from sentry_dagster.code.facts import Code, TableUse
 from sentry_dagster.code.reader import read_code
 from sentry_dagster.code.sql_words import SqlDialect
+from sentry_dagster.code.tasks import Context, mapping, sequence
 from sentry_dagster.model.scan import Gap
 from sentry_dagster.scan.secrets import Secret, find_secrets
 
@@ -20,15 +21,6 @@ MAX_CONTEXTS = 20
 _WAIVER = re.compile(
     r"(?:#|--|//|/\*)\s*(?:sentry:\s*ignore(?:\[([^\]]*)\]|(?![\w\[-]))|(pragma: allowlist secret))"
 )
-
-
-@dataclass(frozen=True)
-class Context:
-    """The values with which a job or pipeline runs a file."""
-
-    parameters: Mapping[str, str] = field(default_factory=dict)
-    catalog: str | None = None
-    schema: str | None = None
 
 
 @dataclass(frozen=True)
@@ -61,21 +53,11 @@ class Job:
     @property
     def tasks(self) -> list[Mapping[str, Any]]:
         """A for-each task has the settings of the task inside it too."""
-        found = []
-        for task in mappings(self.settings.get("tasks")):
-            loops = mappings(task.get("for_each_task"))
-            inner = (
-                item for loop in loops for t in mappings(loop.get("task")) for item in t.items()
-            )
-            found.append({**task, **{key: value for key, value in inner if value}})
-        return list(found)
-
-
-def mappings(value: object) -> list[Mapping[str, Any]]:
-    """The mapping that a setting is, or those that it lists."""
-    return [
-        item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)
-    ]
+        found: list[Mapping[str, Any]] = []
+        for task in filter(None, map(mapping, sequence(self.settings.get("tasks")))):
+            inner = mapping(mapping(task.get("for_each_task")).get("task"))
+            found.append(task | {key: value for key, value in inner.items() if value})
+        return found
 
 
 @dataclass

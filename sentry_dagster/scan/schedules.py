@@ -48,7 +48,7 @@ def scheduled(inventory: Inventory) -> set[str]:
     while new:
         found |= new
         new = {
-            _called(inventory, script.name, run.text)
+            _called(inventory, script.name, run.path)
             for script in matching(inventory, new)
             for code in script.readings
             for run in code.runs

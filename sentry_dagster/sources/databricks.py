@@ -4,17 +4,18 @@ import base64
 import json
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 from urllib.parse import quote
 
 from sentry_dagster.code.cells import is_code
+from sentry_dagster.code.tasks import Context, Task, job_tasks, pipeline_task
 from sentry_dagster.config.scan import WorkspaceSettings
 from sentry_dagster.config.yaml_file import decode
 from sentry_dagster.errors import ReadError
 from sentry_dagster.model.names import TableName
-from sentry_dagster.scan.inventory import Context, Job, mappings
+from sentry_dagster.scan.inventory import Job
 from sentry_dagster.scan.schedules import anywhere, exactly, stem
 from sentry_dagster.sources.budget import Budget
 from sentry_dagster.sources.databricks_api import Api, Json
@@ -61,7 +62,7 @@ class _Workspace:
                     pages = self._api.pages("/api/2.2/jobs/get", job_id=job["job_id"])
                     parts = [page.get("settings") or {} for page in pages]
                     settings = {**parts[0], "tasks": [t for p in parts for t in p.get("tasks", ())]}
-                self._add("job", name, settings, list(_job_code(Job("job", name, settings))))
+                self._add("job", name, settings, job_tasks(settings))
 
     def pipelines(self) -> None:
         for summary in self._api.items("/api/2.0/pipelines", "statuses", max_results=100):
@@ -69,15 +70,12 @@ class _Workspace:
             with self._budget.item("pipelines", name):
                 found = self._api.get(f"/api/2.0/pipelines/{quote(summary['pipeline_id'], '')}")
                 spec = found.get("spec") or {}
-                self._add("pipeline", name, spec, list(_pipeline_code(spec)))
+                self._add("pipeline", name, spec, [pipeline_task(name, spec)])
 
     def _add(
-        self,
-        kind: Literal["job", "pipeline"],
-        name: str,
-        settings: Json,
-        code: list[tuple[str, Context]],
+        self, kind: Literal["job", "pipeline"], name: str, settings: Json, tasks: Iterable[Task]
     ) -> None:
+        code = [(glob, task.context) for task in tasks for glob in _globs(task)]
         self._contexts += code
         self._inventory.jobs.append(Job(kind, name, settings, tuple(glob for glob, _ in code)))
         self._inventory.add_text(kind, name, _as_text(settings))
@@ -151,34 +149,13 @@ class _Workspace:
         return self._api.items(f"{_CATALOG_API}/{what}", what, max_results=0, **query)
 
 
-def _job_code(job: Job) -> Iterator[tuple[str, Context]]:
-    shared = {p["name"]: p.get("default", "") for p in mappings(job.settings.get("parameters"))}
-    for task in job.tasks:
-        for kind in ("notebook_task", "spark_python_task", "sql_task"):
-            own = task.get(kind) or {}
-            path = (
-                own.get("notebook_path")
-                or own.get("python_file")
-                or own.get("file", {}).get("path")
-            )
-            if path:
-                given = next(
-                    iter(mappings(own.get("base_parameters") or own.get("parameters"))), {}
-                )
-                glob = exactly(path) if path.startswith("/") else anywhere(path)
-                yield glob, Context({**given, **shared})
-
-
-def _pipeline_code(spec: Json) -> Iterator[tuple[str, Context]]:
-    schema = spec.get("schema") or spec.get("target")
-    context = Context(spec.get("configuration") or {}, spec.get("catalog"), schema)
-    for library in mappings(spec.get("libraries")):
-        for source in mappings(list(library.values())):
-            if path := source.get("path"):
-                yield exactly(path), context
-            elif include := source.get("include"):
-                glob = "*".join(map(exactly, re.split(r"\*\*/(?=.)|\*+", include)))
-                yield from ((each, context) for each in (glob, f"{glob.rstrip('/')}/*"))
+def _globs(task: Task) -> Iterator[str]:
+    for path in task.files:
+        if task.kind == "pipeline":
+            glob = "*".join(map(exactly, re.split(r"\*\*/(?=.)|\*+", path)))
+            yield from (glob, f"{glob.rstrip('/')}/*")
+        else:
+            yield exactly(path) if path.startswith("/") else anywhere(path)
 
 
 def _as_text(settings: object) -> str:

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from sentry_dagster.code.cells import is_code
+from sentry_dagster.code.tasks import Context
 from sentry_dagster.config.yaml_file import MAX_BYTES, read_text
 from sentry_dagster.errors import ConfigError, ReadError
 from sentry_dagster.model.scan import Gap
-from sentry_dagster.scan.inventory import Context
 from sentry_dagster.sources.budget import Budget
 
 _NOT_YOURS = ("node_modules", "site-packages", "__pycache__")

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
 
+from sentry_dagster.code.tasks import Context
 from sentry_dagster.config.scan import SnowflakeSettings
 from sentry_dagster.errors import ReadError, missing_extra
 from sentry_dagster.model.scan import Gap
-from sentry_dagster.scan.inventory import Context
 from sentry_dagster.scan.secrets import hide_secrets
 from sentry_dagster.sources.budget import Budget
 from sentry_dagster.sources.snowflake_guard import guard

@@ -78,9 +78,10 @@ def change_findings(
     if edited := sorted(set(_own_files(config, folder)) & (change.paths - change.untracked)):
         reason = f"this change edits {listing(edited)}, which decides how changes are judged"
         rules.append(FiredRule("policy-changed", ci.on_policy_change, reason))
+    verdict = min(ci.on_unresolved, Verdict.WARN) if touched.everything else ci.on_unresolved
     # These lines quote paths from the code, and a storage path may have a key in it.
     for line in touched.unresolved[:_MOST_LISTED]:
-        rules.append(FiredRule("unresolved", ci.on_unresolved, hide_secrets(line)))
+        rules.append(FiredRule("unresolved", verdict, hide_secrets(line)))
     return rules, list(map(hide_secrets, _notes(change, touched)))
 
 
@@ -90,7 +91,8 @@ def _notes(change: Change, touched: Touched) -> Iterator[str]:
     if touched.unresolved:
         yield (
             "Unresolved code may write tables that were not assessed. List its files under the "
-            "`paths` of each table that it writes, or set `ci.bundle_variables` or `dbt_manifest`."
+            "`paths` of each table that it writes, or under `ci.unrelated` if it writes none; or "
+            "set `ci.bundle_variables` or `dbt_manifest`."
         )
     by_reason: dict[tuple[str, ...], list[str]] = {}
     for table, reasons in touched.tables.items():

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from sentry_dagster.code.facts import TableUse
+from sentry_dagster.code.facts import TableUse, is_vague
 from sentry_dagster.config.backends import DatabricksSettings
 from sentry_dagster.config.scan import ScanSettings, SnowflakeSettings, WorkspaceSettings
 from sentry_dagster.errors import ConfigError, ReadError, suggest
@@ -87,7 +87,7 @@ def last_scan(project: Project) -> Scan:
 
 
 def acknowledge(project: Project, id: str, *, by: str, reason: str) -> Finding:
-    """Accept a finding. It stays acknowledged until it is resolved or reopened."""
+    """Accept a finding. It stays so until it is resolved or reopened, or gains a credential."""
     if not by.strip() or not reason.strip():
         raise ConfigError("Say who acknowledges the finding and why, with --by and --reason.")
     return _mark(project, id, "acknowledged", by, reason)
@@ -207,7 +207,7 @@ def _coverage(judgement: Judgement, budget: Budget, at: datetime) -> Coverage:
 
 def _protected(project: Project | None, use: TableUse) -> list[str]:
     """The protected tables that a write may be to. A name that is wholly unknown fits none."""
-    if project is None or use.name.rpartition(".")[2].startswith("{"):
+    if project is None or is_vague(use.name):
         return []
     if use.table and project.config.protects(use.table):
         return [use.name]

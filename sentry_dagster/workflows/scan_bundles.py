@@ -7,8 +7,9 @@ from functools import cache
 from sentry_dagster.changes.bundle import Resource, find_bundles, read_bundle
 from sentry_dagster.changes.bundle_settings import read_settings, targets_of
 from sentry_dagster.changes.files import Files
+from sentry_dagster.code.tasks import Context
 from sentry_dagster.model.scan import Gap
-from sentry_dagster.scan.inventory import Context, Inventory, Job
+from sentry_dagster.scan.inventory import Inventory, Job
 from sentry_dagster.scan.schedules import anywhere, exactly
 from sentry_dagster.sources.budget import Budget
 from sentry_dagster.sources.folder import Folder
@@ -24,9 +25,7 @@ def collect_bundles(folder: Folder, budget: Budget) -> dict[str, list[Context]]:
                 for resource in _add_bundle(files, path, inventory):
                     for task in resource.tasks:
                         for file in task.files:
-                            contexts[file].append(
-                                Context(task.parameters, task.catalog, task.schema)
-                            )
+                            contexts[file].append(task.context)
     return contexts
 
 

@@ -91,6 +91,12 @@ TABLES = [
     *(f"main.sales.{name}" for name in ("orders", "refunds", "stock", "fx")),
     *("main.gold.revenue", "main.gold.people"),
 ]
+NESTED = yaml.safe_dump(
+    {
+        "variables": {f"v{n}": {"default": [f"${{var.v{n + 1}}}"] * 9} for n in range(12)},
+        "resources": {"jobs": {"j": {"name": "${var.v0}"}}},
+    }
+)
 
 
 def edit(path, old="", new=""):
@@ -109,8 +115,8 @@ def test_a_bundle_is_read_under_its_production_target():
     assert job.settings["tasks"][0]["max_retries"] == "2"
     assert job.settings["tasks"][1]["sql_task"]["warehouse_id"] == "${var.warehouse}"
     assert job.tasks[0].files == ("etl/src/orders.py",)
-    assert job.tasks[0].parameters == {"into": "main.sales"}
-    assert (pipeline.tasks[0].catalog, len(pipeline.tasks[0].files)) == ("main", 3)
+    assert job.tasks[0].context.parameters == {"into": "main.sales"}
+    assert (pipeline.tasks[0].context.catalog, len(pipeline.tasks[0].files)) == ("main", 3)
 
 
 @pytest.mark.parametrize(
@@ -128,7 +134,7 @@ def test_variables_follow_the_priority_of_the_databricks_cli(
     if environment:
         monkeypatch.setenv("BUNDLE_VAR_catalog", environment)
     bundle = read_bundle(files(BUNDLE), "etl/databricks.yml", target, variables)
-    assert bundle.jobs[0].tasks[0].parameters["into"] == into
+    assert bundle.jobs[0].tasks[0].context.parameters["into"] == into
 
 
 @pytest.mark.parametrize(
@@ -138,6 +144,8 @@ def test_variables_follow_the_priority_of_the_databricks_cli(
         (edit("etl/databricks.yml", "*.yml", "gone.yml"), None, "includes resources/gone.yml"),
         ({"etl/resources/job.yml": "a: [1"}, None, r"job\.yml:\d: not valid YAML"),
         ({"etl/resources/job.yml": "- a"}, None, "is a mapping"),
+        ({"etl/databricks.yml": "include: resources/*.yml"}, None, "`include` takes a list"),
+        ({"etl/resources/job.yml": NESTED}, None, "expands to over 1,000,000 values"),
     ],
 )
 def test_a_broken_bundle_names_its_fault(edits, target, said):
@@ -237,9 +245,11 @@ def test_what_cannot_be_resolved_is_listed(edits, said):
     assert said in line
 
 
-def test_paths_settle_what_code_leaves_unresolved():
-    tables = {"main.sales.stock": {"paths": "etl/src/stock.py"}}
-    assert touched(BUNDLE, {"etl/src/stock.py": "spark.sql(q())"}, tables).unresolved == ()
+def test_paths_or_unrelated_settle_what_code_leaves_unresolved():
+    edits = {"etl/src/stock.py": "spark.sql(q())"}
+    assert touched(BUNDLE, edits, {"main.sales.stock": {"paths": "etl/src/s*"}}).unresolved == ()
+    found = touched(BUNDLE, edits, TABLES, ci={"unrelated": "etl/src/s*"})
+    assert (names(found), found.unresolved) == ({"stock"}, ())
 
 
 def with_tasks(*tasks, **jobs):
@@ -266,6 +276,11 @@ def starting(**parameters):
 STOCK = BUNDLE["etl/src/stock.py"]
 WHEEL = with_tasks({"python_wheel_task": {"package_name": "named_otherwise"}})
 QUERY = "DELETE FROM main.sales.stock"
+NOTEBOOK = "# Databricks notebook source\n"
+CHILD = {
+    "child.py": NOTEBOOK + "dbutils.widgets.text('t', 'scratch')\n"
+    "df.writeTo('main.sales.' + dbutils.widgets.get('t'))"
+}
 
 
 @pytest.mark.parametrize(
@@ -283,10 +298,28 @@ QUERY = "DELETE FROM main.sales.stock"
         (WHEEL | {"src/etl/main.py": f"from . import money\n{STOCK}"}, {"src/etl/money.py": ""}),
         (WHEEL | {"src/etl/main.py": STOCK}, {"src/etl/main.py": "pass"}),
         (WHEEL | {"src/etl/main.py": STOCK}, {"src/etl/main.py": None}),
+        (
+            with_tasks(script()) | CHILD,
+            {"load.py": "for t in ('stock', 'x'): dbutils.notebook.run('child', 0, {'t': t})"},
+        ),
+        (with_tasks(script()) | CHILD, {"load.py": NOTEBOOK + '# MAGIC %run ./child $t="stock"'}),
+        (with_tasks(script()) | {"load.py": "import_module('step')"}, {"step.py": STOCK}),
     ],
 )
 def test_an_edit_reaches_a_table_by_an_indirect_route(before, edits):
     assert names(touched(before, edits, TABLES)) == {"stock"}
+
+
+@pytest.mark.parametrize(
+    ("load", "others"),
+    [
+        ("dbutils.notebook.run('child', 0, settings())", CHILD),
+        ("from lib import put\nput('stock')", {"lib.py": "def put(t): df.writeTo(t)\nput('log')"}),
+    ],
+)
+def test_a_name_that_another_file_gives_is_unresolved(load, others):
+    (line,) = touched(with_tasks(script()) | others, {"load.py": load}, TABLES).unresolved
+    assert line.endswith("{t}, a name known only at run time")
 
 
 def test_a_settings_file_in_a_folder_that_no_code_names_touches_nothing():

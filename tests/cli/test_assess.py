@@ -72,12 +72,17 @@ def test_an_error_replaces_the_verdict_of_an_earlier_commit(repo, github):
     assert "tabels" in body
 
 
-def test_a_key_in_a_storage_path_reaches_no_comment(repo, github):
+def test_unresolved_code_holds_the_review_and_no_key_in_it_is_shown(repo, lake, github):
+    lake.write(orders(), BUILD)
     code = f"df.write.save('s3a://etl:{PASSWORD}" + "@bucket/x')"
     repo.commit({"databricks.yml": json.dumps(bundle(load=job())), "load.py": code})
     ran = assess(repo, "--comment", "--format", "json")
-    assert "load.py:1: writes to the path" in ran.out
+    assert (ran.code, "load.py:1: writes to the path" in ran.out) == (1, True)
     assert PASSWORD not in ran.out + ran.err + github.bodies[0]
+    lake.configure(tables={ORDERS: TABLES[ORDERS]})
+    repo.git("commit", "sentry.yml", "-m", "Protect less"), repo.git("branch", "-f", "main")
+    repo.commit({"load.py": code + "\n", "src/orders/load.sql": None})
+    assert assess(repo, "-f", "json").json["verdict"] == "warn", "every table was assessed"
 
 
 def test_a_candidate_that_was_not_built_never_passes(repo, lake):

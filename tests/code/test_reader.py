@@ -47,16 +47,36 @@ SQL = [
     ("BEGIN EXECUTE IMMEDIATE 'DELETE FROM a'; END", "a", ""),
     ("DROP SCHEMA IF EXISTS c.s CASCADE; DROP SCHEMA empty", "c.s.{table}", ""),
     ("INSERT INTO delta.`/mnt/a` SELECT x FROM json.`/mnt/b`", "", ""),
+    ("INSERT a SELECT 1; INSERT TABLE b VALUES (1); INSERT s.c (x) VALUES (1)", "a b s.c", ""),
+    ("INSERT IDENTIFIER(:given) BY NAME SELECT insert FROM (FROM b)", "p", "b"),
+    ("MERGE INTO a USING b ON 1 WHEN NOT MATCHED THEN INSERT VALUES (1)", "a", "b"),
+    (
+        "DELETE FROM c . `s` /* x */ .\n a; INSERT INTO s. b SELECT t . * FROM s .t",
+        "c.s.a s.b",
+        "s.t",
+    ),
+    ("INSERT /*+ REBALANCE */ INTO a SELECT 1; DELETE /*+ x */ FROM b", "a b", ""),
+    ("UPDATE IDENTIFIER('a') AS t SET x = 1; FSCK REPAIR TABLE b", "a b", ""),
+    ("DELETE FROM c.{s}.a_{given}; DELETE FROM c.%s.b", "c.{name} c.{s}.a_p", ""),
+    ("APPLY CHANGES INTO a FROM b KEYS (id) APPLY AS TRUNCATE WHEN x = 1", "a", "b"),
+    ("SELECT 1 FROM b WHERE x LIKE '{%'; DELETE FROM a WHERE x LIKE '%}'", "a", "b"),
+    ("CREATE TEMP VIEW v AS SELECT * FROM a; DELETE FROM v", "a", "a"),
+    ("CREATE TEMP TABLE v AS SELECT * FROM b; DELETE FROM v", "", "b"),
+    ("CREATE TEMP VIEW a AS SELECT 1; DROP VIEW a; DELETE FROM a", "a", ""),
+    ("load: BEGIN USE c.s; DELETE FROM a; END", "c.s.a", ""),
+    ("DECLARE t = 'a'; IF x THEN SET t = 'b'; END IF; DELETE FROM IDENTIFIER(t)", "{t}", ""),
 ]
 
 
 @pytest.mark.parametrize(("sql", "writes", "reads"), SQL)
 def test_sql_names_the_tables_it_writes_and_reads(sql, writes, reads):
     code = read_code("q.sql", sql, parameters={"given": "p"})
-    assert (names(code.writes), names(code.reads), code.unparsed) == (writes, reads, ())
+    assert (names(code.writes), names(code.reads)) == (writes, reads)
+    assert code.unparsed == code.opaque == ()
 
 
 SAVE = "def save(t): df.write.saveAsTable(t)\n"
+HANDLE = "t = DeltaTable.forName(spark, 'a')\n"
 PYTHON = [
     (SAVE + "save('a'); pool.submit(save, 'b'); pool.map(save, ['c'])", "a b c", ""),
     (SAVE + "save('a'); Thread(target=save, args=x)", "a {t}", ""),
@@ -137,6 +157,52 @@ PYTHON = [
     ("from pyspark.pipelines import table\n@table\ndef a(): pass", "a", ""),
     ("import dlt\ndlt.apply_changes(target='a', source='b', keys=['id'])", "a", "b"),
     ("import dlt\ndlt.table(name='a')(lambda: spark.table('b'))", "a", "b"),
+    ("from dlt import *\n@table\ndef a(): return read('b')\napply_changes('c', 'b')", "a c", "b"),
+    ("from pyspark.pipelines import *\n@materialized_view(name='a')\ndef f(): pass", "a", ""),
+    (
+        "try: from pyspark import pipelines as dp\nexcept E: import dlt as dp\n"
+        "@dp.table\ndef a(): pass",
+        "a",
+        "",
+    ),
+    ("dlt.table(self.load, name='a'); t = dlt.table; t(name='b')(imported)", "a b", ""),
+    (
+        "pdf.to_sql('a', con, schema='s'); pdf.write_database('c.s.b', con)",
+        "c.s.b {connection}.s.a",
+        "",
+    ),
+    (
+        "df.write.jdbc(url, 'a'); df.write.option('dbTable', 'c.s.b').save()",
+        "c.s.b {connection}.a",
+        "",
+    ),
+    ("fs.write_table('a', df); w.tables.delete('b'); pq.write_table(rows, 'x')", "a b", ""),
+    ("def f(df, _): df.sparkSession.sql('DELETE FROM a')\nf(spark.table('b'), 1)", "a", "b"),
+    ("spark.table('b')._jdf.sparkSession().sql('DELETE FROM a')", "a", "b"),
+    ("save = df.write.saveAsTable; save('a'); pool.map(spark.sql, ['DELETE FROM b'])", "a b", ""),
+    ("client.query('merge into a using b on 1'); log.info('DELETE FROM c')", "a", "b"),
+    ("from sqlalchemy import text\nc.exec_driver_sql(text('DELETE FROM a'))", "a", ""),
+    (HANDLE + "if x: t = DeltaTable.forName(spark, 'b')\nt.delete()", "{t}", ""),
+    (HANDLE + "if x: t = None\nm = t.merge(df, 'x')\nm.whenMatchedDelete().execute()", "a", ""),
+    (HANDLE + "self.target = t; purge(DeltaTable.forName(spark, 'b')); print(t)", "a b", ""),
+    ("def f(t): t.merge(df, 'x').whenNotMatchedInsertAll().execute()", "{table}", ""),
+    ("w = df.writeStream\nif x: w = w.format('delta')\nw.table('a')", "a", ""),
+    ("df.createTempView(f()[0]); spark.sql(f'DELETE FROM {g()[1]}')", "{value}", ""),
+    (
+        "p.add_argument('--to-schema', default='x'); p.add_argument('--t', default='a')\n"
+        "p.add_argument('--u', '-u', default='x'); args = p.parse_args()\n"
+        "df.writeTo(f'{args.u}.{args.to_schema}.{args.t}')",
+        "{u}.s.a",
+        "",
+    ),
+    (
+        SAVE + "".join(f"def f{n}(): f{n + 1}()\n" for n in range(9)) + "def f9(): save('a')\nf0()",
+        "a",
+        "",
+    ),
+    ("def again(n): df.writeTo(n); again('b')\nagain('a')", "a {n}", ""),
+    (SAVE + "ts = ['a']; ts[0] = 'b'; save(ts[0])", "{item}", ""),
+    ("x = 1\n%time df.writeTo('a')\nrows = %sql DELETE FROM b", "a b", ""),
     ("%pip install x\n!ls\ndf.write.saveAsTable('a')", "a", ""),
     (
         "# df.write.saveAsTable('a')\nprint('INSERT INTO a'); plt.table('x'); file.write('x')",
@@ -148,7 +214,7 @@ PYTHON = [
 
 @pytest.mark.parametrize(("python", "writes", "reads"), PYTHON)
 def test_python_names_the_tables_it_writes_and_reads(python, writes, reads):
-    code = read_code("job.py", python, parameters={"given": "p"})
+    code = read_code("job.py", python, parameters={"given": "p", "to_schema": "s"})
     assert (names(code.writes), names(code.reads), code.unparsed) == (writes, reads, ())
 
 
@@ -190,7 +256,7 @@ def test_a_source_notebook_keeps_its_lines_and_shares_views_between_languages():
         TableUse("c.other.second", 22, "write", ("c.s.raw",)),
     )
     assert code.stars == (15,)
-    assert [(run.line, run.text) for run in code.runs] == [(7, "./shared setup")]
+    assert [(run.line, run.path) for run in code.runs] == [(7, "./shared setup")]
     assert [note.line for note in code.unparsed] == [26]
 
 
@@ -198,7 +264,7 @@ def test_a_jupyter_notebook_gives_the_lines_of_its_file():
     cells = [
         {"cell_type": "markdown", "source": ["DROP TABLE prose"]},
         {"cell_type": "code", "source": ["%%sql\n", "\n", "DELETE FROM a"]},
-        {"cell_type": "code", "source": "x = 1\ndf.write.saveAsTable('b')"},
+        {"cell_type": "code", "source": "%run ./setup\ndf.write.saveAsTable('b')"},
     ]
     text = json.dumps({"cells": cells}, indent=1)
     writes = read_code("n.ipynb", text).writes
@@ -218,6 +284,9 @@ def test_what_cannot_be_read_is_never_taken_for_no_writes():
     assert read_code("a.sql", "SELECT 'open").unparsed
     assert read_code("a.scala", 'df.write.saveAsTable("a")').unparsed
     assert read_code("a.py", "x = " + "1 + " * 5000 + "1").unparsed
+    assert read_code("a.hql", "DELETE FROM a").unparsed
+    assert "over the limit" in read_code("a.sql", "SELECT 1;" * 300_000).unparsed[0].text
+    assert read_code("a.py", "df.write.options(**where).save()").saves
 
 
 def test_a_reference_left_in_a_default_is_unresolved():
@@ -249,6 +318,9 @@ def test_a_partly_known_name_may_be_any_table_that_fits(name, expected):
         "spark.sql('CREATE OR REPLACE FUNCTION c.s.cents(x INT) RETURN x * 100')",
         "cursor.execute(query)",
         "exec(open(name).read())",
+        "importlib.import_module(name)",
+        "retry(spark.sql, query)",
+        """spark.sql('DELETE FROM "c"."s"."a"')""",
     ],
 )
 def test_a_line_whose_writes_cannot_be_told_is_opaque(python):
@@ -256,7 +328,14 @@ def test_a_line_whose_writes_cannot_be_told_is_opaque(python):
 
 
 @pytest.mark.parametrize(
-    "python", ["df.write.options(path='/a').save()", "write_deltalake('/a', df)"]
+    "python",
+    [
+        "df.write.options(path='/a').save()",
+        "write_deltalake('/a', df)",
+        "from deltalake import DeltaTable; DeltaTable('/a').delete()",
+        "dlt.create_sink('out', 'delta', {'path': '/a'})",
+        "spark.sql(\"INSERT OVERWRITE DIRECTORY '/a' SELECT 1\")",
+    ],
 )
 def test_a_write_to_a_path_is_a_save(python):
     assert names(read_code("x.py", python).saves) == "/a"
