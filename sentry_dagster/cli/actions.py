@@ -13,6 +13,7 @@ from sentry_dagster.reports.pull_request import (
     pull_request_markdown,
     step_outputs,
 )
+from sentry_dagster.scan.secrets import hide_secrets
 
 
 def announce(
@@ -24,7 +25,7 @@ def announce(
 
 
 def announce_failure(message: str, *, comment: bool, pr: str | None, key: str) -> None:
-    markdown = failure_markdown(message, github.run_url())
+    markdown = failure_markdown(hide_secrets(message), github.run_url())
     _announce(lambda _: markdown, {"verdict": "error"}, comment, pr, key)
 
 

@@ -34,8 +34,11 @@ def current_pull_request() -> PullRequest:
             event = json.loads(Path(path).read_bytes())
         except (OSError, ValueError) as error:
             raise ConfigError(f"Cannot read GITHUB_EVENT_PATH ({error}). Unset it.") from None
-        if isinstance(event, dict) and (found := event.get("pull_request")):
-            return PullRequest(str(found["number"]), (found.get("head") or {}).get("sha"))
+        match event:
+            case {"pull_request": {"number": number, "head": {"sha": str(commit)}}}:
+                return PullRequest(str(number), commit)
+            case {"pull_request": {"number": number}}:
+                return PullRequest(str(number))
     ref = re.fullmatch(r"refs/pull/(\d+)/\w+", os.environ.get("GITHUB_REF", ""))
     return PullRequest(ref[1] if ref else None)
 

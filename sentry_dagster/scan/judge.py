@@ -88,9 +88,7 @@ class Judgement:
             if assets:
                 base = old or self._new(heuristic)
                 last_seen = self._at if seen else base.last_seen
-                found.append(
-                    replace(base, count=len(assets), assets=tuple(assets), last_seen=last_seen)
-                )
+                found.append(replace(base.with_assets(assets), last_seen=last_seen))
             elif old:
                 found.append(replace(old, status="resolved"))
         return found

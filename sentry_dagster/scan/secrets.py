@@ -68,6 +68,11 @@ _PLACEHOLDER = re.compile(
     r"|placeholder|redacted|change_?me|replace|fake|todo|fill_?in|^(none|null|true|false|test|string(type)?)$",
     re.I,
 )
+_TESTS_DATA = re.compile(
+    r"\b(where|and|or|not|on|when|having|filter|expr|if|update\s+\S+\s+set)[\s(\"'`]*$", re.I
+)
+"""What comes before a column that a query compares or fills, as in `WHERE password = ...`."""
+_WORDS_ONLY = re.compile(r"([A-Z]?[a-z]+|[A-Z]+)([_.-]([a-z]+|[A-Z]+))*")
 _IDENTIFIER = re.compile(r"[A-Za-z]+([_.-][A-Za-z]+)+")
 _STRINGS = r'"""[\s\S]*?"""|' r"'''[\s\S]*?'''|" r'"(?:[^"\\\n]|\\.)*"|' r"'(?:[^'\\\n]|\\.)*'"
 _COMMENTS = {
@@ -112,8 +117,9 @@ def find_secrets(cell: Cell) -> Iterator[Secret]:
             before = bare[index - 1][-20:] if index and bare[index - 1].endswith("(") else ""
             own = before + bare[index]
             after = "".join(bare[index + 1 : index + 2]) if re.search(r"(,|= \()\s*$", own) else ""
+            above = bare[index - 1] if index else ""
             for part in _windows(own + after):
-                for value in _by_name(part, len(own) - 1, cell.language):
+                for value in _by_name(part, len(own) - 1, cell.language, above):
                     found.setdefault(value, "Password or key")
         yield from (Secret(kind, line, value) for value, kind in found.items())
 
@@ -154,12 +160,15 @@ def _by_format(text: str) -> Iterator[tuple[str, str]]:
                     yield detector.secret_type, match[0]
 
 
-def _by_name(text: str, end: int, language: str) -> Iterator[str]:
+def _by_name(text: str, end: int, language: str, above: str) -> Iterator[str]:
     """Literals given to a name like `password`, where that name starts before `end`."""
     patterns = (*_PAIRS, *_MORE_PAIRS.get(language, ()))
     for match in (match for pattern in patterns for match in pattern.finditer(text)):
         name, value = match["name"], match["value"]
         if match.start() >= end or _is_placeholder(value):
+            continue
+        lead = f"{above} {text[: match.start('name')]}"[-200:]
+        if _WORDS_ONLY.fullmatch(value) and _TESTS_DATA.search(lead):
             continue
         if _HOLDS_ONE.search(name) and not _NAMES_ONE.search(name) and not _is_name(name, value):
             yield value

@@ -27,6 +27,7 @@ def values(text, language="python"):
         ('val token = "@@"', "scala"),
         ("CREATE CONNECTION c OPTIONS (user 'etl', password '@@')", "sql"),
         ("ALTER USER etl SET PASSWORD = '@@'", "sql"),
+        ("SELECT id FROM users WHERE password = '@@'", "sql"),
         ("  client_secret: @@", "yaml"),
         ("variables:\n  db_password:\n    description: x\n    default: @@", "yaml"),
         ("- name: db_password\n  default: '@@'", "yaml"),
@@ -81,6 +82,25 @@ def test_a_providers_format_is_found_wherever_it_stands(value, before):
 )
 def test_a_reference_a_placeholder_or_a_comment_is_no_credential(text):
     assert values(text) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "language", "found"),
+    [
+        ("SELECT id FROM users u WHERE u.password = 'expired'", "sql", []),
+        (
+            "SELECT CASE WHEN (`pwd` = 'Locked') THEN 1 END FROM t WHERE\n  pwd = 'NOT_SET'",
+            "sql",
+            [],
+        ),
+        ("UPDATE users SET password = 'reset' WHERE x AND token = 'Revoked_today'", "sql", []),
+        ("df.filter(\"password = 'expired'\")", "python", []),
+        ("ALTER USER etl SET password = 'expired'", "sql", ["expired"]),
+        ("connect(password='expired')", "python", ["expired"]),
+    ],
+)
+def test_a_word_that_a_query_compares_or_stores_is_no_credential(text, language, found):
+    assert values(text, language) == found
 
 
 def test_no_credential_is_sent_anywhere_to_be_verified(monkeypatch):
