@@ -122,7 +122,7 @@ class _Walk:
             )
 
     def _type(self, old: DataType, new: DataType, path: str) -> Iterator[SchemaChange]:
-        if old == new or not self._counts(path):
+        if not self._counts(path):
             return
         if old.name == new.name == "struct":
             yield from self.columns(old.fields, new.fields, f"{path}.")
@@ -130,12 +130,27 @@ class _Walk:
             for part in ("element", "key", "value"):
                 if getattr(old, part) and getattr(new, part):
                     yield from self._type(getattr(old, part), getattr(new, part), f"{path}.{part}")
+        elif old != new:
+            yield self._retyped(old, new, path)
         else:
-            severity = grade_type(old, new, self.dialect)
-            text = _enum_text(path, old, new) or (
-                f"{path} changed from {old} to {new}: {_EFFECTS[severity]}."
-            )
-            yield SchemaChange("type_changed", path, severity, str(old), str(new), text)
+            yield from self._text(old, new, path)
+
+    def _retyped(self, old: DataType, new: DataType, path: str) -> SchemaChange:
+        severity = grade_type(old, new, self.dialect)
+        text = _enum_text(path, old, new) or (
+            f"{path} changed from {old} to {new}: {_EFFECTS[severity]}."
+        )
+        return SchemaChange("type_changed", path, severity, str(old), str(new), text)
+
+    def _text(self, old: DataType, new: DataType, path: str) -> Iterator[SchemaChange]:
+        """Only what both sides know is compared. A lock file or a declaration knows neither."""
+        if old.declared and new.declared and old.declared != new.declared:
+            yield self._retyped(old.declared, new.declared, path)
+        before, after = old.collation, new.collation
+        if before and after and before != after:
+            text = f"The collation of {path} changed from {before} to {after}: "
+            text += "readers' joins, groups and filters match other rows."
+            yield SchemaChange("collation_changed", path, Severity.BREAKING, before, after, text)
 
 
 def added_case(column: Column) -> str:

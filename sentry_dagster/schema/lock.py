@@ -80,6 +80,11 @@ def parse_lock(text: str, source: object) -> Contract:
         data = json.loads(text, object_pairs_hook=_each_key_once)
         if not isinstance(data, dict) or "schemas" not in data:
             raise ValueError("it has no `schemas`")
+        if isinstance(data.get("format"), int) and data["format"] > FORMAT:
+            raise ConfigError(
+                f"{source} has format {data['format']}, from a newer release. "
+                "Upgrade sentry-dagster."
+            )
         ours = data.get("generated_by") == WRITER or "format" in data
         return _load(_Lock.model_validate(data)) if ours else read_driftbrake(data)
     except json.JSONDecodeError as error:
@@ -146,8 +151,11 @@ def _dump_type(kind: DataType) -> dict[str, Any]:
 
 
 def _load(lock: _Lock) -> Contract:
+    def spelled(name: str) -> str:
+        return name if lock.database_type == "postgresql" else name.lower()
+
     tables = {
-        Place(schema, name): TableSchema(
+        Place(spelled(schema), spelled(name)): TableSchema(
             _load_columns(table.columns, table.dialect),
             primary_key=table.primary_key,
             partition_by=table.partition_by,
@@ -160,7 +168,9 @@ def _load(lock: _Lock) -> Contract:
         for schema, entry in lock.schemas.items()
         for name, table in entry.tables.items()
     }
-    return Contract(lock.database_type, tables, tuple(lock.schemas), lock.scope)
+    if len(tables) < sum(len(entry.tables) for entry in lock.schemas.values()):
+        raise ValueError("a table is listed twice, in different letter case")
+    return Contract(lock.database_type, tables, tuple(map(spelled, lock.schemas)), lock.scope)
 
 
 def _load_columns(columns: dict[str, _Column], dialect: Dialect) -> tuple[Column, ...]:
@@ -175,8 +185,7 @@ def _load_type(entry: _Type, dialect: Dialect) -> DataType:
         _load_type(part, dialect) if part else None
         for part in (entry.element, entry.key, entry.value)
     )
-    flat = (
-        postgres_type(entry.type) if dialect == "postgresql" else DataType(*split_sizes(entry.type))
-    )
+    text = entry.type.lower()
+    flat = postgres_type(text) if dialect == "postgresql" else DataType(*split_sizes(text))
     fields = _load_columns(entry.fields, dialect)
     return replace(flat, element=element, key=key, value=value, fields=fields, labels=entry.labels)

@@ -126,6 +126,15 @@ def _primary_key(change: Transition) -> Iterator[Refusal]:
                 yield Refusal("nullable_key", reason, "Ask the table's owner to make it NOT NULL.")
 
 
+def _substitution(change: Transition) -> Iterator[Refusal]:
+    """A declaration cannot hold such a name, but the live table can."""
+    for step in change.steps:
+        constraint = [step.key or ""] if step.kind.endswith("_key") else []
+        for name in (name for name in (*step.column, *constraint) if "${" in name):
+            reason = f"Spark would read a setting's value into the name {name}."
+            yield Refusal("unsafe_name", reason, "Rename or drop it by hand.")
+
+
 _RULES: tuple[Callable[[Transition], Iterator[Refusal]], ...] = (
     _not_null,
     _types,
@@ -134,6 +143,7 @@ _RULES: tuple[Callable[[Transition], Iterator[Refusal]], ...] = (
     _renames,
     _checked_columns,
     _primary_key,
+    _substitution,
 )
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,6 +31,8 @@ _COARSE = (
     "driftbrake's lock files do not record time zones, array elements, enum values or domains, so "
     "a change to those cannot be seen. `sentry-dagster contract update` records them."
 )
+_parsed = lru_cache(8)(parse_lock)
+"""Many tables may share a lock file, and it is read at every look at each of them."""
 
 
 def read_lock(path: Path) -> Contract:
@@ -38,7 +41,7 @@ def read_lock(path: Path) -> Contract:
             f"There is no contract at {path}. Check the path, or write one with "
             "`sentry-dagster contract init`."
         )
-    return parse_lock(read_text(path, MAX_LOCK_BYTES), path)
+    return _parsed(read_text(path, MAX_LOCK_BYTES), path)
 
 
 def write_lock(path: Path, contract: Contract) -> None:
@@ -141,8 +144,10 @@ def _promised(project: "Project", table: TableName, live: TableSchema) -> TableS
 
 
 def _is_at(table: TableName, place: Place, contract: Contract) -> bool:
+    if place.table.lower() != table.parts[-1]:
+        return False
     if contract.database_type == "postgresql":
-        return ("public", *table.parts)[-2:] == (place.schema.lower(), place.table.lower())
+        return ("public", *table.parts)[-2] == place.schema.lower()
     return table_at(place) == table
 
 

@@ -287,7 +287,7 @@ LOCK = "schema.lock.json"
         ({LOCK: "{\n<<<<<<< HEAD"}, ["check"], "schema.lock.json:2: not valid JSON"),
         ({LOCK: "[]"}, ["update"], "is not a lock file: it has no `schemas`"),
         ({LOCK: '{"schemas": {}, "schemas": {}}'}, ["check"], "the key 'schemas' is repeated"),
-        ({LOCK: '{"format": 2, "schemas": {}}'}, ["check"], "format: Input should be 1"),
+        ({LOCK: '{"format": 2, "schemas": {}}'}, ["check"], "from a newer release"),
         (
             {LOCK: EMPTY, "grades.yml": "overrides:\n  colum_removed: SAFE"},
             ["check", "--policy", "grades.yml"],

@@ -164,3 +164,15 @@ def test_a_lakehouse_table_that_loses_its_unenforced_keys_only_warns():
         ("WARNING", "The primary key (a) was removed."),
         ("WARNING", "The foreign key from (a) to p (id) was removed."),
     ]
+
+
+def test_the_length_and_collation_of_text_are_compared_where_both_sides_know_them():
+    def text(length=None, collation=None):
+        declared = length and DataType("varchar", length)
+        return schema(Column("a", DataType("string", declared=declared, collation=collation)))
+
+    assert brief(compare_schemas(text(9, "UTF8_BINARY"), text(5, "UTF8_LCASE"))) == [
+        ("type_changed", "a", "BREAKING"),
+        ("collation_changed", "a", "BREAKING"),
+    ]
+    assert compare_schemas(text(), text(5, "UTF8_LCASE")) == ()

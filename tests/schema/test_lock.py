@@ -1,5 +1,6 @@
 """Users keep lock files in git, so each stored one must open for ever. Never write them again."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -41,3 +42,10 @@ def test_a_lock_saved_on_windows_is_the_same_contract(tmp_path, encoding):
     saved.write_text(stored.read_text(encoding="utf-8"), encoding=encoding, newline="\r\n")
     assert read_lock(saved) == read_lock(stored)
     assert read_lock(saved).tables[Place("public", "orders")].primary_key == ("id",)
+
+
+def test_letter_case_does_not_count_in_the_lock_of_a_lakehouse(tmp_path):
+    stored, saved = LOCKS / "format-1-delta.json", tmp_path / "schema.lock.json"
+    text = re.sub(r'"(main.sales|orders|bigint|array)"', lambda m: m[0].upper(), stored.read_text())
+    saved.write_text(text)
+    assert read_lock(saved) == read_lock(stored)

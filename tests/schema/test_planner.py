@@ -8,11 +8,13 @@ from sentry_dagster.declare import Array, Column, ForeignKey, Struct, Table
 from sentry_dagster.schema.ddl import statement
 from sentry_dagster.schema.order import in_order
 from sentry_dagster.schema.planner import Planner, parents_of
+from tests.support.schemas import schema
 
 ID = Column("id", "bigint", nullable=False)
 FEE = Column("fee", "int")
 MAPPED = {"delta.columnMapping.mode": "name"}
 WIDENING = {"delta.enableTypeWidening": "true"}
+ODD = schema("id bigint not null", "a${b} int")
 
 
 def table(*columns, name="t", **settings):
@@ -72,6 +74,7 @@ def sql(declared, state):
             table(),
             "primary_key_referenced",
         ),
+        (live(properties=MAPPED, facts={"schema": ODD}), table(), "unsafe_name"),
         (live(facts={"kind": "view"}), table(), "not_a_table"),
         (live(facts={"kind": "streaming table"}), table(), "not_a_table"),
         (live(), table(Column("mail", tags={"pii": ""}), scope="tags"), "unknown_column"),
