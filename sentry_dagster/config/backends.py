@@ -1,12 +1,11 @@
 """The `backend:` section."""
 
+import re
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
     SecretStr,
@@ -14,10 +13,16 @@ from pydantic import (
     field_validator,
 )
 
-from sentry_dagster.config.base import Duration, LocalPath, Settings, Size, checked, folder_of
-from sentry_dagster.model.names import TableName
-
-_Name = Annotated[str, AfterValidator(checked(TableName))]
+from sentry_dagster.config.base import (
+    DatabaseUrl,
+    Duration,
+    LocalPath,
+    Name,
+    Settings,
+    Size,
+    from_folder,
+    problem,
+)
 
 
 class DeltaSettings(Settings):
@@ -32,8 +37,13 @@ class DeltaSettings(Settings):
     @classmethod
     def _absolute(cls, root: str, info: ValidationInfo) -> str:
         if "://" in root and not root.startswith("file://"):
+            if re.search(r"://[^/@]*:.*@|\?", root):
+                raise problem(
+                    "holds a password or a query, and reports show it. "
+                    "Give credentials in `storage_options`."
+                )
             return root.rstrip("/")
-        return str((folder_of(info) / Path(root.removeprefix("file://")).expanduser()).resolve())
+        return str(from_folder(Path(root.removeprefix("file://")), info).resolve())
 
     @property
     def location(self) -> str:
@@ -54,7 +64,7 @@ class DuckDBSettings(Settings):
 
 
 class _UnityCatalogSettings(Settings):
-    event_logs: dict[_Name, _Name] = Field(
+    event_logs: dict[Name, Name] = Field(
         {}, description="For a table or a glob, the table that its pipeline's event log is in."
     )
 
@@ -88,11 +98,13 @@ class PostgresSettings(Settings):
     """An upstream database, of which only schemas are read."""
 
     type: Literal["postgres"]
-    url: SecretStr
+    url: DatabaseUrl
 
     @property
     def location(self) -> str:
-        return urlsplit(self.url.get_secret_value()).path.lstrip("/")
+        """The database's name. A password may hold a / or a ?, so it is cut off first."""
+        address = re.sub(r"^[^:]*://([^:/]*:[^@]*@)?", "", self.url.get_secret_value().strip())
+        return address.partition("?")[0].partition("/")[2]
 
 
 def _delta_by_default(data: Any) -> Any:

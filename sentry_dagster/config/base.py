@@ -1,7 +1,8 @@
 """What every section of the configuration shares: strict keys, and errors that give the line."""
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
@@ -11,6 +12,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    SecretStr,
     ValidationError,
     ValidationInfo,
     WithJsonSchema,
@@ -20,11 +22,13 @@ from pydantic_core import ErrorDetails, PydanticCustomError
 
 from sentry_dagster.config.yaml_file import Node
 from sentry_dagster.errors import ConfigError, suggest
+from sentry_dagster.model.names import TableName
 
 T = TypeVar("T")
 S = TypeVar("S", bound="Settings")
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_MOST_DAYS = 36500
 _BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
 
 
@@ -34,7 +38,11 @@ def problem(message: str, *below: str | int) -> PydanticCustomError:
 
 
 class Settings(BaseModel):
-    """A section of the configuration. A key left empty is as good as left out."""
+    """A section of the configuration.
+
+    A key left empty is as good as left out, but for those in `never_empty`, where that could let
+    through what its author meant to stop.
+    """
 
     model_config = ConfigDict(
         frozen=True,
@@ -45,6 +53,7 @@ class Settings(BaseModel):
     )
     noun: ClassVar[str] = "key"
     aliases: ClassVar[dict[str, str]] = {}
+    never_empty: ClassVar[Container[str]] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -53,11 +62,13 @@ class Settings(BaseModel):
             return {}
         if not isinstance(data, dict):
             return data
-        for key in data:
+        for key, value in data.items():
             if key not in cls.model_fields and key not in cls.aliases:
                 raise problem(f"unknown {cls.noun} '{key}'. {suggest(key, cls.model_fields)}", key)
             if cls.aliases.get(key) in data:
                 raise problem(f"'{key}' and '{cls.aliases[key]}' mean the same. Keep one.", key)
+            if value in (None, "") and key in cls.never_empty:
+                raise problem(f"the {cls.noun} '{key}' has no value. Give one, or remove it.", key)
         return {cls.aliases.get(k, k): value for k, value in data.items() if value is not None}
 
 
@@ -83,6 +94,8 @@ def _explain(error: ErrorDetails, document: Node, source: object) -> str:
         message = "should be a mapping of `key: value` lines."
     elif error["type"] == "missing":
         message = "is required. Add it."
+    for value, written in document.at(path).variables():  # Their values may be secret.
+        message = message.replace(repr(value), repr(written)).replace(f"'{value}'", f"'{written}'")
     where = ".".join(str(part) for part in error["loc"])
     return f"{source}:{document.line_of(path)}: {where + ': ' if where else ''}{message}"
 
@@ -105,12 +118,15 @@ def parse_duration(text: str) -> timedelta:
     if not re.fullmatch(r"\d{1,9}(\.\d+)?|(\d{1,6}(\.\d+)?[smhd])+", compact):
         raise ConfigError(f"'{text}' is not a duration. Write it like 90s, 15m, 2h or 7d.")
     parts = re.findall(r"([\d.]+)([smhd]?)", compact)
-    return timedelta(seconds=sum(float(n) * _SECONDS[unit or "s"] for n, unit in parts))
+    seconds = sum(float(n) * _SECONDS[unit or "s"] for n, unit in parts)
+    if seconds > _MOST_DAYS * _SECONDS["d"]:
+        raise ConfigError(f"'{text}' is too long. The limit is {_MOST_DAYS}d.")
+    return timedelta(seconds=seconds)
 
 
 def parse_size(text: str) -> int:
     """`500MB`, `2 TB`, or a number of bytes."""
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([kmgt]?b|)", text.strip().lower())
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?)\s*([kmgt]?b|)", text.strip().lower())
     if not match:
         raise ConfigError(f"'{text}' is not a size. Write it like 500MB or 2TB.")
     return int(float(match[1]) * _BYTES[match[2]])
@@ -125,14 +141,19 @@ def as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def folder_of(info: ValidationInfo) -> Path:
-    """The folder of the file being validated."""
+def from_folder(path: Path, info: ValidationInfo) -> Path:
+    """A path as the file being validated means it."""
+    if "\0" in str(path):
+        raise problem("a path cannot hold a NUL character. Remove it.")
     folder: Path = (info.context or {}).get("folder", Path.cwd())
-    return folder
+    return folder / os.path.expanduser(path)  # noqa: PTH111 (`~nobody` stays a name)
 
 
-def _from_folder(path: Path, info: ValidationInfo) -> Path:
-    return folder_of(info) / path.expanduser()
+def _password_is_whole(url: SecretStr) -> SecretStr:
+    """After a bare @, the rest of a password would be taken for the host, and shown as it."""
+    if re.match(r"[^:]*://[^:/]*:[^@]*@[^=]*@", url.get_secret_value()):
+        raise problem("has an @ in its password. Write that as %40.")
+    return url
 
 
 _TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
@@ -140,5 +161,7 @@ _TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
 Duration = Annotated[timedelta, BeforeValidator(_duration), _TEXT_OR_NUMBER]
 Size = Annotated[int, BeforeValidator(lambda v: checked(parse_size)(str(v))), _TEXT_OR_NUMBER]
-LocalPath = Annotated[Path, AfterValidator(_from_folder)]
+DatabaseUrl = Annotated[SecretStr, AfterValidator(_password_is_whole)]
+Name = Annotated[str, AfterValidator(checked(TableName))]
+LocalPath = Annotated[Path, AfterValidator(from_folder)]
 """A path, relative to the file that names it."""

@@ -10,7 +10,7 @@ from sentry_dagster.config.base import Names, Settings, as_list
 
 def _from_every_table(value: object) -> object:
     if isinstance(value, dict):
-        return {asset: tables or "*" for asset, tables in value.items()}
+        return {asset: "*" if tables is None else tables for asset, tables in value.items()}
     items = as_list(value)
     if isinstance(items, list) and all(isinstance(item, str) for item in items):
         return dict.fromkeys(items, "*")

@@ -1,7 +1,7 @@
 """Finding sentry.yml, and resolving its globs and defaults to each table's settings."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -79,8 +79,7 @@ class Config:
     def listed(self) -> list[TableName]:
         """The names in the stored list and in dbt's manifest."""
         path = self.settings.table_list
-        lines = [line.strip() for line in read_text(path).splitlines()] if path else []
-        return [*(TableName(line) for line in lines if line and line[0] != "#"), *self._dbt]
+        return [*(_read_names(path) if path else ()), *self._dbt]
 
     def _matching(self, table: str) -> list[TableSettings]:
         """A glob takes in sandboxes, staged loads and candidates only if it names their schema."""
@@ -114,6 +113,15 @@ class Config:
     def _dbt(self) -> dict[TableName, TableSettings]:
         path = self.settings.dbt_manifest
         return dbt_tables(read_manifest(path)) if path else {}
+
+
+def _read_names(path: Path) -> Iterator[TableName]:
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        if line.strip() and not line.lstrip().startswith("#"):
+            try:
+                yield TableName(line)
+            except ConfigError as error:
+                raise ConfigError(f"{path}:{number}: {error}") from None
 
 
 def find_config(path: str | os.PathLike[str] | None = None) -> Path | None:

@@ -1,6 +1,6 @@
-"""The policy: rules, their conditions, and the default. `policy.conditions` gives their meaning."""
+"""The policy: rules, their conditions, and the default. docs/policy.md gives their meaning."""
 
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -87,15 +87,6 @@ class When(Settings):
     duplicate_rows: bool | None = None
     expectation_failures_gt: Threshold | None = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _no_empty_condition(cls, data: Any) -> Any:
-        """Dropping an empty condition, as other empty keys are, would widen its rule."""
-        for name, value in data.items() if isinstance(data, dict) else ():
-            if value is None and name in cls.model_fields:
-                raise problem(f"the condition '{name}' has no value. Give one, or remove it.", name)
-        return data
-
     @model_validator(mode="after")
     def _meaningful(self) -> Self:
         if not self.model_fields_set:
@@ -105,7 +96,12 @@ class When(Settings):
         return self
 
 
+When.never_empty = tuple(When.model_fields)  # Dropping a condition would change its rule.
+
+
 class Rule(Settings):
+    never_empty = ("then",)
+
     name: str = Field("", description="Shown in reports. Default: its conditions.")
     description: str | None = None
     when: When
@@ -121,6 +117,8 @@ def _spell(rule: Rule) -> str:
 
 class Policy(Settings):
     """The most severe matching rule sets the verdict, and `default` applies when none matches."""
+
+    never_empty = ("default",)
 
     default: Verdict = Verdict.PASS
     notify_owners_on: Verdict = Verdict.NEEDS_HUMAN

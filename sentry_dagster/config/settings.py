@@ -1,13 +1,13 @@
 """The top level of sentry.yml."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import AfterValidator, Field, SecretStr, field_validator
+from pydantic import Field, field_validator
 
 from sentry_dagster.config.agents import AgentSettings
 from sentry_dagster.config.alerts import AlertSettings
 from sentry_dagster.config.backends import BackendSettings
-from sentry_dagster.config.base import LocalPath, Settings, checked, problem
+from sentry_dagster.config.base import DatabaseUrl, LocalPath, Name, Settings, problem
 from sentry_dagster.config.ci import CISettings
 from sentry_dagster.config.contracts import ContractSettings
 from sentry_dagster.config.gate import GateSettings
@@ -17,10 +17,7 @@ from sentry_dagster.config.scan import ScanSettings
 from sentry_dagster.config.sensors import SensorSettings
 from sentry_dagster.config.tables import MaxSamples, NamePattern, SamplePct, TableSettings
 from sentry_dagster.config.write_back import WriteBackSettings
-from sentry_dagster.model.names import TableName
 from sentry_dagster.model.verdict import Mode
-
-Name = Annotated[str, AfterValidator(checked(TableName))]
 
 
 def _section() -> Any:
@@ -31,13 +28,15 @@ class SentrySettings(Settings):
     """Configuration of sentry-dagster."""
 
     backend: BackendSettings = _section()
-    ledger: SecretStr | None = Field(None, description="Default: sqlite:///.sentry/ledger.db")
+    ledger: DatabaseUrl | None = Field(None, description="Default: sqlite:///.sentry/ledger.db")
     mode: Mode = "enforce"
     sandbox_schema: Name = Field("main.sentry_sandbox", validate_default=True)
     candidate_pattern: NamePattern = TableSettings.model_fields["candidate"].default
     sample_pct: SamplePct | None = None
     max_samples: MaxSamples = 5
-    max_concurrent_diffs: int = Field(4, ge=1, description="Across all that share the ledger.")
+    max_concurrent_diffs: int = Field(
+        4, ge=1, le=1000, description="Across all that share the ledger."
+    )
     dagster_url: str | None = Field(None, description="The Dagster UI, for links in alerts.")
 
     defaults: TableSettings = _section()

@@ -8,7 +8,7 @@ import codecs
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -65,13 +65,25 @@ class Node:
     children: dict[str | int, "Node"] = field(default_factory=dict)
     size: int = 1
     depth: int = 0
+    written: str | None = None
+    """A scalar's text in the file, if the environment changed it."""
 
-    def line_of(self, path: Sequence[str | int]) -> int:
-        """The line of the deepest part of the path that the file has."""
+    def at(self, path: Sequence[str | int]) -> "Node":
+        """The deepest part of the path that the file has."""
         node = self
         for part in path:
             node = node.children.get(part, node)
-        return node.line
+        return node
+
+    def line_of(self, path: Sequence[str | int]) -> int:
+        return self.at(path).line
+
+    def variables(self) -> Iterator[tuple[str, str]]:
+        """Each value in or below this node that came from the environment, and its text."""
+        if self.written:
+            yield self.value, self.written
+        for child in self.children.values():
+            yield from child.variables()
 
 
 def parse_yaml(text: str, source: object, *, environment: bool = False) -> Node:
@@ -116,7 +128,10 @@ class _Reader:
             return node
         self._limit_depth(depth, line)
         if isinstance(event, yaml.ScalarEvent):
-            node = Node(self._scalar(event, line), line)
+            value = self._scalar(event, line)
+            node = Node(
+                value, line, written=event.value if value and value != event.value else None
+            )
         elif isinstance(event, yaml.SequenceStartEvent):
             items = list(self._until_end(depth))
             node = self._parent([item.value for item in items], line, dict(enumerate(items)))
@@ -148,9 +163,7 @@ class _Reader:
                     key.line, f"the key '{key.value}' is repeated from line {first}. Keep one."
                 )
             else:
-                own[key.value] = Node(
-                    value.value, key.line, value.children, value.size, value.depth
-                )
+                own[key.value] = replace(value, line=key.line)
         children = merged | own
         return self._parent({name: node.value for name, node in children.items()}, line, children)
 
@@ -163,6 +176,8 @@ class _Reader:
         )
 
     def _scalar(self, event: yaml.ScalarEvent, line: int) -> str | None:
+        if self._environment and (event.tag or "").startswith("!"):
+            raise self._error(line, "a value that starts with ! is a YAML tag. Put it in quotes.")
         if not event.style and event.value in _NULLS:
             return None
 

@@ -15,6 +15,7 @@ from sentry_dagster.errors import ConfigError, LedgerError, missing_extra
 from sentry_dagster.ledger.tables import metadata
 
 DEFAULT_URL = "sqlite:///.sentry/ledger.db"
+_FORM = "Write sqlite:///PATH or postgresql://USER@HOST/DATABASE."
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _VERSION_TABLE = "sentry_ledger_version"  # Not Alembic's default, which Dagster's own storage uses.
 _migrating = threading.Lock()  # Alembic keeps its context in a module global.
@@ -22,22 +23,18 @@ _migrating = threading.Lock()  # Alembic keeps its context in a module global.
 
 def ledger_url(text: str | None, folder: Path) -> sa.URL:
     """The configured URL, with a SQLite path taken from `folder`."""
-    remedy = "Write sqlite:///PATH or postgresql://USER@HOST/DATABASE."
     try:
         url = sa.make_url(text or DEFAULT_URL)
     except (sa.exc.ArgumentError, ValueError):
-        raise ConfigError(f"`ledger` is not a database URL. {remedy}") from None
-    if url.drivername in ("sqlite", "sqlite+pysqlite") and url.database not in (
-        None,
-        "",
-        ":memory:",
-    ):
+        raise ConfigError(f"`ledger` is not a database URL. {_FORM}") from None
+    is_file = url.database and url.database != ":memory:"
+    if url.drivername in ("sqlite", "sqlite+pysqlite") and is_file:
         return url.set(database=str((folder / Path(url.database or "").expanduser()).resolve()))
     if url.drivername in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg")
     if url.drivername in ("postgresql+psycopg", "postgresql+psycopg2"):
         return url
-    raise ConfigError(f"`ledger` must be a SQLite file or a PostgreSQL database. {remedy}")
+    raise ConfigError(f"`ledger` must be a SQLite file or a PostgreSQL database. {_FORM}")
 
 
 class Database:
@@ -98,13 +95,19 @@ class Database:
 
     @cached_property
     def _engine(self) -> sa.Engine:
-        if self._file:
-            return sa.create_engine(self._url, poolclass=sa.NullPool, connect_args={"timeout": 60})
         try:
+            if self._file:
+                return sa.create_engine(
+                    self._url, poolclass=sa.NullPool, connect_args={"timeout": 60}
+                )
             timeout = {} if "connect_timeout" in self._url.query else {"connect_timeout": 10}
             return sa.create_engine(self._url, pool_pre_ping=True, connect_args=timeout)
         except ImportError:
             raise missing_extra("postgres", "A PostgreSQL ledger") from None
+        except (sa.exc.ArgumentError, ValueError):
+            raise ConfigError(
+                f"`ledger` has a host or an option that is not valid. {_FORM}"
+            ) from None
 
     def _reader(self) -> sa.Engine:
         if self._file and not self._file.exists():
@@ -168,7 +171,7 @@ class Database:
         try:
             yield
         except (sa.exc.DBAPIError, sa.exc.TimeoutError, OSError) as error:
-            cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
+            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             if self._url.password:
                 cause = cause.replace(self._url.password, "***")
             raise LedgerError(

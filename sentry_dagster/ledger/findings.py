@@ -5,28 +5,9 @@ from collections.abc import Callable, Iterable
 import sqlalchemy as sa
 
 from sentry_dagster.ledger.database import Database
-from sentry_dagster.ledger.tables import metadata
+from sentry_dagster.ledger.tables import findings, scans
 from sentry_dagster.model.codec import dump, load
 from sentry_dagster.model.scan import Coverage, Finding
-
-findings = sa.Table(
-    "sentry_findings",
-    metadata,
-    sa.Column("source", sa.Text, primary_key=True),
-    sa.Column("heuristic", sa.Text, primary_key=True),
-    sa.Column("status", sa.Text, nullable=False),
-    sa.Column("body", sa.JSON, nullable=False),
-)
-
-scans = sa.Table(
-    "sentry_scans",
-    metadata,
-    sa.Column("seq", sa.Integer, primary_key=True),
-    sa.Column("source", sa.Text, nullable=False),
-    sa.Column("at", sa.Double, nullable=False),
-    sa.Column("body", sa.JSON, nullable=False),
-    sa.Index("sentry_scans_by_source", "source", "seq"),
-)
 
 LATEST_SCANS = sa.select(sa.func.max(scans.c.seq)).group_by(scans.c.source).correlate(None)
 

@@ -7,22 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from sentry_dagster.ledger.database import Database
-from sentry_dagster.ledger.tables import metadata
+from sentry_dagster.ledger.tables import notices
 from sentry_dagster.model.write_back import Notice
-
-notices = sa.Table(
-    "sentry_notices",
-    metadata,
-    sa.Column("table_name", sa.Text, primary_key=True),
-    sa.Column("place", sa.Text, primary_key=True),
-    sa.Column("cause", sa.Text, primary_key=True),
-    sa.Column("outlet", sa.Text, primary_key=True),
-    sa.Column("entity", sa.Text, primary_key=True),
-    sa.Column("impact", sa.Text),
-    sa.Column("text", sa.Text, nullable=False),
-    sa.Column("due", sa.Double),
-    sa.Index("sentry_notices_by_entity", "outlet", "entity"),
-)
 
 
 class Notices:

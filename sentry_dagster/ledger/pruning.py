@@ -5,8 +5,8 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from sentry_dagster.ledger.database import Database
-from sentry_dagster.ledger.findings import LATEST_SCANS, scans
-from sentry_dagster.ledger.tables import alerts, approvals, assessments, baselines, groups
+from sentry_dagster.ledger.findings import LATEST_SCANS
+from sentry_dagster.ledger.tables import alerts, approvals, assessments, baselines, groups, scans
 
 
 def prune(database: Database, before: datetime) -> int:

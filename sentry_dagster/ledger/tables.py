@@ -100,3 +100,36 @@ alerts = sa.Table(
     sa.Index("sentry_alerts_by_table", "table_name", "channel", "seq"),
     sa.Index("sentry_alerts_by_due", "due"),
 )
+
+findings = sa.Table(
+    "sentry_findings",
+    metadata,
+    sa.Column("source", sa.Text, primary_key=True),
+    sa.Column("heuristic", sa.Text, primary_key=True),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("body", sa.JSON, nullable=False),
+)
+
+scans = sa.Table(
+    "sentry_scans",
+    metadata,
+    sa.Column("seq", sa.Integer, primary_key=True),
+    sa.Column("source", sa.Text, nullable=False),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("body", sa.JSON, nullable=False),
+    sa.Index("sentry_scans_by_source", "source", "seq"),
+)
+
+notices = sa.Table(
+    "sentry_notices",
+    metadata,
+    sa.Column("table_name", sa.Text, primary_key=True),
+    sa.Column("place", sa.Text, primary_key=True),
+    sa.Column("cause", sa.Text, primary_key=True),
+    sa.Column("outlet", sa.Text, primary_key=True),
+    sa.Column("entity", sa.Text, primary_key=True),
+    sa.Column("impact", sa.Text),
+    sa.Column("text", sa.Text, nullable=False),
+    sa.Column("due", sa.Double),
+    sa.Index("sentry_notices_by_entity", "outlet", "entity"),
+)

@@ -7,13 +7,14 @@ from sentry_dagster.errors import ConfigError
 
 _PART = r"`(?:[^`]|``)+`|[^.`]+"
 _NAME = re.compile(rf"(?:{_PART})(?:\.(?:{_PART})){{0,2}}")
+_ODD = re.compile(r"[.`]|^[-\s]|\s$")
 
 
 class TableName(str):
     """`catalog.schema.table`, or a shorter name, in its one canonical spelling.
 
-    Names are lower-cased as Unity Catalog does it. A part that holds a dot or a backtick is
-    written in backticks.
+    Names are lower-cased as Unity Catalog does it. A part is written in backticks if it holds a
+    dot or a backtick, has space around it, or starts like a command's option.
     """
 
     __slots__ = ("parts",)
@@ -28,9 +29,7 @@ class TableName(str):
                 "with backticks around a part that holds a dot."
             )
         parts = tuple(_unquote(part).lower() for part in re.findall(_PART, text.strip()))
-        name = super().__new__(
-            cls, ".".join(_quote(p) if set(p) & {".", "`"} else p for p in parts)
-        )
+        name = super().__new__(cls, ".".join(_quote(p) if _ODD.search(p) else p for p in parts))
         name.parts = parts
         return name
 

@@ -54,6 +54,13 @@ REFUSED = {
     "a kind": (rule("when: {downstream_kind: dashbord}"), ":4:", "'dashboard'"),
     "a severity": (rule("when: {schema_severity: braking}"), ":4:", "'BREAKING'"),
     "an empty condition": (rule("when: {any_change: true, table: }"), ":4:", "has no value"),
+    "an empty verdict": (rule("when: {any_change: true}\n      then:"), ":5:", "has no value"),
+    "an empty default": ("policy:\n  default:", ":2:", "has no value"),
+    "an empty column": (rule("when: {any_change: true, column: ''}"), ":4:", "has no value"),
+    "a YAML tag": ("tables:\n  t:\n    where: !deleted", ":3:", "in quotes"),
+    "an endless duration": ("defaults:\n  settle_for: 999999d", ":2:", "limit is 36500d"),
+    "an endless size": ("defaults:\n  size_ceiling: " + "9" * 400, ":2:", "not a size"),
+    "a NUL in a path": ('backend:\n  root: "a\\0"', ":2:", "NUL"),
     "no condition": (rule("when: {}"), ":4:", "needs a condition"),
     "a lone column": (rule("when: {column: x, removed_pct_gt: 1}"), ":4:", "`column` needs"),
     "a threshold": (rule("when: {removed_pct_gt: lots}"), ":4:", "valid number"),
@@ -227,6 +234,22 @@ def test_keys_and_asset_keys_come_from_dbt(load):
         "main.shop.batched": (("pk",), ("batched",)),
         "main.shop.tested": (("id",), ("x", "y")),
     }
+
+
+def test_a_fault_in_the_table_list_has_its_line(load):
+    with pytest.raises(ConfigError, match=r"tables\.txt:2: 'a.b.c.d' is not a table name"):
+        load("table_list: tables.txt\ntables: {a.*: }", tables_txt="a.b.c\na.b.c.d").protected()
+
+
+def test_an_asset_that_is_exempt_from_no_table_is_not_exempt_from_all(load):
+    gate = load("gate: {exempt: {none: [], every: }}").settings.gate
+    assert (gate.exempts("none", "a.b.c"), gate.exempts("every", "a.b.c")) == (False, True)
+
+
+@pytest.mark.parametrize("parts", [(" a", "b "), ("-x", "y"), ("a.b", "`"), ("a b", "c-d")])
+def test_a_name_reads_back_as_the_same_table(parts):
+    text = str(TableName.of(*parts))
+    assert (TableName(text).parts, text.startswith("-")) == (parts, False)
 
 
 def test_a_pull_request_number_cannot_add_a_part_to_a_name():
