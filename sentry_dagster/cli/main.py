@@ -2,6 +2,8 @@
 
 import importlib
 import pkgutil
+import re
+import sys
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any
@@ -11,7 +13,7 @@ from typer.core import TyperGroup
 
 from sentry_dagster.cli import commands
 from sentry_dagster.cli.output import progress
-from sentry_dagster.errors import SentryError
+from sentry_dagster.errors import ConfigError, SentryError
 
 PROGRAM = "sentry-dagster"
 _PANELS = {
@@ -89,9 +91,17 @@ def _root(
     """
 
 
+def _require_text(arguments: Sequence[str]) -> None:
+    """Python stands in for a byte that it cannot decode, with a character that nothing stores."""
+    for argument in arguments:
+        if re.search("[\udc80-\udcff]", argument):
+            raise ConfigError(f"'{argument}' is not valid text. Set the terminal to UTF-8.")
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. A crash exits 2 like any error, because 1 would read as a verdict."""
     try:
+        _require_text(sys.argv[1:] if arguments is None else arguments)
         typer.main.get_command(app).main(arguments, PROGRAM, windows_expand_args=False)
     except SystemExit as stop:
         if isinstance(stop.code, str):
@@ -102,7 +112,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except SentryError as error:
         progress(f"Error: {error}")
         return 2
-    except Exception:  # noqa: BLE001
+    except BaseException:  # noqa: BLE001 (a panic in Rust is no `Exception`)
         progress(f"{traceback.format_exc()}This is a fault in {PROGRAM}. Please report it.")
         return 2
     return 0

@@ -54,7 +54,8 @@ def progress(message: str) -> None:
 
 def _render(result: object, document: Document, format: Format, on_screen: bool = False) -> str:
     if format is Format.JSON:
-        return json.dumps(_fields(result), indent=2) + "\n"
+        # Only a string can hold `##[`, which a GitHub Actions runner obeys anywhere in a line.
+        return json.dumps(_fields(result), indent=2).replace("##[", r"##\u005b") + "\n"
     if format is Format.MARKDOWN:
         from sentry_dagster.reports.markdown import to_markdown
 
@@ -76,11 +77,8 @@ def _fields(result: Any) -> Mapping[str, Any]:
 
 
 def _print(text: str, format: Format) -> None:
-    if format is Format.TEXT:
-        encoding = sys.stdout.encoding or "utf-8"
-        data = _not_commands(text).encode(encoding, "backslashreplace")
-    else:
-        data = text.encode()
+    encoding = sys.stdout.encoding if format is Format.TEXT else None
+    data = _not_commands(text).encode(encoding or "utf-8", "backslashreplace")
     try:
         sys.stdout.flush()
         sys.stdout.buffer.write(data)

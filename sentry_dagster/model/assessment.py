@@ -90,6 +90,8 @@ class TableAssessment:
     production: Snapshot | None = None
     terms: str | None = None
     """A digest of what it was judged by: settings, policy and, for an audit, the accepted data."""
+    drift: str | None = None
+    """In `run`, a digest of how the candidate broke its contract, if it did."""
     base_accepted: bool = True
     preview: bool = False
     """The candidate was a sandbox, which is gone."""

@@ -1,7 +1,7 @@
 """What a diff is asked, and what it answers. docs/diff.md gives the meaning of each count."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from sentry_dagster.model.codec import FORMAT, dump
@@ -51,6 +51,10 @@ class DiffOptions:
     @property
     def scope(self) -> Scope:
         return Scope(self.keys, self.ignore, self.where)
+
+    def within(self, scope: Scope) -> "DiffOptions":
+        """The options that give a profile which compares with one of that scope."""
+        return replace(self, keys=scope.keys, ignore=scope.ignore, where=scope.where)
 
 
 @dataclass(frozen=True)

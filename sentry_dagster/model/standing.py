@@ -6,6 +6,7 @@ from typing import Literal
 
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.diff import Profile
+from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Commit, Snapshot
 from sentry_dagster.model.verdict import FiredRule, Mode, Verdict
 
@@ -25,6 +26,8 @@ class Baseline:
     ground: Ground | None = None
     assessment: str | None = None
     at: datetime | None = None
+    drift: str | None = None
+    """The `drift` of the assessment that accepted it."""
 
     @property
     def accepted(self) -> Snapshot | None:
@@ -42,9 +45,11 @@ class Bypass:
 
     @property
     def text(self) -> str:
-        """The bypass as a run tag or an environment variable holds it."""
+        """The bypass on one line, as a run tag or an environment variable holds it."""
         until = self.until.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        return f"table={self.table or '*'}; until={until}; reason={self.reason}"
+        table = self.table or "*"
+        table = TableName(table).sql if set(table) & {";", ","} else table
+        return f"table={table}; until={until}; reason={' '.join(self.reason.split())}"
 
 
 @dataclass(frozen=True)

@@ -25,18 +25,6 @@ from sentry_dagster.reports.impact import consumer_blocks, consumer_line
 from sentry_dagster.reports.steps import approve_command, next_steps, steps
 from sentry_dagster.reports.words import TONES, badge, capped_table, commit_table, moment
 
-__all__ = [
-    "assessment_document",
-    "check_page",
-    "headline",
-    "next_steps",
-    "table_document",
-    "what_changed",
-    "who_is_hurt",
-    "why",
-    "worst_first",
-]
-
 MAX_OVERVIEW_ROWS = 100
 
 

@@ -1,6 +1,5 @@
 """Switching on, and emergencies: starter files, backtests and bypasses."""
 
-import shlex
 from collections.abc import Sequence
 
 from sentry_dagster.model.standing import Backtest, Bypass, Replay
@@ -17,7 +16,7 @@ from sentry_dagster.reports.document import (
     Text,
 )
 from sentry_dagster.reports.standing import bypass_paragraph
-from sentry_dagster.reports.steps import command_line
+from sentry_dagster.reports.steps import command_line, shell_word
 from sentry_dagster.reports.words import badge, capped_table, moment
 
 
@@ -71,7 +70,7 @@ def bypass_document(bypass: Bypass, *, recorded: bool) -> Document:
         Paragraph(["Give a Dagster run the tag ", Code("sentry/bypass"), " with this value:"]),
         CodeBlock(bypass.text),
         Paragraph("Or set it for a process:"),
-        CodeBlock(f"export SENTRY_DAGSTER_BYPASS={shlex.quote(bypass.text)}", "sh"),
+        CodeBlock(f"export SENTRY_DAGSTER_BYPASS={shell_word(bypass.text)}", "sh"),
     ]
     return Document(["A bypass of ", scope, ", not recorded"], blocks, "warn")
 

@@ -60,7 +60,9 @@ def lineage_blocks(
         [news.get(c.id, ""), Link(c.name, c.url), c.kind, str(c.depth), c.owner or ""]
         for c in (*added, *gone, *(c for c in consumers if c.id not in news))
     ]
-    more = [Paragraph("`sentry-dagster impact` lists them all.", "muted")] if rows[100:] else []
+    more = [Paragraph([Code("sentry-dagster impact"), " lists them all."], "muted")] * (
+        len(rows) > 100
+    )
     table = capped_table(["Change", "Consumer", "Kind", "Hops", "Owner"], rows[:100], most=None)
     return [*table, *more] or [Paragraph("Nothing is known to read it.")]
 

@@ -7,7 +7,7 @@ from typing import Literal
 from sentry_dagster.model.assessment import Assessment, TableAssessment
 from sentry_dagster.model.text import listing
 from sentry_dagster.model.verdict import Verdict
-from sentry_dagster.reports.document import Block, CodeBlock, Paragraph, plain
+from sentry_dagster.reports.document import Block, CodeBlock, Paragraph, plain, visible
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,20 @@ class Step:
 
 
 def command_line(*words: str) -> str:
-    return shlex.join(["sentry-dagster", *words])
+    return " ".join(["sentry-dagster", *map(shell_word, words)])
+
+
+def shell_word(text: str) -> str:
+    """One argument on one line. What cannot be seen is spelled in bytes, as bash and zsh read."""
+    if text == visible(text):
+        return shlex.quote(text)
+    spelled = (
+        char
+        if char == visible(char) and char not in "'\\"
+        else "".join(f"\\x{byte:02x}" for byte in char.encode(errors="replace"))
+        for char in text
+    )
+    return f"$'{''.join(spelled)}'"
 
 
 def rollback_command(table: str, to: int | None = None) -> str:
@@ -92,13 +105,18 @@ def _run(table: TableAssessment) -> list[Step]:
             found.append(Step(f"Rebuild what was written while the data was bad: {names}."))
         if back and table.verdict > Verdict.PASS:
             text = f"To go back to version {back.version} all the same:"
-            found.append(Step(text, rollback_command(table.table, back.version)))
-            found.append(Step("Or in SQL:", back.sql, "sql"))
+            if table.base_accepted:  # `rollback --to` takes no other version.
+                found.append(Step(text, rollback_command(table.table, back.version)))
+                text = "Or in SQL:"
+            found.append(Step(text, back.sql, "sql"))
         return found
     found = []
     if table.diff_error:
         text = "Mend what stopped the diff, and check again:"
         found.append(Step(text, command_line("check", table.table)))
+    elif table.drift:
+        text = "If the schema is meant, edit its declaration or update its lock file:"
+        found.append(Step(text, command_line("contract", "update")))
     if table.diff and table.diff.keys.duplicate.base and not table.base_accepted:
         text = (
             "The table had duplicate keys before its first check, so a rollback would not clear "

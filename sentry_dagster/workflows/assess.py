@@ -9,7 +9,7 @@ from sentry_dagster.errors import LedgerError, SentryError, VersionUnavailableEr
 from sentry_dagster.ledger.assessments import new_id
 from sentry_dagster.model.assessment import Cost, Rollback, TableAssessment
 from sentry_dagster.model.diff import Comparison, Diff, DiffOptions, Profile
-from sentry_dagster.model.lineage import BlastRadius, has_tag
+from sentry_dagster.model.lineage import BlastRadius
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Commit
 from sentry_dagster.model.verdict import Context, FiredRule, Verdict
@@ -19,6 +19,7 @@ from sentry_dagster.policy.summary import summarise
 from sentry_dagster.workflows.commits import data_commits
 from sentry_dagster.workflows.compare import Side, compare
 from sentry_dagster.workflows.impact import change_of, walk
+from sentry_dagster.workflows.masking import masked
 from sentry_dagster.workflows.project import Project
 from sentry_dagster.workflows.rule_columns import column_paths, unmatched_rules, unusable_rules
 
@@ -117,11 +118,8 @@ def _gather(project: Project, request: Request, radius: BlastRadius) -> _Evidenc
         return evidence
     backend, snapshot = project.backend(request.table), request.candidate.snapshot
     options = request.options or project.config.table(request.table).diff_options
-    pii = [name for name, tags in radius.entity.column_tags.items() if has_tag(tags, "pii")]
-    options = replace(options, masked=(*options.masked, *pii))
-    if radius.tags_unknown and options.max_samples:
-        options = replace(options, max_samples=0)
-        evidence.notes.append("No values are shown, because the columns' tags could not be read.")
+    options, notes = masked(options, [radius])
+    evidence.notes += notes
     try:
         comparison = _compare(project, request, request.candidate, options, evidence)
         evidence.comparison = _as_judged(project, request, comparison)
@@ -233,9 +231,11 @@ def owners_to_notify(project: Project, verdict: Verdict, radius: BlastRadius) ->
 
 
 def _rollback(project: Project, request: Request, diff: Diff | None) -> Rollback | None:
-    """No statement is offered for a version that is known to be gone."""
+    """No statement is offered for a version that is known to be gone, or that is the live one."""
     base = request.base
     if base is None or base.gone or base.snapshot.version is None:
+        return None
+    if request.candidate and request.candidate.snapshot == base.snapshot:
         return None
     if diff and diff.base and diff.base.version is not None and diff.method != "profile":
         return Rollback.to(request.table, diff.base.version)

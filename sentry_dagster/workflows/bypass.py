@@ -3,7 +3,7 @@
 import getpass
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
 from sentry_dagster.errors import ConfigError, LedgerError, RefusedError
@@ -41,7 +41,14 @@ def new_bypass(
             f"A bypass lasts up to {LONGEST.days} days. Give --for a time within that."
         )
     name = str(project.protected(table)) if table else None
-    return Bypass(name, reason.strip(), by or getpass.getuser(), datetime.now(UTC) + duration)
+    return Bypass(name, reason.strip(), by or _login(), datetime.now(UTC) + duration)
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user often has no name.
+        raise ConfigError("A bypass needs a name. Say who you are with --by.") from None
 
 
 def end_bypass(project: Project, table: str | None) -> list[Bypass]:
@@ -54,10 +61,8 @@ def end_bypass(project: Project, table: str | None) -> list[Bypass]:
 
 def parse_bypass(text: str, by: str) -> list[Bypass]:
     """The bypasses in a run tag or the environment variable, expired ones too."""
-    head, found, reason = re.split(r"(?:^|;)\s*(reason)\s*=|$", text + " ", maxsplit=1)
-    pairs = [part.partition("=") for part in head.split(";") if part.strip()]
-    fields = {name.strip().lower(): value.strip() for name, _, value in pairs}
-    if not (found and reason.strip()) or set(fields) != {"table", "until"}:
+    fields = {name.lower(): value.strip() for name, value in _fields(text)}
+    if not all(fields.values()) or set(fields) != {"table", "until", "reason"}:
         raise ConfigError(f"The bypass in {by} needs a table, an end and a reason, as in: {_FORM}")
     try:
         until = datetime.fromisoformat(fields["until"])
@@ -66,10 +71,21 @@ def parse_bypass(text: str, by: str) -> list[Bypass]:
     until = until if until.tzinfo else until.replace(tzinfo=UTC)
     if until > datetime.now(UTC) + LONGEST:
         raise ConfigError(f"The bypass in {by} must end within {LONGEST.days} days.")
-    tables = [name.strip() for name in fields["table"].split(",")]
+    tables = (name.strip() for name in re.findall(r"(?:`[^`]*`|[^,])+", fields["table"]))
     return [
-        Bypass(None if t == "*" else str(TableName(t)), reason.strip(), by, until) for t in tables
+        Bypass(None if t == "*" else str(TableName(t)), fields["reason"], by, until) for t in tables
     ]
+
+
+def _fields(text: str) -> Iterator[tuple[str, str]]:
+    """A `;` ends a field, unless it is in a quoted name or in the reason, which comes last."""
+    for part in re.finditer(r"(?:`[^`]*`|[^;])+", text):
+        name, equals, value = part[0].partition("=")
+        if name.strip().lower() == "reason":
+            yield "reason", text[part.start() + len(name + equals) :]
+            return
+        if part[0].strip():
+            yield name.strip(), value
 
 
 def unrecorded_bypasses() -> list[Bypass]:

@@ -20,9 +20,12 @@ from sentry_dagster.workflows.standing import (
     Look,
     accept,
     accept_unread,
+    drift_of,
     fingerprint_of,
+    judged_again,
     look,
     run_request,
+    stands,
 )
 
 
@@ -55,30 +58,30 @@ def check_table(project: Project, table: str, *, settle: bool = False) -> TableA
 
 def recorded(project: Project, seen: Look) -> TableAssessment | None:
     """The assessment that already stands for what was seen."""
-    if seen.is_accepted:
+    if seen.is_accepted and stands(project, seen):
         return project.ledger.assessments.get(baseline_key(seen.baseline)).tables[0]
-    key = _key(project, seen)
-    return project.ledger.assessments.find(key) if key else None
-
-
-def _key(project: Project, seen: Look) -> str | None:
-    try:
-        return None if seen.error else fingerprint_of(project, seen)
-    except (ReadError, ConfigError):
-        return None  # An unreadable contract fails the assessment too, which says why.
+    return None if seen.error else project.ledger.assessments.find(fingerprint_of(project, seen))
 
 
 def _assess(project: Project, seen: Look) -> TableAssessment:
     try:
-        if inherited := _inherit(project, seen):
-            return inherited
+        if not seen.is_accepted and (inherited := _inherit(project, seen)):
+            if inherited.drift == drift_of(project, seen.table, seen.live):
+                return inherited
+            seen = look(project, seen.table)
         seen = pinned(project, seen)
     except ReadError as error:
         seen = replace(seen, live=None, error=str(error))
-    ledger, key = project.ledger, _key(project, seen)
+    ledger, drift = project.ledger, drift_of(project, seen.table, seen.live)
+    fits = seen.is_accepted and not drift and not judged_again(project, seen)
+    if fits and seen.baseline and seen.live:
+        summary = "The data is as accepted, and no longer differs from a contract."
+        source = replace(seen.baseline, drift=None)
+        return accept_unread(project, seen, source, seen.live, "upkeep", summary)
+    key = None if seen.error else fingerprint_of(project, seen)
     with project.diff_slot():
         outcome = assess_table(project, run_request(project, seen, seen.live))
-    assessment = outcome.assessment
+    assessment = replace(outcome.assessment, drift=drift)
     if not assessment.verdict.holds:
         assessment = as_repair(project, seen, assessment)
     # What failed for a passing cause is tried again at the next look. An absence is no such fault.
@@ -125,8 +128,7 @@ def _only_settings_changed(project: Project, table: TableName, base: Side, live:
     """For a table without versions, whose digest depends on the settings it was made under."""
     if not (base.profile and live.profile) or base.profile.scope == live.profile.scope:
         return False
-    scope, options = base.profile.scope, project.config.table(table).diff_options
-    options = replace(options, keys=scope.keys, ignore=scope.ignore, where=scope.where)
+    options = project.config.table(table).diff_options.within(base.profile.scope)
     try:
         return project.backend(table).profile(live.snapshot, options).digest == base.profile.digest
     except ConfigError:

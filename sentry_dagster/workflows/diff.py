@@ -13,8 +13,10 @@ from sentry_dagster.backends.local.backend import LocalBackend, compare_sources
 from sentry_dagster.backends.local.source import Source
 from sentry_dagster.errors import ConfigError, ReadError, suggest
 from sentry_dagster.model.diff import Diff, DiffOptions, Tolerance
+from sentry_dagster.model.lineage import BlastRadius
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
+from sentry_dagster.workflows.masking import masked
 
 if TYPE_CHECKING:
     from sentry_dagster.backends.base import Backend
@@ -48,7 +50,7 @@ def diff(
     """A side is a table name, a Delta folder or a Parquet path, with `@vN` for a version.
 
     Only names need the project, which may be given as a function that opens it. A named table
-    brings its settings, and each argument given here replaces that setting.
+    brings its settings and its masks, and each argument given here replaces that setting.
     """
     given = {
         "keys": _names(keys),
@@ -68,11 +70,28 @@ def diff(
     options = replace(_settings(opened(), named) if named else DiffOptions(), **overrides)
     if options.where is not None and not options.where.strip():
         options = replace(options, where=None)
+    options, notes = masked(options, _tagged(opened(), named) if named else ())
+    found = _compare(old, new, options, memory_limit)
+    return replace(found, notes=(*found.notes, *notes))
+
+
+def _compare(
+    old: Source | _Named, new: Source | _Named, options: DiffOptions, memory_limit: int | None
+) -> Diff:
     if isinstance(old, _Named) and isinstance(new, _Named) and _share_a_warehouse(old, new):
         return new.backend.compare(old.snapshot, new.snapshot, options).diff
-    limits = (side.backend.memory_limit for side in named if isinstance(side.backend, LocalBackend))
+    backends = (side.backend for side in (new, old) if isinstance(side, _Named))
+    limits = (backend.memory_limit for backend in backends if isinstance(backend, LocalBackend))
     limit = memory_limit or next(filter(None, limits), None)
     return compare_sources(_source(old), _source(new), options, limit)
+
+
+def _tagged(project: "Project | None", named: list[_Named]) -> list[BlastRadius]:
+    from sentry_dagster.lineage.walk import Walk
+
+    assert project is not None
+    tables = dict.fromkeys(side.snapshot.table for side in named)
+    return [Walk(project.catalogs(), table, 0, 1).radius for table in tables]
 
 
 def _open(text: str, project: Callable[[], "Project | None"]) -> Source | _Named:

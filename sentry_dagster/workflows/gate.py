@@ -7,6 +7,7 @@ from sentry_dagster.lineage.graph import ancestors
 from sentry_dagster.model.lineage import split_node
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.standing import Bypass, Clearance
+from sentry_dagster.reports.document import visible
 from sentry_dagster.reports.steps import next_step_text
 from sentry_dagster.workflows.bypass import active_bypass, unrecorded_bypasses
 from sentry_dagster.workflows.check import check_table
@@ -33,15 +34,15 @@ def clearance(
                 f"BYPASS: {name} is read unchecked until {found.until:%Y-%m-%d %H:%M %Z}, "
                 f"set by {found.by}: {found.reason}"
             )
-            return Clearance(str(name), True, message, bypass=found)
+            return Clearance(str(name), True, visible(message), bypass=found)
         assessment = check_table(project, name, settle=settle)
     except SentryError as error:
         if project.config.table(name).mode == "observe":
             return Clearance(str(name), True, f"{name} would have been held: {error}")
         return Clearance(str(name), False, f"{name} cannot be cleared: {error}")
     snapshot = assessment.candidate
-    label = snapshot.label if snapshot else name
-    rules = "; ".join(f"{r.name}: {r.reason}" for r in assessment.rules if r.verdict.holds)
+    label = visible(snapshot.label if snapshot else name)
+    rules = visible("; ".join(f"{r.name}: {r.reason}" for r in assessment.rules if r.verdict.holds))
     if assessment.held:
         message = (
             f"{label} is held ({assessment.verdict}) by {rules}.\n{next_step_text(assessment)}"

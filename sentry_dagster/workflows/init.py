@@ -17,6 +17,7 @@ from sentry_dagster.model.diff import DiffOptions
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.schema import TableSchema
 from sentry_dagster.model.starter import ProposedTable, Starter
+from sentry_dagster.reports.document import visible
 
 _MOST_GUESSES = 2
 
@@ -100,7 +101,8 @@ def _create(path: Path, text: str) -> bool:
 
 
 def _propose(section: str, path: Path, schemas: tuple[str, ...]) -> tuple[ProposedTable, ...]:
-    settings = validate(SentrySettings, parse_yaml(section, path), path, path.absolute().parent)
+    document = parse_yaml(section, path, environment=True)
+    settings = validate(SentrySettings, document, path, path.absolute().parent)
     backend = open_backend(settings.backend)
     try:
         found = {schema: backend.tables(TableName(schema)) for schema in schemas}
@@ -143,11 +145,16 @@ def _likely_keys(table: TableName, schema: TableSchema) -> list[str]:
 
 def _entry(proposal: ProposedTable) -> str:
     keys = f" {{keys: [{', '.join(map(_scalar, proposal.keys))}]}}" if proposal.keys else ""
-    why = textwrap.shorten(proposal.why, 120)
+    why = visible(textwrap.shorten(proposal.why, 120))
     return f"  {_scalar(proposal.table)}:{keys}  # {why}"
 
 
 def _scalar(text: str) -> str:
     """Text as YAML on one line, safe inside brackets and from the environment."""
-    listed: str = yaml.safe_dump([text.replace("${", "$${")], default_flow_style=True, width=10**6)
+    listed: str = yaml.safe_dump(
+        [text.replace("${", "$${")],
+        default_style=None if text.isprintable() else '"',
+        default_flow_style=True,
+        width=10**6,
+    )
     return listed.strip()[1:-1]

@@ -70,8 +70,9 @@ class Project:
 
     def known_tables(self) -> set[str]:
         """Every table that the stored list, dbt, lineage in memory or the ledger names."""
-        nodes = {n for g in self.graphs() for n in (*g.entities, *g.edges)}
-        nodes |= {n for g in self.graphs() for targets in g.edges.values() for n in targets}
+        graphs = self.graphs()
+        nodes = {n for g in graphs for n in (*g.entities, *g.edges)}
+        nodes |= {n for g in graphs for targets in g.edges.values() for n in targets}
         tables = {node for node in nodes if split_node(node)[0] == "table"}
         return {*tables, *self.config.listed, *self.ledger.baselines.tables()}
 
@@ -79,12 +80,10 @@ class Project:
         """The table of that name, which must be protected."""
         table = TableName(name)
         if not self.config.protects(table) or table in self.config.globs:
-            hint = suggest(table, self.config.protected())
+            cause = f"{table} is not a protected table. {suggest(table, self.config.protected())}"
             raise ConfigError(
-                f"{table} is not a protected table. {hint} "
-                f"To protect it, add it under `tables:` in {self.config.path.name}.".replace(
-                    "  ", " "
-                )
+                f"{cause.rstrip()} To protect it, add it under `tables:` "
+                f"in {self.config.path.name}."
             )
         return table
 
@@ -108,8 +107,11 @@ class Project:
 
     def lineage(self) -> list[LineageProvider]:
         """Every source of lineage, in the order in which they are trusted for owners and tags."""
-        static, *dagster = map(GraphLineage, self.graphs())
-        return [static, *filter(None, [self.catalog]), *dagster]
+        return [*self.catalogs(), *map(GraphLineage, self.graphs()[1:])]
+
+    def catalogs(self) -> list[LineageProvider]:
+        """The sources of lineage that can tag a column. They need no ledger."""
+        return [GraphLineage(self._static), *filter(None, [self.catalog])]
 
     @cached_property
     def catalog(self) -> LineageProvider | None:

@@ -15,7 +15,14 @@ from sentry_dagster.workflows.commits import same_data
 from sentry_dagster.workflows.compare import Side
 from sentry_dagster.workflows.inherit import inherit_publication, published_by
 from sentry_dagster.workflows.project import Project
-from sentry_dagster.workflows.standing import Look, fingerprint_of, look, run_request, terms_of
+from sentry_dagster.workflows.standing import (
+    Look,
+    drift_of,
+    fingerprint_of,
+    look,
+    run_request,
+    terms_of,
+)
 
 _UNTOUCHED = "Production is untouched."
 
@@ -43,12 +50,17 @@ def audit(project: Project, table: str, staging: str | None = None) -> Assessmen
     key = fingerprint_of(project, seen, staged)
     record = ledger.assessments.find(key)
     if record is None:
+        drift = drift_of(project, name, Side(staged))
         with project.diff_slot():
             outcome = assess_table(
                 project, replace(run_request(project, seen, Side(staged)), staged=True)
             )
         audited = replace(
-            outcome.assessment, staged=True, production=seen.snapshot, terms=terms_of(project, seen)
+            outcome.assessment,
+            staged=True,
+            production=seen.snapshot,
+            terms=terms_of(project, seen),
+            drift=drift,
         )
         reusable = not (audited.diff_error or audited.lineage_error)
         record = ledger.assessments.add(
@@ -92,10 +104,11 @@ def publish(project: Project, id: str) -> Publication:
                     f"{table} was written after the audit, and publishing would overwrite that. "
                     f"Stage the load again. {_UNTOUCHED}"
                 )
-            if audited.terms != terms_of(project, seen):
+            terms = terms_of(project, seen), drift_of(project, table, Side(staged))
+            if terms != (audited.terms, audited.drift):
                 raise RefusedError(
-                    f"The accepted version of {table}, its settings or the policy have changed "
-                    f"since the audit. {_again(table)}"
+                    f"The accepted version of {table}, its settings, its contract or the policy "
+                    f"have changed since the audit. {_again(table)}"
                 )
             live = backend.publish(staged, table, live, audited.id)
         if live == seen.accepted:

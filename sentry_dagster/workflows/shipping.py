@@ -43,8 +43,7 @@ def _seen(
     """Each table that the verdict rests on, and the options under which it was profiled."""
     options = project.config.table(assessment.table).diff_options
     if profile := project.ledger.assessments.profile(assessment.id):
-        scope = profile.scope
-        options = replace(options, keys=scope.keys, ignore=scope.ignore, where=scope.where)
+        options = options.within(profile.scope)
     if assessment.staged:
         yield assessment.table, assessment.production, options
     elif assessment.context == "review":

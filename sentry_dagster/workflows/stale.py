@@ -8,6 +8,7 @@ from datetime import datetime
 
 from sentry_dagster.errors import ReadError, SentryError
 from sentry_dagster.model.assessment import TableAssessment
+from sentry_dagster.model.lineage import split_node
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Commit
 from sentry_dagster.workflows.commits import data_commits
@@ -30,7 +31,8 @@ def written_since(project: Project, table: TableName, since: datetime) -> tuple[
     One whose history cannot be read is listed too: it is not known to be sound.
     """
     consumers = walk(project, table, _ANY_DEPTH).radius.downstream
-    tables = [TableName(c.id) for c in consumers if ":" not in c.id and c.kind != "view"]
+    stored = (c for c in consumers if split_node(c.id)[0] == "table" and c.kind != "view")
+    tables = [TableName(consumer.id) for consumer in stored]
     return tuple(str(name) for name in tables if _written(project, name, since))
 
 
@@ -40,7 +42,9 @@ def as_repair(project: Project, seen: Look, assessment: TableAssessment) -> Tabl
     if not (first and first.held):
         return assessment
     since = _first_write(project, first)
-    return replace(assessment, bad_since=since, stale=written_since(project, seen.table, since))
+    undone = first.candidate != assessment.candidate  # Else the same data was only judged again.
+    stale = written_since(project, seen.table, since) if undone else ()
+    return replace(assessment, bad_since=since, stale=stale)
 
 
 def last_incident(project: Project, table: TableName) -> tuple[datetime, datetime] | None:

@@ -68,20 +68,48 @@ def look(project: Project, table: TableName) -> Look:
     return Look(table, baseline, Side.of(snapshot, profile))
 
 
+def drift_of(project: Project, table: TableName, side: Side | None) -> str | None:
+    """A digest of how a version breaks its table's contract. None if it does not, or has none."""
+    if not (side and project.config.table(table).contract):
+        return None
+    from sentry_dagster.workflows.contracts import contract_drift
+
+    try:
+        schema = side.profile.schema if side.profile else None
+        found = contract_drift(
+            project, table, schema or project.backend(table).schema(side.snapshot)
+        )
+    except (ReadError, ConfigError):
+        return "unknown"  # The assessment meets the same error, and says what it is.
+    return fingerprint(found) if found else None
+
+
+def stands(project: Project, seen: Look) -> bool:
+    """Whether the acceptance of the live data holds good.
+
+    It outlasts any edit of the settings or the policy, but a contract is a promise about the live
+    table: data that fits it otherwise than when it was accepted is judged again.
+    """
+    if not (seen.baseline and seen.baseline.drift == drift_of(project, seen.table, seen.live)):
+        return False
+    return not (project.config.table(seen.table).contract and judged_again(project, seen))
+
+
+def judged_again(project: Project, seen: Look) -> bool:
+    """Whether the accepted version has been held since it was accepted."""
+    last = project.ledger.assessments.against(seen.table, seen.baseline)
+    return bool(last and last.candidate == seen.accepted)
+
+
 def fingerprint_of(project: Project, seen: Look, staged: Snapshot | None = None) -> str:
     """What a `run` assessment is keyed by: both snapshots, the settings and the policy."""
-    settings, drift = project.config.table(seen.table), None
-    if settings.contract and (candidate := staged or seen.snapshot):
-        from sentry_dagster.workflows.contracts import contract_drift
-
-        drift = contract_drift(project, seen.table, project.backend(seen.table).schema(candidate))
     return fingerprint(
         project.ledger.database.key(seen.table),
         baseline_key(seen.baseline),
         seen.snapshot,
         staged,
         terms_of(project, seen),
-        drift,
+        drift_of(project, seen.table, Side(staged) if staged else seen.live),
         project.ledger.approvals.reviews_pending(seen.table),
     )
 
@@ -121,7 +149,8 @@ def accept(
     over: str,
 ) -> bool:
     """Make a recorded assessment's candidate the baseline. False if a later one already is."""
-    baseline = Baseline(assessment.candidate, profile, ground, assessment.id, datetime.now(UTC))
+    now = datetime.now(UTC)
+    baseline = Baseline(assessment.candidate, profile, ground, assessment.id, now, assessment.drift)
     with project.ledger.database.write():
         accepted = project.ledger.baselines.accept(assessment.table, baseline, over=over)
         if accepted and assessment.diff and assessment.diff.schema:
@@ -165,6 +194,7 @@ def accept_unread(
         bad_since=undone.bad_since if undone else None,
         stale=undone.stale if undone else (),
         mode=project.config.table(seen.table).mode,
+        drift=source.drift,
     )
     with ledger.database.write(lock=seen.table):
         ledger.assessments.add(assessment, profile)

@@ -12,7 +12,7 @@ from sentry_dagster.workflows.bypass import active_bypass
 from sentry_dagster.workflows.check import recorded
 from sentry_dagster.workflows.commits import same_data
 from sentry_dagster.workflows.project import Project
-from sentry_dagster.workflows.standing import Look, look
+from sentry_dagster.workflows.standing import Look, look, stands
 
 _GROUNDS = {
     "verdict": "by its verdict",
@@ -62,7 +62,8 @@ def _last_word(project: Project, seen: Look) -> tuple[TableAssessment | None, bo
     if assessment := recorded(project, seen):
         return assessment, True
     accepting = assessments.get(baseline_key(seen.baseline)).tables[0] if seen.accepted else None
-    if accepting and same_data(project.backend(seen.table), seen.accepted, seen.snapshot):
+    same = accepting and same_data(project.backend(seen.table), seen.accepted, seen.snapshot)
+    if same and stands(project, seen):
         return accepting, True
     last = assessments.against(seen.table, seen.baseline)
     return (last if last and last.candidate else accepting), False

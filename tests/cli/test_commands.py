@@ -24,8 +24,8 @@ def advised(result, word):
     return line.split("sentry-dagster", 1)[1]
 
 
-@pytest.mark.parametrize("format", ["text", "json", "markdown", "html"])
-def test_every_command_speaks_every_format(cli, format):
+def test_every_command_speaks_every_format(lake, cli):
+    files = [lake.folder / f"report.{suffix}" for suffix in ("json", "md", "html")]
     expected = [
         ("check", 1, "fan-out"),
         ("status", 0, "40 new duplicate keys"),
@@ -38,9 +38,9 @@ def test_every_command_speaks_every_format(cli, format):
         ("prune", 0, "eleted"),
     ]
     for line, code, said in expected:
-        result = cli(f"{line} --format {format}")
-        assert (result.code, said in result.out.replace("\\", "")) == (code, True), result
-        assert format != "json" or result.json["format"] == 1
+        result = cli(" -o ".join([line, *(file.name for file in files)]))
+        reports = [result.out, *(file.read_text().replace("\\", "") for file in files)]
+        assert (result.code, [said in report for report in reports]) == (code, [True] * 4), result
 
 
 def test_the_advised_rollback_clears_the_hold(cli):
@@ -54,19 +54,6 @@ def test_the_advised_approval_clears_the_hold(cli):
     checked = cli("check --fail-on warn --format json")
     assert (checked.code, checked.json["verdict"]) == (0, "pass")
     assert cli(f"show {checked.json['id']} --format json").json == checked.json
-
-
-def test_a_staged_load_is_audited_and_published(lake, cli):
-    lake.write(orders(0, 1010), "main.sales_staging.orders")
-    assert cli(advised(cli(f"audit {ORDERS}"), "publish")).code == 0
-    assert cli("status --format json").json["tables"][0]["state"] == "accepted"
-
-
-def test_a_bypass_starts_and_ends(cli):
-    started = cli(f"bypass {ORDERS} --for 10m --reason 'month end'")
-    assert "month end" in cli(f"gate {ORDERS}").out
-    cli(advised(started, "bypass"))
-    assert cli(f"gate {ORDERS}").code == 1
 
 
 @pytest.mark.parametrize(

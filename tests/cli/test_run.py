@@ -9,6 +9,7 @@ import pytest
 from sentry_dagster import ConfigError, Verdict, protect, run_project
 from tests.support.cli import run
 from tests.support.lake import FAN_OUT, ORDERS, Lake, orders
+from tests.support.manual import DOCS, commands
 from tests.support.runs import T, accepted, asset, chain
 from tests.support.sensors import dagster_home, eventually, serving
 from tests.support.webhook import webhook_server
@@ -185,7 +186,8 @@ def test_a_deployed_instance_runs_it_and_ci_needs_no_ledger(tmp_path, tmp_path_f
         assert "Did you mean" in there("--checks-only", "--location", "definition.py").err
         assert "Dagster refused" in there("--checks-only", "--run-config", lake.config).err
 
-        ran = there("--checks-only", "--tag", "by=ci")
+        [example] = [words for words in commands(DOCS / "sensors.md") if "--url" in words]
+        ran = there(*example[3:], "--tag", "by=ci")
         assert (ran.code, ran.json["verdict"], ran.json["status"]) == (0, "pass", "SUCCESS")
         assert ran.json["url"] == f"{url}/runs/{ran.json['run_id']}"
 

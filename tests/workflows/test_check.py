@@ -307,6 +307,8 @@ def test_columns_tagged_pii_are_masked_everywhere(lake):
     report = str(sentry.check().to_dict())
     assert "40 new duplicate keys" in report
     assert "APAC" not in report
+    diff = sentry.diff(f"{ORDERS}@v0", ORDERS)
+    assert (diff.samples[0].after["region"], diff.segments) == ("***", ())
     assert b"APAC" not in (lake.folder / ".sentry/ledger.db").read_bytes()
 
 

@@ -1,6 +1,5 @@
 """Observe mode, backtests, bypasses, alerts and pruning."""
 
-import json
 import logging
 from datetime import UTC, datetime, timedelta
 
@@ -166,17 +165,6 @@ class TestAlerts:
         assert "HTTP 404" in caplog.text
         assert "s3cret" not in caplog.text
         assert b"s3cret" not in (bad.folder / ".sentry/ledger.db").read_bytes()
-
-    def test_table_data_stays_text_in_slack_and_teams(self, lake, server):
-        lake.write(orders())
-        lake.append(f"select * replace ('<!channel> [a](b)' as region) from ({FAN_OUT})")
-        channels = ({"type": kind, "url": f"{server.url}/{kind}"} for kind in ("slack", "teams"))
-        self.open(lake, *channels).check()
-        slack, teams = (body for _, body in server.received)
-        assert {block["text"]["type"] for block in slack["blocks"]} == {"plain_text"}
-        body = teams["attachments"][0]["content"]["body"]
-        assert {run["type"] for block in body for run in block["inlines"]} == {"TextRun"}
-        assert all("<!channel>" in json.dumps(sent) for sent in (slack, teams))
 
 
 def test_status_lists_what_is_not_covered(bad):

@@ -127,6 +127,23 @@ def test_no_rollback_is_advised_for_duplicates_that_were_always_there(lake):
     assert "--execute" not in next_step_text(lake.sentry().check().tables[0])
 
 
+def test_no_rollback_command_is_advised_to_a_version_that_was_never_accepted(lake):
+    lake.write(orders())
+    lake.write(f"select * replace (amount + 1 as amount) from ({orders()})")
+    advice = next_step_text(lake.sentry().check().tables[0])
+    assert ("RESTORE TABLE" in advice, "--to" in advice) == (True, False)
+
+
+def test_a_publish_inherits_nothing_once_its_staging_table_is_another(lake, sentry):
+    lake.write(orders(500), STAGING)
+    audit = sentry.approve(sentry.audit(ORDERS).id, **WHO).tables[0]
+    backend, table = sentry.project.backend(), sentry.project.protected(ORDERS)
+    backend.publish(audit.candidate, table, backend.snapshot(table), audit.id)
+    lake.drop(STAGING)
+    lake.write(orders(), STAGING)
+    assert sentry.check().verdict == "needs_human"
+
+
 def test_a_shared_setting_may_name_a_column_that_a_table_lacks(lake, sentry):
     lake.append(orders(1000, 1001))
     shared = {"ignore": "loaded_at", "tolerance": {"fee": 1}, "segment_by": "country"}
