@@ -17,7 +17,11 @@ from sentry_dagster.ledger.tables import metadata
 DEFAULT_URL = "sqlite:///.sentry/ledger.db"
 _FORM = "Write sqlite:///PATH or postgresql://USER@HOST/DATABASE."
 _MIGRATIONS = Path(__file__).with_name("migrations")
-_VERSION_TABLE = "sentry_ledger_version"  # Not Alembic's default, which Dagster's own storage uses.
+_VERSION = sa.Table(
+    "sentry_ledger_version",  # Not Alembic's default, which Dagster's own storage uses.
+    sa.MetaData(),
+    sa.Column("version_num", sa.String(32), primary_key=True),
+)
 _migrating = threading.Lock()  # Alembic keeps its context in a module global.
 
 
@@ -58,8 +62,12 @@ class Database:
         """The rows of a query. Reading does not create a SQLite file that is not there yet."""
         if connection := getattr(self._current, "connection", None):
             return list(connection.execute(query))
-        with self._translated(), self._reader().connect() as connection:
-            return list(connection.execute(query))
+        with self._translated():
+            if self._is_new_file():
+                return []
+            self._migrate()
+            with self._engine.connect() as connection:
+                return list(connection.execute(query))
 
     @contextmanager
     def write(self, lock: str | None = None) -> Iterator[sa.Connection]:
@@ -109,20 +117,11 @@ class Database:
                 f"`ledger` has a host or an option that is not valid. {_FORM}"
             ) from None
 
-    def _reader(self) -> sa.Engine:
-        if self._file and not self._file.exists():
-            nearest = next(folder for folder in self._file.parents if folder.exists())
-            if nearest.is_dir():
-                return self._empty
-        self._migrate()
-        return self._engine
-
-    @cached_property
-    def _empty(self) -> sa.Engine:
-        arguments = {"check_same_thread": False}
-        engine = sa.create_engine("sqlite://", poolclass=sa.StaticPool, connect_args=arguments)
-        metadata.create_all(engine)
-        return engine
+    def _is_new_file(self) -> bool:
+        """Whether it is a SQLite file that has not been made yet, and could be."""
+        if self._file is None or self._file.exists():
+            return False
+        return next(folder for folder in self._file.parents if folder.exists()).is_dir()
 
     @contextmanager
     def _begin(self, lock: str | None) -> Iterator[sa.Connection]:
@@ -145,24 +144,29 @@ class Database:
             self._file.parent.mkdir(parents=True, exist_ok=True)
         known = sorted(path.name[:4] for path in _MIGRATIONS.glob("versions/[0-9]*.py"))
         with self._engine.connect() as connection:
-            found = None
-            if sa.inspect(connection).has_table(_VERSION_TABLE):
-                found = connection.scalar(sa.text(f"SELECT version_num FROM {_VERSION_TABLE}"))
+            exists = sa.inspect(connection).has_table(_VERSION.name)
+            found = connection.scalar(_VERSION.select()) if exists else None
         if found and found not in known:
             raise LedgerError(
                 f"The ledger at {self.label} has format {found}, from a newer release. "
                 "Upgrade sentry-dagster."
             )
         if found != known[-1]:
-            self._upgrade()
+            self._upgrade(known[-1])
         self._migrated = True
 
-    def _upgrade(self) -> None:
-        from alembic import command
-        from alembic.config import Config
-
+    def _upgrade(self, latest: str) -> None:
+        """A new ledger is made as it is today. Only an old one needs Alembic."""
         with _migrating, self._begin("migrations") as connection:
-            config = Config(attributes={"connection": connection, "version_table": _VERSION_TABLE})
+            if not sa.inspect(connection).has_table(_VERSION.name):
+                metadata.create_all(connection, checkfirst=False)
+                _VERSION.create(connection)
+                connection.execute(_VERSION.insert().values(version_num=latest))
+                return
+            from alembic import command
+            from alembic.config import Config
+
+            config = Config(attributes={"connection": connection, "version_table": _VERSION.name})
             config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
             command.upgrade(config, "head")
 

@@ -26,8 +26,11 @@ def sentry(request, lake):
     return lake.sentry(ledger=url)
 
 
-def test_the_migrations_build_the_tables_that_the_code_uses(sentry):
+def test_the_migrations_build_the_tables_that_the_code_uses(lake, sentry):
     with sentry.project.ledger.database.write() as connection:
+        metadata.drop_all(connection)
+        connection.execute(sa.text("DELETE FROM sentry_ledger_version"))
+    with Sentry(lake.config) as later, later.project.ledger.database.write() as connection:
         options = {"version_table": "sentry_ledger_version"}
         assert (
             compare_metadata(MigrationContext.configure(connection, opts=options), metadata) == []

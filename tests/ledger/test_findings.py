@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 
-from sentry_dagster.ledger.findings import findings, scans
+from sentry_dagster.ledger.tables import findings, scans
 from sentry_dagster.workflows.scan import acknowledge, last_scan, reopen, scan
 from tests.support.scanning import PASSWORD, found, write
 
@@ -40,6 +40,19 @@ def test_a_finding_runs_its_whole_course(sentry, code):
     assert [finding.id for finding in scan(project, code).resolved] == [first.id]
     (again,) = scan(project, write(code, {"a.sql": STAR})).findings
     assert (again.id, again.status, again.reason) == (first.id, "open", None)
+
+
+def test_a_new_credential_reopens_an_acknowledged_finding(sentry, code):
+    def status(files):
+        findings = scan(sentry.project, write(code, files)).findings
+        acknowledge(sentry.project, "credentials_in_code", by="data", reason="revoked")
+        return next(f.status for f in findings if f.heuristic == "credentials_in_code")
+
+    leak = f"password = '{PASSWORD}'\n"
+    assert status({"one.py": leak}) == "open"
+    assert status({"one.py": f"import os\n{leak}"}) == "acknowledged"
+    assert status({"one.py": leak * 2}) == "open"
+    assert status({"one.py": "", "two.py": leak}) == "open"
 
 
 def test_no_row_holds_code_or_a_credential(sentry, code):

@@ -1,7 +1,8 @@
 """Runs a command in a child that is killed at its Nth durable step. Used as a program.
 
-A step is the moment before and the moment after each ledger commit and each Delta write. The
-parent imports everything once, and forks a child for each line of JSON that it reads.
+A step is the moment before each ledger commit or Delta write, which is also a moment after the
+one before it, and the moment after a Delta write, which may be the last. The parent does once
+what every child would, and forks one for each line of JSON that it reads.
 """
 
 import importlib
@@ -9,12 +10,15 @@ import json
 import os
 import signal
 import sys
+import time
+from types import SimpleNamespace
 
 import sqlalchemy as sa
 
 from sentry_dagster.backends.catalogs.delta import DeltaCatalog
 from sentry_dagster.backends.delta import DeltaBackend
 from sentry_dagster.cli.main import main
+from sentry_dagster.config.load import load_config
 from sentry_dagster.ledger import leases
 
 
@@ -25,7 +29,7 @@ def run(folder, arguments, fatal_step):
         if next(steps) == fatal_step:
             os.kill(os.getpid(), signal.SIGKILL)
 
-    def bracketed(method):
+    def fatal(method):
         def call(*arguments, **options):
             step()
             result = method(*arguments, **options)
@@ -34,13 +38,12 @@ def run(folder, arguments, fatal_step):
 
         return call
 
-    sa.engine.default.DefaultDialect.do_commit = bracketed(
-        sa.engine.default.DefaultDialect.do_commit
-    )
+    sa.event.listen(sa.Engine, "commit", step)
     for name in ("restore", "publish"):
-        setattr(DeltaBackend, name, bracketed(getattr(DeltaBackend, name)))
-    DeltaCatalog.run = bracketed(DeltaCatalog.run)
-    leases.SECONDS = 0.05
+        setattr(DeltaBackend, name, fatal(getattr(DeltaBackend, name)))
+    DeltaCatalog.run = fatal(DeltaCatalog.run)
+    # The child's clock is behind, so that the next command finds its leases expired.
+    leases.time = SimpleNamespace(time=lambda: time.time() - 2 * leases.SECONDS, sleep=time.sleep)
     os.chdir(folder)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     os._exit(main(arguments))
@@ -51,6 +54,8 @@ if __name__ == "__main__":
     for module in (*(f"workflows.{name}" for name in workflows), "ledger", "reports.terminal"):
         importlib.import_module(f"sentry_dagster.{module}")
     for line in sys.stdin:
+        folder, arguments, step = json.loads(line)
+        load_config(f"{folder}/sentry.yml")  # Builds the settings' validators.
         if (child := os.fork()) == 0:
-            run(*json.loads(line))
+            run(folder, arguments, step)
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)

@@ -64,7 +64,7 @@ def approved_publication(lake, sentry):
     "prepare",
     [
         bad_check,
-        pytest.param(good_check, marks=pytest.mark.exhaustive),
+        good_check,
         approval,
         rollback,
         approved_publication,
@@ -92,7 +92,7 @@ def test_a_command_killed_at_any_step_leaves_nothing_half_done(
         again = run(*arguments, cwd=copy.folder)
         assert again.code == gate_code or "nothing to undo" in again.err
         assert (run("gate", ORDERS, cwd=copy.folder).code, len(ids(copy))) == (gate_code, rows)
-    assert step >= 2
+    assert step >= 1
 
 
 def test_a_write_during_the_diff_is_not_accepted_with_it(lake, sentry, monkeypatch):
