@@ -74,6 +74,10 @@ class Gate:
         if shut := self.shut(tables):
             raise self.failure(shut, lead)
 
+    def opened(self) -> set[TableName]:
+        """The tables that the step has been let through to so far."""
+        return {table for table, answer in self._answers.items() if answer.open}
+
     def look_again(self, tables: Collection[TableName]) -> None:
         """Fail if a table that was open, and was read unpinned, is held by now."""
         moving = {t for t in tables if t in self._answers and self.enforces(t)} - self._pinned

@@ -44,7 +44,8 @@ def guard(
     asset: dg.AssetsDefinition, *, writer: bool = False, rename: bool = False
 ) -> dg.AssetsDefinition:
     """A protected table's `writer` is started before steps that Dagster would run in any order."""
-    return internals.wrap(asset, internals.Wrapping(_around, RESOURCE, early=writer), rename)
+    how = internals.Wrapping(_around, RESOURCE, early=writer, before_inputs=_before_inputs)
+    return internals.wrap(asset, how, rename)
 
 
 def divisible(asset: dg.AssetsDefinition) -> bool:
@@ -60,20 +61,29 @@ def divisible(asset: dg.AssetsDefinition) -> bool:
     )
 
 
+def _before_inputs(context: dg.OpExecutionContext) -> None:
+    if keys := internals.step_keys(context):
+        step = _Step(context, keys)
+        step.wait_for_writers()
+        step.admit()
+
+
 def _around(context: dg.OpExecutionContext, compute: Callable[[], Events]) -> Events:
     keys = internals.step_keys(context)
     if not keys:
         yield from compute()
         return
-    step = _Step(context, getattr(context.resources, RESOURCE).gate, keys)
+    step = _Step(context, keys)
     step.wait_for_writers()
+    step.gate.look_again(step.gate.opened())  # A write may have landed while the inputs loaded.
     yield from step.in_waves(compute) if divisible(context.assets_def) else step.at_once(compute)
 
 
 class _Step:
     """A table that the step itself writes is asked about only afterwards, so it can be repaired."""
 
-    def __init__(self, context: dg.OpExecutionContext, gate: Gate, keys: Keys) -> None:
+    def __init__(self, context: dg.OpExecutionContext, keys: Keys) -> None:
+        gate: Gate = getattr(context.resources, RESOURCE).gate
         self.context = context
         self.gate = gate
         self.outputs = internals.step_outputs(context)
@@ -96,6 +106,16 @@ class _Step:
             )
             while internals.is_being_made(self.context, writers):
                 time.sleep(POLL_SECONDS)
+
+    def admit(self) -> None:
+        """Halt a step that could make nothing. One that can make a part loads every input."""
+        held = {key for key in self.unmade if self.gate.shut(self._due({key}))}
+        if held == self.unmade or not divisible(self.context.assets_def):
+            self.gate.require(self._due(held))
+        elif held:
+            lead = "Inputs are loaded for the whole step, though a part of it will be left out."
+            shut = self.gate.shut(self._due(held))
+            self.context.log.warning(self.gate.failure(shut, lead).description)
 
     def at_once(self, compute: Callable[[], Events]) -> Events:
         keys = set(self.unmade)

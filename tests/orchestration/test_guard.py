@@ -119,6 +119,52 @@ def test_every_kind_of_asset_runs_as_it_did_and_is_halted_before_its_body(lake):
     assert len(held.failures) == 7
 
 
+class Loading(dg.IOManager):
+    def __init__(self, load):
+        self.load = load
+
+    def handle_output(self, context, value): ...
+
+    def load_input(self, context):
+        return self.load()
+
+
+def test_the_gate_is_asked_before_an_input_is_loaded_and_again_before_the_body(lake):
+    sentry, loaded, ran = lake.sentry(), [], []
+
+    def load():
+        loaded.append(lake.delta().version())
+        lake.append(FAN_OUT)
+
+    @dg.asset(ins={"rows": dg.AssetIn(T)}, retry_policy=dg.RetryPolicy(max_retries=1))
+    def plain(rows, sentry: SentryResource):
+        ran.append(sentry.snapshot(ORDERS))
+
+    @dg.multi_asset(specs=[SPECS[1]], ins={"rows": dg.AssetIn(T)}, can_subset=True)
+    def divisible(rows): ...
+
+    @dg.graph_asset(ins={"rows": dg.AssetIn(T)})
+    def graphed(rows):
+        return dg.op(name="inner")(lambda rows: None)(rows)
+
+    readers = dg.Definitions([plain, divisible, graphed], resources={"io_manager": Loading(load)})
+    defs = protect(readers, lake.config)
+    copy = defs.get_assets_def("plain").map_asset_specs(lambda s: s.merge_attributes(deps=["x"]))
+    absent = run(defs, ["plain", "d1", "graphed"]).failures
+    absent["copy"] = run(
+        dg.Definitions([copy, dg.AssetSpec(T)], resources=defs.resources)
+    ).failures["plain"]
+    assert [f"{ORDERS} does not exist" in said for said in absent.values()] == [True] * 4
+
+    lake.write(orders())
+    sentry.check()
+    assert "held while this step ran" in run(defs, "plain").failures["plain"]
+    held = run(defs, "plain")
+    assert "Halted.\nmain.sales.orders@v1 is held" in held.failures["plain"]
+    assert not any(event.is_step_up_for_retry for event in held.events)
+    assert (loaded, ran) == ([0], [])
+
+
 def reading(lake, pinned, seen, when="before"):
     def read(sentry):
         version = sentry.snapshot(ORDERS).version if pinned else None
@@ -333,10 +379,3 @@ def test_guarded_works_without_protect_and_leaves_direct_calls_alone(lake):
 def test_guarded_says_where_it_goes():
     with pytest.raises(ConfigError, match="Put it above @asset"):
         guarded(lambda: None)
-
-
-def test_the_guard_survives_later_changes_to_the_definitions(lake):
-    defs = protect(dg.Definitions([asset("d1", T), asset("other")]), lake.configure())
-    d1 = defs.get_assets_def("d1").map_asset_specs(lambda s: s.merge_attributes(deps=["other"]))
-    changed = dg.Definitions([d1], resources=defs.resources)
-    assert "is held" in run(changed).failures["d1"]

@@ -1,5 +1,8 @@
 """Real Dagster runs over a lake, and the small asset graph that most tests of the gate use."""
 
+import shutil
+from functools import cache
+
 import dagster as dg
 from dagster._core.storage.event_log import InMemoryEventLogStorage
 
@@ -8,6 +11,20 @@ from tests.support.lake import FAN_OUT, ORDERS, orders
 T = dg.AssetKey(ORDERS.split("."))
 _QUICK_START = {"forkserver": {"preload_modules": ["sentry_dagster.orchestration"]}}
 MULTIPROCESS = {"execution": {"config": {"multiprocess": {"start_method": _QUICK_START}}}}
+EXECUTOR = dg.multiprocess_executor.configured({"start_method": _QUICK_START})
+
+
+@cache
+def _instance(use):
+    return dg.DagsterInstance.ephemeral()
+
+
+def blank_instance(use="a test"):
+    """An instance with no history. Making one costs as much as a run, so it is wiped and reused."""
+    instance = _instance(use)
+    instance.wipe()
+    shutil.rmtree(instance.storage_directory(), ignore_errors=True)
+    return instance
 
 
 def asset(name, *deps, **options):
@@ -74,7 +91,7 @@ def job_of(defs, selection):
 
 
 def execute(job, instance=None, **options):
-    instance = instance or dg.DagsterInstance.ephemeral()
+    instance = instance or blank_instance("one run")
     result = job.execute_in_process(
         instance=instance,
         raise_on_error=False,

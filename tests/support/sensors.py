@@ -11,6 +11,7 @@ import dagster as dg
 
 from sentry_dagster import protect
 from sentry_dagster.orchestration import internals
+from tests.support.runs import blank_instance
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "ERROR"}}}}
 
@@ -20,7 +21,7 @@ class Ticks:
 
     def __init__(self, name, config, assets=(), instance=None):
         self.name, self.config, self.assets = name, config, list(assets)
-        self.instance = instance or dg.DagsterInstance.ephemeral()
+        self.instance = instance or blank_instance()
         self.cursor = None
         self.reload()
 

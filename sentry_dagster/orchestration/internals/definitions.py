@@ -14,8 +14,10 @@ from dagster._core.definitions.decorators.op_decorator import DecoratedOpFunctio
 from dagster._core.definitions.definitions_load_context import DefinitionsLoadContext
 from dagster._core.definitions.resolved_asset_deps import resolve_assets_def_deps
 from dagster._core.definitions.sensor_definition import SensorType
+from dagster._core.errors import DagsterExecutionStepExecutionError
 from dagster._core.execution.plan.compute import gen_from_async_gen
 from dagster._core.execution.plan.compute_generator import validate_and_coerce_op_result_to_iterator
+from dagster._core.execution.plan.utils import op_execution_error_boundary
 from dagster._record import replace
 from dagster._utils.warnings import disable_dagster_warnings
 
@@ -34,11 +36,39 @@ _wrapped: WeakKeyDictionary[Any, dict[Any, Any]] = WeakKeyDictionary()
 
 @dataclass(frozen=True)
 class Wrapping:
-    """Each op runs inside `around`, and requires `resource`. `early` ones go first if they can."""
+    """Each op runs inside `around`, and requires `resource`. `early` ones go first if they can.
+
+    A step that has inputs to load calls `before_inputs` first.
+    """
 
     around: Around
     resource: str
     early: bool = False
+    before_inputs: Callable[[dg.OpExecutionContext], None] = lambda _: None
+
+
+class _LoadsLast(dg.OpDefinition):
+    """Dagster has no hook before a step's inputs, but asks the op about each before loading it."""
+
+    def input_def_named(self, name: str) -> Any:
+        found, context = super().input_def_named(name), current_context()
+        loading = context and context.op_def is self and not found.dagster_type.is_nothing
+        if context and loading and _MARK not in vars(context):
+            vars(context)[_MARK] = True
+            step = context.get_step_execution_context()
+            with op_execution_error_boundary(
+                DagsterExecutionStepExecutionError,
+                lambda: f"Error occurred before loading the inputs of {step.describe_op()}:",
+                step,
+                step_key=step.step.key,
+                op_def_name=self.name,
+                op_name=step.op.name,
+            ):
+                getattr(_function(self), _MARK).before_inputs(context)
+        return found
+
+    def with_replaced_properties(self, *args: Any, **kwargs: Any) -> dg.OpDefinition:
+        return _loading_last(super().with_replaced_properties(*args, **kwargs))
 
 
 def wrap(asset: dg.AssetsDefinition, how: Wrapping, rename: bool = False) -> dg.AssetsDefinition:
@@ -79,13 +109,20 @@ def _wrap_op(op: Any, name: str, how: Wrapping) -> Any:
             return function(*args, **kwargs)  # Called directly, as in a unit test.
         return how.around(context, lambda: _events(context, function(*args, **kwargs)))
 
-    setattr(compute, _MARK, True)
-    wrapped = copy.copy(op)
+    setattr(compute, _MARK, how)
+    wrapped = _loading_last(copy.copy(op))
     wrapped._name = name
     wrapped._required_resource_keys = op.required_resource_keys | {how.resource}
     wrapped._tags = {"dagster/priority": "1", **op.tags} if how.early else op.tags
     wrapped._compute_fn = type(op.compute_fn)(compute) if op.is_from_decorator() else compute
     return wrapped
+
+
+def _loading_last(op: Any) -> Any:
+    """An op of someone else's class keeps that class, and loads its inputs first."""
+    if type(op) is dg.OpDefinition:
+        op.__class__ = _LoadsLast
+    return op
 
 
 def _wrap_graph(graph: Any, name: str, how: Wrapping) -> Any:
