@@ -10,12 +10,14 @@ from sentry_dagster.errors import SentryError
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.names import TableName
+from sentry_dagster.model.schema import Column
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
 from sentry_dagster.orchestration.guard import guard
 from sentry_dagster.orchestration.resource import RESOURCE
-from sentry_dagster.orchestration.translator import TABLE_NAME, SentryTranslator
+from sentry_dagster.orchestration.translator import DATA_VERSION, TABLE_NAME, SentryTranslator
 from sentry_dagster.reports.document import plain
+from sentry_dagster.reports.markdown import inline
 from sentry_dagster.workflows.check import check_table
 from sentry_dagster.workflows.project import Project
 
@@ -54,7 +56,7 @@ def observation(
 ) -> Iterator[dg.AssetObservation]:
     """What the assessment saw, in Dagster's standard metadata, whoever wrote the table."""
     if snapshot := assessment.candidate:
-        tags = {"dagster/data_version": data_version(snapshot)}
+        tags = {DATA_VERSION: data_version(snapshot)}
         yield dg.AssetObservation(key, metadata=_metadata(project, assessment), tags=tags)
 
 
@@ -116,10 +118,11 @@ def _metadata(project: Project, assessment: TableAssessment) -> dict[str, Any]:
         columns = project.backend(assessment.table).schema(snapshot).columns
     except SentryError as error:
         return {**metadata, "not read": plain(str(error))}
-    metadata["dagster/column_schema"] = dg.TableSchema(
-        [
-            dg.TableColumn(c.name, str(c.type), c.comment, dg.TableColumnConstraints(c.nullable))
-            for c in columns
-        ]
-    )
-    return metadata
+    return {**metadata, "dagster/column_schema": dg.TableSchema(list(map(_column, columns)))}
+
+
+def _column(column: Column) -> dg.TableColumn:
+    """Dagster shows a column's description as Markdown."""
+    comment = inline(column.comment) if column.comment else None
+    constraints = dg.TableColumnConstraints(column.nullable)
+    return dg.TableColumn(column.name, str(column.type), comment, constraints)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from typing import Any
 
 import dagster as dg
 
@@ -10,7 +11,7 @@ from sentry_dagster.errors import suggest
 from sentry_dagster.model.text import listing
 from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.automation import waiting_assets
-from sentry_dagster.orchestration.coverage import Coverage
+from sentry_dagster.orchestration.coverage import TABLE, Coverage
 from sentry_dagster.orchestration.guard import divisible
 
 _KNOWN = (dg.AssetsDefinition, dg.AssetSpec, dg.SourceAsset)
@@ -28,6 +29,27 @@ def gaps(defs: dg.Definitions, coverage: Coverage) -> list[str]:
         *_undivided(coverage),
         *_unevaluated(defs, coverage),
     ]
+
+
+def unguarded_readers(asset_graph: Any) -> list[str]:
+    """The assets of a whole location that have no guard, though a hold could reach them.
+
+    An external asset may be below a table that another location checks.
+    """
+    assets = internals.location_assets(asset_graph)
+    sources = {spec.asset_key for a in assets for spec in a.check_specs if TABLE in spec.metadata}
+    sources |= {key for asset in assets if not asset.is_materializable for key in asset.keys}
+    bare = {
+        k for a in assets if a.is_materializable and not internals.is_wrapped(a) for k in a.keys
+    }
+    readers = defaultdict(set)
+    for spec in (spec for asset in assets for spec in asset.specs if bare):
+        for dep in spec.deps:
+            readers[dep.asset_key].add(spec.key)
+    below: set[dg.AssetKey] = set()
+    while sources := {key for source in sources for key in readers[source] - {source}} - below:
+        below |= sources
+    return sorted(key.to_user_string() for key in bare & below)
 
 
 def _unmatched_tables(coverage: Coverage) -> Iterator[str]:

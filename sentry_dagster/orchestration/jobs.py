@@ -1,9 +1,10 @@
 """The jobs that resolve a hold from the Dagster UI: approve, roll back, rebuild."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from typing import Any
 
 import dagster as dg
 from pydantic import Field
@@ -12,11 +13,12 @@ from sentry_dagster.errors import SentryError
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.text import listing
 from sentry_dagster.orchestration import internals
-from sentry_dagster.orchestration.coverage import Coverage
+from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
 from sentry_dagster.orchestration.resource import SentryResource
 from sentry_dagster.orchestration.results import check_results
+from sentry_dagster.orchestration.translator import SentryTranslator
 from sentry_dagster.reports.assessment import assessment_document
-from sentry_dagster.reports.document import Document
+from sentry_dagster.reports.document import Document, plain
 from sentry_dagster.reports.markdown import to_markdown
 from sentry_dagster.reports.standing import rollback_document
 from sentry_dagster.reports.terminal import to_terminal
@@ -45,6 +47,20 @@ class RebuildConfig(dg.Config):
 
 
 def build_jobs(
+    config: ConfigSource = None,
+    *,
+    assets: Iterable[Any] = (),
+    tables: Iterable[str] | None = None,
+    translator: SentryTranslator | None = None,
+) -> list[dg.JobDefinition]:
+    """The jobs `sentry_approve`, `sentry_rollback` and `sentry_rebuild`.
+
+    Give them what `build_table_checks` was given, so that they turn those checks green.
+    """
+    return hold_jobs(Coverage.of(config, assets, translator, tables))
+
+
+def hold_jobs(
     coverage: Coverage, whole: Callable[[], dg.Definitions] | None = None
 ) -> list[dg.JobDefinition]:
     """`whole` gives the code location to a rebuild that is run in process, and so has none."""
@@ -107,7 +123,8 @@ def failing() -> Iterator[None]:
     try:
         yield
     except SentryError as error:
-        raise dg.Failure(str(error), allow_retries=False) from None
+        said = "\n".join(map(plain, str(error).split("\n")))
+        raise dg.Failure(said, allow_retries=False) from None
 
 
 def _job(name: str, op: dg.OpDefinition, description: str) -> dg.JobDefinition:
@@ -168,16 +185,20 @@ def _rebuild(
     due -= partitioned
     due |= {key for a in assets if a.keys & due and not a.can_subset for key in a.keys}
     context.add_output_metadata({"assets": _names(due)})
-    context.log.info(f"To rebuild below {table}: {_names(due) or 'nothing'}.")
+    context.log.info(f"To rebuild below {plain(table)}: {_names(due) or 'nothing'}.")
     if due and not config.dry_run:
-        checks = {check for a in assets for check in a.check_keys if check.asset_key in due}
-        result = internals.job_of(repository, due, checks).execute_in_process(
-            instance=context.instance,
-            asset_selection=list(due),
-            run_config={"loggers": context.run.run_config.get("loggers", {})},
-            tags={"sentry/rebuild": str(table)},
-            raise_on_error=False,
-        )
+        options: dict[str, Any] = {
+            "instance": context.instance,
+            "asset_selection": list(due),
+            "run_config": {"loggers": context.run.run_config.get("loggers", {})},
+            "tags": {"sentry/rebuild": str(table)},
+            "raise_on_error": False,
+        }
+        if job := internals.asset_job_of(context):
+            result: Any = dg.execute_job(job, **options)
+        else:
+            checks = {check for a in assets for check in a.check_keys if check.asset_key in due}
+            result = internals.job_of(repository, due, checks).execute_in_process(**options)
         if not result.success:
             run = {"run": dg.MetadataValue.dagster_run(result.run_id)}
             raise dg.Failure(f"The rebuild failed. See run {result.run_id}.", metadata=run)

@@ -16,11 +16,12 @@ from sentry_dagster.orchestration.checks import table_checks
 from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
 from sentry_dagster.orchestration.gaps import GateWarning, automation_sensors, gaps
 from sentry_dagster.orchestration.guard import guard
-from sentry_dagster.orchestration.jobs import build_jobs
+from sentry_dagster.orchestration.jobs import hold_jobs
 from sentry_dagster.orchestration.locations import key_graph, record
 from sentry_dagster.orchestration.resource import RESOURCE, SentryResource
 from sentry_dagster.orchestration.sensors import build_sensors
 from sentry_dagster.orchestration.translator import SentryTranslator
+from sentry_dagster.reports.document import plain
 from sentry_dagster.workflows.project import Project
 
 
@@ -91,14 +92,14 @@ def additions(
     """All that protection adds to the definitions, beside the guards."""
     assets, warned = table_assets(coverage), gaps(defs, coverage)
     unrecorded = _record(coverage.beside(assets))
-    warned += unrecorded
+    warned = [plain(message) for message in (*warned, *unrecorded)]
     for message in warned:
         warnings.warn(message, GateWarning, stacklevel=3)
     waiting = waiting_assets(coverage.defined.values())
     resource = SentryResource(config_path=str(coverage.config.path))
     taken = {job.name for job in defs.jobs or ()}
     own = dg.Definitions(
-        jobs=[job for job in build_jobs(coverage, whole) if job.name not in taken],
+        jobs=[job for job in hold_jobs(coverage, whole) if job.name not in taken],
         assets=assets,
         asset_checks=table_checks(coverage),
         sensors=[automation_sensor(waiting)] if waiting and not automation_sensors(defs) else [],

@@ -9,6 +9,7 @@ from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.names import TableName
 
 TABLE_NAME = "dagster/table_name"
+DATA_VERSION = "dagster/data_version"
 _KINDS = {
     "delta": {"deltalake"},
     "databricks": {"databricks", "deltalake"},

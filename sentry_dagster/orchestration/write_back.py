@@ -8,11 +8,11 @@ import dagster as dg
 
 from sentry_dagster.model.lineage import split_node
 from sentry_dagster.model.write_back import Notice
+from sentry_dagster.orchestration.translator import DATA_VERSION
 from sentry_dagster.workflows.project import Project
 from sentry_dagster.workflows.write_back import DAGSTER, deliver_to
 
 IMPACT, WARNING = "sentry impact", "sentry warning"
-_DATA_VERSION = "dagster/data_version"
 
 
 def report_warnings(project: Project, instance: dg.DagsterInstance) -> None:
@@ -45,9 +45,7 @@ class _Observations:
         records = self._instance.fetch_observations(key, limit=1).records
         last = records[0].asset_observation if records else None
         return {
-            name: text
-            for name, text in (last.tags if last else {}).items()
-            if name == _DATA_VERSION
+            name: text for name, text in (last.tags if last else {}).items() if name == DATA_VERSION
         }
 
     @cached_property

@@ -2,9 +2,11 @@
 
 import posixpath
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
+from typing import Literal, NamedTuple
 
 from sentry_dagster.changes.files import Change
 from sentry_dagster.changes.git import Repository
@@ -13,13 +15,18 @@ from sentry_dagster.errors import ConfigError, RefusedError
 from sentry_dagster.model.assessment import Assessment
 from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.names import TableName
-from sentry_dagster.model.snapshot import Snapshot
-from sentry_dagster.model.text import listing
+from sentry_dagster.model.snapshot import Commit, Snapshot
 from sentry_dagster.model.verdict import FiredRule, Verdict
 from sentry_dagster.workflows.commits import data_commits
 from sentry_dagster.workflows.project import Project
 from sentry_dagster.workflows.pull_request import change_findings
 from sentry_dagster.workflows.review import candidate_of, conclude, review
+
+_DOUBTS = {
+    "likely": ("unproven-candidate", Verdict.WARN),
+    "unknown": ("unproven-candidate", Verdict.NEEDS_HUMAN),
+    "stale": ("stale-candidate", Verdict.NEEDS_HUMAN),
+}
 
 
 def pr_of(ref: str) -> str:
@@ -30,12 +37,23 @@ def pr_of(ref: str) -> str:
     return re.sub(r"\W+", "_", branch.lower(), flags=re.ASCII)
 
 
+class Move(NamedTuple):
+    """A ref came to a commit between two listings. Times are seconds since 1970."""
+
+    commit: str
+    unmoved_at: float
+    noticed_at: float
+    looked_at: float = 0
+    rival: str = ""
+    """The ref's commit before, if no build of that was seen, so that one may yet land."""
+
+
 @dataclass(frozen=True)
 class Proposal:
     """What one commit of a ref would change. A build from before `built_after` is not of it."""
 
     ref: str
-    commit: str
+    move: Move
     built_after: float
     candidates: dict[TableName, TableName]
     rules: tuple[FiredRule, ...]
@@ -43,13 +61,13 @@ class Proposal:
 
 
 @dataclass(frozen=True)
-class Builds:
-    """A proposal's candidates. `found` has those that exist, as of their last data commit."""
+class Build:
+    """A table's candidate, as of its last write, and whether that is of the proposal's commit."""
 
-    found: tuple[Snapshot, ...] = ()
-    missing: tuple[TableName, ...] = ()
-    stale: tuple[TableName, ...] = ()
-    undated: tuple[TableName, ...] = ()
+    table: TableName
+    snapshot: Snapshot
+    match: Literal["proven", "likely", "unknown", "stale"]
+    reason: str = ""
 
 
 class WatchedRefs:
@@ -68,9 +86,9 @@ class WatchedRefs:
         """The commit of each watched ref. One that was deleted is absent."""
         return {ref: commit for ref, commit in self._listed.items() if ref != self._settings.base}
 
-    def proposal(self, ref: str, commit: str, unmoved_at: float, noticed_at: float) -> Proposal:
-        """The ref came to this commit between the two times, and not before it was committed."""
-        project, base = self._project, self._settings.base
+    def proposal(self, ref: str, move: Move) -> Proposal:
+        """The ref moved between the two listings, and not before its commit was made."""
+        project, base, commit = self._project, self._settings.base, move.commit
         self._bring(base, self._listed[base])
         self._bring(ref, commit)
         change = self._repository.change(self._listed[base], commit)
@@ -79,43 +97,48 @@ class WatchedRefs:
         rules, notes = change_findings(project.config, change, touched, folder)
         return Proposal(
             ref,
-            commit,
-            max(unmoved_at, min(self._repository.committed_at(commit), noticed_at)),
+            move._replace(commit=change.head),
+            max(move.unmoved_at, min(self._repository.committed_at(commit), move.noticed_at)),
             {table: candidate_of(project, table, pr_of(ref)) for table in touched.tables},
             tuple(rules),
             tuple(notes),
         )
 
-    def builds(self, proposal: Proposal) -> Builds:
-        found, missing, stale, undated = [], [], [], []
-        for table, candidate in proposal.candidates.items():
-            backend = self._project.backend(table)
-            if (built := backend.snapshot(candidate)) is None:
-                missing.append(candidate)
-                continue
-            write = next(data_commits(backend, built), None)
-            found.append(Snapshot(built.table, built.identity, write.version if write else None))
-            if not (write and write.at):
-                undated.append(candidate)
-            elif write.at.timestamp() < proposal.built_after:
-                stale.append(candidate)
-        return Builds(tuple(found), tuple(missing), tuple(stale), tuple(undated))
+    def builds(self, proposal: Proposal) -> list[Build]:
+        """The candidates that exist, as they are now."""
+        project, candidates = self._project, proposal.candidates.items()
+        live = {table: project.backend(table).snapshot(name) for table, name in candidates}
+        return list(self._builds(proposal, live))
 
     def review(self, proposal: Proposal) -> Assessment:
-        """A candidate that is missing, or was built from an earlier commit, needs a human."""
-        builds, commit = self.builds(proposal), proposal.commit
-        rules, notes = list(proposal.rules), [f"Of {proposal.ref} at {commit[:12]}."]
-        if builds.stale:
-            reason = f"{listing(list(builds.stale))} was last built before this commit"
-            rules.append(FiredRule("stale-candidate", Verdict.NEEDS_HUMAN, reason))
-        if builds.undated:
-            names = listing(list(builds.undated))
-            notes.append(f"With no history, {names} may be a build of an earlier commit.")
-        notes += proposal.notes
-        if not proposal.candidates:
-            return conclude(self._project, (), commit=commit, rules=rules, notes=notes)
+        """Only a build that is proven to be of the commit can pass.
+
+        That is asked of the very versions that were compared, since a build may land meanwhile.
+        """
+        project, commit = self._project, proposal.move.commit
         candidates = {str(table): str(name) for table, name in proposal.candidates.items()}
-        return review(self._project, candidates=candidates, commit=commit, rules=rules, notes=notes)
+        tables = review(project, candidates=candidates, commit=commit).tables if candidates else ()
+        compared = {TableName(table.table): table.candidate for table in tables}
+        builds = list(self._builds(proposal, compared))
+        doubts = [FiredRule(*_DOUBTS[b.match], b.reason) for b in builds if b.match != "proven"]
+        notes = [f"Of {proposal.ref} at {commit[:12]}."]
+        notes += [build.reason for build in builds if build.match == "proven"]
+        return conclude(
+            project,
+            tables,
+            commit=commit,
+            rules=[*proposal.rules, *doubts],
+            notes=[*notes, *proposal.notes],
+        )
+
+    def _builds(
+        self, proposal: Proposal, snapshots: Mapping[TableName, Snapshot | None]
+    ) -> Iterator[Build]:
+        for table, found in snapshots.items():
+            if found:
+                write = next(data_commits(self._project.backend(table), found), None)
+                built = Snapshot(found.table, found.identity, write.version if write else None)
+                yield _build(proposal, table, built, write)
 
     @cached_property
     def _repository(self) -> Repository:
@@ -172,3 +195,22 @@ class WatchedRefs:
                 "Set sensors.git.folder to the folder of this one."
             )
         return found[0] if found else ""
+
+
+def _build(proposal: Proposal, table: TableName, built: Snapshot, write: Commit | None) -> Build:
+    """A write that names its commit is believed. Of any other, only the time is known."""
+    move, label = proposal.move, built.label
+    if write and write.git_commit:
+        if move.commit.startswith(write.git_commit):
+            return Build(table, built, "proven", f"{label} says that it is a build of this commit.")
+        return Build(table, built, "stale", f"{label} is a build of {write.git_commit[:12]}")
+    if not (write and write.at):
+        return Build(table, built, "unknown", f"{label} has no history to say what built it")
+    if write.at.timestamp() < proposal.built_after:
+        return Build(table, built, "stale", f"{label} was written before this commit")
+    earlier = move.rival[:12] or "an earlier commit"
+    reason = (
+        f"{label} was written after this commit, but may be a late build of {earlier}. "
+        "To prove it, give the write the userMetadata `git HASH`"
+    )
+    return Build(table, built, "unknown" if move.rival else "likely", reason)

@@ -3,7 +3,8 @@ import pytest
 
 from sentry_dagster import GateWarning, gate_open, protect
 from tests.support.lake import FAN_OUT, ORDERS
-from tests.support.runs import T, accepted, asset, run
+from tests.support.manual import DOCS, block
+from tests.support.runs import T, accepted, asset, blank_instance, run
 
 EAGER = dg.AutomationCondition.eager()
 
@@ -12,11 +13,12 @@ EAGER = dg.AutomationCondition.eager()
 @pytest.mark.parametrize("way_out", ["approval", "rollback"])
 def test_the_condition_waits_for_a_distant_hold_and_resumes(lake, way_out):
     sentry = accepted(lake)
-    instance, cursor = dg.DagsterInstance.ephemeral(), None
-    protect(dg.Definitions([asset("d1", T), asset("d2", "d1")]), lake.config)
+    instance, cursor = blank_instance(), None
+    protect(dg.Definitions([asset("d1", T), asset("revenue", "d1")]), lake.config)
+    exec(block(DOCS / "dagster.md", "python", "gate_open"), page := {"dg": dg})
     assets = [
-        asset("d3", "d2", automation_condition=EAGER & gate_open()),
-        asset("hasty", "d2", automation_condition=EAGER),
+        page["forecast"],
+        asset("hasty", "revenue", automation_condition=EAGER),
         asset("other", "elsewhere", automation_condition=EAGER & gate_open()),
     ]
     defs = protect(dg.Definitions(assets), lake.config, tables=[])
@@ -29,7 +31,7 @@ def test_the_condition_waits_for_a_distant_hold_and_resumes(lake, way_out):
 
     assert requested() == set()
     lake.append(FAN_OUT)
-    for key in ("d2", "elsewhere"):
+    for key in ("revenue", "elsewhere"):
         instance.report_runless_asset_event(dg.AssetMaterialization(key))
     assert requested() == {"hasty", "other"}
     assert not run(defs, "hasty", instance).made
@@ -38,7 +40,7 @@ def test_the_condition_waits_for_a_distant_hold_and_resumes(lake, way_out):
         sentry.approve(sentry.check().id, by="sales", reason="Meant", force=True)
     else:
         sentry.rollback(ORDERS, execute=True)
-    assert requested() == {"d3"}
+    assert requested() == {"forecast"}
     assert requested() == set()
 
 

@@ -73,11 +73,16 @@ def test_a_table_that_nothing_writes_gets_an_asset_with_standard_metadata(lake):
 
 
 def test_the_users_own_asset_is_given_that_metadata_by_an_observation(lake):
-    write = dg.asset(key=T)(lambda: lake.write(orders()))
+    @dg.asset(key=T)
+    def write():
+        lake.write(orders())
+        lake.delta().alter.set_column_metadata("amount", {"comment": "![x](y) <b>"})
+
     (seen,) = run(protect(dg.Definitions([write]), lake.configure())).observations
     assert seen.metadata["dagster/row_count"].value == 1000
-    assert len(seen.metadata["dagster/column_schema"].schema.columns) == 3
-    assert seen.tags["dagster/data_version"].startswith("v0-")
+    *_, amount = columns = seen.metadata["dagster/column_schema"].schema.columns
+    assert (len(columns), amount.description) == (3, r"!\[x\](y) \<b\>")
+    assert seen.tags["dagster/data_version"].startswith("v1-")
 
 
 def test_a_backfill_passes_and_one_partitions_pass_hides_no_failure(lake):

@@ -9,12 +9,13 @@ import dagster as dg
 import pytest
 
 from tests.support.lake import FAN_OUT
+from tests.support.manual import DOCS, block
 from tests.support.runs import T, accepted, run
 
 pytestmark = pytest.mark.slow
 
 TYPE = "sentry_dagster.SentryComponent"
-COMPONENT = f"type: {TYPE}\nattributes: {{config: sentry.yml}}\n"
+COMPONENT = block(DOCS / "dagster.md", "yaml", TYPE)
 
 
 def reader(name, upstream):
@@ -44,6 +45,7 @@ def project(lake, monkeypatch):
         del sys.modules[name]
 
 
+@pytest.mark.filterwarnings("error::dagster.BetaWarning")
 def test_it_guards_the_whole_defs_folder(lake, project):
     accepted(lake)
     defs = dg.load_from_defs_folder(path_within_project=project)

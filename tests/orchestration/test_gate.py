@@ -1,11 +1,15 @@
 """What opens the gate on a held table, and what shuts it on a healthy one."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import pytest
 
-from sentry_dagster import SentryResource, build_table_checks, protect
+from sentry_dagster import Sentry, SentryResource, build_table_checks, protect
+from sentry_dagster.backends.delta import DeltaBackend
+from sentry_dagster.ledger.leases import Leases
 from sentry_dagster.workflows.bypass import start_bypass
 from tests.support.lake import FAN_OUT, ORDERS, orders
 from tests.support.runs import T, accepted, asset, chain, run, shared_instance, writer
@@ -124,6 +128,41 @@ def test_a_held_table_does_not_stop_the_unrelated_part_of_a_step_that_reads_it(l
     lake.append(FAN_OUT)
     result = run(protect(dg.Definitions([both]), lake.config))
     assert (result.success, result.made) == (False, {"orders", "other"})
+
+
+def test_no_more_diffs_run_at_once_than_the_cap_allows(lake, monkeypatch):
+    """The first two diffs go on only when the third has been refused both turns."""
+    tables = [f"main.sales.t{n}" for n in range(3)]
+    for table in tables:
+        lake.write(orders(0, 10), table)
+    lake.sentry(tables={table: {} for table in tables}, max_concurrent_diffs=2).status()
+    compare, take = DeltaBackend.compare, Leases._take
+    running, seen, refused, full = set(), [], threading.Event(), threading.Barrier(2)
+
+    def taking(leases, name, holder):
+        taken = take(leases, name, holder)
+        if name == "diff 1" and not taken:
+            refused.set()
+        return taken
+
+    def comparing(backend, base, candidate, *more):
+        running.add(candidate.table)
+        seen.append(len(running))
+        if len(seen) <= 2:
+            assert refused.wait(60)
+            full.wait(60)
+        running.remove(candidate.table)
+        return compare(backend, base, candidate, *more)
+
+    def gate(table):
+        with Sentry(lake.config) as sentry:
+            return sentry.gate(table).open
+
+    monkeypatch.setattr(Leases, "_take", taking)
+    monkeypatch.setattr(DeltaBackend, "compare", comparing)
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(gate, tables)) == [True] * 3
+    assert (len(seen), max(seen)) == (3, 2)
 
 
 def test_the_resource_links_alerts_to_its_run(lake):

@@ -5,8 +5,9 @@ from pathlib import Path
 import dagster as dg
 import pytest
 from dagster import AssetSelection as Select
+from dagster._core.remote_representation.external_data import RepositorySnap
 
-from sentry_dagster import protect
+from sentry_dagster import GateWarning, protect
 from sentry_dagster.orchestration import checks
 from tests.support.lake import FAN_OUT, ORDERS, Lake, orders
 from tests.support.runs import (
@@ -15,6 +16,7 @@ from tests.support.runs import (
     T,
     accepted,
     asset,
+    blank_instance,
     chain,
     execute,
     job_of,
@@ -115,7 +117,7 @@ def test_a_table_that_was_never_checked_is_assessed_by_the_gate(lake):
 def test_later_runs_are_halted_until_the_rollback(lake, monkeypatch, crash):
     sentry = accepted(lake)
     defs = protect(dg.Definitions([writer(lake), *chain()]), lake.config)
-    instance = dg.DagsterInstance.ephemeral()
+    instance = blank_instance()
     if crash:
         monkeypatch.setattr(checks, "check_table", lambda *_, **__: 1 / 0)
     assert run(defs, instance=instance).made == {"orders", "other"}
@@ -158,11 +160,13 @@ def test_the_check_on_one_writer_does_not_stop_the_next_from_repairing(lake):
     assert run(defs).made == {"orders", "tidy", "d1"}
 
 
-def test_an_asset_that_joined_after_protect_is_named_when_its_table_is_held(lake):
+def test_an_asset_that_joined_after_protect_is_named_at_load_and_when_its_table_is_held(lake):
     accepted(lake)
     lake.append(FAN_OUT)
-    late = dg.Definitions([asset("late", "d1"), asset("unrelated", "other")])
+    late = dg.Definitions([asset("late", "d1"), asset("unrelated", "other"), asset("far", "away")])
     defs = dg.Definitions.merge(protect(dg.Definitions(chain()), lake.config), late)
+    with pytest.warns(GateWarning, match="No hold halts far and late in a later run"):
+        RepositorySnap.from_def(defs.get_repository_def())  # As its code server does.
     logs = run(defs, Select.assets(T)).logs
     assert any("does not halt late in a later run" in line for line in logs)
 

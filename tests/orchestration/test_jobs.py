@@ -5,7 +5,7 @@ import pytest
 
 from sentry_dagster import build_publish_assets, protect
 from tests.support.lake import FAN_OUT, ORDERS, orders
-from tests.support.runs import T, accepted, asset, chain, run
+from tests.support.runs import T, accepted, asset, blank_instance, chain, run
 
 pytestmark = pytest.mark.slow
 STAGING = "main.sales_staging.orders"
@@ -13,8 +13,7 @@ STAGING = "main.sales_staging.orders"
 
 @pytest.fixture
 def instance():
-    with dg.DagsterInstance.ephemeral() as instance:
-        yield instance
+    return blank_instance()
 
 
 def launch(defs, instance, name, tags=None, **config):

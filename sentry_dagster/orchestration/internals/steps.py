@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import dagster as dg
+from dagster._core.definitions.reconstruct import ReconstructableJob
 from dagster._core.execution.context.compute import current_execution_context
 from dagster._record import replace
 
 Events = Iterator[Any]
+ASSET_JOB = "__ASSET_JOB"
 
 _EVENT = dg.DagsterEventType
 _STARTS = {_EVENT.STEP_WORKER_STARTING, _EVENT.STEP_START, _EVENT.STEP_RESTARTED}
@@ -136,6 +138,14 @@ def without_halting(context: dg.OpExecutionContext, result: dg.AssetCheckResult)
     name = context.assets_def.get_output_name_for_asset_check_key(evaluation.asset_check_key)
     yield dg.Output(None, name)
     yield replace(evaluation, blocking=False)
+
+
+def asset_job_of(context: dg.OpExecutionContext) -> ReconstructableJob | None:
+    """The location's assets as a job that any executor can load, unless the run is in memory."""
+    job = context.get_step_execution_context().job
+    if not isinstance(job, ReconstructableJob):
+        return None
+    return job.repository.get_reconstructable_job(ASSET_JOB)
 
 
 def repository_of(context: dg.OpExecutionContext) -> dg.RepositoryDefinition | None:

@@ -102,7 +102,7 @@ class Deployment:
         selector = {
             "repositoryLocationName": repository["location"]["name"],
             "repositoryName": repository["name"],
-            "jobName": "__ASSET_JOB",
+            "jobName": internals.ASSET_JOB,
             "assetSelection": [{"path": list(key.path)} for key in planned.assets],
             "assetCheckSelection": [
                 {"assetKey": {"path": list(check.asset_key.path)}, "name": check.name}

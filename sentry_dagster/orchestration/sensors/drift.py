@@ -15,14 +15,16 @@ from sentry_dagster.orchestration.assets import data_version, op_name
 from sentry_dagster.orchestration.coverage import ConfigSource, as_config
 from sentry_dagster.orchestration.resource import RESOURCE
 from sentry_dagster.orchestration.results import check_keys
-from sentry_dagster.orchestration.sensors.history import DATA_VERSION, DRIFT_TAG, History
+from sentry_dagster.orchestration.sensors.history import DRIFT_TAG, History
 from sentry_dagster.orchestration.sensors.schedule import SETTLE, TableChecks
 from sentry_dagster.orchestration.sensors.ticks import (
     RETRIED_BY_SENSOR,
+    QuietSensor,
     Tick,
     status,
     whole_seconds,
 )
+from sentry_dagster.orchestration.translator import DATA_VERSION
 from sentry_dagster.reports.document import plain
 from sentry_dagster.workflows.commits import data_commits
 from sentry_dagster.workflows.polling import (
@@ -48,7 +50,7 @@ def build_drift_sensor(
     loaded = as_config(config)
     settings = loaded.settings.sensors.drift
     free = not any(wakes_warehouse(loaded, table) for table in loaded.settings.tables)
-    return dg.SensorDefinition(
+    return QuietSensor(
         "sentry_drift",
         evaluation_fn=_evaluate,
         asset_selection=TableChecks(),

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import dagster as dg
 from pydantic import Field
@@ -19,7 +19,7 @@ from sentry_dagster.orchestration.coverage import ConfigSource, as_config
 from sentry_dagster.orchestration.resource import RESOURCE
 from sentry_dagster.orchestration.sensors.ticks import (
     VERDICT_TAG,
-    JobSensor,
+    QuietSensor,
     Tick,
     Work,
     run_tables,
@@ -32,11 +32,12 @@ from sentry_dagster.reports.markdown import to_markdown
 from sentry_dagster.reports.terminal import to_terminal
 from sentry_dagster.workflows.commits import settles_in
 from sentry_dagster.workflows.polling import COLD_START, SHORT, short, wakes_warehouse
-from sentry_dagster.workflows.refs import Builds, Proposal, WatchedRefs
+from sentry_dagster.workflows.refs import Build, Move, Proposal, WatchedRefs
 
 _MOST_AT_FIRST = 25
 """With more refs than this at the first tick, most are closed pull requests. None is reviewed."""
 _MOST_RUNS = 5
+_REF_TAG, _COMMIT_TAG = "sentry/ref", "sentry/commit"
 
 
 def build_git_sensor(
@@ -47,7 +48,7 @@ def build_git_sensor(
     It starts on if `sensors.git.refs` is set. `enabled` overrides that, and `sensors.git.enabled`.
     """
     settings = as_config(config).settings.sensors.git
-    return JobSensor(
+    return QuietSensor(
         "sentry_git",
         evaluation_fn=_evaluate,
         job=_job,
@@ -58,15 +59,6 @@ def build_git_sensor(
     )
 
 
-class _Move(NamedTuple):
-    """A ref came to a commit between two listings. Times are seconds since 1970."""
-
-    commit: str
-    unmoved_at: float
-    noticed_at: float
-    looked_at: float = 0
-
-
 @dataclass
 class _Cursor:
     watching: str = ""
@@ -74,7 +66,7 @@ class _Cursor:
     listed_at: float = 0
     seen: str = ""
     """`short(ref, commit)` of each ref in the last listing, one after another."""
-    open: dict[str, _Move] = field(default_factory=dict)
+    open: dict[str, Move] = field(default_factory=dict)
     """The moves whose builds are still followed, by ref."""
     failing: dict[str, float] = field(default_factory=dict)
     """Since when each of those refs could not be looked at."""
@@ -125,10 +117,18 @@ class _Git:
             moved = []
         moves = {ref: move for ref, move in old.open.items() if heads.get(ref) == move.commit}
         failing = {ref: since for ref, since in old.failing.items() if ref in moves}
-        moves |= {ref: _Move(heads[ref], 0 if first else old.listed_at, self.now) for ref in moved}
+        for ref in moved:
+            before = old.open[ref].commit if ref in old.open else heads[ref]
+            rival = "" if before == heads[ref] or self._reviewed(ref, before) else before
+            moves[ref] = Move(heads[ref], 0 if first else old.listed_at, self.now, rival=rival)
         return _Cursor(watching, self.now, "".join(marks.values()), moves, failing)
 
-    def _due(self, move: _Move) -> bool:
+    def _reviewed(self, ref: str, commit: str) -> bool:
+        """Whether the commit has been given a verdict."""
+        wanted = dg.RunsFilter(tags={_REF_TAG: plain(ref), _COMMIT_TAG: commit})
+        return any(VERDICT_TAG in run.tags for run in self.tick.context.instance.get_runs(wanted))
+
+    def _due(self, move: Move) -> bool:
         """A warehouse is asked less often as a move gets older, so that it can go idle."""
         if not wakes_warehouse(self.tick.project.config):
             return True
@@ -138,7 +138,7 @@ class _Git:
         """A look that woke a warehouse gets no answer, so it is repeated before that is idle."""
         return ref in self.failing and self.now - self.failing[ref] < COLD_START
 
-    def _follow(self, ref: str, move: _Move) -> tuple[dg.RunRequest | None, bool]:
+    def _follow(self, ref: str, move: Move) -> tuple[dg.RunRequest | None, bool]:
         """The run to start, and whether to stop following. When time is up, a run says why."""
         late = self.now - move.noticed_at >= self.settings.wait_for_build.total_seconds()
         try:
@@ -154,36 +154,44 @@ class _Git:
         if not proposal.candidates and not proposal.rules:
             self.tick.say(f"{ref} touches no protected table.")
             return None, True
-        if (unbuilt := [*builds.missing, *builds.stale]) and not late:
-            self.tick.say(f"{ref} waits for a build of {listing(list(unbuilt))}.")
-        elif not settled and not late:
+        stale = {build.table: build.reason for build in builds if build.match == "stale"}
+        built = {build.table for build in builds} - stale.keys()
+        if unbuilt := [name for table, name in proposal.candidates.items() if table not in built]:
+            # A verdict must not outlive its build, so what replaces that is reviewed at once.
+            reviewed = self._reviewed(ref, move.commit)
+            if reviewed and not builds:
+                return None, late  # As when they are dropped after a merge.
+            if not reviewed and not late:
+                why = "".join(f" {reason}." for reason in stale.values())
+                self.tick.say(f"{ref} waits for a build of {listing(list(unbuilt))}.{why}")
+                return None, False
+        if not settled and not late:
             self.tick.say(f"{ref} waits for its build to settle.")
-        else:
-            return self._start(ref, move, builds, late or not proposal.candidates)
-        return None, False
+            return None, False
+        return self._start(ref, move, builds, late or not proposal.candidates)
 
-    def _look(self, ref: str, move: _Move) -> tuple[Proposal, Builds, bool]:
-        proposal = self.refs.proposal(ref, move.commit, move.unmoved_at, move.noticed_at)
-        builds, project = self.refs.builds(proposal), self.tick.project
-        tables = {candidate: table for table, candidate in proposal.candidates.items()}
-        loading = (settles_in(project, tables[TableName(s.table)], s) for s in builds.found)
+    def _look(self, ref: str, move: Move) -> tuple[Proposal, list[Build], bool]:
+        proposal = self.refs.proposal(ref, move)
+        builds = self.refs.builds(proposal)
+        loading = (settles_in(self.tick.project, b.table, b.snapshot) for b in builds)
         return proposal, builds, not any(loading)
 
     def _start(
-        self, ref: str, move: _Move, builds: Builds | None, last: bool
+        self, ref: str, move: Move, builds: list[Build] | None, last: bool
     ) -> tuple[dg.RunRequest | None, bool]:
         """Each build of a commit is reviewed once. An unreadable ref gets one failed run."""
-        key = fingerprint(ref, move.commit, builds and builds.found)[:16]
+        key = fingerprint(ref, move.commit, builds and [build.snapshot for build in builds])[:16]
         work = Work.of(self.tick.context.instance, f"review-{key}")
         if work.done or (builds is None and work.runs):
             return None, last
         if delay := work.delay(self.tick.settings.drift.max_wait):
             self.tick.say(f"The review of {ref} in {delay}.")
             return None, False
-        asked = {"ref": ref, "commit": move.commit, "unmoved_at": move.unmoved_at}
+        asked = {"ref": ref, **move._asdict()}
+        del asked["looked_at"]
         request = work.request(
-            {"sentry/ref": plain(ref), "sentry/commit": move.commit},
-            run_config={"ops": {_review.name: {"config": asked | {"noticed_at": move.noticed_at}}}},
+            {_REF_TAG: plain(ref), _COMMIT_TAG: move.commit},
+            run_config={"ops": {_review.name: {"config": asked}}},
         )
         return request, False
 
@@ -193,6 +201,7 @@ class _Asked(dg.Config):
     commit: str | None = Field(None, description="Default: where the ref is now.")
     unmoved_at: float = Field(0, description="When the ref was last seen at an earlier commit.")
     noticed_at: float | None = Field(None, description="When it was first seen at this one.")
+    rival: str = Field("", description="An earlier commit, whose build may land late.")
 
 
 @dg.op(name="sentry_review_ref", required_resource_keys={RESOURCE}, out={})
@@ -203,7 +212,8 @@ def _review(context: dg.OpExecutionContext, config: _Asked) -> Iterator[Any]:
     try:
         if not (commit := config.commit or refs.heads.get(config.ref)):
             raise ConfigError(f"{config.ref} is not among the refs that sensors.git.refs watches.")
-        review = refs.review(refs.proposal(config.ref, commit, config.unmoved_at, noticed_at))
+        move = Move(commit, config.unmoved_at, noticed_at, rival=config.rival)
+        review = refs.review(refs.proposal(config.ref, move))
     except SentryError as error:
         raise dg.Failure(plain(f"{config.ref} was not reviewed. {error}")) from None
     keys, document = run_tables(context, project), assessment_document(review)

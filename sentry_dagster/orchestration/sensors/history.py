@@ -11,10 +11,10 @@ from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.assets import data_version
 from sentry_dagster.orchestration.results import POLICY
 from sentry_dagster.orchestration.sensors.ticks import run_name
+from sentry_dagster.orchestration.translator import DATA_VERSION
 from sentry_dagster.workflows.polling import Checked
 
 DRIFT_TAG = "sentry/drift"
-DATA_VERSION = "dagster/data_version"
 _STARTED = [dg.DagsterRunStatus[name] for name in ("STARTING", "STARTED", "CANCELING")]
 _UNFINISHED = [*_STARTED, dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.NOT_STARTED]
 

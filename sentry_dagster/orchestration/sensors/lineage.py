@@ -15,7 +15,7 @@ from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.orchestration.coverage import ConfigSource, as_config
 from sentry_dagster.orchestration.resource import RESOURCE
 from sentry_dagster.orchestration.sensors.ticks import (
-    JobSensor,
+    QuietSensor,
     Tick,
     Work,
     run_tables,
@@ -45,7 +45,7 @@ def build_lineage_sensor(
     """
     top = as_config(config).settings
     settings = top.sensors.lineage
-    return JobSensor(
+    return QuietSensor(
         "sentry_lineage",
         evaluation_fn=_evaluate,
         job=_job,

@@ -1,13 +1,16 @@
 """Every protected table's checks, at fixed times."""
 
+import warnings
 from collections.abc import Set as AbstractSet
 from typing import Any
 
 import dagster as dg
 
 from sentry_dagster.errors import ConfigError
+from sentry_dagster.model.text import listing
 from sentry_dagster.orchestration.checks import SETTLE_TAG
 from sentry_dagster.orchestration.coverage import TABLE, ConfigSource, as_config
+from sentry_dagster.orchestration.gaps import GateWarning, unguarded_readers
 
 SETTLE = {SETTLE_TAG: "true"}
 
@@ -23,6 +26,14 @@ class TableChecks(dg.AssetSelection):
     ) -> AbstractSet[dg.AssetCheckKey]:
         keys = asset_graph.asset_check_keys
         return {key for key in keys if TABLE in asset_graph.get_check_spec(key).metadata}
+
+    def to_serializable_asset_selection(self, asset_graph: Any) -> dg.AssetSelection:
+        """Dagster calls it on loading the location, with all that was merged after `protect`."""
+        if names := unguarded_readers(asset_graph):
+            said = f"No hold halts {listing(names, 20)} in a later run, for want of a guard."
+            remedy = "Call protect last, on all the definitions, or use @guarded."
+            warnings.warn(f"{said} {remedy}", GateWarning, stacklevel=1)
+        return super().to_serializable_asset_selection(asset_graph)
 
 
 def build_check_schedule(

@@ -34,12 +34,14 @@ _ALERT_SECONDS = 5
 _MOST_SAID = 5
 
 
-class JobSensor(dg.SensorDefinition):
-    """When Dagster binds resources to a sensor's job, it warns of a beta parameter of its own."""
+class QuietSensor(dg.SensorDefinition):
+    """When Dagster copies a sensor, as it does to load it, it warns of a beta parameter."""
 
-    def with_updated_jobs(self, new_jobs: Any) -> dg.SensorDefinition:
+    def with_attributes(self, **attributes: Any) -> dg.SensorDefinition:
         with internals.quietly():
-            return super().with_updated_jobs(new_jobs)
+            copy = super().with_attributes(**attributes)
+        copy.__class__ = type(self)
+        return copy
 
 
 class Tick:

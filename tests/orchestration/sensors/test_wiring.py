@@ -1,5 +1,8 @@
+from datetime import UTC, datetime
+
 import dagster as dg
 import pytest
+from dagster._utils.schedules import schedule_execution_time_iterator
 
 from sentry_dagster import build_check_schedule, build_drift_sensor, protect
 from sentry_dagster.config.load import load_config
@@ -49,12 +52,23 @@ def test_a_project_s_own_sensor_and_schedule_take_the_place_of_protect_s(lake):
 
 
 @pytest.mark.slow
-def test_the_schedule_runs_the_tables_checks_and_nothing_else(lake):
+def test_the_schedule_ticks_in_its_time_zone_and_runs_the_tables_checks_and_nothing_else(lake):
     lake.write(orders())
     own = dg.asset_check(asset=T, name="own")(lambda: dg.AssetCheckResult(passed=True))
-    config = lake.configure(sensors={"schedule": {"cron": "@daily"}})
+    config = lake.configure(sensors={"schedule": {"cron": "0 6 * * *", "timezone": "Asia/Tokyo"}})
     defs = protect(dg.Definitions(assets=chain(), asset_checks=[own]), config)
-    result = defs.resolve_job_def("sentry_checks").execute_in_process(QUIET)
+    schedule = defs.resolve_schedule_def("sentry_schedule")
+    noon = datetime(2026, 3, 1, 12, tzinfo=UTC).timestamp()
+    due = next(
+        schedule_execution_time_iterator(noon, schedule.cron_schedule, schedule.execution_timezone)
+    )
+    assert due == datetime(2026, 3, 1, 21, tzinfo=UTC)
+    context = dg.build_schedule_context(
+        scheduled_execution_time=due, repository_def=defs.get_repository_def()
+    )
+    [request] = schedule.evaluate_tick(context).run_requests
+    result = defs.resolve_job_def(schedule.job_name).execute_in_process(QUIET, tags=request.tags)
+    assert result.dagster_run.tags["sentry/settle"] == "true"
     checks = {found.check_name for found in result.get_asset_check_evaluations()}
     assert checks == {"key_diff", "schema_drift", "duplicate_keys", "policy"}
     assert result.get_asset_materialization_events() == []
