@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
 from sentry_dagster.config.load import Config
 from sentry_dagster.errors import ConfigError, ReadError
 from sentry_dagster.lineage import databricks_sql as sql
-from sentry_dagster.lineage.databricks_objects import Sighting, describe_objects
+from sentry_dagster.lineage.databricks_objects import Sighting, describe_objects, find_notebooks
 from sentry_dagster.model.lineage import ColumnEdge, Entity, node_id, split_node
 from sentry_dagster.model.names import TableName
 
@@ -84,7 +85,7 @@ class UnityCatalogLineage:
     def describe(self, nodes: Collection[str]) -> Mapping[str, Entity]:
         workspace = self._backend.workspace
         sightings = {node: self._sightings[node] for node in nodes if node in self._sightings}
-        entities = describe_objects(workspace, sightings)
+        entities = describe_objects(workspace, sightings, self._notebook_paths(sightings))
         tables = _tables(nodes)
         facts = defaultdict(list)
         for row in self._rows("owners and tags", sql.facts(tables)) if tables else ():
@@ -93,6 +94,17 @@ class UnityCatalogLineage:
             url = sql.link(workspace.host, table) if workspace else None
             entities[table] = _entity(facts[table], url)
         return entities
+
+    def _notebook_paths(self, sightings: Mapping[str, Sighting]) -> dict[str, str]:
+        """From the workspace's folders, or else from the audit log if the caller may read it."""
+        workspace = self._backend.workspace
+        notebooks = {n: seen for n, seen in sightings.items() if split_node(n)[0] == "notebook"}
+        paths = find_notebooks(workspace, notebooks) if workspace else {}
+        if ids := [split_node(node)[1] for node in notebooks if node not in paths]:
+            with suppress(ReadError):
+                rows = self._backend.runner.rows(sql.notebook_paths(self._window, ids))
+                paths |= {f"notebook:{row['id']}": row["path"] for row in rows}
+        return paths
 
     def _rows(self, subject: str, statement: str) -> list[dict[str, Any]]:
         try:

@@ -1,6 +1,8 @@
 """Names, owners and links for the jobs, dashboards and the like that lineage knows by id."""
 
+from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
     from sentry_dagster.backends.databricks.workspace import Workspace
 
 MAX_LOOKUPS = 200
+MAX_FOLDERS = 50
 
 # For each kind, the places to look, newest API first: (REST path, page in the workspace).
 _PLACES = {
@@ -27,7 +30,7 @@ _PLACES = {
     ],
     "genie": [("/api/2.0/genie/spaces/{}", "/genie/rooms/{}")],
     "query": [("/api/2.0/sql/queries/{}", "/sql/editor/{}")],
-    "notebook": [("", "/editor/notebooks/{}")],  # No API finds a notebook by its id.
+    "notebook": [("", "/editor/notebooks/{}")],
 }
 
 
@@ -40,9 +43,12 @@ class Sighting:
 
 
 def describe_objects(
-    workspace: "Workspace | None", sightings: Mapping[str, Sighting]
+    workspace: "Workspace | None", sightings: Mapping[str, Sighting], paths: Mapping[str, str]
 ) -> dict[str, Entity]:
-    """An object that cannot be looked up is still a consumer: it goes by its id and its runner."""
+    """An object that cannot be looked up is still a consumer: it goes by its id and its runner.
+
+    `paths` holds those of notebooks, which no API finds by id.
+    """
     entities: dict[str, Entity] = {}
     lookups = MAX_LOOKUPS
     for kind, places in _PLACES.items():
@@ -59,8 +65,26 @@ def describe_objects(
             url = workspace.host + page.format(quote(id, safe="")) if workspace else None
             if url and sighting.workspace_id:
                 url += f"?o={quote(sighting.workspace_id)}"
-            entities[node] = _entity(found, f"{kind} {id}", sighting, url)
+            entities[node] = _entity(found, paths.get(node) or f"{kind} {id}", sighting, url)
     return entities
+
+
+def find_notebooks(workspace: "Workspace", notebooks: Mapping[str, Sighting]) -> dict[str, str]:
+    """The paths of those that lie near the top of their runners' own folders, or of `/Shared`."""
+    people = sorted({seen.run_by for seen in notebooks.values() if seen.run_by})
+    homes = [f"/{root}/{person}" for root in ("Users", "Repos") for person in people]
+    folders, paths = deque([*homes, "/Shared"]), dict[str, str]()
+    with suppress(ReadError):  # A name is a convenience, and the id still links to the notebook.
+        for _ in range(MAX_FOLDERS):
+            if not folders or len(paths) == len(notebooks):
+                break
+            listed = workspace.get("/api/2.0/workspace/list", {"path": folders.popleft()}) or {}
+            for found in listed.get("objects", ()):
+                if found.get("object_type") in ("DIRECTORY", "REPO"):
+                    folders.append(found["path"])
+                elif (node := f"notebook:{found.get('object_id')}") in notebooks:
+                    paths[node] = found["path"]
+    return paths
 
 
 def _look_up(

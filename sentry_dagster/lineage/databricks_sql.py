@@ -29,9 +29,13 @@ class Window:
     sandbox: TableName
 
     @property
+    def recent(self) -> str:
+        return f"event_date >= date_sub(current_date(), {self.days:d})"
+
+    @property
     def condition(self) -> str:
         sandbox = literal(".".join(self.sandbox.parts) + ".")
-        return f"""event_date >= date_sub(current_date(), {self.days:d})
+        return f"""{self.recent}
           AND NOT startswith(lower(coalesce(target_table_full_name, '')), {sandbox})"""
 
 
@@ -106,6 +110,16 @@ def recorded(window: Window, view: str, tables: Sequence[TableName]) -> str:
         SELECT DISTINCT lower(name) AS name FROM system.access.{view}
         LATERAL VIEW explode(array(source_table_full_name, target_table_full_name)) AS name
         WHERE {window.condition} AND lower(name) IN ({literals(_names(tables) or [""])})"""
+
+
+def notebook_paths(window: Window, ids: Sequence[str]) -> str:
+    """Where each notebook was when the audit log last mentioned its path."""
+    return f"""
+        SELECT id, max_by(path, event_time) AS path FROM (
+          SELECT try_element_at(request_params, 'notebookId') AS id,
+            try_element_at(request_params, 'path') AS path, event_time
+          FROM system.access.audit WHERE {window.recent} AND service_name = 'notebook'
+        ) WHERE id IN ({literals(ids)}) AND path IS NOT NULL GROUP BY id"""
 
 
 def link(host: str, table: TableName) -> str:

@@ -36,7 +36,8 @@ class DataHub:
         self._token = settings.token.get_secret_value().strip() if settings.token else ""
         instance = f"{settings.platform_instance}." if settings.platform_instance else ""
         self._table_ends = f"{_URNS['dataset']}{settings.platform},{instance}", f",{settings.env})"
-        self._context = httpx.create_ssl_context() if self._url.startswith("https") else False
+        plain = self._url.startswith("http://")  # Loading certificates is slow.
+        self._context = False if plain else httpx.create_ssl_context()
 
     def urn(self, node: str) -> str | None:
         """None for a node that cannot be DataHub's, such as one named only in sentry.yml."""
@@ -74,7 +75,8 @@ class DataHub:
     def ask(self, query: str, **variables: object) -> dict[str, Any]:
         body = self._post({"query": query, "variables": variables})
         if errors := body.get("errors"):
-            said = " ".join(str(errors[0].get("message")).split())
+            first = errors[0] if isinstance(errors, list) else errors
+            said = " ".join(str(first.get("message") if isinstance(first, dict) else first).split())
             said = said.replace(self._token, "***") if self._token else said
             raise RefusedError(f"DataHub declined: {said[:300].rstrip('.')}. Check its policies.")
         if not isinstance(body.get("data"), dict):

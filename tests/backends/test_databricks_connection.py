@@ -2,13 +2,14 @@
 
 import sys
 import time
+from contextlib import ExitStack
 from datetime import timedelta
 from types import SimpleNamespace
 
 import pyarrow as pa
 import pytest
 
-from sentry_dagster.backends import open_backend
+from sentry_dagster.backends import databricks, open_backend
 from sentry_dagster.backends.spark.runner import StatementError, failure
 from sentry_dagster.config.backends import DatabricksSettings
 from sentry_dagster.errors import ConfigError, ReadError, VersionUnavailableError
@@ -18,15 +19,18 @@ from tests.support.standin.server import DROP, TABLES, TOKEN, Server
 pytestmark = pytest.mark.slow
 
 
-class Front:
+class Front(ExitStack):
     """A workspace whose warehouse answers every statement with one row, or with `error`."""
 
     def __init__(self):
         from tests.support.standin.thrift import ThriftService
 
+        super().__init__()
         self.received, self.error = [], None
         self.thrift = ThriftService(self._run)
         self.server = Server(self.thrift, lambda name: None)
+        self.callback(self.server.server_close)
+        self.callback(self.server.shutdown)
 
     def _run(self, statement, parameters):
         self.received.append((statement, parameters))
@@ -36,7 +40,10 @@ class Front:
 
     def backend(self, **settings):
         given = {"type": "databricks", "host": self.server.url, "warehouse_id": "test", **settings}
-        return open_backend(DatabricksSettings(**given))
+        backend = open_backend(DatabricksSettings(**given))
+        # Left open, it would be collected later, and retry for seconds to reach a stopped server.
+        self.callback(backend.close)
+        return backend
 
 
 @pytest.fixture
@@ -44,12 +51,12 @@ def front(monkeypatch, _no_real_workspace):
     from databricks.sql.auth import retry
 
     # The connector waits at least five seconds after each 429 or 503.
-    monkeypatch.setattr(retry, "time", SimpleNamespace(time=time.time, sleep=lambda seconds: None))
+    hurried = SimpleNamespace(time=time.time, sleep=lambda seconds: None)
+    monkeypatch.setattr(retry, "time", hurried)
+    monkeypatch.setattr("urllib3.util.retry.time", hurried)
     monkeypatch.setenv("DATABRICKS_TOKEN", TOKEN)
-    front = Front()
-    yield front
-    front.server.shutdown()
-    front.server.server_close()
+    with Front() as front:
+        yield front
 
 
 def test_a_session_is_ansi_utc_and_timed_and_each_statement_is_tagged_and_counted(front):
@@ -128,6 +135,8 @@ def test_a_refusal_names_its_remedy(front, status, remedy):
 
 
 def test_no_error_shows_the_token(front, monkeypatch):
+    with_password = front.server.url.replace("//", "//token:dummy-password@")
+    assert front.backend(host=with_password).workspace.host == front.server.url
     front.error = RuntimeError(f"[INTERNAL_ERROR] Rejected {TOKEN}.")
     with pytest.raises(StatementError, match=r"Rejected \*\*\*\."):
         front.backend().user()
@@ -259,6 +268,23 @@ class TestMarker:
         first, again, later, unknown = markers
         assert first == again != later
         assert (unknown, bool(first and later), front.thrift.sessions) == (None, True, [])
+
+    def test_a_view_follows_the_streaming_table_it_reads_and_both_expire(self, front, monkeypatch):
+        routes, backend, view = front.server.routes, front.backend(), TableName("main.sales.v")
+        reads = [{"table": {"table_full_name": self.TABLE}}]
+        routes[TABLES + view] = {"table_type": "VIEW", "view_dependencies": {"dependencies": reads}}
+        routes[TABLES + self.TABLE] = {"table_type": "STREAMING_TABLE", "pipeline_id": "p"}
+
+        def markers(update, hour):
+            updates = [{"update_id": update, "state": "COMPLETED"}]
+            routes["/api/2.0/pipelines/p"] = {"latest_updates": updates}
+            monkeypatch.setattr(databricks, "time", SimpleNamespace(time=lambda: hour * 3600))
+            return {backend.marker(self.TABLE), backend.marker(view)}
+
+        assert markers("a", 0) == markers("a", 5)
+        assert len(markers("a", 0) | markers("b", 0) | markers("b", 6)) == 6
+        reads.append({"function": {"function_full_name": "main.sales.rate"}})
+        assert (backend.marker(view), front.thrift.sessions) == (None, [])
 
     def test_a_catalog_that_fails_cannot_tell(self, front):
         front.server.faults.append((TABLES, 500))

@@ -7,6 +7,7 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
+from tests.support.manual import DOCS, block
 from tests.support.standin.server import TOKEN
 
 pytestmark = [pytest.mark.spark, pytest.mark.slow]
@@ -47,19 +48,15 @@ def test_a_job_builds_the_candidate_and_only_a_sound_one_is_published(
 
 
 def test_the_credentials_are_the_resources_and_not_the_environments(warehouse, monkeypatch):
-    from dagster_databricks import DatabricksClientResource
-
-    from sentry_dagster.orchestration.databricks import DatabricksSentryResource
-
     monkeypatch.setenv("DATABRICKS_TOKEN", "dummy-refused")
-    sentry = DatabricksSentryResource(
-        config_path=str(warehouse.configure()),
-        databricks=DatabricksClientResource(host=warehouse.server.url, token=TOKEN),
-    )
+    monkeypatch.setenv("JOBS_TOKEN", TOKEN)
+    monkeypatch.chdir(warehouse.configure(tables={ORDERS: {}}).parent)
+    exec(block(DOCS / "databricks.md", "python", "DatabricksSentryResource"), page := {})
+    sentry = page["defs"].resources["sentry"]
 
-    @dg.asset
-    def caller(sentry: DatabricksSentryResource):
-        return sentry.project.backend().user()
+    @dg.asset(required_resource_keys={"sentry"})
+    def caller(context):
+        return context.resources.sentry.project.backend().user()
 
     result = dg.materialize([caller], resources={"sentry": sentry})
     assert result.output_for_node("caller") == "deployer@example.com"

@@ -1,5 +1,7 @@
 """Unity Catalog's lineage: the statements run on real Spark, over imitated system tables."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from sentry_dagster.errors import ConfigError
@@ -27,7 +29,14 @@ def test_every_kind_of_reader_is_found_with_its_name_owner_tags_and_link(warehou
     record = warehouse.record_lineage
     job = {"job_info": {"job_id": "12"}, "notebook_id": "5"}
     record(ORDERS, DAILY, entity_type="JOB", entity_id="12", entity_metadata=job, workspace_id="7")
-    record(ORDERS, entity_type="NOTEBOOK", entity_id="9", created_by="analyst")
+    for notebook in "789":
+        record(ORDERS, entity_type="NOTEBOOK", entity_id=notebook, created_by="analyst")
+    now, attached = datetime.now(UTC), {"notebookId": "8", "path": "/Private/Churn"}
+    warehouse.catalog.rows["audit"].append(("notebook", attached, now, now.date()))
+    folders = {
+        "/Users/analyst": [{"object_type": "DIRECTORY", "path": "/Users/analyst/q1"}],
+        "/Users/analyst/q1": [{"object_id": 7, "path": "/Users/analyst/q1/Margins"}],
+    }
     record(ORDERS, entity_type="PIPELINE", entity_id="p")
     record(ORDERS, entity_type="DBSQL_QUERY", entity_id="q")
     record(ORDERS, entity_metadata={"alert_id": "a"})
@@ -35,6 +44,7 @@ def test_every_kind_of_reader_is_found_with_its_name_owner_tags_and_link(warehou
     record(DAILY, entity_type="DBSQL_DASHBOARD", entity_id="old")
     warehouse.routes.update(
         {
+            "/api/2.0/workspace/list": lambda asked: {"objects": folders.get(asked["path"], [])},
             "/api/2.2/jobs/get": lambda asked: {
                 "creator_user_name": "platform",
                 "settings": {"name": f"Nightly {asked['job_id']}", "tags": {"tier": "1"}},
@@ -49,6 +59,8 @@ def test_every_kind_of_reader_is_found_with_its_name_owner_tags_and_link(warehou
     assert {(c.kind, c.name, c.depth, c.owner) for c in radius.downstream} == {
         ("table", DAILY, 1, "finance"),
         ("job", "Nightly 12", 1, "platform"),
+        ("notebook", "/Users/analyst/q1/Margins", 1, "analyst"),
+        ("notebook", "/Private/Churn", 1, "analyst"),
         ("notebook", "notebook 9", 1, "analyst"),
         ("pipeline", "pipeline p", 1, None),
         ("query", "Top", 1, "sales"),
@@ -71,8 +83,11 @@ def test_cycles_old_reads_own_writes_and_the_sandbox_add_nothing(warehouse):
     record(ORDERS, "main.sentry_sandbox.copy", entity_type="JOB", entity_id="agent")
     record(ORDERS, "main.sales.retired", days_ago=31)
     record(ORDERS)
+    record(ORDERS, entity_type="NOTEBOOK", entity_id="9")
+    warehouse.deny("audit")  # Only a notebook's name is lost with it.
     radius = impact(warehouse, lookback_days=30)
-    assert (depths(radius), radius.cut_short, radius.error) == ({DAILY: 1}, None, None)
+    assert depths(radius) == {DAILY: 1, "notebook:9": 1}
+    assert (radius.cut_short, radius.error, radius.tags_unknown) == (None, None, False)
 
 
 def test_a_reader_through_a_view_or_a_path_is_neither_lost_nor_brought_nearer(warehouse):

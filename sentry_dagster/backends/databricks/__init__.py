@@ -1,5 +1,8 @@
 """The `databricks` backend: the Spark dialect on a SQL warehouse."""
 
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
 from urllib.parse import quote
 
 from sentry_dagster.backends.databricks.warehouse import WarehouseRunner
@@ -12,6 +15,10 @@ from sentry_dagster.model.names import TableName
 
 _CATALOG_COMMITS = ("delta.feature.catalogManaged", "delta.feature.catalogOwned-preview")
 _FINISHED = ("COMPLETED", "FAILED", "CANCELED")
+_DEEPEST_VIEW = 5
+_TRUST_SECONDS = 6 * 3600
+"""A streaming table can also be written by hand, and a view can read the clock. So their markers
+move this often by themselves."""
 
 
 class DatabricksBackend(SparkBackend):
@@ -22,18 +29,37 @@ class DatabricksBackend(SparkBackend):
         super().__init__(WarehouseRunner(settings, workspace), settings.event_logs, workspace)
 
     def marker(self, table: TableName) -> str | None:
-        """An ordinary write does not touch the catalog's entry, so most tables have no marker."""
-        entry = self.workspace.table(table) or {}
         try:
-            if entry.get("table_type") == "MATERIALIZED_VIEW":
-                last = self._last_refresh(entry.get("pipeline_id"))
-            elif entry.get("properties", {}).keys() & _CATALOG_COMMITS:
-                last = self._last_commit(entry["table_id"], entry.get("storage_location"))
-            else:
-                last = None
+            return self._marker(table, _DEEPEST_VIEW)
         except ReadError:
             return None  # The warehouse is asked instead, and any fault is reported from there.
-        return last and fingerprint(entry.get("table_id"), entry.get("updated_at"), last)
+
+    def _marker(self, table: TableName, depth: int) -> str | None:
+        """An ordinary write does not touch the catalog's entry, so a plain table has none."""
+        entry = self.workspace.table(table) or {}
+        kind, period = entry.get("table_type"), None
+        if kind == "MATERIALIZED_VIEW":
+            last = self._last_refresh(entry.get("pipeline_id"))
+        elif entry.get("properties", {}).keys() & _CATALOG_COMMITS:
+            last = self._last_commit(entry["table_id"], entry.get("storage_location"))
+        else:
+            period = time.time() // _TRUST_SECONDS
+            if kind == "STREAMING_TABLE":
+                last = self._last_refresh(entry.get("pipeline_id"))
+            else:
+                reads = entry.get("view_dependencies", {}).get("dependencies", ())
+                last = self._of_all(reads, depth - 1) if kind == "VIEW" and depth else None
+        return last and fingerprint(entry.get("table_id"), entry.get("updated_at"), last, period)
+
+    def _of_all(self, reads: Sequence[Mapping[str, Any]], depth: int) -> str | None:
+        """For a view. What a function or a connection reads is unknown."""
+        markers = []
+        for read in reads:
+            name = read.get("table", {}).get("table_full_name")
+            if not (marker := name and self._marker(TableName.of(*name.split(".")), depth)):
+                return None
+            markers.append(marker)
+        return " ".join(sorted(markers)) or None
 
     def _last_refresh(self, pipeline: str | None) -> str | None:
         found = self.workspace.get(f"/api/2.0/pipelines/{quote(pipeline)}") if pipeline else None

@@ -54,9 +54,9 @@ class Workspace:
 
     @property
     def host(self) -> str:
-        """Without the path and the `?o=` of an address that was copied from a browser."""
+        """Without the path and `?o=` of an address copied from a browser, or any password."""
         address = urlsplit(self.config.host)
-        return f"{address.scheme}://{address.netloc}"
+        return f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
 
     @property
     def http_path(self) -> str:
