@@ -108,7 +108,7 @@ class PostgresSettings(Settings):
 
 
 def _delta_by_default(data: Any) -> Any:
-    return {"type": "delta", **data} if isinstance(data, dict) else data
+    return {**data, "type": data.get("type") or "delta"} if isinstance(data, dict) else data
 
 
 BackendSettings = Annotated[

@@ -92,10 +92,11 @@ def parse_yaml(text: str, source: object, *, environment: bool = False) -> Node:
         return _Reader(yaml.parse(text, Loader=_Loader), source, environment).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ConfigError(
-            f"{source}:{line}: not valid YAML: {error.problem}. Indent with spaces, and quote "
-            "values that start with * or hold { } : or #."
-        ) from None
+        remedy = "Indent with spaces, and quote values that start with * or hold { } : or #."
+        if "\xa0" in text:  # As pasted from a web page.
+            first = text.count("\n", 0, text.index("\xa0")) + 1
+            remedy = f"Line {first} has a no-break space, which YAML takes for a letter. {remedy}"
+        raise ConfigError(f"{source}:{line}: not valid YAML: {error.problem}. {remedy}") from None
     except yaml.reader.ReaderError as error:
         raise ConfigError(f"{source}: {error.reason}. Save the file as plain UTF-8.") from None
 

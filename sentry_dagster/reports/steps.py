@@ -114,7 +114,7 @@ def _run(table: TableAssessment) -> list[Step]:
     if table.diff_error:
         text = "Mend what stopped the diff, and check again:"
         found.append(Step(text, command_line("check", table.table)))
-    elif table.drift:
+    elif table.drift and any(r.verdict.holds and "schema" in r.subjects for r in table.rules):
         text = "If the schema is meant, edit its declaration or update its lock file:"
         found.append(Step(text, command_line("contract", "update")))
     if table.diff and table.diff.keys.duplicate.base and not table.base_accepted:

@@ -73,6 +73,7 @@ REFUSED = {
     "a duration": ("defaults:\n  settle_for: soon", ":2:", "like 90s"),
     "an unset variable": ("\nledger: ${NO_SUCH_VARIABLE}", ":2:", "NO_SUCH_VARIABLE is not set"),
     "a tab": ("tables:\n\ta.b.c: {}", ":2:", "Indent with spaces"),
+    "a no-break space": ("backend:\n  type:\xa0delta\n  root: x", ":3:", "Line 2 has a no-break"),
     "a list": ("- a\n- b", ":1:", "mapping"),
     "two documents": ("mode: enforce\n---\nmode: observe", ":3:", "second document"),
     "deep nesting": ("a: " + "[" * 60 + "]" * 60, ":1:", "levels deep"),
@@ -123,6 +124,7 @@ SAVED = {
     ).encode(),
     "empty sections": (CLEAN + "alerts:\ndefaults:\npolicy:\n---\n").encode(),
     "one key, by its other name": CLEAN.replace("keys: [order_id]", "key: order_id").encode(),
+    "an empty type": CLEAN.replace("type: delta", "type: ").encode(),
     "a bare tolerance": CLEAN.replace("{abs: 0.001}", "1e-3").encode(),
 }
 

@@ -171,6 +171,14 @@ class TestRollback:
         lake.append(orders(1000, 1001))
         assert sentry.check().tables[0].stale == ()
 
+    def test_a_version_that_is_only_judged_again_leaves_nothing_to_rebuild(self, lake, sentry):
+        lake.append(FAN_OUT)
+        lake.write("select 1 as x", REVENUE)
+        sentry.check()
+        lenient = lake.sentry(policy={"rules": []}, lineage={"edges": {ORDERS: REVENUE}})
+        found = lenient.check().tables[0]
+        assert (found.held, found.stale) == (False, ())
+
 
 class TestPublish:
     def test_an_accepted_load_is_one_commit_that_carries_its_audit(self, lake, sentry):
