@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from sentry_dagster.backends import paths
 from sentry_dagster.backends.local.backend import LocalBackend, compare_sources
 from sentry_dagster.backends.local.source import Source
-from sentry_dagster.errors import ConfigError, ReadError, suggest
-from sentry_dagster.model.diff import Diff, DiffOptions, Tolerance
+from sentry_dagster.errors import ConfigError, LedgerError, ReadError, suggest
+from sentry_dagster.model.diff import Diff, DiffOptions, Profile, Tolerance
 from sentry_dagster.model.lineage import BlastRadius
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
@@ -24,10 +24,13 @@ if TYPE_CHECKING:
 
 _VERSIONED = re.compile(r"(.+)@[vV](\d{1,18})", re.DOTALL)
 _MOST_SAMPLES = 1000
+_WORTH_THE_LEDGER = 200_000_000
+"""Bytes. A smaller table is counted in less time than it takes to open the ledger."""
 
 
 @dataclass(frozen=True)
 class _Named:
+    project: "Project"
     backend: "Backend"
     snapshot: Snapshot
 
@@ -67,31 +70,52 @@ def diff(
     opened = cache(lambda: project() if callable(project) else project)
     old, new = (_open(os.fspath(side), opened) for side in (base, candidate))
     named = [side for side in (new, old) if isinstance(side, _Named)]
-    options = replace(_settings(opened(), named) if named else DiffOptions(), **overrides)
+    options = replace(_settings(named) if named else DiffOptions(), **overrides)
     if options.where is not None and not options.where.strip():
         options = replace(options, where=None)
-    options, notes = masked(options, _tagged(opened(), named) if named else ())
-    found = _compare(old, new, options, memory_limit)
+    options, notes = masked(options, [*map(_tagged, {s.snapshot.table: s for s in named}.values())])
+    try:
+        known = _stored_profile(old, options) if isinstance(old, _Named) else None
+    except (LedgerError, ConfigError):
+        known, notes = None, (*notes, "The ledger cannot be used, so the base was counted afresh.")
+    found = _compare(old, new, options, memory_limit, known)
     return replace(found, notes=(*found.notes, *notes))
 
 
 def _compare(
-    old: Source | _Named, new: Source | _Named, options: DiffOptions, memory_limit: int | None
+    old: Source | _Named,
+    new: Source | _Named,
+    options: DiffOptions,
+    memory_limit: int | None,
+    known: Profile | None,
 ) -> Diff:
     if isinstance(old, _Named) and isinstance(new, _Named) and _share_a_warehouse(old, new):
-        return new.backend.compare(old.snapshot, new.snapshot, options).diff
+        return new.backend.compare(old.snapshot, new.snapshot, options, known).diff
     backends = (side.backend for side in (new, old) if isinstance(side, _Named))
     limits = (backend.memory_limit for backend in backends if isinstance(backend, LocalBackend))
     limit = memory_limit or next(filter(None, limits), None)
-    return compare_sources(_source(old), _source(new), options, limit)
+    return compare_sources(_source(old), _source(new), options, limit, known)
 
 
-def _tagged(project: "Project | None", named: list[_Named]) -> list[BlastRadius]:
+def _tagged(side: _Named) -> BlastRadius:
     from sentry_dagster.lineage.walk import Walk
 
-    assert project is not None
-    tables = dict.fromkeys(side.snapshot.table for side in named)
-    return [Walk(project.catalogs(), table, 0, 1).radius for table in tables]
+    return Walk(side.project.catalogs(), side.snapshot.table, 0, 1).radius
+
+
+def _stored_profile(base: _Named, options: DiffOptions) -> Profile | None:
+    """The ledger's profile of a large accepted version, which saves counting it."""
+    project, snapshot = base.project, base.snapshot
+    if snapshot.version is None or not project.config.protects(snapshot.table):
+        return None
+    if (base.backend.size(snapshot) or 0) <= _WORTH_THE_LEDGER:
+        return None
+    found = project.ledger.baselines.accepted_at(
+        snapshot.table, snapshot.identity, snapshot.version
+    )
+    return (
+        found.profile if found and found.profile and found.profile.scope == options.scope else None
+    )
 
 
 def _open(text: str, project: Callable[[], "Project | None"]) -> Source | _Named:
@@ -112,7 +136,7 @@ def _open(text: str, project: Callable[[], "Project | None"]) -> Source | _Named
     backend = opened.backend(table)
     if (snapshot := backend.snapshot(table, version)) is None:
         raise ConfigError(f"There is no table {table}. {_nearest(opened, table)}".rstrip())
-    return _Named(backend, snapshot)
+    return _Named(opened, backend, snapshot)
 
 
 def _is_path(text: str) -> bool:
@@ -135,10 +159,9 @@ def _nearest(project: "Project", table: TableName) -> str:
     return suggest(table, (name for name in known if name != table))
 
 
-def _settings(project: "Project | None", named: list[_Named]) -> DiffOptions:
+def _settings(named: list[_Named]) -> DiffOptions:
     """Those of the first side that is protected, or else the defaults."""
-    assert project is not None
-    tables = [side.snapshot.table for side in named]
+    project, tables = named[0].project, [side.snapshot.table for side in named]
     protected = filter(project.config.protects, tables)
     return project.config.table(next(protected, tables[0])).diff_options
 

@@ -44,6 +44,22 @@ def test_a_name_brings_its_settings_and_a_flag_replaces_one(lake, folder):
     assert (found["keys"]["duplicate"]["new"], found["base"]["version"]) == (40, 0)
 
 
+def test_a_large_accepted_base_is_not_counted_again(lake, monkeypatch):
+    monkeypatch.setattr("sentry_dagster.workflows.diff._WORTH_THE_LEDGER", 0)
+    lake.write(orders())
+    [old_file], sides = lake.path().glob("*.parquet"), (f"{ORDERS}@v0", ORDERS)
+    lake.configure()
+    assert diff(lake.folder, *sides)["notes"] == []
+    assert not (lake.folder / ".sentry").exists()
+    lake.configure(ledger="sqlite:///sentry.yml/db")
+    assert "counted afresh" in diff(lake.folder, *sides)["notes"][0]
+    lake.sentry(tables={ORDERS: {"keys": "order_id"}}).check()
+    lake.append(orders(1000, 1100))
+    assert diff(lake.folder, *sides, "--where", "order_id < 10")["rows"]["base"] == 10
+    old_file.write_bytes(b"unreadable")
+    assert diff(lake.folder, *sides)["columns"]["amount"]["sum"]["candidate"] == "27500.00"
+
+
 def test_every_flag_reaches_the_diff(tmp_path):
     pq.write_table(
         arrow("select range id, 100 cost, 1 n, 'a' loaded from range(400)"), tmp_path / "a.parquet"
