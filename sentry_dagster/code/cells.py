@@ -13,7 +13,8 @@ from sentry_dagster.errors import ConfigError
 LANGUAGES = {".py": "python", ".sql": "sql", ".scala": "scala", ".r": "r", ".ipynb": "python"}
 """The file endings that hold code."""
 
-_HEADER = re.compile(r"\s*(#|--|//) Databricks notebook source")
+_HEADER = re.compile(r"\s*(#|--|//)\s*Databricks\snotebook\ssource", re.I)
+_DIVIDER = re.compile(r"^(#|--|//)\sCOMMAND\s-{5,}\s*$", re.M)
 _BY_COMMENT = {"#": "python", "--": "sql", "//": "scala"}
 _MAGIC = re.compile(r"\s*(%%?)([A-Za-z][\w-]*) ?")
 _MAGICS = {
@@ -53,20 +54,19 @@ def split_cells(path: str, text: str, language: str | None = None) -> tuple[Cell
         return tuple(_jupyter_cells(path, text))
     language = language or LANGUAGES.get(PurePosixPath(path).suffix.lower())
     rows = list(enumerate(text.split("\n"), 1))
-    if header := _HEADER.match(text):
-        return tuple(_source_cells(rows, header[1], language or _BY_COMMENT[header[1]]))
+    if mark := _HEADER.match(text) or _DIVIDER.search(text):
+        return tuple(_source_cells(rows, mark[1], language or _BY_COMMENT[mark[1]]))
     return (_plain(language or "text", rows),)
 
 
 def _source_cells(rows: list[Row], comment: str, language: str) -> Iterator[Cell]:
-    divider = re.compile(rf"{comment} COMMAND -{{5,}}\s*$")
-    heading = re.compile(rf"{comment} (DBTITLE \d|Databricks notebook source)")
+    title = re.compile(rf"{comment}\sDBTITLE\s\d")
     magic = re.compile(rf"{comment}\sMAGIC(\s|$)")
     groups: list[list[Row]] = [[]]
     for line, text in rows:
-        if divider.match(text):
+        if _DIVIDER.match(text):
             groups.append([])
-        elif not heading.match(text):
+        elif not (title.match(text) or _HEADER.match(text)):
             groups[-1].append((line, text))
     for group in groups:
         behind = [(line, text[m.end() :]) for line, text in group if (m := magic.match(text))]
@@ -131,7 +131,7 @@ def _jupyter_cells(path: str, text: str) -> list[Cell]:
             found
             for cell in notebook["cells"]
             for found in _cell(
-                language if cell["cell_type"] == "code" else "markdown",
+                "markdown" if cell["cell_type"] in ("markdown", "raw") else language,
                 _jupyter_rows(cell.get("source") or []),
             )
         ]

@@ -94,8 +94,10 @@ class Python(Expressions):
                 self._deferred.add(node)
                 self._uncalled[node] = function
             return Unknown()
-        if node not in self._deferred and self._uncalled.pop(node, None) and call:
-            self.called.setdefault(getattr(node, "name", ""), []).append(function)
+        if node in self._uncalled and node not in self._deferred:
+            del self._uncalled[node]
+            if call:
+                self.called.setdefault(getattr(node, "name", ""), []).append(function)
         outer = self.scope, self.lines, self._returned
         self.scope, self.lines, self._returned = function.scope.new_child(), function.lines, []
         self._stack.append((node, texts))

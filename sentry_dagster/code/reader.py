@@ -14,7 +14,7 @@ T = TypeVar("T", bound=Hashable)
 
 _NAMED = {"scala": "Scala", "r": "R", "java": "Java", "javascript": "JavaScript"}
 _WITHOUT_TABLES = (
-    *("markdown", "raw", "skip", "sh", "fs", "pip", "uv", "conda", "environment", "env"),
+    *("markdown", "skip", "sh", "fs", "pip", "uv", "conda", "environment", "env"),
     *("load_ext", "reload_ext", "autoreload", "restart_python", "matplotlib", "tensorboard"),
     *("writefile", "configure", "config"),
 )

@@ -151,8 +151,10 @@ def _dump_type(kind: DataType) -> dict[str, Any]:
 
 
 def _load(lock: _Lock) -> Contract:
+    kind = lock.database_type.strip().lower()
+
     def spelled(name: str) -> str:
-        return name if lock.database_type == "postgresql" else name.lower()
+        return name if kind == "postgresql" else name.lower()
 
     tables = {
         Place(spelled(schema), spelled(name)): TableSchema(
@@ -170,7 +172,7 @@ def _load(lock: _Lock) -> Contract:
     }
     if len(tables) < sum(len(entry.tables) for entry in lock.schemas.values()):
         raise ValueError("a table is listed twice, in different letter case")
-    return Contract(lock.database_type, tables, tuple(map(spelled, lock.schemas)), lock.scope)
+    return Contract(kind, tables, tuple(map(spelled, lock.schemas)), lock.scope)
 
 
 def _load_columns(columns: dict[str, _Column], dialect: Dialect) -> tuple[Column, ...]:

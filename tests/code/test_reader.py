@@ -341,7 +341,10 @@ def test_a_write_to_a_path_is_a_save(python):
     assert names(read_code("x.py", python).saves) == "/a"
 
 
-def test_no_break_spaces_from_a_web_page_hide_no_write():
-    pasted = "# MAGIC DELETE FROM a".replace(" ", "\N{NO-BREAK SPACE}")
-    code = read_code("x.py", f"# Databricks notebook source\n# MAGIC %sql\n{pasted}")
-    assert names(code.writes) == "a"
+@pytest.mark.parametrize(
+    "text",
+    [NOTEBOOK.replace("# ", "#\N{NO-BREAK SPACE}"), "# Licence\n" + NOTEBOOK],
+    ids=["pasted from a web page", "with a line above its header"],
+)
+def test_a_notebook_as_people_save_it_hides_no_write(text):
+    assert names(read_code("x.py", text).writes) == "first other.second"

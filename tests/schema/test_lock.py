@@ -47,5 +47,5 @@ def test_a_lock_saved_on_windows_is_the_same_contract(tmp_path, encoding):
 def test_letter_case_does_not_count_in_the_lock_of_a_lakehouse(tmp_path):
     stored, saved = LOCKS / "format-1-delta.json", tmp_path / "schema.lock.json"
     text = re.sub(r'"(main.sales|orders|bigint|array)"', lambda m: m[0].upper(), stored.read_text())
-    saved.write_text(text)
+    saved.write_text(text.replace('_type": "delta"', '_type": "Delta"'))
     assert read_lock(saved) == read_lock(stored)
