@@ -1,4 +1,8 @@
-"""On a manifest that dbt itself writes."""
+"""On the manifest that dbt writes for `PROJECT`.
+
+manifest.json is one of those, cut down to the fields that are read and to the macros that the
+project uses or replaces. `make exhaustive` has the installed dbt write a whole one.
+"""
 
 import os
 import subprocess
@@ -8,8 +12,6 @@ from pathlib import Path
 import pytest
 
 from tests.support.changes import touched
-
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dbt-changes")]
 
 MACROS = """\
 {% macro cents(x) %}{{ scale(x) }}{% endmacro %}
@@ -44,9 +46,7 @@ PROJECT = {
 ALL = {"orders", "revenue", "people", "rates"}
 
 
-@pytest.fixture(scope="module")
-def trace(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("dbt")
+def parsed(folder):
     for name, text in PROJECT.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
@@ -61,7 +61,22 @@ def trace(tmp_path_factory):
         text=True,
     )
     assert done.returncode == 0, done.stdout
-    manifest, tables = str(folder / "dbt/target/manifest.json"), ["db.s.*", "db.s.old"]
+    return folder / "dbt/target/manifest.json"
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        "stored",
+        pytest.param(
+            "parsed", marks=[pytest.mark.exhaustive, pytest.mark.xdist_group("dbt-changes")]
+        ),
+    ],
+)
+def trace(request, tmp_path_factory):
+    stored = Path(__file__).with_name("manifest.json")
+    manifest = str(stored if request.param == "stored" else parsed(tmp_path_factory.mktemp("dbt")))
+    tables = ["db.s.*", "db.s.old"]
     return lambda edits, before=PROJECT, **ci: touched(
         before, edits, tables, dbt_manifest=manifest, ci=ci | {"dbt_project": "dbt"}
     )

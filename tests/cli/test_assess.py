@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,13 +11,15 @@ import yaml
 from tests.support.cli import run
 from tests.support.github import github  # noqa: F401
 from tests.support.lake import FAN_OUT, ORDERS, orders
+from tests.support.manual import DOCS, block, blocks, commands
 from tests.support.repository import Repo
 from tests.support.scanning import PASSWORD, bundle, job
 
 # ruff: noqa: F811
 pytestmark = pytest.mark.slow
 
-BUILD = "main.sales_pr_7.orders"
+PAGE = DOCS / "ci.md"
+BUILD = "main.sales_pr_42.orders"
 TABLES = {ORDERS: {"keys": "order_id", "paths": "src/orders/**"}, "main.sales.stock": {}}
 LAX = {"default": "pass", "rules": []}
 
@@ -34,14 +37,17 @@ def repo(lake):
 
 
 def assess(repo, *arguments):
-    return run("assess", "--from-git", "main", "--pr", "7", *arguments, cwd=repo.folder)
+    return run("assess", "--from-git", "main", "--pr", "42", *arguments, cwd=repo.folder)
 
 
 def test_a_pull_request_gets_its_verdict_in_one_comment(repo, lake, github, monkeypatch):
     (out := lake.folder / "out").mkdir()
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(out / "summary"))
     monkeypatch.setenv("GITHUB_OUTPUT", str(out / "outputs"))
-    ran = assess(repo, "--comment", "--format", "json")
+    repo.git("update-ref", "refs/remotes/origin/main", "main")
+    (example,) = commands(PAGE)
+    ran = run(*example, "--format", "json", cwd=repo.folder)
+    assert "40 new duplicate keys" in (repo.folder / "report.html").read_text()
     assert (ran.code, [table["table"] for table in ran.json["tables"]]) == (1, [ORDERS])
     assert ran.json["commit"] == repo.git("rev-parse", "HEAD")
     assert "## **BLOCK** `main.sales.orders`" in github.bodies[0]
@@ -53,6 +59,9 @@ def test_a_pull_request_gets_its_verdict_in_one_comment(repo, lake, github, monk
     assert assess(repo, "--comment").code == 0
     (body,) = github.bodies
     assert "## **PASS**" in body
+    monkeypatch.chdir(repo.folder)
+    exec(block(PAGE, "python", "review_branch"), found := {})
+    assert [(t.table, t.verdict) for t in found["assessment"].tables] == [(ORDERS, "pass")]
 
 
 def test_a_read_only_token_leaves_the_exit_code_alone(repo, lake, github):
@@ -138,7 +147,7 @@ def test_a_branch_that_brings_the_first_configuration_is_judged_by_it_and_flagge
     [
         ([ORDERS, "--candidate", BUILD], 1, "40 new duplicate keys"),
         (["--candidate", f"{ORDERS}={BUILD}"], 1, "40 new duplicate keys"),
-        (["main.sales.stock", "--pr", "7", "--fail-on", "block"], 0, "NEEDS HUMAN"),
+        (["main.sales.stock", "--pr", "42", "--fail-on", "block"], 0, "NEEDS HUMAN"),
         (["--candidate", BUILD], 2, "name one TABLE"),
         ([ORDERS], 2, "--pr N"),
         ([ORDERS, "--from-git", "mian"], 2, "no commit 'mian'"),
@@ -154,7 +163,7 @@ def test_the_script_of_the_action_runs_the_assessment(repo, lake, github):
     step, out = action["runs"]["steps"][-1], lake.folder / "out"
     out.mkdir(), (out / "sentry-dagster").symlink_to(sys.prefix)
     inputs = {name: spec["default"] for name, spec in action["inputs"].items()}
-    inputs |= {"base-ref": "main", "pr": "7", "github-token": os.environ["GITHUB_TOKEN"]}
+    inputs |= {"base-ref": "main", "pr": "42", "github-token": os.environ["GITHUB_TOKEN"]}
     inputs |= {"comment-key": "a b; $(exit 9)", "tables": f" {ORDERS}\n\n"}
     variables = {k: inputs[v.strip("${ }").removeprefix("inputs.")] for k, v in step["env"].items()}
     variables |= {"RUNNER_TEMP": str(out), "GITHUB_OUTPUT": str(out / "outputs")}
@@ -168,4 +177,5 @@ def test_the_script_of_the_action_runs_the_assessment(repo, lake, github):
     outputs = dict(line.split("=", 1) for line in (out / "outputs").read_text().splitlines())
     assert (done.returncode, outputs["verdict"], len(github.comments)) == (1, "block", 1), done
     assert set(outputs) == set(action["outputs"])
+    assert set(re.findall(r"sentry\.outputs\.(\w+)", blocks(PAGE, "yaml")[0])) == {"reports"}
     assert {path.suffix for path in Path(outputs["reports"]).iterdir()} == {".html", ".json", ".md"}

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.cli import run
 from tests.support.lake import orders
+from tests.support.manual import DOCS, commands
 from tests.support.schemas import migrate
 
 SHOP = """
@@ -100,31 +101,51 @@ def contract(tmp_path):
     return lambda *arguments: run("contract", *arguments, cwd=tmp_path)
 
 
-@pytest.fixture
-def shop(postgres_url, contract, monkeypatch):
-    """A database under contract, with no sentry.yml."""
-    migrate(postgres_url, SHOP)
-    monkeypatch.setenv("DATABASE_URL", postgres_url)
-    assert contract("init").code == 0
-    return postgres_url
-
-
 @pytest.fixture(scope="module")
 def reused(postgres_server):
-    """One database for many migrations, since each new one is hundreds of files."""
+    """One database for all these tests, since each new one is hundreds of files."""
     migrate(f"{postgres_server}/postgres", "CREATE DATABASE migrated")
     return f"{postgres_server}/migrated"
+
+
+@pytest.fixture
+def empty(reused):
+    migrate(
+        reused,
+        """SET default_transaction_read_only = off; COMMIT; ALTER DATABASE migrated RESET ALL;
+        DROP SCHEMA IF EXISTS public, billing, "Billing", shop CASCADE; CREATE SCHEMA public""",
+    )
+    return reused
+
+
+@pytest.fixture
+def shop(empty, contract, monkeypatch):
+    """A database under contract, with no sentry.yml."""
+    migrate(empty, SHOP)
+    monkeypatch.setenv("DATABASE_URL", empty)
+    assert contract("init").code == 0
+    return empty
 
 
 @pytest.mark.postgres
 @pytest.mark.slow
 class TestPostgres:
     @pytest.mark.parametrize("migration", MIGRATIONS)
-    def test_a_migration_is_found_and_graded(self, reused, contract, migration):
-        migrate(reused, f"DROP SCHEMA public CASCADE; CREATE SCHEMA public; {SHOP}; {migration}")
-        ran = contract("check", "--db-url", reused, "--contract", STORED, "--format", "json")
+    def test_a_migration_is_found_and_graded(self, empty, contract, migration):
+        migrate(empty, f"{SHOP}; {migration}")
+        ran = contract("check", "--db-url", empty, "--contract", STORED, "--format", "json")
         assert found(ran) == MIGRATIONS[migration]
         assert ran.code == any(line.startswith("BREAKING") for line in MIGRATIONS[migration])
+
+    def test_the_manual_can_be_followed_from_init_to_update(self, empty, tmp_path, monkeypatch):
+        migrate(empty, "CREATE TABLE fees (id int); CREATE SCHEMA billing CREATE TABLE a (b int)")
+        monkeypatch.setenv("DATABASE_URL", empty)
+        init, check, update = commands(DOCS / "contracts.md")
+        assert run(*init, cwd=tmp_path).code == 0
+        migrate(empty, "DROP SCHEMA billing CASCADE; CREATE SCHEMA billing CREATE TABLE a (c date)")
+        assert run(*check, cwd=tmp_path).code == 1
+        assert "column_removed" in (tmp_path / "drift.html").read_text()
+        assert run(*update, cwd=tmp_path).code == run(*check, cwd=tmp_path).code == 0
 
     def test_fail_on_is_a_threshold_and_update_accepts(self, shop, contract, tmp_path):
         migrate(shop, ALTER + "DROP at")
@@ -186,10 +207,10 @@ class TestPostgres:
             "SAFE nullable_changed orders.fee",
         ]
 
-    def test_a_lock_of_driftbrakes_shows_only_real_changes(self, postgres_url, contract, tmp_path):
-        migrate(postgres_url, SHOP)
+    def test_a_lock_of_driftbrakes_shows_only_real_changes(self, empty, contract, tmp_path):
+        migrate(empty, SHOP)
         migrate(
-            postgres_url,
+            empty,
             """CREATE SCHEMA shop; CREATE TABLE shop.loans (
                 id bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
                 state mood, codes int[], mail email, at timestamptz(3),
@@ -213,19 +234,19 @@ class TestPostgres:
         tables = {"loans": {"columns": columns, "indexes": indexes}}
         lock = {"database_type": "postgresql", "schemas": {"shop": {"tables": tables}}}
         (tmp_path / "schema.lock.json").write_text(json.dumps(lock))
-        check = ("check", "--db-url", postgres_url, "--format", "json")
+        check = ("check", "--db-url", empty, "--format", "json")
         assert found(contract(*check)) == []
-        migrate(postgres_url, "ALTER TABLE shop.loans ALTER at TYPE date")
+        migrate(empty, "ALTER TABLE shop.loans ALTER at TYPE date")
         assert found(contract(*check)) == ["BREAKING type_changed shop.loans.at"]
 
     @pytest.mark.parametrize("password", ["hunter2", "x@hunter2", "x/hunter2"])
-    def test_no_error_shows_the_password(self, postgres_url, contract, password):
-        url = postgres_url.replace("sentry@", f"nobody:{password}@")
+    def test_no_error_shows_the_password(self, empty, contract, password):
+        url = empty.replace("sentry@", f"nobody:{password}@")
         ran = contract("init", "--db-url", url)
         assert (ran.code, "hunter2" in ran.out + ran.err) == (2, False)
 
-    def test_an_empty_database_is_no_contract(self, postgres_url, contract, tmp_path):
-        assert "Found no table in public" in contract("init", "--db-url", postgres_url).err
+    def test_an_empty_database_is_no_contract(self, empty, contract, tmp_path):
+        assert "Found no table in public" in contract("init", "--db-url", empty).err
         assert not list(tmp_path.iterdir())
 
 

@@ -11,7 +11,7 @@ MARKER = "<!-- sentry-dagster:default -->\n"
 PERSON = {"login": "analyst", "type": "User"}
 
 
-def keep(text, pr="7", **options):
+def keep(text, pr="42", **options):
     return GitHub.from_environment().keep_comment(pr, text, **options)
 
 
@@ -50,14 +50,14 @@ def test_each_key_keeps_its_own_comment(github):
 @pytest.mark.parametrize(
     ("server", "environment", "pr", "said"),
     [
-        ({"read_only": True}, {}, "7", "pull-requests: write"),
-        ({"broken": (403, {"message": "API rate limit exceeded"})}, {}, "7", "again later"),
-        ({"broken": (502, {"message": f"Bearer {TOKEN}"})}, {}, "7", "502"),
-        ({"broken": (200, b"<html>")}, {}, "7", "no usable answer"),
-        ({"broken": (200, {"a": 1})}, {}, "7", "no usable answer"),
-        ({}, {"GITHUB_TOKEN": "wrong"}, "7", "Bad credentials"),
-        ({}, {"GITHUB_TOKEN": ""}, "7", "GITHUB_TOKEN"),
-        ({}, {"GITHUB_REPOSITORY": "shop/.."}, "7", "owner/name"),
+        ({"read_only": True}, {}, "42", "pull-requests: write"),
+        ({"broken": (403, {"message": "API rate limit exceeded"})}, {}, "42", "again later"),
+        ({"broken": (502, {"message": f"Bearer {TOKEN}"})}, {}, "42", "502"),
+        ({"broken": (200, b"<html>")}, {}, "42", "no usable answer"),
+        ({"broken": (200, {"a": 1})}, {}, "42", "no usable answer"),
+        ({}, {"GITHUB_TOKEN": "wrong"}, "42", "Bad credentials"),
+        ({}, {"GITHUB_TOKEN": ""}, "42", "GITHUB_TOKEN"),
+        ({}, {"GITHUB_REPOSITORY": "shop/.."}, "42", "owner/name"),
         ({}, {}, "8", "404"),
         ({}, {}, "7/../8", "not the number"),
     ],

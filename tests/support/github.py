@@ -36,7 +36,7 @@ class FakeGitHub(HTTPServer):
             return FORBIDDEN
         if len(body.get("body", "")) > 65_536:
             return 422, {"message": "Body is too long"}
-        if url.path == "/api/repos/shop/lake/issues/7/comments":
+        if url.path == "/api/repos/shop/lake/issues/42/comments":
             return (201, self.add(body["body"], self.user)) if method == "POST" else self._page(url)
         one = re.fullmatch(r"/api/repos/shop/lake/issues/comments/(\d+)", url.path)
         for comment in (c for c in self.comments if one and c["id"] == int(one[1])):

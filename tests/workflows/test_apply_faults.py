@@ -45,16 +45,20 @@ def test_an_approved_plan_killed_at_any_step_is_finished_by_the_next_apply(
     lake.close()
     _, rows = contents(lake)
 
-    reached = set()
+    reached = {}
     for step in itertools.count():
         copy = Lake(shutil.copytree(lake.folder, tmp_path_factory.mktemp("killed") / "lake"))
         if not killed(copy.folder, ["apply", "tables.py:TABLES"], step):
             break
         version, kept = contents(copy)
-        reached.add((version, DeltaTable.is_deltatable(str(copy.path(REFUNDS)))))
         assert kept == rows
+        state = version, DeltaTable.is_deltatable(str(copy.path(REFUNDS)))
+        ledger = [path.read_bytes() for path in sorted(copy.folder.glob(".sentry/ledger.db*"))]
+        if reached.get(state) == ledger:
+            continue  # The kill before left the very same behind.
+        reached[state] = ledger
         again = run(*APPLY, cwd=copy.folder)
         assert (again.code, contents(copy)) == (0, (STEPS, rows)), again.out
         assert copy.delta(REFUNDS).version() == 0
         assert run("plan", APPLY[1], "--fail-on-changes", cwd=copy.folder).code == 0
-    assert reached == {(version, False) for version in range(STEPS + 1)} | {(STEPS, True)}
+    assert set(reached) == {(version, False) for version in range(STEPS + 1)} | {(STEPS, True)}
