@@ -46,3 +46,11 @@ def test_a_column_that_names_rows_gives_way_to_one_that_holds_groups(tmp_path):
     append(tmp_path, id=range(-20, 0), code=["7"] * 20, shop=["north"] + ["south"] * 19)
     (segment,) = diff(f"{tmp_path}@v0", tmp_path, keys="id").segments
     assert (segment.column, segment.value, segment.affected) == ("shop", "south", 19)
+
+
+@pytest.mark.parametrize(("where", "counts"), [("v > 5", (1, 0)), ("v < 5", (0, 1))])
+def test_statistics_that_leave_nan_out_hide_no_row_from_where(tmp_path, where, counts):
+    append(tmp_path / "old", id=[1, 2], v=[1.0, 1.0])
+    append(tmp_path / "new", id=[1, 2], v=[1.0, float("nan")])
+    rows = diff(tmp_path / "old", tmp_path / "new", keys="id", where=where).rows
+    assert (rows.added, rows.removed) == counts

@@ -57,11 +57,15 @@ class LocalBackend(Backend):
 
 
 def compare_sources(
-    base: Source, candidate: Source, options: DiffOptions, memory_limit: int | None = None
+    base: Source,
+    candidate: Source,
+    options: DiffOptions,
+    memory_limit: int | None = None,
+    base_profile: Profile | None = None,
 ) -> Diff:
     """Diff any two sources, such as a Parquet file and a Delta table."""
     with reading([candidate, base], memory_limit) as session:
-        return engine.diff(session, base, candidate, options)
+        return engine.diff(session, base, candidate, options, base_profile)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """A profile or a diff, from sources to results."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import duckdb
@@ -8,7 +7,7 @@ import duckdb
 from sentry_dagster.backends.local import duplicates
 from sentry_dagster.backends.local.describe import Paired
 from sentry_dagster.backends.local.narrow import Narrowed, narrow
-from sentry_dagster.backends.local.session import PROGRESS, Session
+from sentry_dagster.backends.local.session import PROGRESS, Aside, Session
 from sentry_dagster.backends.local.source import Source
 from sentry_dagster.diff.assemble import assemble
 from sentry_dagster.diff.duckdb.rows import Reading, read_tally, sampled, tally_sql
@@ -42,10 +41,16 @@ def compare(
     return _Work.begin(session, plan).compare(base, candidate, base_profile)
 
 
-def diff(session: Session, base: Source, candidate: Source, options: DiffOptions) -> Diff:
+def diff(
+    session: Session,
+    base: Source,
+    candidate: Source,
+    options: DiffOptions,
+    base_profile: Profile | None,
+) -> Diff:
     """With no profile to keep, the rows that two versions share need not be hashed."""
     plan = plan_diff(base.schema, candidate.schema, options)
-    return _Work.begin(session, plan).compare(base, candidate, None, digests=False).diff
+    return _Work.begin(session, plan).compare(base, candidate, base_profile, digests=False).diff
 
 
 def _refuse_twins(side: Side) -> None:
@@ -61,58 +66,61 @@ class _Work:
     session: Session
     plan: Plan
     hasher: str
-    reads_clock: bool
 
     @classmethod
     def begin(cls, session: Session, plan: Plan) -> "_Work":
         """If `where` reads the clock, stop it, so that every statement sees the same rows."""
         for side in (plan.base, plan.candidate):
             _refuse_twins(side)
-        if reads_clock := bool(plan.where and plan.where.reads_clock):
-            session.rows("BEGIN")
-        return cls(session, plan, session.row(_HASH_PROBE)[0], reads_clock)
+        if plan.where and plan.where.reads_clock:
+            session.stop_clock()
+        return cls(session, plan, session.row(_HASH_PROBE)[0])
 
     def compare(
         self, base: Source, candidate: Source, stored: Profile | None, digests: bool = True
     ) -> Comparison:
+        """The candidate's tally follows from the base's, which is counted only if not `stored`."""
         session, plan = self.session, self.plan
         old_rows, new_rows = base.select(session), candidate.select(session)
-        all_old, all_new = self._view(plan.base, old_rows), self._view(plan.candidate, new_rows)
+        all_old, all_new = self._paired(plan.base, old_rows), self._paired(plan.candidate, new_rows)
         split = candidate.split(session, base) if plan.same_shape else None
-        old = self._view(plan.base, split.base) if split else all_old
-        new = self._view(plan.candidate, split.candidate) if split else all_new
-        narrowed = narrow(session, plan, old, new)
-        paired = Paired.of(session, plan, narrowed)
-        repeats = duplicates.count_changed(session, plan, narrowed, split)
+        old = self._view(self._paired(plan.base, split.base) if split else all_old)
+        new = self._view(self._paired(plan.candidate, split.candidate) if split else all_new)
 
-        before = None if self.reads_clock else from_profile(stored, plan.base, self.hasher)
-        if plan.same_shape:
-            lost, gained = self._difference(paired, repeats)
-            if before is None and split:
-                before = self.count(plan.base, base, old_rows, digests)
-            elif before is None and not narrowed.whole:
-                totals = self._tally(plan.base, all_old, False, base.never_null())
-                before = replace(totals, hashes=narrowed.base_hashes).plus(repeats.base)
+        known = None if session.clock_stopped else from_profile(stored, plan.base, self.hasher)
+        counting = None
+        if not known and (split or not plan.same_shape):
+            counting = session.aside(self.count, plan.base, base, old_rows, digests)
+        narrowed = narrow(session, plan, old, new, summed=digests and not (known or counting))
+        repeating = session.aside(duplicates.count_changed, session, plan, narrowed, split)
+        if not (known or counting or narrowed.whole):
+            counting = session.aside(self._count_narrowed, base, old, narrowed, repeating)
+
+        base_rows = known.rows if known else session.count(all_old)
+        paired = Paired.of(session, plan, narrowed)
+        describing = session.aside(paired.changes, all_old, base_rows)
+        repeats, rows = repeating.result(), narrowed.candidate
+        placing = session.aside(
+            duplicates.segments, session, plan, repeats, rows, split, all_old, base_rows
+        )
+        before = counting.result() if counting else known
+        if before and not plan.same_shape:
+            after = self.count(plan.candidate, candidate, new_rows, digests)
+        else:
+            lost, gained = self._difference(paired, repeats, base, candidate)
             before = before or lost
             after = before.minus(lost).plus(gained)
-        else:
-            before = before or self.count(plan.base, base, old_rows, digests)
-            after = self.count(plan.candidate, candidate, new_rows, digests)
 
-        changes = paired.changes(all_old, before.rows)
-        whole = all_new if split else narrowed.candidate
+        examples = duplicates.examples(
+            session, plan, repeats, rows, all_new if split else rows, after.duplicate_keys
+        )
+        changes = describing.result()
         changes = replace(
             changes,
-            unchanged=self._sampled(all_old, before.rows)
-            - changes.removed
-            - (changes.changed or 0),
+            unchanged=self._sampled(all_old, base_rows) - changes.removed - (changes.changed or 0),
             new_duplicates=repeats.new,
-            examples=duplicates.examples(
-                session, plan, repeats, narrowed.candidate, whole, after.duplicate_keys
-            ),
-            duplicate_segments=duplicates.segments(
-                session, plan, repeats, narrowed.candidate, split, all_old, before.rows
-            ),
+            examples=examples,
+            duplicate_segments=placing.result(),
         )
         was = to_profile(before, plan.base, self.hasher)
         now = to_profile(after, plan.candidate, self.hasher)
@@ -122,7 +130,8 @@ class _Work:
     def creation(self, source: Source) -> Comparison:
         """Every row is added and every duplicate is new, so no row is kept in memory."""
         session, plan, select = self.session, self.plan, source.select(self.session)
-        tally, rows = self.count(plan.candidate, source, select), self._view(plan.candidate, select)
+        tally = self.count(plan.candidate, source, select)
+        rows = self._view(self._paired(plan.candidate, select))
         nothing = f"(FROM {rows} LIMIT 0)"
         narrowed = Narrowed(nothing, 0, rows, tally.rows, tally.duplicate_rows > 0)
         repeats = duplicates.count_changed(session, plan, narrowed, None)
@@ -137,34 +146,51 @@ class _Work:
     def count(self, side: Side, source: Source, select: str, hashes: bool = True) -> Tally:
         """One side's tally, from all its rows."""
         PROGRESS.debug("Counting rows, totals and keys")
-        reading = Reading.alone(self.plan, side)
-        rows = self._checked(reading, select)
-        tally = self._tally(side, rows, hashes, source.never_null())
-        return tally.plus(duplicates.count_alone(self.session, reading, rows, tally.rows))
+        session, reading = self.session, Reading.alone(self.plan, side)
+        rows = self._view(reading.select(select))
+        tallying = session.aside(self._tally, side, source, rows, hashes)
+        repeats = duplicates.count_alone(session, reading, rows, session.count(rows))
+        return tallying.result().plus(repeats)
 
-    def _difference(self, paired: Paired, repeats: duplicates.Repeats) -> tuple[Tally, Tally]:
+    def _count_narrowed(
+        self, base: Source, rows: str, narrowed: Narrowed, repeating: Aside[duplicates.Repeats]
+    ) -> Tally:
+        """The same for a base that was all narrowed, which found its hashes and duplicates."""
+        tally = self._tally(self.plan.base, base, rows, hashes=False)
+        return replace(tally, hashes=narrowed.base_hashes).plus(repeating.result().base)
+
+    def _difference(
+        self, paired: Paired, repeats: duplicates.Repeats, base: Source, candidate: Source
+    ) -> tuple[Tally, Tally]:
         """The tallies of the narrowed rows: what the base loses, and what takes its place."""
         plan, narrowed = self.plan, paired.narrowed
         hashed = narrowed.whole and not plan.sample_pct
         old, new = paired.hashes() if hashed else (0, 0)
-        lost = self._tally(plan.base, narrowed.base, not hashed).plus(Tally(hashes=old))
-        gained = self._tally(plan.candidate, narrowed.candidate, not hashed).plus(Tally(hashes=new))
-        return lost.plus(repeats.base), gained.plus(repeats.candidate)
+        lost = self._tally(plan.base, base, narrowed.base, not hashed, narrowed.whole)
+        gained = self._tally(
+            plan.candidate, candidate, narrowed.candidate, not hashed, narrowed.whole
+        )
+        return lost.plus(replace(repeats.base, hashes=old)), gained.plus(
+            replace(repeats.candidate, hashes=new)
+        )
 
-    def _tally(self, side: Side, rows: str, hashes: bool, full: Collection[str] = ()) -> Tally:
-        return read_tally(side, self.session.row(tally_sql(side, rows, hashes, full)))
+    def _tally(
+        self, side: Side, source: Source, rows: str, hashes: bool, whole: bool = True
+    ) -> Tally:
+        """For a few rows, counting NULLs is quicker than asking the source where none are."""
+        sql = tally_sql(side, rows, hashes, source.never_null() if whole else ())
+        return read_tally(side, self.session.row(sql))
 
     def _sampled(self, rows: str, count: int) -> int:
-        if percent := self.plan.sample_pct:
-            (count,) = self.session.row(f"SELECT count(*) FROM {rows} WHERE {sampled(percent)}")
-        return count
+        percent = self.plan.sample_pct
+        return self.session.count(f"{rows} WHERE {sampled(percent)}") if percent else count
 
-    def _view(self, side: Side, select: str) -> str:
-        return self._checked(Reading.paired(self.plan, side), select)
+    def _paired(self, side: Side, select: str) -> str:
+        return f"({Reading.paired(self.plan, side).select(select)})"
 
-    def _checked(self, reading: Reading, select: str) -> str:
+    def _view(self, select: str) -> str:
         try:
-            return self.session.view(reading.select(select))
+            return self.session.view(select)
         except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:
             if not self.plan.where:
                 raise

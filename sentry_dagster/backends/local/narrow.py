@@ -1,6 +1,7 @@
 """Finding the few rows of two sides that need a close look, by their hashes."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 
 from sentry_dagster.backends.local.session import PROGRESS, Session
@@ -11,7 +12,7 @@ from sentry_dagster.diff.plan import Plan
 LARGE = 200_000
 """Below this many rows, the plainest way is as quick as any."""
 
-_BYTES_PER_HASH = 56
+_BYTES_PER_HASH = 64
 """What a row of the base costs in the join's table. Past the memory limit, the join spills."""
 _BYTES_PER_SORTED = 64
 """Sorting takes 8 bytes a row outside DuckDB's limit, and may add an eighth to it."""
@@ -29,7 +30,7 @@ class Narrowed:
     candidate_rows: int
     repeats: bool
     base_hashes: int = 0
-    """The sum of the hashes of all the base's rows, unless they are `whole`."""
+    """The sum of the hashes of all the base's rows, if asked for and they are not `whole`."""
     changed_share: float = 0
     changing: tuple[str, ...] | None = None
     """Set when a glance saw so many rows differ that none was left out: the columns that did."""
@@ -39,18 +40,49 @@ class Narrowed:
         return self.changing is not None
 
 
-def narrow(session: Session, plan: Plan, base: str, candidate: str) -> Narrowed:
-    """Two views of rows with their hashes, cut down unless that would save nothing."""
+def narrow(session: Session, plan: Plan, base: str, candidate: str, summed: bool) -> Narrowed:
+    """Two views of rows with their hashes, cut down unless that would save nothing.
+
+    The join starts at once, and is abandoned if most rows turn out to differ or a key to repeat.
+    """
     PROGRESS.debug("Reading the tables")
-    (rows,) = session.row(f"SELECT count(*) FROM {candidate}")
-    if plan.keys and rows >= LARGE:
-        met, differing, *columns = session.row_in_order(glance_sql(plan, base, candidate, _GLANCE))
-        if met and differing > _MOSTLY * met:
-            (base_rows,) = session.row(f"SELECT count(*) FROM {base}")
-            if not (has_repeats(session, base, base_rows) or has_repeats(session, candidate, rows)):
-                names = tuple(pair.name for pair in compress(plan.values, columns))
-                return Narrowed(base, base_rows, candidate, rows, False, 0, differing / met, names)
-    return _by_hashes(session, base, candidate, rows)
+    base_rows, rows = session.count(base), session.count(candidate)
+    if not base_rows:
+        new, _ = session.table(f"FROM {candidate}")
+        return Narrowed(base, 0, new, rows, has_repeats(session, new, rows))
+    wide = base_rows * _BYTES_PER_HASH < session.memory
+    join = partial(_unmatched, session, base, candidate, wide, summed)
+    joining = session.aside(join, None)
+    mostly = _mostly_changed(session, plan, base, candidate) if rows >= LARGE else None
+    if mostly:
+        joining.abandon()
+    checking = session.aside(has_repeats, session, base, base_rows)
+    if mostly and not (has_repeats(session, candidate, rows) or checking.result()):
+        return Narrowed(base, base_rows, candidate, rows, False, 0, *mostly)
+    repeated = None
+    if checking.result():
+        joining.abandon()
+        repeated, _ = session.table(repeated_sql(base))
+    unmatched, total = join(repeated) if mostly or repeated else joining.result()
+
+    PROGRESS.debug("Fetching the rows that differ")
+    suspects = f"SELECT coalesce(lead, was) AS lead, coalesce(k, lost) AS k FROM {unmatched}"
+    touched, found = session.table(
+        f"{suspects} UNION ALL FROM {repeated}" if repeated else suspects
+    )
+    old, old_rows = _fetch(session, base, touched, found)
+    new = session.view(f"SELECT * EXCLUDE (was, lost) FROM {unmatched} WHERE lost IS NULL")
+    new_rows, surplus = session.count(new), rows - base_rows + old_rows
+    if new_rows != surplus or not wide:
+        # A row that matched may have a new row beside it.
+        new, new_rows = _fetch(session, candidate, touched, found)
+    if new_rows != surplus:
+        # A row of the base matched more than once.
+        touched, found = session.table(f"FROM {touched} UNION ALL ({repeated_sql(candidate)})")
+        old, old_rows = _fetch(session, base, touched, found)
+        new, new_rows = _fetch(session, candidate, touched, found)
+    repeats = bool(repeated) or has_repeats(session, new, new_rows)
+    return Narrowed(old, old_rows, new, new_rows, repeats, total)
 
 
 def has_repeats(session: Session, rows: str, count: int) -> bool:
@@ -67,48 +99,38 @@ def has_repeats(session: Session, rows: str, count: int) -> bool:
     return False
 
 
-def _by_hashes(session: Session, base: str, candidate: str, candidate_rows: int) -> Narrowed:
-    """Hash the base, keep the candidate's rows that are not in it, and fetch their counterparts."""
-    PROGRESS.debug("Reading the base")
-    hashes, base_rows = session.table(f"SELECT lead, k, h FROM {base}")
-    if not base_rows:
-        new, _ = session.table(f"SELECT * FROM {candidate}")
-        return Narrowed(base, 0, new, candidate_rows, has_repeats(session, new, candidate_rows))
-    (total,) = session.row(f"SELECT sum(h) FROM {hashes}")
-    unique, suspects = hashes, []
-    if repeats := has_repeats(session, hashes, base_rows):
-        repeated, _ = session.table(repeated_sql(hashes))
-        unique = f"(SELECT * FROM {hashes} ANTI JOIN {repeated} USING (k))"
-        suspects = [f"SELECT lead, k FROM {repeated}"]
+def _mostly_changed(
+    session: Session, plan: Plan, base: str, candidate: str
+) -> tuple[float, tuple[str, ...]] | None:
+    """If many of the sides' first rows differ: their share, and the columns in which they do."""
+    if not plan.keys:
+        return None
+    met, differing, *columns = session.row_in_order(glance_sql(plan, base, candidate, _GLANCE))
+    if not met or differing <= _MOSTLY * met:
+        return None
+    return differing / met, tuple(pair.name for pair in compress(plan.values, columns))
 
-    PROGRESS.debug("Reading the candidate")
-    fits = base_rows * _BYTES_PER_HASH < session.memory
+
+def _unmatched(
+    session: Session, base: str, candidate: str, wide: bool, summed: bool, repeated: str | None
+) -> tuple[str, int]:
+    """A table of the rows that only one side has, and the sum of the base's hashes if `summed`.
+
+    A row of the base gives only its `lead` and `k`, as `was` and `lost`. Those with a `repeated`
+    key are left out, since each would match every copy of itself.
+    """
+    hashes, total = f"(SELECT lead, k, h FROM {base})", 0
+    if summed:
+        hashes, _ = session.table(hashes)
+        (total,) = session.row(f"SELECT sum(h) FROM {hashes}")
+    unique = f"(FROM {hashes} ANTI JOIN {repeated} USING (k))" if repeated else hashes
     unmatched, _ = session.table(
-        f"SELECT {'c.*' if fits else 'c.lead, c.k'}, b.h AS lost FROM {candidate} c"
+        f"SELECT {'c.*' if wide else 'c.lead, c.k'}, b.lead AS was, b.k AS lost FROM {candidate} c"
         f" FULL JOIN {unique} b ON c.h = b.h WHERE c.h IS NULL OR b.h IS NULL"
     )
-    suspects += [
-        f"SELECT lead, k FROM {unmatched} WHERE lost IS NULL",
-        f"SELECT lead, k FROM {hashes} b SEMI JOIN {unmatched} u ON b.h = u.lost",
-    ]
-    touched, found = session.table(" UNION ALL ".join(suspects))
-    session.drop(hashes)
-
-    PROGRESS.debug("Fetching the rows that differ")
-    old, old_rows = _fetch(session, base, touched, found)
-    new = session.view(f"SELECT * EXCLUDE (lost) FROM {unmatched} WHERE lost IS NULL")
-    (new_rows,) = session.row(f"SELECT count(*) FROM {new}")
-    surplus = candidate_rows - base_rows + old_rows
-    if new_rows != surplus or not fits:
-        # A row that matched may have a new row beside it.
-        new, new_rows = _fetch(session, candidate, touched, found)
-    if new_rows != surplus:
-        # A row of the base matched more than once.
-        touched, found = session.table(f"FROM {touched} UNION ALL ({repeated_sql(candidate)})")
-        old, old_rows = _fetch(session, base, touched, found)
-        new, new_rows = _fetch(session, candidate, touched, found)
-    repeats = repeats or has_repeats(session, new, new_rows)
-    return Narrowed(old, old_rows, new, new_rows, repeats, total)
+    if summed:
+        session.drop(hashes)
+    return unmatched, total
 
 
 def _fetch(session: Session, rows: str, keys: str, found: int) -> tuple[str, int]:

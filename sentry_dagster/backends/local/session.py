@@ -1,12 +1,15 @@
 """One in-memory DuckDB, for one piece of work."""
 
+import itertools
 import logging
 import tempfile
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from itertools import count
-from typing import Any, TypeVar
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, Generic, TypeVar
 
 import duckdb
 
@@ -19,26 +22,64 @@ PROGRESS = logging.getLogger("sentry_dagster.progress")
 _T = TypeVar("_T")
 _PATIENCE = 0.1
 """Seconds between looks at a running statement. A signal may not end a longer wait."""
+_MOST_THREADS = 64
+"""Far more than are ever started: a thread that had to queue might be waited for by all others."""
+_QUIET = "SET enable_progress_bar = false"
 _UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
+
+
+@dataclass(frozen=True)
+class Aside(Generic[_T]):
+    """Work that runs beside its caller's."""
+
+    result: Callable[[], _T]
+    abandon: Callable[[], None]
 
 
 class Session:
     """Runs statements, and names the tables and views that they make."""
 
-    def __init__(
-        self, connection: duckdb.DuckDBPyConnection, memory: int, thread: Executor
-    ) -> None:
-        self.connection = connection
+    def __init__(self, connection: duckdb.DuckDBPyConnection, memory: int) -> None:
         self.memory = memory
         self.statements = 0
-        self._numbers = count()
-        self._thread = thread
+        self.clock_stopped = False
+        self._first = connection
+        self._own = threading.local()
+        self._numbers = itertools.count()
+        self._threads = ThreadPoolExecutor(_MOST_THREADS, "sentry-dagster-query")
+        self._closed = False
+
+    @property
+    def connection(self) -> duckdb.DuckDBPyConnection:
+        """The calling thread's. They all see the same tables and views."""
+        return getattr(self._own, "connection", self._first)
+
+    def aside(self, work: Callable[..., _T], *arguments: object) -> Aside[_T]:
+        """Start work on a connection of its own, to use a core that other work leaves idle."""
+        if self.clock_stopped:
+            return Aside(cache(partial(work, *arguments)), lambda: None)
+        cursor = self.connection.cursor().execute(_QUIET)
+
+        def run() -> _T:
+            self._own.connection = cursor
+            return work(*arguments)
+
+        running = self._threads.submit(run)
+        return Aside(partial(self._result, running), partial(_interrupt, cursor, running))
+
+    def stop_clock(self) -> None:
+        """Statements see one time only within a transaction, so they now share one connection."""
+        self.rows("BEGIN")
+        self.clock_stopped = True
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        return self._run(lambda: self.connection.execute(sql).fetchall())
+        return self._run(sql, duckdb.DuckDBPyConnection.fetchall)
 
     def row(self, sql: str) -> tuple[Any, ...]:
         return self.rows(sql)[0]
+
+    def count(self, rows: str) -> int:
+        return int(self.row(f"SELECT count(*) FROM {rows}")[0])
 
     def row_in_order(self, sql: str) -> tuple[Any, ...]:
         """For a query whose LIMIT must take the first rows, not those of the quickest thread."""
@@ -49,7 +90,7 @@ class Session:
 
     def column(self, sql: str) -> Any:
         """A query's one column, as a NumPy array."""
-        (values,) = self._run(lambda: self.connection.execute(sql).fetchnumpy()).values()
+        (values,) = self._run(sql, duckdb.DuckDBPyConnection.fetchnumpy).values()
         return values
 
     def name(self, stem: str) -> str:
@@ -82,18 +123,33 @@ class Session:
         self.rows("SET enable_external_access = false")
         self.rows("SET lock_configuration = true")
 
-    def _run(self, statement: Callable[[], _T]) -> _T:
+    def close(self) -> None:
+        """Stops whatever is still running aside."""
+        self._closed = True
+        self._threads.shutdown()
+
+    def _run(self, sql: str, fetch: Callable[[duckdb.DuckDBPyConnection], _T]) -> _T:
         """In another thread, since DuckDB may keep its caller too busy to notice Ctrl-C."""
         self.statements += 1
-        running = self._thread.submit(statement)
+        connection = self.connection
+        running = self._threads.submit(lambda: fetch(connection.execute(sql)))
         try:
-            while not wait([running], _PATIENCE).done:
-                pass
+            return self._result(running)
         finally:
-            while not running.done():
-                self.connection.interrupt()
-                wait([running], _PATIENCE)
+            _interrupt(connection, running)
+
+    def _result(self, running: Future[_T]) -> _T:
+        while not wait([running], _PATIENCE).done:
+            if self._closed:
+                raise CancelledError
         return running.result()
+
+
+def _interrupt(connection: duckdb.DuckDBPyConnection, running: Future[Any]) -> None:
+    """Again and again, since a statement that has yet to start takes no notice."""
+    while not running.done():
+        connection.interrupt()
+        wait([running], _PATIENCE / 10)
 
 
 @contextmanager
@@ -113,11 +169,12 @@ def open_session(memory_limit: int | None = None) -> Iterator[Session]:
             memory = memory_limit or min(DEFAULT_MEMORY, _available(connection))
             connection.execute(
                 f"SET memory_limit = '{memory}B'; SET GLOBAL TimeZone = 'UTC';"
-                " SET GLOBAL Calendar = 'gregorian'; SET enable_progress_bar = false;"
-                " SET parquet_metadata_cache = true"
+                " SET GLOBAL Calendar = 'gregorian'; SET GLOBAL parquet_metadata_cache = true;"
+                # Parquet's statistics leave NaN out, so a filter must not trust them on floats.
+                f" SET GLOBAL parquet_can_have_nan = true; {_QUIET}"
             )
-            with ThreadPoolExecutor(1, "sentry-dagster-query") as thread:
-                yield Session(connection, memory, thread)
+            with closing(Session(connection, memory)) as session:
+                yield session
         except RuntimeError as error:
             if str(error) == "Query interrupted":  # How DuckDB passes on Ctrl-C.
                 raise KeyboardInterrupt from None

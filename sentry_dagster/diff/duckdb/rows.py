@@ -91,7 +91,8 @@ def tally_sql(side: Side, rows: str, hashes: bool = True, full: Collection[str] 
     """Everything in a `Tally` but the duplicates. The `full` columns are known to hold no NULL."""
     counts = [f"count({'*' if c.name in full else column_sql(side, c)})" for c in side.columns]
     sums = [sql for c in side.summed for sql, _ in total(column_sql(side, c), c.type)]
-    first = ["count(*)", "sum(h)" if hashes else "0", f"count_if({has_null(side, side.keys)})"]
+    null_key = has_null(side, [key for key in side.keys if key.name not in full])
+    first = ["count(*)", "sum(h)" if hashes else "0", f"count_if({null_key})"]
     return f"SELECT {', '.join([*first, *counts, *sums])} FROM {rows}"
 
 
