@@ -4,17 +4,31 @@ Only the patterns of detect-secrets are used. Its `verify` methods, which would 
 to its provider, are never called.
 """
 
+import logging
 import re
+import warnings
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 
-from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
-from detect_secrets.filters.heuristic import is_not_alphanumeric_string, is_templated_secret
-from detect_secrets.plugins.base import RegexBasedDetector
-from detect_secrets.plugins.keyword import DENYLIST
-
 from sentry_dagster.code.cells import Cell
+
+
+@contextmanager
+def _keeping_warnings() -> Iterator[None]:
+    """Importing detect-secrets sends all of the process's warnings to a log that nobody reads."""
+    shown = warnings.showwarning
+    yield
+    if warnings.showwarning is not shown:
+        logging.captureWarnings(False)
+
+
+with _keeping_warnings():
+    from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
+    from detect_secrets.filters.heuristic import is_not_alphanumeric_string, is_templated_secret
+    from detect_secrets.plugins.base import RegexBasedDetector
+    from detect_secrets.plugins.keyword import DENYLIST
 
 HIDDEN = "[hidden]"
 

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from sentry_dagster.code.cells import split_cells
@@ -107,6 +110,12 @@ def test_no_credential_is_sent_anywhere_to_be_verified(monkeypatch):
     monkeypatch.setattr("requests.Session.request", lambda *_, **__: pytest.fail("a request"))
     slack = "xo" + "xb-123456789012-" + TOKEN[-24:]
     assert values(f"x = '{slack}', '{AWS_KEY}'", "python").count(slack) == 1
+
+
+def test_the_detector_silences_no_warning_of_the_process():
+    code = "from sentry_dagster.scan.secrets import hide_secrets as h; import warnings; "
+    code += "h('text that is long enough to search'); warnings.warn('heard')"
+    assert b"heard" in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr
 
 
 def test_names_lose_credentials_and_emails():
