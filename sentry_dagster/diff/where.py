@@ -9,6 +9,7 @@ from sqlglot.errors import ParseError, SqlglotError
 
 from sentry_dagster.errors import ConfigError
 
+_MOST_CHARACTERS = 100_000
 _CLOCK = ("now", "today", "curdate", "localtime", "localtimestamp", "age", "ago", "unix_timestamp")
 _CLOCK_PREFIXES = ("current_", "get_current_", "transaction_timestamp")
 _UNSTABLE = ("rand", "randn", "random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "nextval")
@@ -52,6 +53,11 @@ class Where:
 
 def parse_where(text: str, dialect: str) -> Where:
     """Read it in the engine's dialect or, if it has backticks, in that of Databricks."""
+    if len(text) > _MOST_CHARACTERS:
+        raise ConfigError(
+            f"where: it has {len(text):,} characters, and the limit is {_MOST_CHARACTERS:,}. "
+            "Mark those rows in a column, and test that."
+        )
     try:
         trees = sqlglot.parse(text, "databricks" if _has_backticks(text) else dialect)
     except (SqlglotError, RecursionError) as error:

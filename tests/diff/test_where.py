@@ -38,6 +38,8 @@ def test_a_condition_is_rewritten_with_the_engines_column_names(text, sql):
         "columns('a') > 1",
         "random() < 0.5",
         "a = ?",
+        pytest.param(f"a in ({'1, ' * 40_000}1)", id="too long"),
+        pytest.param(f"{'(' * 5000}a{')' * 5000}", id="too deep"),
     ],
 )
 def test_anything_but_a_condition_on_one_row_is_refused(text):
