@@ -183,6 +183,22 @@ def test_a_change_that_the_glance_missed_is_still_found(site, monkeypatch):
     )
 
 
+def test_sides_in_opposite_orders_that_mostly_differ_are_joined_once(site, monkeypatch, caplog):
+    monkeypatch.setattr(narrow, "LARGE", 0)
+    monkeypatch.setattr(narrow, "_GLANCE", 100)
+    caplog.set_level("DEBUG", "sentry_dagster.progress")
+    turned = f"select * replace ('x' as region) from ({orders()}) order by order_id desc"
+    diff = site.backend.compare(put(site, orders()), put(site, turned), BY_ID).diff
+    assert diff.rows.changed == 1000
+    assert "Fetching the rows that differ" not in caplog.messages
+
+
+def test_copies_of_one_row_are_not_each_joined_with_all_the_others(site):
+    """That join would have 90 billion rows."""
+    base, candidate = (put(site, f"select 1 as n from range({n})") for n in (300_000, 300_002))
+    assert site.backend.compare(base, candidate, DiffOptions()).diff.rows.added == 2
+
+
 def test_duplicates_are_placed_even_inside_an_ordinary_load(site):
     base = put(site, orders())
     site.write(base.table, arrow(f"{FANNED_OUT} union all {orders(1000, 2000)}"))

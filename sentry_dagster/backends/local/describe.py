@@ -105,12 +105,11 @@ def _pair(session: Session, plan: Plan, rows: Narrowed, segments: bool) -> str:
     """Pair on the columns seen to change, then again on all of them where another did too."""
     paired = partial(pairs.paired_sql, plan, repeats=rows.repeats, segments=segments)
     table, _ = session.table(paired(rows.base, rows.candidate, only=rows.changing))
-    if not rows.whole:
+    if rows.changing is None:
         return table
-    unsure, found = session.table(f"SELECT lead, k FROM {table} WHERE unsure")
-    if not found:
-        return table
-    again, _ = session.table(
-        paired(*(f"({among(r, unsure)})" for r in (rows.base, rows.candidate)))
-    )
-    return session.view(f"FROM {table} WHERE unsure IS NOT TRUE UNION ALL FROM {again}")
+    found = pairs.unflagged_sql(plan, table, rows.changing)
+    unsure, count = session.table(f"SELECT lead, k FROM {table} WHERE unsure")
+    if count:
+        sides = (f"({among(side, unsure)})" for side in (rows.base, rows.candidate))
+        found += f" UNION ALL BY NAME FROM {session.table(paired(*sides))[0]}"
+    return session.view(found)

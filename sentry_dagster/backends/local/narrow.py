@@ -17,6 +17,7 @@ _BYTES_PER_HASH = 64
 _BYTES_PER_SORTED = 64
 """Sorting takes 8 bytes a row outside DuckDB's limit, and may add an eighth to it."""
 _GLANCE = 20_000
+_LOOKED_UP = 32
 _MOSTLY = 0.3
 
 
@@ -106,6 +107,10 @@ def _mostly_changed(
     if not plan.keys:
         return None
     met, differing, *columns = session.row_in_order(glance_sql(plan, base, candidate, _GLANCE))
+    if not met:  # The sides are in different orders, so a few rows are looked up.
+        few, _ = session.table(f"FROM {candidate} LIMIT {_LOOKED_UP}")
+        glance = glance_sql(plan, f"({among(base, few)})", few, _GLANCE)
+        met, differing, *columns = session.row(glance)
     if not met or differing <= _MOSTLY * met:
         return None
     return differing / met, tuple(pair.name for pair in compress(plan.values, columns))

@@ -37,7 +37,8 @@ def paired_sql(
 ) -> str:
     """`repeats` says whether any key hash, of NULL keys too, may be held by several rows.
 
-    With `only`, the other columns share one hash, and `unsure` marks the pairs where it differs.
+    With `only`, the other columns have no flags. They share one hash, and `unsure` marks the pairs
+    where it differs.
     """
     keys = [f"k{i}" for i in range(len(plan.keys))]
     values = {i: p for i, p in enumerate(compared(plan)) if only is None or p.name in only}
@@ -54,10 +55,7 @@ def paired_sql(
     if repeats:
         old, new = _unmatched(plan, old, new), _unmatched(plan, new, old)
         on += ["b.turn = c.turn", *(f"b.{key} IS NOT DISTINCT FROM c.{key}" for key in keys)]
-    flags = {f"d{i}": "false" for i in range(len(compared(plan)))}
-    flags |= {
-        f"d{i}": differs(f"b.v{i}", f"c.v{i}", p.type, p.tolerance) for i, p in values.items()
-    }
+    flags = {f"d{i}": differs(f"b.v{i}", f"c.v{i}", p.type, p.tolerance) for i, p in values.items()}
     picked = [
         "b.h AS bh, c.h AS ch, b.rest <> c.rest AS unsure",
         *(_either("b", "c", key) for key in ("lead", "k", *keys)),
@@ -69,6 +67,13 @@ def paired_sql(
     changed = f"greatest({', '.join(['false', *(f'd{i}' for i in values)])})"
     kind = f"CASE WHEN bh IS NULL THEN 2 WHEN ch IS NULL THEN 1 WHEN {changed} THEN 0 ELSE 3 END"
     return f"SELECT *, {kind}::TINYINT AS kind FROM ({joined})"
+
+
+def unflagged_sql(plan: Plan, pairs: str, only: Collection[str]) -> str:
+    """The pairs that are not `unsure`, with the flags that `only` left out."""
+    others = (i for i, pair in enumerate(compared(plan)) if pair.name not in only)
+    flags = "".join(f", false AS d{i}" for i in others)
+    return f"SELECT *{flags} FROM {pairs} WHERE unsure IS NOT TRUE"
 
 
 def glance_sql(plan: Plan, base: str, candidate: str, rows: int) -> str:
