@@ -1,13 +1,14 @@
 """The part of a profile that adds up, so a version's profile can follow from the one before."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Context, Decimal
 
 from sentry_dagster.diff.plan import Side
+from sentry_dagster.diff.types import parts_of
 from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.diff import ColumnProfile, Profile
-from sentry_dagster.model.schema import FLOATS, Column
+from sentry_dagster.model.schema import FLOATS, PLAIN_COLLATION, Column, DataType
 
 FLOAT_PLACES = 9
 """Each float is rounded to this many places and then added exactly, so order cannot matter."""
@@ -90,8 +91,15 @@ def from_profile(profile: Profile | None, side: Side, hasher: str) -> Tally | No
 
 
 def _shape(side: Side, hasher: str) -> str:
-    columns = [(c.name, str(c.type), c.nullable) for c in side.schema.columns]
+    columns = [(c.name, str(c.type), c.nullable, *_collations(c.type)) for c in side.schema.columns]
     return fingerprint(hasher, columns, [key.name for key in side.keys], sorted(side.ignored))[:16]
+
+
+def _collations(kind: DataType) -> Iterator[str]:
+    if kind.collation not in (None, PLAIN_COLLATION):
+        yield str(kind.collation)
+    for name, part in parts_of(kind).items():
+        yield from (f"{name} {collation}" for collation in _collations(part))
 
 
 def _text(total: Decimal, column: Column) -> str:

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Literal
 
 INTEGERS = ("tinyint", "smallint", "int", "bigint")
+PLAIN_COLLATION = "UTF8_BINARY"
 FLOATS = ("float", "double")
 
 Dialect = Literal["delta", "postgresql"]

@@ -34,6 +34,23 @@ def diff(backend, old, new, options=BY_ID):
     return backend.compare(backend.snapshot(TABLE, old), backend.snapshot(TABLE, new), options).diff
 
 
+def test_a_new_collation_or_a_shorter_varchar_is_a_schema_change(backend, tmp_path):
+    tags = {"type": "array", "elementType": "string", "containsNull": True}
+    table = HandWritten(tmp_path / "t")
+    for size, collations in ((10, {}), (5, {"tags.element": "spark.UTF8_LCASE"})):
+        name = field("name", "string") | {
+            "metadata": {"__CHAR_VARCHAR_TYPE_STRING": f"varchar({size})"}
+        }
+        listed = field("tags", tags) | {"metadata": {"__COLLATIONS": collations}}
+        table.commit(table.metadata(field("id", "long"), name, listed))
+    assert {(c.kind, c.column, c.severity.name) for c in diff(backend, 0, 1).schema} == {
+        ("type_changed", "name", "BREAKING"),
+        ("collation_changed", "tags.element", "BREAKING"),
+    }
+    old, new = (backend.profile(backend.snapshot(TABLE, n), BY_ID) for n in (0, 1))
+    assert old.digest != new.digest
+
+
 @pytest.fixture
 def deleted(tmp_path):
     """Ids 0 to 5 in two files. Version 1 deletes id 4, and version 2 id 5 in its place."""

@@ -10,7 +10,7 @@ from deltalake import DeltaTable
 
 from sentry_dagster.backends.delta.store import Folder
 from sentry_dagster.errors import ConfigError, ReadError, VersionUnavailableError
-from sentry_dagster.model.snapshot import Commit, is_upkeep
+from sentry_dagster.model.snapshot import Commit, git_commit_in, is_upkeep
 
 ASSESSMENT = "sentryDagsterAssessment"
 """The field of a commit that holds the id of the assessment which published it."""
@@ -87,6 +87,7 @@ class Log:
             user=info.get("userName"),
             job=job.get("jobName") or job.get("jobId") if isinstance(job, dict) else str(job),
             assessment=info.get(ASSESSMENT),
+            git_commit=git_commit_in(info.get("userMetadata")),
         )
 
     def _actions(self, version: int) -> list[dict[str, Any]]:

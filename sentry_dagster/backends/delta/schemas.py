@@ -2,11 +2,12 @@
 
 import json
 import re
+from dataclasses import replace
 from typing import Any
 
 from deltalake import DeltaTable
 
-from sentry_dagster.model.schema import Column, DataType, TableSchema
+from sentry_dagster.model.schema import PLAIN_COLLATION, Column, DataType, TableSchema
 
 _NAMES = {"byte": "tinyint", "short": "smallint", "integer": "int", "long": "bigint"}
 _CONSTRAINT = "delta.constraints."
@@ -37,22 +38,35 @@ def _columns(struct: dict[str, Any], physical: bool) -> tuple[Column, ...]:
     for field in struct["fields"]:
         notes = field.get("metadata") or {}
         name = notes.get("delta.columnMapping.physicalName") if physical else None
-        kind, default = _data_type(field["type"], physical), notes.get("CURRENT_DEFAULT")
-        column = Column(
-            name or field["name"], kind, field["nullable"], default, notes.get("comment")
-        )
-        columns.append(column)
+        kind = _data_type(field["type"], physical, field["name"], notes.get("__COLLATIONS") or {})
+        if kind.name == "string":
+            kind = replace(kind, declared=_declared(notes.get("__CHAR_VARCHAR_TYPE_STRING", "")))
+        default, comment = notes.get("CURRENT_DEFAULT"), notes.get("comment")
+        columns.append(Column(name or field["name"], kind, field["nullable"], default, comment))
     return tuple(columns)
 
 
-def _data_type(kind: Any, physical: bool) -> DataType:
+def _data_type(kind: Any, physical: bool, path: str, collations: dict[str, str]) -> DataType:
+    """A field lists its `collations`, like `spark.UTF8_LCASE`, by paths like `tags.element`."""
+    if kind == "string":
+        return DataType(
+            kind, collation=collations.get(path, PLAIN_COLLATION).rpartition(".")[2].upper()
+        )
     if isinstance(kind, str):
         if sizes := re.fullmatch(r"decimal\((\d+), ?(\d+)\)", kind):
             return DataType("decimal", int(sizes[1]), int(sizes[2]))
         return DataType(_NAMES.get(kind, kind))
+
+    def part(name: str) -> DataType:
+        return _data_type(kind[f"{name}Type"], physical, f"{path}.{name}", collations)
+
     if kind["type"] == "array":
-        return DataType("array", element=_data_type(kind["elementType"], physical))
+        return DataType("array", element=part("element"))
     if kind["type"] == "map":
-        key, value = (_data_type(kind[part], physical) for part in ("keyType", "valueType"))
-        return DataType("map", key=key, value=value)
+        return DataType("map", key=part("key"), value=part("value"))
     return DataType("struct", fields=_columns(kind, physical))
+
+
+def _declared(text: str) -> DataType:
+    sized = re.fullmatch(r"(char|varchar)\((\d+)\)", text)
+    return DataType(sized[1], int(sized[2])) if sized else DataType("string")
