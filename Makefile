@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+EVERYTHING := .[databricks,jobs,postgres,mcp,snowflake]
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test quick exhaustive lint bench schemas pins
+.PHONY: demo test quick exhaustive lint bench schemas installs lowest pins
 
 demo: .venv/.installed
 	$(BIN)/sentry-dagster demo $(ARGS)
@@ -30,7 +31,20 @@ bench: .venv/.installed-dev
 schemas: .venv/.installed
 	$(BIN)/python -m sentry_dagster.config.json_schema docs
 
-# Needs uv. The result holds names and versions only.
+# These three need uv.
+installs:
+	.ci/installs $(ARGS)
+
+# The suite, on the lowest version that the package allows of each of its own dependencies.
+lowest:
+	uv venv --quiet --clear --python $(PYTHON) .venv-lowest
+	uv pip compile pyproject.toml --all-extras --no-deps --resolution lowest-direct --quiet \
+		--python .venv-lowest -o .venv-lowest/lowest.txt
+	uv pip install --quiet --compile-bytecode --python .venv-lowest -c .venv-lowest/lowest.txt \
+		-r requirements-dev.in -e '$(EVERYTHING)'
+	.venv-lowest/bin/pytest -n 2 --dist loadgroup $(ARGS)
+
+# The result holds names and versions only.
 pins:
 	uv pip compile pyproject.toml requirements-dev.in --all-extras --no-annotate --no-header \
 		--python-version 3.11 --quiet -o constraints.txt
@@ -44,5 +58,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.installed-dev: pyproject.toml constraints.txt requirements-dev.in | $(BIN)/python
-	$(INSTALL) -r requirements-dev.in -e '.[databricks,jobs,postgres,mcp,snowflake]'
+	$(INSTALL) -r requirements-dev.in -e '$(EVERYTHING)'
 	@touch $@ .venv/.installed
