@@ -14,7 +14,7 @@ from sentry_dagster.config.yaml_file import MAX_BYTES, decode, read_text
 from sentry_dagster.errors import ConfigError, ReadError
 
 _QUIET = ("core.hooksPath=" + os.devnull, "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=0")
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_CREDENTIALS = re.compile(r"(?<=://)\S*@")
 _DEEPEN = (
     "This checkout is shallow. Set `fetch-depth: 0` on actions/checkout, "
     "or run `git fetch --unshallow`."
@@ -72,7 +72,8 @@ class Repository:
         A pattern matches the end of a name: `main`, `feature/*`, `refs/pull/*/head`.
         """
         listed = self._out("ls-remote", "--", _argument(remote or "."), *map(_argument, patterns))
-        pairs = (line.split("\t") for line in os.fsdecode(listed).splitlines())
+        lines = (line.decode(errors="backslashreplace") for line in listed.splitlines())
+        pairs = (line.split("\t") for line in lines)
         return {
             name.removesuffix("^{}"): commit
             for commit, name in pairs

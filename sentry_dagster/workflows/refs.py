@@ -10,7 +10,6 @@ from typing import Literal, NamedTuple
 
 from sentry_dagster.changes.files import Change
 from sentry_dagster.changes.git import Repository
-from sentry_dagster.changes.touched import touched_tables
 from sentry_dagster.errors import ConfigError, RefusedError
 from sentry_dagster.model.assessment import Assessment
 from sentry_dagster.model.codec import fingerprint
@@ -19,7 +18,6 @@ from sentry_dagster.model.snapshot import Commit, Snapshot
 from sentry_dagster.model.verdict import FiredRule, Verdict
 from sentry_dagster.workflows.commits import data_commits
 from sentry_dagster.workflows.project import Project
-from sentry_dagster.workflows.pull_request import change_findings
 from sentry_dagster.workflows.review import candidate_of, conclude, review
 
 _DOUBTS = {
@@ -88,6 +86,10 @@ class WatchedRefs:
 
     def proposal(self, ref: str, move: Move) -> Proposal:
         """The ref moved between the two listings, and not before its commit was made."""
+        # The parsers are slow to import, and every step of every run imports this module.
+        from sentry_dagster.changes.touched import touched_tables
+        from sentry_dagster.workflows.pull_request import change_findings
+
         project, base, commit = self._project, self._settings.base, move.commit
         self._bring(base, self._listed[base])
         self._bring(ref, commit)
@@ -211,6 +213,6 @@ def _build(proposal: Proposal, table: TableName, built: Snapshot, write: Commit 
     earlier = move.rival[:12] or "an earlier commit"
     reason = (
         f"{label} was written after this commit, but may be a late build of {earlier}. "
-        "To prove it, give the write the userMetadata `git HASH`"
+        "To prove it, give the write the userMetadata 'git HASH'"
     )
     return Build(table, built, "unknown" if move.rival else "likely", reason)

@@ -100,5 +100,5 @@ def test_a_fetch_moves_no_branch_and_runs_no_hook(repo, tmp_path):
 
 def test_an_unreachable_remote_is_an_error_without_its_password(repo, tmp_path):
     with pytest.raises(ReadError, match="ls-remote failed") as raised:
-        Repository(repo.folder).refs(["main"], f"file://user:hunter2@{tmp_path}/none")
+        Repository(repo.folder).refs(["main"], f"file://user:hunter2/x@{tmp_path}/none")
     assert "hunter2" not in str(raised.value)

@@ -24,7 +24,7 @@ class Repo:
             cwd=self.folder,
             env=os.environ | _ENVIRONMENT,
             capture_output=True,
-            text=True,
+            errors="replace",
         )
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()

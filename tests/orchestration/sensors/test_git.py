@@ -1,13 +1,17 @@
 import json
 
 import dagster as dg
+import duckdb
 import pytest
+import yaml
 
 from sentry_dagster.errors import ConfigError, ReadError
 from sentry_dagster.orchestration.sensors import git
+from sentry_dagster.workflows import refs
 from sentry_dagster.workflows.polling import short
 from sentry_dagster.workflows.refs import WatchedRefs, pr_of
-from tests.support.lake import FAN_OUT, ORDERS, orders
+from tests.support.lake import FAN_OUT, ORDERS, arrow, orders
+from tests.support.manual import DOCS, block
 from tests.support.repository import Repo
 from tests.support.sensors import Clock, Ticks
 
@@ -51,40 +55,91 @@ def push(repo, files):
     return commit
 
 
+def build(lake, commit, table=BUILD, query=None):
+    """Write a candidate as the manual says to."""
+    given = {"commit": commit, "candidate": lake.path(table), "rows": arrow(query or orders())}
+    exec(block(DOCS / "sensors.md", "python", "userMetadata"), given)
+
+
 def verdict(result):
     return result.dagster_run.tags.get("sentry/verdict")
 
 
+def report(result):
+    [observation] = result.asset_observations_for_node("sentry_review_ref")
+    assert observation.metadata["review verdict"].value == verdict(result)
+    return observation.metadata["review report"].value.replace("\\", "").replace("`", "")
+
+
 @pytest.mark.slow
-def test_a_branch_is_reviewed_once_built_and_again_for_each_new_build(lake, local):
-    local.repo.commit({SQL: "select 2"}, branch=BRANCH)
+def test_a_branch_is_reviewed_once_built_and_again_for_each_new_build(lake, local, monkeypatch):
+    commit = local.repo.commit({SQL: "select 2"}, branch=BRANCH)
     assert local.tick() == []
     assert local.said == f"refs/heads/{BRANCH} waits for a build of {BUILD}."
-    lake.write(orders(), BUILD)
+    build(lake, commit[:7])
     passed = local.step()
-    [observation] = passed.asset_observations_for_node("sentry_review_ref")
-    assert (passed.success, observation.metadata["review verdict"].value) == (True, "pass")
+    assert (passed.success, verdict(passed)) == (True, "pass")
     assert passed.get_asset_check_evaluations() == []
     assert local.tick() == []
 
-    lake.append(FAN_OUT, BUILD)
+    build(lake, commit, query=f"{orders()} union all {FAN_OUT}")
     blocked = local.step()
     assert (blocked.success, verdict(blocked)) == (False, "block")
     assert local.tick() == [], "a verdict is no crash"
     local.cursor = None
     assert local.tick() == []
+
+    lake.drop(BUILD)
+    Clock(monkeypatch).ahead = LATE
+    assert (local.tick(), json.loads(local.cursor)["open"]) == ([], {})
     assert lake.sentry().project.ledger.baselines.current(ORDERS) is None
 
 
 @pytest.mark.slow
-def test_after_a_force_push_the_old_build_never_passes(lake, remote, monkeypatch):
+def test_an_earlier_commits_late_build_never_passes_nor_leaves_a_pass_standing(
+    lake, remote, monkeypatch
+):
+    old = push(remote.repo, {f"shop/{SQL}": "select 2"})
+    remote.tick()
+    new = push(remote.repo, {f"shop/{SQL}": "select 3"})
+    remote.tick()
+    build(lake, old, PULL_BUILD)
+    assert remote.tick() == []
+    assert f"waits for a build of {PULL_BUILD}. {PULL_BUILD}@v0 is a build of {old[:12]}" in (
+        remote.said
+    )
+    lake.write(orders(), PULL_BUILD)
+    unproven = remote.step()
+    assert verdict(unproven) == "needs_human"
+    assert f"may be a late build of {old[:12]}" in report(unproven)
+
+    build(lake, new, PULL_BUILD)
+    assert verdict(remote.step()) == "pass"
+    build(lake, old, PULL_BUILD)
+    assert verdict(remote.step()) == "needs_human"
+
+    def overtaken(*arguments, review=refs.review, **options):
+        build(lake, old, PULL_BUILD)
+        return review(*arguments, **options)
+
+    build(lake, new, PULL_BUILD)
+    monkeypatch.setattr(refs, "review", overtaken)
+    assert f"{PULL_BUILD}@v5 is a build of {old[:12]}" in report(remote.step())
+
+
+@pytest.mark.slow
+def test_a_build_that_names_no_commit_warns_and_is_stale_after_a_force_push(
+    lake, remote, monkeypatch
+):
     clock = Clock(monkeypatch)
     push(remote.repo, {f"shop/{SQL}": "select 2"})
     lake.write(orders(), PULL_BUILD)
-    assert verdict(remote.step()) == "pass"
+    likely = remote.step()
+    assert (likely.success, verdict(likely)) == (True, "warn")
+    assert "may be a late build of an earlier commit" in report(likely)
     remote.tick()
     commit = push(remote.repo, {f"shop/{SQL}": "select 3"})
-    assert (remote.tick(), remote.said) == ([], f"{PULL} waits for a build of {PULL_BUILD}.")
+    assert (remote.tick(), "was written before this commit" in remote.said) == ([], True)
     clock.ahead = LATE
     late = remote.step()
     assert (verdict(late), late.dagster_run.tags["sentry/commit"]) == ("needs_human", commit)
@@ -92,11 +147,16 @@ def test_after_a_force_push_the_old_build_never_passes(lake, remote, monkeypatch
 
 
 @pytest.mark.slow
-def test_a_candidate_that_is_never_built_needs_a_human(local, monkeypatch):
+def test_a_candidate_with_no_history_needs_a_human(lake, local):
+    with duckdb.connect(lake.folder / "main.duckdb") as database:
+        for schema in ("sales", "sales_pr_feature_tax"):
+            database.sql(f"create schema {schema}; create table {schema}.orders as {orders()}")
+    settings = yaml.safe_load(lake.config.read_text())
+    lake.configure(**settings | {"backend": {"type": "duckdb", "path": "main.duckdb"}})
+    local.repo.commit()
     local.repo.commit({SQL: "select 2"}, branch=BRANCH)
-    local.tick()
-    Clock(monkeypatch).ahead = LATE
-    assert verdict(local.step()) == "needs_human"
+    result = local.step()
+    assert (verdict(result), "has no history" in report(result)) == ("needs_human", True)
 
 
 @pytest.mark.slow
@@ -105,9 +165,9 @@ def test_a_deleted_branch_is_forgotten_and_one_that_touches_no_table_starts_noth
     local.tick()
     local.repo.git("switch", "main")
     local.repo.git("branch", "-D", BRANCH)
-    local.repo.commit({"README.md": "Words"}, branch="feature/docs")
+    local.repo.commit({"README.md": "Words"}, branch="feature/$(docs)\u2028\udcff")
     assert local.tick() == []
-    assert local.said == "refs/heads/feature/docs touches no protected table."
+    assert local.said == r"refs/heads/feature/$(docs)\u2028\xff touches no protected table."
     assert json.loads(local.cursor)["open"] == {}
 
 
@@ -119,8 +179,7 @@ def test_a_ref_cannot_run_code_or_relax_its_own_policy(lake, remote):
     push(remote.repo, files | {"shop/definitions.py": script, "shop/src/load.py": script})
     lake.write(f"{orders()} union all {FAN_OUT}", PULL_BUILD)
     result = remote.step()
-    [observation] = result.asset_observations_for_node("sentry_review_ref")
-    assert "policy-changed" in observation.metadata["review report"].value.replace("\\", "")
+    assert "policy-changed" in report(result)
     assert (result.success, verdict(result), proof.exists()) == (False, "block", False)
 
 
@@ -128,8 +187,7 @@ def test_a_ref_cannot_run_code_or_relax_its_own_policy(lake, remote):
 def test_a_crashed_review_is_tried_again_and_a_broken_ref_stops_no_other(lake, local, monkeypatch):
     tree = local.repo.git("rev-parse", "HEAD^{tree}")
     local.repo.git("branch", "feature/alone", local.repo.git("commit-tree", tree, "-m", "Alone"))
-    local.repo.commit({SQL: "select 2"}, branch=BRANCH)
-    lake.write(orders(), BUILD)
+    build(lake, local.repo.commit({SQL: "select 2"}, branch=BRANCH))
     [request] = local.tick()
     started = local.leave(request, "STARTED")
     assert local.tick() == []
@@ -160,9 +218,9 @@ def test_a_look_that_only_woke_the_warehouse_misses_no_build_and_repeats_no_revi
 
     clock = Clock(monkeypatch)
     monkeypatch.setattr(git, "wakes_warehouse", lambda _: True)
-    local.repo.commit({SQL: "select 2"}, branch=BRANCH)
+    commit = local.repo.commit({SQL: "select 2"}, branch=BRANCH)
     assert local.tick() == []
-    lake.write(orders(), BUILD)
+    build(lake, commit)
     cold_tick(3600)
     assert verdict(local.step()) == "pass"
     cold_tick(LATE)
@@ -191,8 +249,7 @@ def test_a_checkout_s_remote_is_watched_and_a_review_can_be_launched_by_hand(
     origin.commit({SQL: "select 1"})
     checkout = Repo(lake.folder, clone=origin)
     ticks = watching(lake, refs="feature/*", remote="origin")
-    origin.commit({SQL: "select 2"}, branch=BRANCH)
-    lake.write(orders(), BUILD)
+    build(lake, origin.commit({SQL: "select 2"}, branch=BRANCH))
     assert verdict(ticks.step()) == "pass"
     assert checkout.git("branch", "--list", "--all", "*tax") == ""
     by_hand = {"ops": {"sentry_review_ref": {"config": {"ref": f"refs/heads/{BRANCH}"}}}}
@@ -200,13 +257,14 @@ def test_a_checkout_s_remote_is_watched_and_a_review_can_be_launched_by_hand(
 
 
 @pytest.mark.slow
-def test_a_cursor_of_format_1_still_opens(local):
+def test_a_cursor_of_format_1_still_opens_and_a_build_that_never_came_needs_a_human(local):
     commit = local.repo.commit({SQL: "select 2"}, branch=BRANCH)
     ref = f"refs/heads/{BRANCH}"
     seen, moves = short(ref, commit), {ref: [commit, 1.0, 2.0, 3.0]}
     fields = {"watching": "WATCHING", "listed_at": 2.0, "seen": seen, "open": moves}
     local.cursor = json.dumps({"format": 1, **fields})
     assert verdict(local.step()) == "needs_human", "its build is long overdue"
+    assert (local.tick(), json.loads(local.cursor)["open"]) == ([], {})
 
 
 @pytest.mark.slow
