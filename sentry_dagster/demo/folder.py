@@ -60,7 +60,11 @@ def _refuse_other_work(folder: Path) -> None:
         if clash := next((name for name in taken if (folder / name).exists()), None):
             raise ConfigError(f"{folder} already has a {clash}, which is not the demo's. {remedy}")
         return
-    for name, digest in json.loads((folder / _WRITTEN).read_text()).items():
+    try:
+        written = dict(json.loads((folder / _WRITTEN).read_text()))
+    except (ValueError, TypeError):
+        raise ConfigError(f"{folder / _WRITTEN} is not as the demo wrote it. {remedy}") from None
+    for name, digest in written.items():
         if (folder / name).exists() and _digest((folder / name).read_bytes()) != digest:
             raise ConfigError(
                 f"{folder / name} has been edited, and would be overwritten. {remedy}"

@@ -41,6 +41,7 @@ class Gate:
         self._context = context
         self._answers: dict[TableName, Clearance] = {}
         self._pinned: set[TableName] = set()
+        self._said: set[str] = set()
         self._tag_fault = ""
 
     def table(self, key: dg.AssetKey) -> TableName | None:
@@ -119,7 +120,8 @@ class Gate:
                 self._announce(table, answer.bypass)
             elif self._context and not answer.open and answer.assessment:
                 report_warnings(self.project, self._context.instance)
-            elif self._context and answer.open:
+            elif self._context and answer.open and answer.message not in self._said:
+                self._said.add(answer.message)
                 judged = answer.assessment
                 level = logging.INFO if judged and not judged.would_hold else logging.WARNING
                 self._context.log.log(level, plain(answer.message))

@@ -86,4 +86,7 @@ def test_it_starts_again_in_its_own_folder_but_never_over_someones_work(tmp_path
     (tmp_path / "other/lake").mkdir(parents=True)
     with pytest.raises(ConfigError, match="not the demo's"):
         write_project(tmp_path / "other")
+    (tmp_path / ".demo.json").write_text("{")
+    with pytest.raises(ConfigError, match="not as the demo wrote it"):
+        write_project(tmp_path)
     assert (tmp_path / "sentry.yml").read_text() == "# mine"

@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import shutil
 import subprocess
+import sys
 from contextlib import contextmanager
 
 import httpx
@@ -12,19 +14,31 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from sentry_dagster import Sentry
-from tests.support.demo import COMMAND
 from tests.support.lake import ORDERS
 from tests.support.postgres import free_port
 from tests.support.programs import open_browser
+from tests.support.sensors import dagster_home
 
-pytestmark = [pytest.mark.slow, pytest.mark.browser]
+pytestmark = [pytest.mark.slow, pytest.mark.browser, pytest.mark.xdist_group("demo")]
 PATIENCE_MS = 240_000
+COMMAND = """
+import json, sys
+from sentry_dagster.cli import main
+from sentry_dagster.demo import folder, story
+from sentry_dagster.model.codec import load
+from sentry_dagster.model.demo import Demo
+
+# The folder has the runs already.
+folder.write_project, story.play = print, lambda *_: load(Demo, json.loads(sys.argv[1]))
+main.main(sys.argv[2:])
+"""
 
 
 @contextmanager
-def served(folder):
+def served(demo, folder):
     """The address that the command prints."""
-    command = [COMMAND, "demo", folder, "--ui", "--port", str(free_port())]
+    words = ["demo", folder, "--ui", "--port", str(free_port())]
+    command = [sys.executable, "-c", COMMAND, json.dumps(demo), *words]
     environment = {**os.environ, "BROWSER": "true"}
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, env=environment, text=True, **pipes) as process:
@@ -40,17 +54,30 @@ def served(folder):
             process.terminate()
 
 
-def test_a_failed_check_halts_revenue_until_it_is_approved_and_run_again(tmp_path):
+def spare_processes(folder):
+    """No process for each step, no run queue to wait in, and no run that reads lineage."""
+    dagster_home(folder / ".dagster")
+    with (folder / ".dagster/dagster.yaml").open("a") as instance:
+        instance.write("nux: {enabled: false}\n")
+    with (folder / "sentry.yml").open("a") as config:
+        config.write("sensors: {lineage: {enabled: false}}\n")
+    with (folder / "definitions.py").open("a") as code:
+        code.write("defs = defs.merge(defs, dg.Definitions(executor=dg.in_process_executor))\n")
+
+
+def test_a_failed_check_halts_revenue_until_it_is_approved_and_run_again(demo, tmp_path):
     from playwright.sync_api import expect
 
     expect.set_options(timeout=PATIENCE_MS)
+    shutil.copytree(demo["folder"], tmp_path, dirs_exist_ok=True)
+    spare_processes(tmp_path)
     lake = tmp_path / "lake/main/sales"
-    with served(tmp_path) as check_page, open_browser(1280, 860) as page:
+    faulty = pa.table(DeltaTable(lake / "orders", version=2).scan())
+    write_deltalake(lake / "orders", faulty, mode="overwrite")
+    revenue = DeltaTable(lake / "daily_revenue").version()
+    with served(demo, tmp_path) as check_page, open_browser(1280, 860) as page:
         page.set_default_timeout(PATIENCE_MS)
         site = check_page.split("/assets")[0]
-        faulty = pa.table(DeltaTable(lake / "orders", version=2).scan())
-        write_deltalake(lake / "orders", faulty, mode="overwrite")
-        revenue = DeltaTable(lake / "daily_revenue").version()
 
         def materialize_revenue():
             page.goto(f"{site}/assets/main/sales/daily_revenue")

@@ -11,7 +11,8 @@ from tests.support.manual import ROOT, blocks, commands
 def test_getting_started_can_be_followed_to_a_halted_asset(lake, monkeypatch):
     page = ROOT / "docs/getting-started.md"
     lake.write(orders())
-    for words in commands(page)[1:]:  # The demo has its own tests.
+    _demo, *set_up, status, rollback = commands(page)  # The demo has its own tests.
+    for words in set_up:
         assert run(*words, cwd=lake.folder).code == 0, words
     monkeypatch.chdir(lake.folder)
 
@@ -29,3 +30,6 @@ def test_getting_started_can_be_followed_to_a_halted_asset(lake, monkeypatch):
     assert not revenue_runs()
     exec(blocks(ROOT / "docs/reference.md", "python")[0], found := {})
     assert (found["assessment"].verdict, found["assessment"].tables[0].table) == ("block", ORDERS)
+    assert "held" in run(*status).out
+    assert run(*rollback).code == 0
+    assert revenue_runs()

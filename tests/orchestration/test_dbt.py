@@ -1,5 +1,6 @@
 """A real `dbt build`, on DuckDB, with a protected model in the middle of its project."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -8,7 +9,8 @@ import duckdb
 import pytest
 from dagster_dbt import DbtCliResource, dbt_assets
 
-from sentry_dagster import dbt_build, protect
+from sentry_dagster import protect
+from tests.support.manual import DOCS, block
 from tests.support.runs import run
 
 pytestmark = pytest.mark.slow
@@ -26,10 +28,10 @@ shop:
   outputs:
     test: {type: duckdb, path: shop.duckdb, config_options: {autoinstall_known_extensions: false}}
 """,
-    "models/staged.sql": "select range as id from range(100), range({{ var('copies', 1) }}) t(n)",
+    "models/staged.sql": "select t.range as id from range(100) t, copies",
     "models/orders.sql": "select * from {{ ref('staged') }}",
-    "models/revenue.sql": "select id, {{ var('batch', 0) }} as batch from {{ ref('orders') }}",
-    "models/other.sql": "select 1 as id, {{ var('batch', 0) }} as batch",
+    "models/revenue.sql": "select id from {{ ref('orders') }}",
+    "models/other.sql": "select 1 as id",
     "models/schema.yml": """
 models:
   - name: other
@@ -45,50 +47,47 @@ models:
 }
 
 
-def test_a_build_stops_at_a_held_model_and_goes_on_once_it_is_repaired(lake):
+def test_a_build_stops_at_a_held_model_and_goes_on_once_it_is_repaired(lake, monkeypatch):
     for name, text in FILES.items():
         (lake.folder / name).parent.mkdir(exist_ok=True)
         (lake.folder / name).write_text(text)
+    monkeypatch.chdir(lake.folder)
     dbt = DbtCliResource(lake.folder, dbt_executable=str(Path(sys.executable).with_name("dbt")))
-    manifest = dbt.cli(["parse"], target_path=Path("target")).wait().target_path / "manifest.json"
-    variables, tested = [], []
-
-    @dbt_assets(manifest=manifest)
-    def shop(context: dg.AssetExecutionContext, dbt: DbtCliResource):
-        if "plain" in context.run.tags:
-            build = dbt.cli(["build", "--vars", variables[-1]], context=context)
-        else:
-            build = dbt_build(context, dbt, "--vars", variables[-1])
-        yield from build.stream()
-        nodes = [
-            result["unique_id"] for result in build.get_artifact("run_results.json")["results"]
-        ]
-        tested.append(sorted(n.split(".")[2].split("_id_")[0] for n in nodes if n[:4] == "test"))
-
+    dbt.cli(["parse"], target_path=Path("target")).wait()
     config = lake.configure(
         backend={"type": "duckdb", "path": "shop.duckdb"},
         tables={"shop.main.orders": {"key": "id"}},
     )
-    defs = protect(dg.Definitions([shop], resources={"dbt": dbt}), config)
 
-    def build(batch, copies, **tags):
-        variables.append(f"{{batch: {batch}, copies: {copies}}}")
-        return run(defs, tags=tags)
+    def build(assets, copies):
+        """The run, and how many rows of revenue there are after it."""
+        sql(f"create or replace table copies as from range({copies})")
+        result = run(protect(dg.Definitions([assets], resources={"dbt": dbt}), config))
+        return result, sql("select count(*) from revenue")[0][0]
 
-    def batches():
+    def sql(query):
         with duckdb.connect(lake.folder / "shop.duckdb") as database:
-            query = "select (select max(batch) from revenue), (select max(batch) from other)"
-            return database.sql(query).fetchall()[0]
+            return database.execute(query).fetchall()
 
-    first = build(1, copies=1)
-    assert (first.success, first.made) == (True, {"staged", "orders", "revenue", "other"})
-    assert tested == [["no_gaps"], ["relationships_other", "relationships_revenue"]]
-    assert len(first.checks) == 6
+    @dbt_assets(manifest="target/manifest.json")
+    def plain(context: dg.AssetExecutionContext, dbt: DbtCliResource):
+        yield from dbt.cli(["build"], context=context).stream()
 
-    held = build(2, copies=2, plain="")
-    assert (held.success, held.made) == (False, {"staged", "orders", "other"})
-    assert held.failed_checks >= {"policy", "duplicate_keys"}
-    assert batches() == (1, 2)
+    sql("create table revenue as select 1 as id")
+    held, rows = build(plain, copies=2)
+    assert (held.success, held.made, rows) == (False, {"staged", "orders", "other"}, 1)
+    assert held.failed_checks == {"policy", "duplicate_keys"}, held.failures
 
-    assert build(3, copies=1).success
-    assert batches() == (3, 3)
+    example = block(DOCS / "dagster.md", "python", "dbt_build")
+    exec(example.replace("(context, dbt)", '(context, dbt, "--fail-fast")'), page := {"dg": dg})
+    repaired, rows = build(page["shop"], copies=1)
+    assert (repaired.success, repaired.made, rows) == (True, {*held.made, "revenue"}, 100)
+    assert len(repaired.checks) == 6
+    files = lake.folder.glob("target/shop-*/run_results.json")
+    layers = sorted((json.loads(f.read_text()) for f in files), key=lambda r: len(r["results"]))
+    assert [layer["args"]["fail_fast"] for layer in layers] == [True, True]
+    nodes = [[result["unique_id"].split(".") for result in layer["results"]] for layer in layers]
+    assert [sorted(node[2].split("_id_")[0] for node in layer) for layer in nodes] == [
+        ["relationships_other", "relationships_revenue", "revenue"],
+        ["no_gaps", "orders", "other", "staged"],
+    ]

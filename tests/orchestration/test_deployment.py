@@ -7,7 +7,7 @@ from dagster._core.workspace.context import WorkspaceProcessContext
 from dagster._core.workspace.load_target import WorkspaceFileTarget
 
 from tests.support.lake import ORDERS
-from tests.support.runs import MULTIPROCESS, accepted
+from tests.support.runs import accepted
 
 pytestmark = pytest.mark.slow
 
@@ -19,7 +19,7 @@ import dagster as dg
 
 from sentry_dagster import protect
 from tests.support.lake import FAN_OUT, Lake, orders
-from tests.support.runs import T, asset
+from tests.support.runs import EXECUTOR, T, asset
 
 lake = Lake(Path(__file__).parent)
 """
@@ -31,10 +31,11 @@ def write(context):
     time.sleep(3)
     lake.write(orders() + (f" union all {FAN_OUT}" if "bad" in context.run.tags else ""))
 
-defs = protect(dg.Definitions([write, asset("d1", T), asset("d2", "d1")]), lake.config)
+assets = [write, asset("d1", T), asset("d2", "d1")]
+defs = protect(dg.Definitions(assets, executor=EXECUTOR), lake.config)
 """
 FINANCE = """
-defs = protect(dg.Definitions([asset("d3", "d2")]), lake.config, tables=[])
+defs = protect(dg.Definitions([asset("d3", "d2")], executor=EXECUTOR), lake.config, tables=[])
 """
 WORKSPACE = """
 load_from:
@@ -50,15 +51,17 @@ def test_the_gate_holds_across_processes_and_code_locations(lake, monkeypatch, r
         (lake.folder / name).write_text(text)
     monkeypatch.setenv("PYTHONPATH", str(request.config.rootpath))
 
+    def job(location, name):
+        code = ReconstructableRepository.for_file(str(lake.folder / f"{location}.py"), "defs")
+        return code.get_reconstructable_job(name)
+
     def launch(location, *keys, **tags):
         """The names of the assets that a run made, and of the steps that failed."""
-        job = ReconstructableRepository.for_file(str(lake.folder / f"{location}.py"), "defs")
         with dg.execute_job(
-            job.get_reconstructable_job("__ASSET_JOB"),
+            job(location, "__ASSET_JOB"),
             instance,
             asset_selection=[dg.AssetKey.from_user_string(key) for key in keys] or None,
             tags=tags,
-            run_config=MULTIPROCESS,
         ) as result:
             assert any(
                 event.event_type_value == "STEP_WORKER_STARTED" for event in result.all_events
@@ -79,4 +82,8 @@ def test_the_gate_holds_across_processes_and_code_locations(lake, monkeypatch, r
         assert launch("shop", table, "d2", bad="") == ({"orders"}, {"orders_sentry_checks", "d2"})
         assert launch("finance") == (set(), {"d3"})
         sentry.rollback(ORDERS, execute=True)
-        assert launch("shop", bad="") == ({"orders"}, {"orders_sentry_checks"})
+        config = {"ops": {"rebuild": {"config": {"table": ORDERS}}}}
+        assert dg.execute_job(job("shop", "sentry_rebuild"), instance, run_config=config).success
+        [rebuild] = instance.get_runs(dg.RunsFilter(tags={"sentry/rebuild": ORDERS}))
+        [worker] = instance.all_logs(rebuild.run_id, dg.DagsterEventType.STEP_WORKER_STARTED)
+        assert (rebuild.is_success, worker.step_key) == (True, "d2")

@@ -121,13 +121,16 @@ def test_the_check_goes_on_blocking_when_not_everything_below_it_is_guarded(lake
 def test_a_held_table_does_not_stop_the_unrelated_part_of_a_step_that_reads_it(lake):
     accepted(lake)
 
-    @dg.multi_asset(specs=[dg.AssetSpec("d1", deps=[T]), dg.AssetSpec("other")], can_subset=True)
-    def both(context):
+    specs = [dg.AssetSpec("d1", deps=[T]), dg.AssetSpec("other", deps=["rates"])]
+
+    @dg.multi_asset(specs=specs, can_subset=True)
+    def both(context, rates):
         yield from (dg.MaterializeResult(asset_key=key) for key in context.selected_asset_keys)
 
     lake.append(FAN_OUT)
-    result = run(protect(dg.Definitions([both]), lake.config))
-    assert (result.success, result.made) == (False, {"orders", "other"})
+    result = run(protect(dg.Definitions([both, asset("rates")]), lake.config))
+    assert (result.success, result.made) == (False, {"orders", "rates", "other"})
+    assert any("a part of it will be left out" in line for line in result.logs)
 
 
 def test_no_more_diffs_run_at_once_than_the_cap_allows(lake, monkeypatch):

@@ -110,7 +110,7 @@ def _wrap_op(op: Any, name: str, how: Wrapping) -> Any:
         return how.around(context, lambda: _events(context, function(*args, **kwargs)))
 
     setattr(compute, _MARK, how)
-    wrapped = _loading_last(copy.copy(op))
+    wrapped: Any = _loading_last(copy.copy(op))
     wrapped._name = name
     wrapped._required_resource_keys = op.required_resource_keys | {how.resource}
     wrapped._tags = {"dagster/priority": "1", **op.tags} if how.early else op.tags
@@ -118,7 +118,7 @@ def _wrap_op(op: Any, name: str, how: Wrapping) -> Any:
     return wrapped
 
 
-def _loading_last(op: Any) -> Any:
+def _loading_last(op: dg.OpDefinition) -> dg.OpDefinition:
     """An op of someone else's class keeps that class, and loads its inputs first."""
     if type(op) is dg.OpDefinition:
         op.__class__ = _LoadsLast

@@ -14,6 +14,13 @@ DEFINITIONS = """
     def revenue(): ...
 
     defs = protect(dg.Definitions(assets=[revenue], executor=dg.in_process_executor))
+    late = dg.asset(key="late", deps=[revenue])(lambda: None)
+    defs = dg.Definitions.merge(defs, dg.Definitions([late]))
+"""
+LAUNCHER = """
+run_launcher:  # The daemon executes each run itself, which spares a process.
+  module: dagster._core.launcher.sync_in_memory_run_launcher
+  class: SyncInMemoryRunLauncher
 """
 
 
@@ -27,6 +34,8 @@ def test_a_daemon_that_is_killed_misses_no_change_and_repeats_none(lake, tmp_pat
         sensors={"drift": often, "lineage": often, "git": {"refs": "fix", **often}},
     )
     repo, home = Repo(lake.folder), dagster_home(tmp_path_factory.mktemp("home"))
+    with (home / "dagster.yaml").open("a") as settings:
+        settings.write(LAUNCHER)
     repo.commit({".gitignore": "lake\n.sentry\n__pycache__\n", "definitions.py": DEFINITIONS})
 
     def daemon():
@@ -72,4 +81,5 @@ def test_a_daemon_that_is_killed_misses_no_change_and_repeats_none(lake, tmp_pat
             r.asset_observation.metadata for r in instance.fetch_observations(T, limit=10).records
         ]
         assert [m["review verdict"].value for m in seen if "review of" in m] == ["needs_human"]
-        assert [m["consumers"].value for m in seen if "consumers" in m] == [2]
+        assert [m["consumers"].value for m in seen if "consumers" in m] == [3]
+        assert "GateWarning: No hold halts late" in (home / "server.log").read_text()
