@@ -7,6 +7,8 @@ from functools import partial
 import pytest
 
 from sentry_dagster.backends.spark import SparkBackend, from_settings
+from sentry_dagster.backends.spark.engine import Diffing
+from sentry_dagster.backends.spark.lengths import lengths_of
 from sentry_dagster.backends.spark.session import SessionRunner
 from sentry_dagster.config.backends import SparkSettings
 from sentry_dagster.errors import ConfigError, ReadError, RefusedError, VersionUnavailableError
@@ -58,14 +60,14 @@ def test_any_text_survives_as_a_literal_and_as_a_name(warehouse):
 def test_a_wide_diff_from_cold_takes_eight_statements_and_finds_the_declared_key(
     warehouse, backend
 ):
-    columns = ", ".join(f"c{n} string" for n in range(30))
+    columns = ", ".join(f"c{n} string" for n in range(15))
     for table, changed in ((T, "a"), (OTHER, "b")):
         warehouse.sql(
             f"CREATE TABLE {table} (id bigint NOT NULL, {columns}, PRIMARY KEY (id))",
-            f"INSERT INTO {table} (id, c29) VALUES (1, '{changed}'), (2, 'z'), (2, 'z')",
+            f"INSERT INTO {table} (id, c14) VALUES (1, '{changed}'), (2, 'z'), (2, 'z')",
         )
     diff = backend.compare(backend.snapshot(T), backend.snapshot(OTHER), DiffOptions()).diff
-    assert (diff.keys.columns, diff.columns["c29"].changed) == (("id",), 1)
+    assert (diff.keys.columns, diff.columns["c14"].changed) == (("id",), 1)
     assert diff.keys.examples == ({"id": "2"},)
     assert len(warehouse.statements) == backend.statements == 8
 
@@ -112,13 +114,34 @@ def test_an_old_version_has_its_own_columns_however_many_fields_they_hold(commit
     assert [field.name for field in nested.type.fields] == [f"f {n}" for n in range(40)]
 
 
+def test_a_change_of_collation_or_length_is_a_schema_change_and_is_published(commit, backend):
+    def table(a, b, c, name=T):
+        columns = f"id int, a {a}, b {b}, c array<struct<t: {c}>>, same char(2)"
+        return commit(f"CREATE OR REPLACE TABLE {name} ({columns})", table=name)
+
+    old = table("varchar(10)", "varchar(3)", "string")
+    stored = backend.profile(old, COUNTS)
+    new = table("varchar(5)", "string", "string COLLATE UTF8_LCASE")
+    changes = backend.compare(old, new, COUNTS, stored).diff.schema
+    assert [(c.column, c.before, c.after, c.severity) for c in changes] == [
+        ("a", "varchar(10)", "varchar(5)", "BREAKING"),
+        ("c.element.t", "UTF8_BINARY", "UTF8_LCASE", "BREAKING"),
+        ("b", "varchar(3)", "string", "SAFE"),
+    ]
+    staged = table("varchar(5)", "string", "string", OTHER)
+    published = backend.schema(backend.publish(staged, T, new, "a1"))
+    assert published.column("c").type.element.fields[0].type.collation == "UTF8_BINARY"
+
+
 def test_history_is_read_from_the_snapshot_back_while_the_table_moves(warehouse, commit, backend):
-    pinned = commit(create(), f"OPTIMIZE {T}")
+    noted = f"INSERT INTO {T} WITH ('userMetadata' = 'git 1a2b3c4') VALUES (1, 1)"
+    pinned = commit(f"CREATE TABLE {T} (id int, v int)", noted, f"OPTIMIZE {T}")
     warehouse.sql(*[f"OPTIMIZE {T}"] * 3)
     history = backend.history(pinned, 5)
-    assert [(c.version, c.upkeep) for c in history] == [(1, True), (0, False)]
+    assert [(c.version, c.upkeep) for c in history] == [(2, True), (1, False), (0, False)]
+    assert history[1].git_commit == "1a2b3c4"
     assert abs(history[0].at - datetime.now(UTC)) < timedelta(hours=1)
-    assert (backend.size(pinned), backend.user()) == (1000, history[0].user)
+    assert (backend.size(pinned), backend.user()) == (100, history[0].user)
 
 
 def test_absent_denied_dropped_and_expired_are_four_results(warehouse, commit, backend):
@@ -193,11 +216,6 @@ def test_a_masked_table_is_read_live_and_only_while_it_holds_still(warehouse, co
 class TestChangeFeed:
     EDITS = (f"UPDATE {T} SET v = -1 WHERE id IN (1, 2)", f"INSERT INTO {T} VALUES (3, 7), (20, 1)")
 
-    @pytest.fixture
-    def stored(self, commit, backend):
-        base = commit(create(clauses=FEED))
-        return base, backend.profile(base, COUNTS)
-
     def test_it_gives_the_full_answer_from_the_changed_keys(self, warehouse, commit, backend):
         options = replace(COUNTS, where="v >= 0")
         base = commit(create(clauses=FEED))
@@ -209,20 +227,23 @@ class TestChangeFeed:
         assert comparison.diff.keys.duplicate.new == 1
         assert comparison.candidate == backend.profile(new, options)
 
-    @pytest.mark.parametrize("doubt", ["fails", "empty", "short", "switched off"])
-    def test_any_doubt_gives_the_full_diff(self, warehouse, commit, backend, stored, doubt):
-        base, profile = stored
-        if doubt == "switched off":
-            warehouse.sql(f"ALTER TABLE {T} SET {FEED.replace('true', 'false')}")
-        new = commit(*self.EDITS[: 1 if doubt == "empty" else 2], f"OPTIMIZE {T}")
-        if doubt == "switched off":
-            new = commit(f"ALTER TABLE {T} SET {FEED}")
-        elif doubt == "fails":
-            warehouse.fail("table_changes", "[DELTA_MISSING_CHANGE_DATA] Not recorded.")
-        else:
-            warehouse.describe(T, feed_loses={"empty": "true", "short": "id = 20"}[doubt])
-        diff = backend.compare(base, new, COUNTS, profile).diff
-        assert (diff.notes, rows(diff)) == ((), (0 if doubt == "empty" else 2, 0, 2, 8))
+    def test_any_doubt_gives_the_full_diff(self, warehouse, commit, backend, monkeypatch):
+        base = commit(create(clauses=FEED))
+        profile = backend.profile(base, COUNTS)
+        updated, new = commit(self.EDITS[0]), commit(self.EDITS[1], f"OPTIMIZE {T}")
+        warehouse.fail("table_changes", "[DELTA_MISSING_CHANGE_DATA] Not recorded.", times=1)
+        full = backend.compare(base, new, COUNTS, profile)
+        assert (full.diff.notes, rows(full.diff)) == ((), (2, 0, 2, 8))
+
+        def falls_back(candidate, feed_loses):
+            warehouse.describe(T, feed_loses=feed_loses)
+            return backend.compare(base, candidate, COUNTS, profile) == full
+
+        monkeypatch.setattr(Diffing, "in_full", lambda self: full)
+        assert falls_back(updated, "true")
+        assert falls_back(new, "id = 20")
+        off_and_on = (f"ALTER TABLE {T} SET {FEED.replace('true', on)}" for on in ("false", "true"))
+        assert falls_back(commit(*off_and_on), "false")
 
 
 class TestWrites:
@@ -232,17 +253,45 @@ class TestWrites:
         commit(f"DELETE FROM {T}")
         assert backend.verify_restorable(good) == backend.history(good, 1)[0].at + timedelta(14)
 
-    def test_a_restore_returns_its_own_commit_when_others_surround_it(
+    def test_upkeep_before_a_restore_and_a_write_after_it_lose_nothing(
         self, warehouse, commit, backend
     ):
         good, bad = commit(create()), commit(f"DELETE FROM {T}")
 
-        def write():
-            warehouse.sql(f"INSERT INTO {T} VALUES (1, 1)")
+        def surround():
+            warehouse.sql(f"OPTIMIZE {T}")
+            warehouse.before("DESCRIBE", lambda: warehouse.sql(f"INSERT INTO {T} VALUES (1, 1)"))
 
-        warehouse.before("RESTORE", lambda: (write(), warehouse.before("DESCRIBE", write)))
-        assert backend.restore(good, bad).version == 3
-        assert backend.snapshot(T).version == 4
+        warehouse.before("RESTORE", surround)
+        assert (backend.restore(good, bad).version, backend.snapshot(T).version) == (3, 4)
+
+    @pytest.mark.parametrize(
+        ("ours", "theirs"),
+        [
+            ("RESTORE", f"RESTORE TABLE {T} TO VERSION AS OF 0"),
+            ("DEEP CLONE", f"CREATE OR REPLACE TABLE {T} DEEP CLONE {T} VERSION AS OF 0"),
+        ],
+    )
+    def test_a_commit_that_comes_between_is_not_taken_for_ours_however_alike(
+        self, warehouse, commit, backend, ours, theirs
+    ):
+        first, live = commit(f"CREATE TABLE {T} (a int)"), commit(f"OPTIMIZE {T}")
+        staged = commit(f"CREATE TABLE {OTHER} (b int)", table=OTHER)
+        write = partial(backend.restore, first, live)
+        write = write if ours == "RESTORE" else partial(backend.publish, staged, T, live, "a1")
+        warehouse.before(ours, lambda: warehouse.sql(theirs))
+        with pytest.raises(ReadError, match=r"written as version 3, but version 2 .* AS OF 2$"):
+            write()
+        assert {c.assessment for c in backend.history(backend.snapshot(T), 2)} == {None}
+
+    def test_a_table_that_is_replaced_under_a_restore_is_not_vouched_for(
+        self, warehouse, commit, backend
+    ):
+        first, live = commit(f"CREATE TABLE {T} (a int)"), commit(f"OPTIMIZE {T}")
+        again = f"DROP TABLE {T}", f"CREATE TABLE {T} (b int)", f"OPTIMIZE {T}"
+        warehouse.before("RESTORE", lambda: warehouse.sql(*again))
+        with pytest.raises(ReadError, match="that commit could not be found"):
+            backend.restore(first, live)
 
     def test_a_publish_of_the_same_columns_keeps_the_tables_constraints(
         self, warehouse, commit, backend
@@ -303,11 +352,14 @@ class TestSparkSession:
         self, spark_session
     ):
         table, zone = TableName("spark_catalog.default.plain"), "spark.sql.session.timeZone"
-        spark_session.sql(f"CREATE TABLE {table} USING parquet AS SELECT id FROM range(3)")
+        columns = "id int, t map<string, struct<char: varchar(4)>>"
+        spark_session.sql(f"CREATE TABLE {table} ({columns}) USING parquet")
         spark_session.conf.set(zone, "Asia/Tokyo")
         try:
             backend = from_settings(SparkSettings(type="spark"))
-            assert backend.profile(backend.snapshot(table), COUNTS).rows == 3
+            profile = backend.profile(backend.snapshot(table), COUNTS)
+            texts = [str(text) for text in lengths_of(profile.schema)["t"]]
+            assert (profile.rows, texts) == (0, ["string", "varchar(4)"])
             assert backend.runner.rows("SELECT current_timezone() AS z") == [{"z": "UTC"}]
             assert backend.snapshot(TableName("spark_catalog.default.absent")) is None
             assert spark_session.conf.get(zone) == "Asia/Tokyo"

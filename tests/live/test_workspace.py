@@ -14,7 +14,7 @@ from sentry_dagster.backends.spark.grants import has_privilege
 from sentry_dagster.backends.spark.runner import StatementError
 from sentry_dagster.errors import RefusedError, VersionUnavailableError
 from sentry_dagster.lineage.databricks import UnityCatalogLineage
-from sentry_dagster.lineage.databricks_sql import Window
+from sentry_dagster.lineage.databricks_sql import Window, notebook_paths
 from sentry_dagster.model.diff import DiffOptions
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.spark_sql import literal
@@ -89,6 +89,13 @@ def test_a_temporary_view_describes_an_old_version_exactly(site, table):
     site.sql(f"ALTER TABLE {table.sql} ADD COLUMNS (w int)")
     columns = [(c.name, c.nullable, c.comment) for c in site.backend.schema(old).columns]
     assert columns == [("id", False, "key"), ("v", True, None)]
+
+
+def test_the_lengths_and_collations_of_text_are_described(site):
+    name = site.name("t")
+    site.sql(f"CREATE TABLE {name.sql} (a varchar(3), b string COLLATE UTF8_LCASE)")
+    a, b = site.backend.schema(site.backend.snapshot(name)).columns
+    assert (str(a.type.declared), b.type.collation) == ("varchar(3)", "UTF8_LCASE")
 
 
 def test_the_rest_api_and_the_information_schema_both_give_the_key(site, table, monkeypatch):
@@ -192,6 +199,12 @@ def test_lineage_names_the_readers_of_a_table(site):
     assert provider.column_edges([table])
 
 
+def test_the_audit_log_gives_a_notebooks_path(site):
+    id = given("SENTRY_LIVE_NOTEBOOK", "the id of a notebook that was attached before today")
+    (row,) = site.sql(notebook_paths(Window(90, TableName("main.sentry_sandbox")), [id]))
+    assert row["path"].startswith("/")
+
+
 def test_a_materialized_view_has_a_marker_and_an_event_log(site):
     view = TableName(given("SENTRY_LIVE_VIEW", "your materialized view whose expectations failed"))
     assert site.backend.marker(view) == site.backend.marker(view) is not None
@@ -204,7 +217,9 @@ def test_a_marker_is_absent_or_moves_with_a_write(site, table):
         f"CREATE TABLE {managed.sql} (id int, v string) "
         "TBLPROPERTIES ('delta.feature.catalogManaged' = 'supported')"
     )
-    for name in (table, managed):
+    view = site.name("view")
+    site.sql(f"CREATE VIEW {view.sql} AS SELECT * FROM {managed.sql}")
+    for name, written in ((table, table), (managed, managed), (view, managed)):
         before = site.backend.marker(name)
-        site.sql(f"INSERT INTO {name.sql} VALUES (3, 'c')")
+        site.sql(f"INSERT INTO {written.sql} VALUES (3, 'c')")
         assert before is None or site.backend.marker(name) != before

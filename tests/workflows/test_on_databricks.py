@@ -3,8 +3,12 @@
 import pytest
 import yaml
 
-from sentry_dagster.errors import TableHeldError
+from sentry_dagster.errors import ReadError, TableHeldError
+from sentry_dagster.model.names import TableName
+from sentry_dagster.workflows.inherit import inherit_publication
+from sentry_dagster.workflows.standing import look
 from tests.support.cli import run
+from tests.support.manual import DOCS, commands
 
 pytestmark = [pytest.mark.spark, pytest.mark.slow]
 
@@ -30,6 +34,24 @@ def test_a_bad_load_is_held_through_upkeep_and_a_rollback_clears_it(warehouse):
     assert warehouse.sql(f"SELECT count(*) FROM {ORDERS}") == [(100,)]
 
 
+def test_a_write_just_before_a_rollback_or_a_publish_is_named_and_nothing_is_inherited(warehouse):
+    warehouse.sql(CREATE, CREATE.replace(ORDERS, "dev.sales.orders"))
+    sentry = warehouse.sentry(**SETTINGS)
+    sentry.check()
+    audit = sentry.audit(ORDERS, "dev.sales.orders")
+    late = f"INSERT INTO {ORDERS} VALUES (500, 1)"
+    warehouse.before("REPLACE WHERE|RESTORE", lambda: warehouse.sql(late), times=2)
+    lost = r"version {} \(WRITE by deployer@example.com\) landed just before"
+    with pytest.raises(ReadError, match=lost.format(1)):
+        sentry.publish(audit.id)
+    assert inherit_publication(sentry.project, look(sentry.project, TableName(ORDERS))) is None
+    with pytest.raises(ReadError, match=lost.format(3)) as raised:
+        sentry.rollback(ORDERS, execute=True)
+    assert sentry.status().tables[0].accepted.version == 0
+    warehouse.sql(str(raised.value).rpartition(": ")[2])
+    assert warehouse.sql(f"SELECT max(order_id) FROM {ORDERS}") == [(500,)]
+
+
 def test_an_expired_base_is_compared_with_its_stored_profile(warehouse):
     warehouse.sql(CREATE)
     sentry = warehouse.sentry(**SETTINGS)
@@ -53,10 +75,10 @@ def test_failed_expectations_reach_the_verdict(warehouse):
     assert warehouse.sentry(**SETTINGS, policy={"rules": [rule]}).check().verdict == "block"
 
 
-def test_init_lists_a_schema_and_proposes_keys(warehouse, tmp_path, monkeypatch):
+def test_the_manuals_set_up_lists_a_schema_and_proposes_keys(warehouse, tmp_path, monkeypatch):
     warehouse.sql(CREATE, "CREATE TABLE main.sales.lines (n int NOT NULL, PRIMARY KEY (n))")
     monkeypatch.setenv("DATABRICKS_WAREHOUSE_ID", "test")
-    ran = run("init", "--backend", "databricks", "--schema", "main.sales", cwd=tmp_path)
+    codes = [run(*words, cwd=tmp_path).code for words in commands(DOCS / "databricks.md")]
     tables = yaml.safe_load((tmp_path / "sentry.yml").read_text())["tables"]
-    assert ran.code == 0
+    assert codes == [0, 0]
     assert tables == {"main.sales.lines": {"keys": ["n"]}, ORDERS: {"keys": ["order_id"]}}

@@ -10,6 +10,7 @@ from sentry_dagster.backends.base import Backend
 from sentry_dagster.backends.spark import engine, expectations
 from sentry_dagster.backends.spark.catalog import Catalog, Description
 from sentry_dagster.backends.spark.feed import change_feed
+from sentry_dagster.backends.spark.lengths import lengths_of, with_lengths
 from sentry_dagster.backends.spark.runner import Runner
 from sentry_dagster.backends.spark.session import SessionRunner
 from sentry_dagster.backends.spark.versions import Source, Versions
@@ -76,6 +77,8 @@ class SparkBackend(Backend):
             if base is None:
                 return _noted(engine.creation(self.runner, sources[0], options), _caveats(sources))
             old, new = sources
+            if base_profile:  # Only it remembers the lengths of an old version's text.
+                old = replace(old, schema=with_lengths(old.schema, lengths_of(base_profile.schema)))
             diffing = engine.Diffing(self.runner, old, new, options, base_profile)
             feed = change_feed(self._versions, old, new) if diffing.can_use_feed else None
             if comparison := feed and diffing.by_feed(feed):

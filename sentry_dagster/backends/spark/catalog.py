@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sentry_dagster.backends.spark.runner import Row, Runner, StatementError
 from sentry_dagster.errors import ReadError
 from sentry_dagster.model.names import TableName
-from sentry_dagster.model.schema import Column, DataType
+from sentry_dagster.model.schema import PLAIN_COLLATION, Column, DataType
 from sentry_dagster.model.spark_sql import identifier, literal
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ class Catalog:
         """The columns of each relation, which may name a version, in two statements.
 
         DESCRIBE takes no version, and its plain form cuts long types short. So a temporary view
-        of the relations is described, as JSON.
+        of the relations is described, as JSON. It shows CHAR and VARCHAR as plain strings.
         """
         sides = ", ".join(f"struct(t{n}.*) AS t{n}" for n in range(len(relations)))
         sources = " CROSS JOIN ".join(f"{name} AS t{n}" for n, name in enumerate(relations))
@@ -116,6 +116,13 @@ class Catalog:
             )
             described = self._json(self._view)
         return [_type(side["type"]).fields for side in described["columns"]]
+
+    def spelled_types(self, table: TableName) -> dict[str, str]:
+        """Each column's type as it was declared, from the REST API or else in one statement."""
+        if (entry := self._workspace and self._workspace.table(table)) and entry.get("columns"):
+            return {column["name"]: column.get("type_text", "") for column in entry["columns"]}
+        rows = self._runner.rows(f"DESCRIBE TABLE {table.sql}")
+        return {row["col_name"]: row["data_type"] or "" for row in reversed(rows)}
 
     def primary_keys(self, tables: Sequence[TableName]) -> dict[TableName, tuple[str, ...]]:
         """The declared keys, from the REST API or else in one statement."""
@@ -187,8 +194,9 @@ def _type(described: Mapping[str, Any]) -> DataType:
             return DataType(name, fields=tuple(map(_column, described["fields"])))
         case "decimal":
             return DataType(name, described["precision"], described["scale"])
-        case "char" | "varchar":
-            return DataType("string")
+        case "string" | "char" | "varchar":
+            collation = described.get("collation", PLAIN_COLLATION).rpartition(".")[2].upper()
+            return DataType("string", collation=collation)
         case "interval":
             units = dict.fromkeys((described.get("start_unit"), described.get("end_unit")))
             return DataType(f"interval {' to '.join(filter(None, units))}".strip())

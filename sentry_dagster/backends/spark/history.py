@@ -5,7 +5,7 @@ from datetime import UTC
 
 from sentry_dagster.backends.spark.runner import Row, Runner
 from sentry_dagster.model.names import TableName
-from sentry_dagster.model.snapshot import Commit, is_upkeep
+from sentry_dagster.model.snapshot import Commit, git_commit_in, is_upkeep
 
 PUBLISHED = "sentry-dagster publish "
 """Opens the `userMetadata` of a publish. The assessment's id follows."""
@@ -19,7 +19,10 @@ def latest_commits(
 ) -> list[Commit]:
     """Newest first."""
     rows = runner.rows(f"DESCRIBE HISTORY {table.sql} LIMIT {limit:d}")
-    return sorted((_commit(row, properties) for row in rows), key=lambda commit: -commit.version)
+    rows.sort(key=lambda row: -row["version"])
+    clone = next((row for row in rows if row["operation"] == "CLONE"), None)
+    # The property is the last clone's, whichever version it names.
+    return [_commit(row, properties if row is clone else {}) for row in rows]
 
 
 def _commit(row: Row, properties: Mapping[str, str]) -> Commit:
@@ -32,6 +35,7 @@ def _commit(row: Row, properties: Mapping[str, str]) -> Commit:
         user=row.get("userName"),
         job=job.get("jobName") or job.get("jobId"),
         assessment=_assessment(row, properties),
+        git_commit=git_commit_in(row.get("userMetadata")),
     )
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sentry_dagster.backends.spark.catalog import Catalog, Description
 from sentry_dagster.backends.spark.history import latest_commits
+from sentry_dagster.backends.spark.lengths import has_text, parse_lengths, with_lengths
 from sentry_dagster.backends.spark.runner import Runner, StatementError
 from sentry_dagster.errors import ConfigError, ReadError, VersionUnavailableError
 from sentry_dagster.model.names import TableName
@@ -135,10 +136,18 @@ class Versions:
             relations = [relation(t.name, s.version if self.is_old(s) else None) for s, t in pairs]
             columns = self._catalog.columns(relations)
         keys = self._catalog.primary_keys([table.name for table in tables if table.delta])
-        return [
+        sources = [
             Source(snapshot, table, name, _schema(found, keys[table.name], table.partition_by))
             for (snapshot, table), name, found in zip(pairs, relations, columns, strict=True)
         ]
+        return [self._with_lengths(source) for source in sources]
+
+    def _with_lengths(self, source: Source) -> Source:
+        """The catalog knows today's only."""
+        if self.is_old(source.snapshot) or not has_text(source.schema):
+            return source
+        lengths = parse_lengths(self._catalog.spelled_types(source.table.name))
+        return replace(source, schema=with_lengths(source.schema, lengths))
 
 
 def relation(table: TableName, version: int | None) -> str:

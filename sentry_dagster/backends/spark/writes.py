@@ -1,5 +1,6 @@
 """The two writes to a protected table: a restore, and a publish."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,8 +12,10 @@ from sentry_dagster.errors import ReadError, RefusedError
 from sentry_dagster.model.assessment import Rollback
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.schema import Column
-from sentry_dagster.model.snapshot import Snapshot
+from sentry_dagster.model.snapshot import Commit, Snapshot
 from sentry_dagster.model.spark_sql import identifier, literal, type_sql
+from sentry_dagster.model.text import listing
+from sentry_dagster.schema.compare import compare_schemas
 
 _KEPT_PROPERTIES = (
     "delta.deletedFileRetentionDuration",
@@ -32,7 +35,7 @@ def require_writable(table: Description) -> None:
 
 class Writes:
     """SQL cannot make a commit conditional on a version. So each write looks just before, and
-    then finds its own commit, from which the caller can tell whether another came between.
+    afterwards raises `ReadError` if a commit came between, so that its caller accepts nothing.
     """
 
     def __init__(self, runner: Runner, versions: Versions) -> None:
@@ -46,7 +49,7 @@ class Writes:
         if snapshot.version is None or not over.follows(snapshot):
             raise RefusedError(f"{snapshot.label} is not earlier than {over.label}.")
         self._write(table, Rollback.to(table, snapshot.version).sql)
-        return self._own_commit(table, over, ("RESTORE",), None)
+        return self._own_commit(table, over, "RESTORE")
 
     def publish(
         self, staged: Snapshot, table: TableName, over: Snapshot | None, assessment: str
@@ -61,13 +64,16 @@ class Writes:
                     "column mask. Publishing could lose hidden rows or write masked values."
                 )
         self._require_latest(table, over)
-        if not (target and self._overwrite(source, target[0], assessment)):
-            self._write(table, _clone(source, table, target[0] if target else None, assessment))
-        return self._own_commit(table, over, ("CLONE", "WRITE"), assessment)
+        if target and self._overwrite(source, target[0], assessment):
+            return self._own_commit(table, over, "WRITE", assessment)
+        self._write(table, _clone(source, table, target[0] if target else None, assessment))
+        return self._own_commit(table, over, "CLONE", assessment)
 
     def _overwrite(self, source: Source, target: Source, assessment: str) -> bool:
         """Replace the rows alone, which keeps constraints and comments, if the columns allow."""
-        if _shape(source.schema.columns) != _shape(target.schema.columns):
+        changes = {change.kind for change in compare_schemas(target.schema, source.schema)}
+        text_differs = changes & {"type_changed", "collation_changed"}
+        if text_differs or _shape(source.schema.columns) != _shape(target.schema.columns):
             return False
         columns = ", ".join(identifier(column.name) for column in target.schema.columns)
         note = literal(PUBLISHED + assessment)
@@ -96,24 +102,43 @@ class Writes:
             raise RefusedError(f"{table} {now}, so nothing was written. Assess it again.")
 
     def _own_commit(
-        self,
-        table: TableName,
-        over: Snapshot | None,
-        operations: tuple[str, ...],
-        assessment: str | None,
+        self, table: TableName, over: Snapshot | None, operation: str, assessment: str | None = None
     ) -> Snapshot:
-        latest = self._versions.latest(table)
-        if latest and latest.version is not None and (over is None or latest.follows(over)):
-            before = over.version if over and over.version is not None else -1
-            commits = self._versions.history(latest, latest.version - before)
-            found = [commit for commit in commits if commit.operation in operations]
-            found = [commit for commit in found if commit.assessment == assessment] or found
-            if len(found) == 1:
-                return replace(latest, version=found[0].version)
-        raise ReadError(
-            f"{table} was written, but so was another commit that looks the same. "
-            f"Run `sentry-dagster check {table}` to assess the result."
+        """Of commits that look the same the newest is taken, so the others count as between."""
+        seen = over.version if over and over.version is not None else -1
+        unknown = (
+            f"{table} was written, but that commit could not be found, so nothing is accepted. "
+            f"Look in its history for other writes after version {max(seen, 0)}, then check it."
         )
+        try:
+            latest = self._versions.latest(table)
+            kept = latest and (over is None or latest.follows(over))
+            newer = (latest.version or 0) - seen if latest and kept else 0
+            commits = self._versions.history(latest, newer) if latest else []
+        except ReadError as error:
+            raise ReadError(f"{unknown} {error}") from None
+        alike = [commit for commit in commits if commit.operation == operation]
+        if not (latest and alike):
+            raise ReadError(unknown)
+        own = next((commit for commit in alike if commit.assessment == assessment), alike[0])
+        if between := [c for c in reversed(commits) if c.version < own.version and not c.upkeep]:
+            raise ReadError(_overwritten(table, own, between))
+        return replace(latest, version=own.version)
+
+
+def _overwritten(table: TableName, own: Commit, between: Sequence[Commit]) -> str:
+    first, last = between[0].version, between[-1].version
+    named = [
+        f"version {c.version} ({' by '.join(filter(None, [c.operation, c.job or c.user]))})"
+        for c in between
+    ]
+    diff = ["sentry-dagster", "diff", f"{table}@v{max(first - 1, 0)}", f"{table}@v{last}"]
+    return (
+        f"{table} was written as version {own.version}, but {listing(named)} landed just before "
+        "and may have been overwritten. Nothing is accepted until the table is checked. To see "
+        f"what was lost: {shlex.join(diff)}. To get it back, run that write again, or undo "
+        f"version {own.version} with: {Rollback.to(table, last).sql}"
+    )
 
 
 def _refused(table: TableName, error: StatementError) -> RefusedError:

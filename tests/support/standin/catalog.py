@@ -1,5 +1,6 @@
 """What Unity Catalog would know: read from Spark's catalog, or told to it by a test."""
 
+import json
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 
@@ -37,6 +38,8 @@ SYSTEM_TABLES = {
     "schemata": "catalog_name string, schema_name string, schema_owner string",
     "schema_privileges": f"catalog_name string, schema_name string, {_GRANT}",
     "table_privileges": f"{_TABLE}, {_GRANT}",
+    "audit": """service_name string, request_params map<string, string>, event_time timestamp,
+        event_date date""",
     "table_lineage": _LINEAGE,
     "column_lineage": f"{_LINEAGE}, source_column_name string, target_column_name string",
 }
@@ -58,7 +61,7 @@ class Catalog:
         self.tags = defaultdict(dict)
         """By (table, column); the column is None for the table's own."""
         self.rows = defaultdict(list)
-        """Rows of the lineage tables, the `_privileges` views and `schemata`."""
+        """Rows of the lineage tables, the `_privileges` views, `schemata` and `audit`."""
         self.events = defaultdict(list)
         """By table, the rows of its pipeline's event log."""
         self.age = {}
@@ -130,15 +133,26 @@ class Catalog:
         if not self.exists(table):
             return None
         entry = {"full_name": name, "table_id": name, "table_type": self.type(table)}
+        entry["columns"] = [] if self.is_view(table) else self._columns(table)
         constraint, columns = self.primary_key(table)
         if constraint:
             key = {"name": constraint, "child_columns": columns}
             entry["table_constraints"] = [{"primary_key_constraint": key}]
         return entry | {"properties": self.properties(table)} | self.facts[table].get("entry", {})
 
+    def _columns(self, table):
+        from pyspark.sql.types import StructType
+
+        columns = []
+        for field in StructType.fromJson(json.loads(self.definition(table).schema().json())):
+            declared = field.metadata.get("__CHAR_VARCHAR_TYPE_STRING")
+            text = declared or field.dataType.simpleString()
+            columns.append({"name": field.name, "type_text": text})
+        return columns
+
     def system_rows(self, view):
         """A system table's rows as they stand: dicts, or tuples in the order of its columns."""
-        if view.endswith(("_lineage", "_privileges", "schemata")):
+        if view.endswith(("_lineage", "_privileges", "schemata", "audit")):
             return self.rows[view]
         return [row for table in self.names() for row in self._rows_about(table, view)]
 
