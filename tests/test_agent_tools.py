@@ -1,6 +1,6 @@
 # ruff: noqa: F811
 import json
-import subprocess
+import runpy
 import sys
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from mcp import Client, StdioServerParameters
 from sentry_dagster import agent_tools as tools
 from tests.support.datahub import FEATURES, hub  # noqa: F401
 from tests.support.lake import FAN_OUT, ORDERS, orders
+from tests.support.manual import DOCS, commands
 from tests.support.previews import MERGE, UPDATES, scratch, shop  # noqa: F401
 
 CANDIDATE = "main.sales_pr_7.orders"
@@ -80,15 +81,7 @@ def test_a_preview_is_out_of_date_once_a_table_that_it_read_has_moved(shop):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "edit",
-    [
-        {"policy": {"rules": [{"when": {"context": "review"}, "then": "block"}]}},
-        {"lineage": {"tags": {ORDERS: {"certified": "true"}}}},
-        {"tables": {ORDERS: {"keys": ["order_id", "region"]}}},
-    ],
-)
-def test_shipping_is_unsafe_once_the_policy_or_the_settings_are_edited(shop, edit):
+def test_shipping_is_unsafe_once_the_policy_or_the_settings_are_edited(shop):
     shop.write(orders(), CANDIDATE)
     audited = shop.sentry().audit(ORDERS, CANDIDATE).id
     ids = [audited, tools.preview_write(MERGE, ORDERS)["id"]]
@@ -96,11 +89,16 @@ def test_shipping_is_unsafe_once_the_policy_or_the_settings_are_edited(shop, edi
     tools.configure()
     shop.configure(agents={"max_reply_size": "9KB"})
     assert all(tools.safe_to_ship(id)["safe_to_ship"] for id in ids)
-    shop.configure(**edit)
-    for step in ("restart the server", "out of date"):
-        for answer in map(tools.safe_to_ship, ids):
-            assert (answer["safe_to_ship"], step in answer["next_step"]) == (False, True)
-        tools.configure()
+    for edit in [
+        {"policy": {"rules": [{"when": {"context": "review"}, "then": "block"}]}},
+        {"lineage": {"tags": {ORDERS: {"certified": "true"}}}},
+        {"tables": {ORDERS: {"keys": ["order_id", "region"]}}},
+    ]:
+        shop.configure(**edit)
+        for step in ("restart the server", "out of date"):
+            for answer in map(tools.safe_to_ship, ids):
+                assert (answer["safe_to_ship"], step in answer["next_step"]) == (False, True)
+            tools.configure()
 
 
 @pytest.mark.slow
@@ -156,7 +154,7 @@ def test_no_field_carries_a_cell_value_unless_that_is_allowed(lake, allowed):
     repeated += "note, 0 FROM {{target}}"
     replies.append(tools.preview_write("INSERT INTO {{target}} " + repeated, ORDERS))
     assert bool(replies[-1]["tables"][0]["diff"]["keys"]["segments"]) == allowed
-    for failing in ("balance = note", "note = error(note)", "note = strptime(note, '%Y')"):
+    for failing in ("balance = note", "note = raise_error(note)", "id = to_timestamp(note, 'MM')"):
         replies.append(tools.preview_write("UPDATE {{target}} SET " + failing, ORDERS))
         assert "failed in the sandbox" in replies[-1]["error"]
     sentry.check()
@@ -181,10 +179,11 @@ def test_a_reply_is_cut_to_size_and_says_so(lake):
 
 def over_stdio(lake, *calls):
     """Start a server, and give its tools' arguments by name and the result of each call."""
-    arguments = ["-m", "sentry_dagster", "mcp", "--config", str(lake.config)]
+    arguments = ["-m", "sentry_dagster", *commands(DOCS / "agents.md")[0]]
+    server = StdioServerParameters(command=sys.executable, args=arguments, cwd=lake.folder)
 
     async def session():
-        async with Client(StdioServerParameters(command=sys.executable, args=arguments)) as client:
+        async with Client(server) as client:
             listed = (await client.list_tools()).tools
             offered = {tool.name: list(tool.input_schema["properties"]) for tool in listed}
             return offered, [await client.call_tool(name, given) for name, given in calls]
@@ -228,9 +227,10 @@ def test_the_server_speaks_mcp_and_its_ids_survive_a_restart(shop, hub):
 
 
 @pytest.mark.slow
-def test_the_example_plays_the_agent_loop():
+def test_the_example_plays_the_agent_loop(capsys):
     script = Path(__file__).parents[1] / "examples/agent_loop.py"
-    out = subprocess.run([sys.executable, script], capture_output=True, check=True).stdout.decode()
+    runpy.run_path(str(script), run_name="__main__")
+    out = capsys.readouterr().out
     steps = [
         "verdict: needs_human",
         "Production still has 1,000 rows, at version 0.",

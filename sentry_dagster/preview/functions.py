@@ -5,7 +5,9 @@ from collections.abc import Collection
 from sqlglot import exp
 
 from sentry_dagster.preview.parse import refused
+from sentry_dagster.preview.write import spell
 
+_UNKNOWN = (exp.Anonymous, exp.AnonymousAggFunc)
 _OUTSIDE = frozenset(
     """
     getenv getvariable current_setting secret try_secret list_secrets reflect try_reflect
@@ -41,6 +43,39 @@ _SPARK_BUILT_INS = frozenset(
     """.split()  # noqa: SIM905
 )
 """Those that sqlglot has no node for."""
+ALIKE = frozenset(
+    """
+    abs add_months and any_value array array_max array_min array_size array_sort array_to_string
+    ascii avg case cast ceil coalesce concat concat_ws contains count current_date
+    current_timestamp date_part date_trunc day day_of_month day_of_year dense_rank ends_with exists
+    exp explode extract filter first first_value flatten floor greatest hour if initcap
+    json_extract_scalar lag last last_day last_value lead least left length levenshtein ln log
+    logical_and logical_or lower make_date map_keys map_values max md5 min minute month ntile
+    nullif nvl2 or pad power quarter rand range rank regexp_extract regexp_like regexp_replace
+    regexp_split repeat replace reverse right round row_number safe_divide second sha sha2 sign
+    split_part sqrt starts_with stddev stddev_pop str_position str_to_time struct substring sum
+    time_str_to_time time_to_str timestamp_add timestamp_trunc transform translate trim try_cast
+    ts_or_ds_to_date upper var_map variance week_of_year year
+    """.split()  # noqa: SIM905
+)
+"""By sqlglot's names, those that DuckDB computes as Spark does. A test runs each on both."""
+
+
+def name_of(call: exp.Func) -> str:
+    return (call.name if isinstance(call, _UNKNOWN) else call.sql_name()).lower()
+
+
+def check_alike(call: exp.Func, allowed: Collection[str]) -> None:
+    """Refuse a Databricks function that DuckDB may compute another way."""
+    if name_of(call) in ALIKE:
+        return
+    written = spell(call, "databricks").partition("(")[0].lower()
+    name = written if written.isidentifier() else name_of(call)
+    if name not in map(str.lower, allowed):
+        raise refused(
+            f"DuckDB runs this preview, and its {name}() may differ from Spark's. Preview it on a "
+            "warehouse, or list it under `agents.allow_functions` to take DuckDB's."
+        )
 
 
 def check_function(call: exp.Func, allowed: Collection[str], *, locked: bool) -> None:
@@ -49,9 +84,7 @@ def check_function(call: exp.Func, allowed: Collection[str], *, locked: bool) ->
     An engine that is `locked` can reach nothing, so it may be asked for a function unknown here.
     On a warehouse such a function may be somebody's own, which can do anything.
     """
-    unknown = isinstance(call, exp.Anonymous | exp.AnonymousAggFunc)
-    name = (call.name if unknown else call.sql_name()).lower()
-    owner = call.parent
+    name, owner = name_of(call), call.parent
     in_from = isinstance(owner, exp.Table | exp.Lateral) and call.arg_key == "this"
     if isinstance(owner, exp.Dot) and call.arg_key == "expression":
         qualifier = [part.name for part in owner.this.find_all(exp.Identifier, bfs=False)]
@@ -67,7 +100,7 @@ def check_function(call: exp.Func, allowed: Collection[str], *, locked: bool) ->
         )
     if full in allowed or (full == name and name in _MAKE_ROWS):
         return
-    built_in = not unknown or name in _SPARK_BUILT_INS
+    built_in = not isinstance(call, _UNKNOWN) or name in _SPARK_BUILT_INS
     if in_from or not (locked or (built_in and full == name)):
         raise refused(
             f"{full}() is not known to stay away from files and the network. "

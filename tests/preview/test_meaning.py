@@ -1,93 +1,127 @@
-"""The expected values are Spark's, by its documentation."""
+"""DuckDB stands in for Spark in a preview, so Spark itself says here what is right."""
 
-from decimal import Decimal
+from pathlib import Path
 
-import duckdb
 import pytest
 
+from sentry_dagster.backends.local.session import open_session
 from sentry_dagster.errors import RefusedError
 from sentry_dagster.model.names import TableName
+from sentry_dagster.model.schema import Column, DataType, TableSchema
+from sentry_dagster.preview import meaning
+from sentry_dagster.preview.embedded import translate
+from sentry_dagster.preview.functions import ALIKE, name_of
 from sentry_dagster.preview.guard import guard
+from sentry_dagster.preview.macros import definitions
 from sentry_dagster.preview.meaning import keep_meaning
 from sentry_dagster.preview.write import spell
 
-ROW = """SELECT DATE '2024-01-06' AS saturday, TIMESTAMPTZ '2024-01-06 23:30:15.5+00' AS late,
-    late + INTERVAL 1 HOUR AS early, late AS day, 'a_b' AS s, [10, 20] AS a, MAP {1: 5} AS m,
-    1 AS one, '{"k": "x"}' AS j"""
-VALUES = {
-    "dayofweek(saturday)": 7,
-    "dayofweek(early) * 2": 2,
-    "weekday(saturday)": 5,
-    "extract(DOW FROM saturday)": 7,
-    "date_part('dayofweek', saturday)": 7,
-    "date_part('year', saturday)": 2024,
-    "extract(SECOND FROM late)": Decimal("15.5"),
-    "datediff(early, late)": 1,
-    "datediff(early, day) + datediff(coalesce(day, late, early), early)": 0,
-    "datediff(DAY, late, early)": 0,
-    "timestampdiff(MINUTE, late, early)": 60,
-    "timestampdiff(MONTH, '2024-01-31', '2024-02-01')": 0,
-    "hour(from_utc_timestamp(late, 'Asia/Tokyo'))": 8,
-    "hour(to_utc_timestamp(late, 'Asia/Tokyo'))": 14,
-    "day(trunc(saturday, 'MM')) + day(date_trunc('yyyy', late))": 2,
-    "a[0]": 10,
-    "a[one]": 20,
-    "array(a)[0][one - 1]": 10,
-    "element_at(a, one)": 10,
-    "m[1]": 5,
-    "map('k', 2)['k']": 2,
-    "array_position(a, 5)": 0,
-    "array_position(a, 20)": 2,
-    r"s LIKE 'a\_b'": True,
-    r"'axb' LIKE 'a\_b'": False,
-    r"s NOT ILIKE 'A\_b'": False,
-    r"s LIKE ANY ('x', 'a\_b')": True,
-    "s LIKE 'a!_b' ESCAPE '!'": True,
-    r"regexp_replace(s, '(a)', '$1$1\\$')": "aa$_b",
-    "substring(s, 0, 2)": "a_",
-    "substring(s, one - 1, 2)": "a_",
-    "substring(s, -1)": "b",
-    "j:k": "x",
-    "j:k = 'x'": True,
-    "pmod(-8 + one, 3)": 2,
-    "isnull(s) OR NOT isnotnull(s)": False,
-    "CAST(1.5 AS decimal)": 2,
-    "(SELECT sum(id) FROM range(3))": 3,
-}
+T = TableName("main.sales.orders")
+LINES = Path(__file__).with_name("meanings.txt").read_text(encoding="utf-8").splitlines()
+EXPRESSIONS = [line for line in LINES if line and not line.startswith("#")]
+ROW = """SELECT *, late + INTERVAL 1 HOUR AS early, late AS day FROM (
+    SELECT DATE '2024-01-06' AS saturday, TIMESTAMP '2024-01-06 23:30:15.5' AS late, 'a_b' AS s,
+      array(10, 20) AS a, map(1, 5) AS m, 1 AS one, '{"k": "x"}' AS j, double(1.75) AS d,
+      2.75 AS n, float(0.1) AS f, string(NULL) AS nothing)"""
+MERGE = "MERGE INTO {{target}} USING (SELECT 1.9 AS n, late AS t) s ON "
 
 
 def checked(expression, **options):
-    sql = f"UPDATE {{{{target}}}} SET x = ({expression})"
-    return guard(sql, TableName("main.sales.orders"), **options).tree
+    """The tree of an expression that the guard has passed."""
+    tree = guard(f"UPDATE {{{{target}}}} SET x = ({expression})", T, **options).tree
+    return tree.expressions[0].expression
 
 
-@pytest.fixture(scope="module")
-def engine():
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
-        connection.execute(f"SET TimeZone = 'UTC'; CREATE TABLE one_row AS {ROW}")
-        yield connection
-
-
-@pytest.mark.parametrize(("expression", "expected"), VALUES.items())
-def test_duckdb_computes_what_spark_would(engine, expression, expected):
+def for_duckdb(expression, allowed=()):
     tree = checked(expression, locked=True)
-    keep_meaning(tree)
-    value = spell(tree.expressions[0].expression, "duckdb")
-    assert engine.sql(f"SELECT {value} FROM one_row").fetchall() == [(expected,)]
+    keep_meaning(tree, allowed)
+    return spell(tree, "duckdb")
+
+
+def on_duckdb(*expressions):
+    query = f"SELECT {', '.join(map(for_duckdb, expressions))} FROM {for_duckdb(ROW)}"
+    with open_session() as session:
+        for macro in definitions([query]):
+            session.rows(macro)
+        return [column[0].as_py() for column in session.connection.sql(query).to_arrow_table()]
+
+
+@pytest.mark.spark
+def test_duckdb_and_a_warehouse_both_compute_what_was_written(spark_session):
+    def on_spark(expressions):
+        named = ", ".join(f"{sql} AS c{n}" for n, sql in enumerate(expressions))
+        found = spark_session.sql(f"SELECT {named} FROM ({ROW})").toArrow()
+        return by_expression(column[0].as_py() for column in found)
+
+    def by_expression(values):
+        return dict(zip(EXPRESSIONS, values, strict=True))
+
+    right = on_spark(EXPRESSIONS)
+    assert by_expression(on_duckdb(*EXPRESSIONS)) == right
+    assert on_spark(spell(checked(sql), "databricks") for sql in EXPRESSIONS) == right
+
+
+def test_every_function_that_passes_as_alike_is_among_those_compared(monkeypatch):
+    met = set()
+    monkeypatch.setattr(meaning, "check_alike", lambda call, _: met.add(name_of(call)))
+    for expression in EXPRESSIONS:
+        keep_meaning(checked(expression, locked=True))
+    assert met == ALIKE
 
 
 @pytest.mark.parametrize(
-    ("expression", "sent"),
+    ("expression", "said"),
     [
-        ("datediff(a, b)", "DATEDIFF(a, b)"),
-        ("date_diff(a, date_add(b, datediff(c, d)))", "DATEDIFF(a, DATE_ADD(b, DATEDIFF(c, d)))"),
-        ("datediff(DAY, a, b)", "TIMESTAMPDIFF(DAY, a, b)"),
+        ("hash(s)", r"its hash\(\) may differ"),
+        ("sequence(3, 1)", r"its sequence\(\) may differ"),
+        ("collect_list(s) OVER ()", r"its collect_list\(\) may differ"),
+        ("spark_text(s)", r"its spark_text\(\) may differ"),
+        ("transform(a, (x, i) -> i)", "a lambda with an index"),
+        ("date_format(late, 'EEE')", "a time format"),
+        ("regexp_replace(s, 'a', s)", "a computed replacement"),
+        ("trunc(late, 'DD')", "less than a week"),
+        ("SELECT 1 FROM t LATERAL VIEW OUTER explode(a) v AS x", "LATERAL VIEW OUTER"),
+        ("a" + "[one]" * 40, "nested too deeply"),
     ],
 )
-def test_a_warehouse_is_sent_the_datediff_that_was_written(expression, sent):
-    assert spell(checked(expression), "databricks").endswith(f"({sent})")
+def test_what_duckdb_would_compute_another_way_is_refused_by_name(expression, said):
+    with pytest.raises(RefusedError, match=said):
+        for_duckdb(expression)
 
 
-def test_nesting_that_would_multiply_the_statement_is_refused():
-    with pytest.raises(RefusedError, match="nested too deeply"):
-        keep_meaning(checked("a" + "[one]" * 40, locked=True))
+def test_a_path_into_json_text_gives_text_as_on_databricks():
+    assert on_duckdb("j:k", "j:k = 'x'") == ["x", True]
+
+
+def test_a_listed_function_is_left_to_duckdb():
+    assert for_duckdb("hash(s)", ["HASH"]) == "(HASH(s))"
+
+
+@pytest.mark.parametrize("expression", ["string(1e7)", "concat_ws('-', a)", "date('2024-01')"])
+def test_a_conversion_that_only_spark_has_fails_when_it_is_met(expression):
+    with pytest.raises(Exception, match="a warehouse"):
+        on_duckdb(expression)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "UPDATE {{target}} SET n = 1.9, t = late",
+        "INSERT OVERWRITE {{target}} VALUES (1.9, late)",
+        "INSERT OVERWRITE {{target}} (t, n) SELECT late, 19 / 10",
+        "INSERT INTO {{target}} BY NAME SELECT * FROM (SELECT late AS T, 1.9 AS n)",
+        "WITH c AS (SELECT 1.9 AS n, late AS t) INSERT INTO {{target}} TABLE c",
+        MERGE + "true WHEN MATCHED THEN UPDATE SET *",
+        MERGE + "false WHEN NOT MATCHED THEN INSERT *",
+    ],
+)
+def test_a_value_is_stored_as_spark_would_cast_it(write):
+    write = guard(write.replace("late", "TIMESTAMP '2024-01-06 10:00:00'"), T, locked=True)
+    tree = write.aimed(TableName("main.box"), lambda read: read)
+    keep_meaning(tree)
+    schema = TableSchema((Column("n", DataType("int")), Column("t", DataType("string"))))
+    with open_session() as session:
+        session.rows("CREATE TABLE box AS SELECT 0 AS n, '' AS t")
+        for step in translate(tree, schema):
+            session.rows(step.sql)
+        assert session.rows("FROM box WHERE n <> 0") == [(1, "2024-01-06 10:00:00")]

@@ -11,7 +11,8 @@ from deltalake import DeltaTable, write_deltalake
 from sentry_dagster.backends.local.session import open_session
 from sentry_dagster.backends.sandboxes.local import run_locked
 from sentry_dagster.errors import ConfigError, RefusedError
-from sentry_dagster.preview.embedded import Script
+from sentry_dagster.model.spark_sql import identifier, literal
+from sentry_dagster.preview.embedded import Step
 from tests.support.cli import run
 from tests.support.lake import ORDERS, arrow, orders
 from tests.support.object_store import object_store
@@ -59,7 +60,10 @@ def test_a_write_to_a_delta_table_is_judged_on_a_copy(untouched, sql, expected):
         ("DELETE FROM {{target}} WHERE regoin = 'a'", "regoin"),
         ("INSERT INTO {{target}} SELECT * FROM update", "main.sales.update, which does not exist"),
         ("UPDATE {{target}} SET amount = region", "a value does not fit its type"),
-        ("UPDATE {{target}} SET region = error(region)", "may quote a value"),
+        ("UPDATE {{target}} SET region = raise_error(region)", "may quote a value"),
+        ("UPDATE {{target}} SET amount = 1 / order_id", "divides by zero"),
+        ("DELETE FROM {{target}} WHERE hash(region) > 0", "its hash() may differ"),
+        ("INSERT INTO orders REPLACE WHERE order_id < 2 VALUES (2, 'NA', 1)", "outside REPLACE"),
         (MERGE.replace("t.order_id = u.order_id", "true"), "several source rows"),
     ],
 )
@@ -148,7 +152,7 @@ def test_a_preview_has_limits(untouched, limit, said):
 def test_the_engine_is_locked_even_without_the_guard(tmp_path, sql):
     (tmp_path / "in.csv").write_text("a\n1\n")
     with open_session() as session, pytest.raises(RefusedError, match="failed in the sandbox"):
-        run_locked(session, Script((sql.format(folder=tmp_path),)), timedelta(minutes=1))
+        run_locked(session, [Step(sql.format(folder=tmp_path))], timedelta(minutes=1))
     assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
 
 
@@ -212,15 +216,39 @@ def test_cleanup_removes_what_a_killed_preview_left_and_nothing_else(shop, scrat
     assert sorted(scratch.iterdir()) == others
 
 
-def test_a_delta_tables_defaults_and_not_null_apply(lake, scratch):
+def test_a_delta_tables_defaults_and_constraints_apply(lake, scratch):
     default = pa.field("region", pa.string(), metadata={"CURRENT_DEFAULT": "'it\\'s'"})
     schema = pa.schema([pa.field("order_id", pa.int64(), nullable=False), default])
     write_deltalake(lake.path(), pa.table({"order_id": [1], "region": ["NA"]}, schema))
+    lake.delta().alter.add_constraint({"named": "region <> 'none'"})
     sentry = lake.sentry()
     (table,) = sentry.preview_write("INSERT INTO orders (order_id) VALUES (2)", ORDERS).tables
     assert table.diff.samples[0].after == {"region": "it's"}
-    with pytest.raises(RefusedError, match="NOT NULL"):
-        sentry.preview_write("UPDATE orders SET order_id = NULL", ORDERS)
+    for change, said in [("order_id = NULL", "NOT NULL"), ("region = NULL", "CHECK")]:
+        with pytest.raises(RefusedError, match=said):
+            sentry.preview_write(f"UPDATE orders SET {change}", ORDERS)
+
+
+@pytest.mark.parametrize(
+    ("metadata", "said"),
+    [
+        ({"delta.generationExpression": "'a'"}, "t is a generated column"),
+        ({"__CHAR_VARCHAR_TYPE_STRING": "char(3)"}, r"t is char\(3\)"),
+    ],
+)
+def test_a_column_that_duckdb_cannot_imitate_is_refused_by_name(lake, scratch, metadata, said):
+    DeltaTable.create(lake.path(), pa.schema([pa.field("t", pa.string(), metadata=metadata)]))
+    with pytest.raises(RefusedError, match=said):
+        lake.sentry(tables={ORDERS: {}}).preview_write("UPDATE orders SET t = 'a'", ORDERS)
+
+
+def test_odd_names_and_values_stay_text(lake, scratch):
+    name, value = "a\"`'; DROP TABLE x --\n|", "it's \\ \"; --"
+    write_deltalake(lake.path(), pa.table({"order_id": [1], name: ["a"]}))
+    sql = f"INSERT INTO orders BY NAME SELECT 2 order_id, {literal(value)} AS {identifier(name)}"
+    (table,) = lake.sentry(tables={ORDERS: {"keys": "order_id"}}).preview_write(sql, ORDERS).tables
+    assert table.diff, table.error
+    assert table.diff.samples[0].after == {name: value}
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ runs where it can open no file at all, production's included.
 
 import shutil
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -25,13 +25,16 @@ from sentry_dagster.backends.local.source import Source, positional
 from sentry_dagster.backends.sandboxes.base import Order, Sandbox, write_failed
 from sentry_dagster.backends.sandboxes.folders import private_folder
 from sentry_dagster.diff.duckdb.spelling import identifier, literal, type_sql
+from sentry_dagster.diff.types import parts_of
 from sentry_dagster.errors import ConfigError, ReadError, RefusedError
 from sentry_dagster.model.names import TableName
-from sentry_dagster.model.schema import Column, TableSchema
+from sentry_dagster.model.schema import PLAIN_COLLATION, Column, DataType, TableSchema
 from sentry_dagster.model.snapshot import Snapshot
-from sentry_dagster.preview.embedded import Script, translate
+from sentry_dagster.preview.embedded import Step, translate
+from sentry_dagster.preview.macros import CAUSES
 from sentry_dagster.preview.meaning import keep_meaning
-from sentry_dagster.preview.write import Read, Write
+from sentry_dagster.preview.parse import refused
+from sentry_dagster.preview.write import Read
 
 _BEFORE_ANY_ROW = (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException)
 _CAUSES: dict[type[duckdb.Error], str] = {
@@ -42,9 +45,10 @@ _CAUSES: dict[type[duckdb.Error], str] = {
     duckdb.PermissionException: "it reads a file, perhaps through a view, and a sandbox cannot",
     duckdb.InterruptException: "it ran for longer than `agents.preview_timeout`",
 }
+_GENERATED = ("delta.generationExpression", "delta.identity.start")
 _TRANSLATED = (
-    "DuckDB ran the write. It does not apply CHECK constraints or generated columns, and may "
-    "round a cast, or compute a function such as hash(), otherwise than Spark."
+    "DuckDB ran the write in Spark's place. A quotient's last digit, the type of a computed "
+    "column, regular expressions and rare letters may differ, and Spark may refuse what passes."
 )
 
 
@@ -112,10 +116,12 @@ def _in_copied_tables(backend: LocalBackend, order: Order, folder: Path) -> _Cop
     names = {read: TableName(f"main.read_{number}") for number, read in enumerate(sources)}
     names[Read(write.target)] = table
     before = None if write.replaces else sources[Read(write.target)].schema
-    script = translate(
-        _for_duckdb(write, table, lambda read: Read(names[read])),
-        [column.name for column in before.columns] if before else (),
-    )
+    for source in sources.values():
+        for column in source.schema.columns:
+            _refuse_loose_text(column.name, column.type)
+    if before and write.moves_values:
+        _refuse_generated(sources[Read(write.target)])
+    steps = translate(_for_duckdb(order, table, lambda read: Read(names[read])), before)
     with reading(list(sources.values()), backend.memory_limit) as session:
         _enter(session, path, "sandbox")
         for read, source in sources.items():
@@ -125,7 +131,7 @@ def _in_copied_tables(backend: LocalBackend, order: Order, folder: Path) -> _Cop
         for protocol in session.connection.list_filesystems():
             if protocol.startswith("lake"):
                 session.connection.unregister_filesystem(protocol)
-        run_locked(session, script, order.limits.preview_timeout)
+        run_locked(session, steps, order.limits.preview_timeout)
     schema = before or replace(_schema(path, table), partition_by=write.partition_by)
     return _Copy(Snapshot(str(order.name), "sandbox"), schema, path, table)
 
@@ -136,9 +142,7 @@ def _in_copied_file(backend: DuckDBBackend, order: Order, folder: Path) -> _Copy
     if any(read.version is not None for read in write.reads):
         raise ConfigError(f"{original} keeps no versions. Leave out VERSION AS OF.")
     table = _in_file(write.target)
-    columns = backend.schema(order.base).columns if order.base else ()
-    tree = _for_duckdb(write, table, lambda read: Read(_in_file(read.table)))
-    script = translate(tree, [column.name for column in columns], delta=False)
+    steps = translate(_for_duckdb(order, table, lambda read: Read(_in_file(read.table))))
     name = original.name.partition(".")[0]
     with reading([], backend.memory_limit) as session:
         state = _state(original)
@@ -152,33 +156,49 @@ def _in_copied_file(backend: DuckDBBackend, order: Order, folder: Path) -> _Copy
             session.rows("DETACH original")
         taken = name.lower() in ("", "main", "memory", "system", "temp")
         _enter(session, path, "sandbox" if taken else name)
-        run_locked(session, script, order.limits.preview_timeout)
+        run_locked(session, steps, order.limits.preview_timeout)
     snapshot = Snapshot(str(order.name), "sandbox")
     return _Copy(snapshot, _schema(path, table), path, table, (original, state))
 
 
-def _for_duckdb(write: Write, table: TableName, source: Callable[[Read], Read]) -> exp.Expr:
-    tree = write.aimed(table, source)
-    if write.language == "databricks":
-        keep_meaning(tree)
+def _for_duckdb(order: Order, table: TableName, source: Callable[[Read], Read]) -> exp.Expr:
+    tree = order.write.aimed(table, source)
+    if order.write.language == "databricks":
+        keep_meaning(tree, order.limits.allow_functions)
     return tree
 
 
-def run_locked(session: Session, script: Script, timeout: timedelta) -> None:
+def _refuse_loose_text(name: str, kind: DataType) -> None:
+    """Under a collation or as CHAR, Spark finds texts equal that DuckDB would not."""
+    padded = kind.declared and kind.declared.name == "char"
+    if padded or kind.collation not in (None, PLAIN_COLLATION):
+        what = kind.declared if padded else f"collated as {kind.collation}"
+        raise refused(f"{name} is {what}, which only a warehouse compares as Spark does.")
+    for part, inner in parts_of(kind).items():
+        _refuse_loose_text(f"{name}.{part}", inner)
+
+
+def _refuse_generated(source: Source) -> None:
+    from sentry_dagster.backends.delta.version import DeltaVersion
+
+    for field in source.table.schema().fields if isinstance(source, DeltaVersion) else ():
+        if field.metadata.keys() & _GENERATED:
+            raise refused(f"{field.name} is a generated column, which only a warehouse fills.")
+
+
+def run_locked(session: Session, steps: Sequence[Step], timeout: timedelta) -> None:
     """Lock the engine and run the write. DuckDB's messages are kept only until it reads a row."""
     session.lock()
     timer = threading.Timer(timeout.total_seconds(), session.connection.interrupt)
     timer.start()
     try:
-        if script.conflict and _run(session, script.conflict):
-            raise write_failed("several source rows match one row, so Delta refuses the MERGE")
-        for statement in script.statements:
-            _run(session, statement)
+        for step in steps:
+            if _run(session, step.sql) and step.fault:
+                raise write_failed(step.fault)
     except duckdb.Error as error:
         kind = type(error).__name__.removesuffix("Exception")
-        raise write_failed(
-            _CAUSES.get(type(error), f"DuckDB raised {kind}, whose text may quote a value")
-        ) from None
+        cause = _CAUSES.get(type(error), f"DuckDB raised {kind}, whose text may quote a value")
+        raise write_failed(next((ours for ours in CAUSES if ours in str(error)), cause)) from None
     finally:
         timer.cancel()
         timer.join()
