@@ -2,6 +2,7 @@ import org.apache.spark.sql.SparkSessionExtensions;
 import org.apache.spark.sql.catalyst.rules.Rule;
 import org.apache.spark.sql.execution.*;
 import org.apache.spark.sql.execution.exchange.ShuffleExchangeExec;
+import org.apache.spark.util.CallSite;
 import scala.runtime.AbstractFunction1;
 import scala.runtime.BoxedUnit;
 
@@ -24,6 +25,8 @@ public class NoShuffle extends AbstractFunction1<SparkSessionExtensions, BoxedUn
   static class Gather extends Rule<SparkPlan> {
     public SparkPlan apply(SparkPlan plan) {
       if (plan.conf().numShufflePartitions() > 1) return plan;
+      // Without one, every RDD walks the stack to learn where it was made.
+      plan.sparkContext().setCallSite(new CallSite("test", "test"));
       if (plan instanceof ShuffleExchangeExec shuffle) {
         return new CoalesceExec(1, apply(shuffle.child()));
       }

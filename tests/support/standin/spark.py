@@ -4,14 +4,19 @@ import logging
 import os
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 CATALOGS = ("main", "dev", "system")
-JAVA = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC -Xmn400m -Xss8m"
+JAVA = (
+    "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC -Xmn400m -Xss8m "
+    "-Xms1g -XX:MetaspaceSize=400m -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+)
 
 
 def start_spark(folder):
     import pyspark
+    from py4j.java_gateway import JavaPackage, JVMView
     from pyspark.logger import PySparkLogger
     from pyspark.sql import SparkSession
 
@@ -44,6 +49,9 @@ def start_spark(folder):
         "spark.sql.codegen.wholeStage": "false",
         "spark.sql.codegen.factoryMode": "NO_CODEGEN",
         "spark.sql.constraintPropagation.enabled": "false",
+        "spark.sql.subexpressionElimination.enabled": "false",
+        "spark.sql.lightweightPlanChangeValidation": "false",
+        "spark.sql.icu.caseMappings.enabled": "false",  # Its tables take seconds to build.
         "spark.sql.maxPlanStringLength": "1000",
         "spark.sql.ui.retainedExecutions": "1",
         "spark.broadcast.compress": "false",
@@ -55,4 +63,7 @@ def start_spark(folder):
     spark = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
     # It prints the whole Java stack of every statement that fails.
     PySparkLogger.getLogger("SQLQueryContextLogger").setLevel(logging.CRITICAL)
+    # Each mention of a Java name would search all of Spark's jars again, once for each import.
+    for scope in (JVMView, JavaPackage):
+        scope.__getattr__ = cache(scope.__getattr__)
     return spark
