@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sentry_dagster.backends.local.parquet import open_parquet
+from sentry_dagster.backends.local.parquet import ParquetFiles
 from sentry_dagster.backends.local.source import Source
 from sentry_dagster.errors import ConfigError, ReadError
 
@@ -19,7 +19,7 @@ def open_path(text: str, version: int | None = None) -> Source:
             return _delta(str(path), text, version)
         if version is not None:
             raise ConfigError(f"{text} is not a Delta table, so it has no versions. Drop the @v.")
-        return open_parquet(path, text)
+        return ParquetFiles(path, text)
     except OSError as error:
         raise ReadError(f"Cannot read {text}: {error.strerror}.") from None
 

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from sentry_dagster.backends.local import engine
 from sentry_dagster.errors import ConfigError, ReadError
 from sentry_dagster.workflows.diff import diff
 
@@ -84,3 +85,11 @@ def test_a_file_in_which_a_change_could_hide_is_refused(tmp_path, columns, messa
     file = write(tmp_path / "a.parquet", **columns)
     with pytest.raises(ReadError, match=message):
         diff(file, file)
+
+
+def test_a_file_that_is_written_during_its_diff_gives_no_answer(tmp_path, monkeypatch):
+    base, candidate = (write(tmp_path / f"{name}.parquet", id=[1]) for name in "ab")
+    assemble = engine.assemble
+    monkeypatch.setattr(engine, "assemble", lambda *a: write(candidate, id=[1, 2]) and assemble(*a))
+    with pytest.raises(ReadError, match=r"b\.parquet was written while it was read"):
+        diff(base, candidate)

@@ -2,12 +2,11 @@
 
 import glob
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
 
-from sentry_dagster.backends.local.session import Session, open_session
+from sentry_dagster.backends.local.session import Session
 from sentry_dagster.backends.local.source import Source, describe, positional
 from sentry_dagster.diff.duckdb.spelling import identifier, literal
 from sentry_dagster.diff.types import common_type, is_nested, parts_of
@@ -20,29 +19,33 @@ _MOST_DIGITS = 38
 """DuckDB reads a longer decimal as a double."""
 
 
-@dataclass
-class _Parquet(Source):
-    snapshot: Snapshot
-    schema: TableSchema
-    relation: str
+class ParquetFiles(Source):
+    def __init__(self, path: Path, name: str) -> None:
+        self.snapshot = Snapshot(name, str(path.resolve()))
+        self._path, self._files = path, _files(path, name)
+        self._written = self._stamps()
+
+    def open(self, session: Session) -> None:
+        try:
+            stored = describe(session, _read(self._files))
+            _check_types(session, self._files, stored)
+            self._relation = _with_partitions(self._path, self._files, stored)
+            self.schema = TableSchema(describe(session, self._relation))
+        except duckdb.Error as error:
+            cause = str(error).splitlines()[0]
+            raise ReadError(f"Cannot read {self.snapshot.table}: {cause}") from None
 
     def select(self, session: Session) -> str:
-        if describe(session, self.relation) != self.schema.columns:
-            raise ReadError(f"{self.snapshot.table} was replaced while it was read. Try again.")
-        return positional(self.relation, self.schema)
+        return positional(self._relation, self.schema)
 
+    def close(self) -> None:
+        """Unlike a Delta version, the files could differ from one statement to the next."""
+        if self._stamps() != self._written:
+            raise ReadError(f"{self.snapshot.table} was written while it was read. Try again.")
 
-def open_parquet(path: Path, name: str) -> Source:
-    files = _files(path, name)
-    try:
-        with open_session() as session:
-            stored = describe(session, _read(files))
-            _check_types(session, files, stored)
-            relation = _with_partitions(path, files, stored)
-            schema = TableSchema(describe(session, relation))
-    except duckdb.Error as error:
-        raise ReadError(f"Cannot read {name}: {str(error).splitlines()[0]}") from None
-    return _Parquet(Snapshot(name, str(path.resolve())), schema, relation)
+    def _stamps(self) -> list[tuple[int, int] | None]:
+        found = (file.stat() if file.exists() else None for file in self._files)
+        return [stat and (stat.st_size, stat.st_mtime_ns) for stat in found]
 
 
 def _files(path: Path, name: str) -> list[Path]:

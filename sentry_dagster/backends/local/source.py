@@ -50,6 +50,12 @@ class Source(ABC):
     snapshot: Snapshot
     schema: TableSchema
 
+    def open(self, session: Session) -> None:  # noqa: B027
+        """Called first. A source that needs the engine to learn its `schema` does so here."""
+
+    def close(self) -> None:  # noqa: B027
+        """Called last. Raises `ReadError` if the rows may have changed since they were opened."""
+
     @abstractmethod
     def select(self, session: Session) -> str:
         """A query for the rows. Its columns are `c0`, `c1`, ... in the schema's order and types."""
