@@ -7,8 +7,10 @@ from benchmarks.lineitem import Lineitem
 def run(bench):
     data = Lineitem(bench.scale)
     sides = data.base(), data.all_changed()
-    join = bench.time(f"One wide full join, {data.size}, all changed", "wide_join", *sides)
-    ours = bench.time(f"sentry-dagster, {data.size}, all changed", "diff", *sides)
+    join, ours = bench.race(
+        (f"One wide full join, {data.size}, all changed", "wide_join", *sides),
+        (f"sentry-dagster, {data.size}, all changed", "diff", *sides),
+    )
     agree("sentry-dagster", ours.answer["counts"], join.answer)
     ratio = ours.seconds / join.seconds
     measured = f"{ratio:.2f}x ({ours.seconds:.2f} s)"

@@ -38,15 +38,22 @@ class Bench:
     peers: bool
     timings: dict[str, Timing] = field(default_factory=dict)
 
-    def time(self, label, job, *arguments, python=sys.executable, runs=None):
-        """The best run of `jobs/<job>.py`, imports not counted. A label is measured once."""
-        if label not in self.timings:
-            say(f"Timing {label}")
-            command = [python, HERE / "jobs" / "timer.py", job, *map(str, arguments)]
-            outputs = (run_quietly(command) for _ in range(runs or self.runs))
-            found = (Timing(**json.loads(output.splitlines()[-1])) for output in outputs)
-            self.timings[label] = min(found, key=lambda timing: timing.seconds)
-        return self.timings[label]
+    def time(self, label, job, *arguments, **options):
+        """The best run of `jobs/<job>.py`, imports not counted."""
+        return self.race((label, job, *arguments), **options)[0]
+
+    def race(self, *entries, python=sys.executable, runs=None):
+        """The same for several jobs, which take turns so that a slow spell falls on them all."""
+        for _ in range(runs or self.runs):
+            for label, job, *arguments in entries:
+                say(f"Timing {label}")
+                output = run_quietly(
+                    [python, HERE / "jobs" / "timer.py", job, *map(str, arguments)]
+                )
+                found = Timing(**json.loads(output.splitlines()[-1]))
+                best = self.timings.setdefault(label, found)
+                self.timings[label] = min(best, found, key=lambda timing: timing.seconds)
+        return [self.timings[label] for label, *_ in entries]
 
     def table(self):
         rows = [

@@ -1,13 +1,16 @@
 """Ten times the rows, under the default memory setting of 4 GB."""
 
-from benchmarks.harness import Goal
+from benchmarks.harness import Goal, agree
 from benchmarks.lineitem import Lineitem
-from benchmarks.two_tables import time_diff
 
 
 def run(bench):
-    small, large = Lineitem(bench.scale), Lineitem(bench.scale * 10)
-    before, after = time_diff(bench, small), time_diff(bench, large, runs=min(bench.runs, 2))
+    small, large = sizes = Lineitem(bench.scale), Lineitem(bench.scale * 10)
+    before, after = timings = bench.race(
+        *((f"sentry-dagster, {d.size}, for scaling", "diff", d.base(), d.edited()) for d in sizes)
+    )
+    for data, timing in zip(sizes, timings, strict=True):
+        agree("sentry-dagster", timing.answer["counts"], data.edits())
     ratio = after.seconds / before.seconds
     yield Goal(
         f"{large.size}, full diff, 4 GB setting",

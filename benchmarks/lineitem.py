@@ -63,15 +63,15 @@ class Lineitem:
         return self._kept("partitioned", write)
 
     def appended(self):
-        """The root of a lake with `main.tpch.lineitem`, whose version 1 appends new keys."""
+        """A Delta table whose version 1 appends new keys."""
 
-        def write(root):
-            table, base = root / "main" / "tpch" / "lineitem", _quoted(self.base())
+        def write(table):
+            base = _quoted(self.base())
             write_deltalake(table, _stream(f"FROM {base}"))
             new = f"SELECT * REPLACE ({_NEW_KEY}) FROM {base} LIMIT {APPENDED}"
             write_deltalake(table, _stream(new), mode="append")
 
-        return self._kept("lake", write)
+        return self._kept("appended", write)
 
     def _kept(self, name, make):
         path = CACHE / "data" / f"scale-{self.scale:g}" / name

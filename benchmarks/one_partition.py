@@ -4,17 +4,19 @@ from benchmarks.harness import Goal, agree
 from benchmarks.lineitem import Lineitem
 
 WAYS = {
-    "stored": "with the stored profile, as in `check`",
-    "cold": "with nothing stored, as in `diff`",
+    "accepted": "base accepted earlier",
+    "cold": "base never seen before",
 }
 
 
 def run(bench):
     table = Lineitem(bench.scale).partitioned()
-    full = bench.time("One partition rewritten, every file read", "versions", table, "full")
+    ways = {"full": "every file read", **WAYS}.items()
+    full, *quicker = bench.race(
+        *((f"One partition rewritten, {words}", "versions", table, way) for way, words in ways)
+    )
     agree("The full diff's new duplicates", full.answer["keys"]["duplicate"]["new"], 5)
-    for way, words in WAYS.items():
-        quick = bench.time(f"One partition rewritten, {words}", "versions", table, way)
+    for quick, words in zip(quicker, WAYS.values(), strict=True):
         agree(f"The diff {words}", quick.answer, full.answer)
         lead = full.seconds / quick.seconds
         yield Goal(

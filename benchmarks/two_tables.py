@@ -11,19 +11,14 @@ PEERS = {
 }
 
 
-def time_diff(bench, data, **options):
-    timing = bench.time(
-        f"sentry-dagster, {data.size}", "diff", data.base(), data.edited(), **options
-    )
-    agree("sentry-dagster", timing.answer["counts"], data.edits())
-    return timing
-
-
 def run(bench):
     data = Lineitem(bench.scale)
     sides, work = (data.base(), data.edited()), f"{data.size}, 1% changed, two tables"
-    floor = bench.time(f"Floor: read and hash both sides, {data.size}", "floor", *sides)
-    ours = time_diff(bench, data)
+    floor, ours = bench.race(
+        (f"Floor: read and hash both sides, {data.size}", "floor", *sides),
+        (f"sentry-dagster, {data.size}", "diff", *sides),
+    )
+    agree("sentry-dagster", ours.answer["counts"], data.edits())
     ratio = ours.seconds / floor.seconds
     yield Goal(work, "at most 3x the floor", f"{ratio:.1f}x ({ours.seconds:.2f} s)", ratio <= 3)
     yield Goal(work, "at most 1 GB", f"{ours.gigabytes:.2f} GB", ours.gigabytes <= 1)

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import os
 import resource
 import sys
 import time
@@ -17,6 +18,7 @@ def peak_gigabytes():
 
 
 if __name__ == "__main__":
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Or NumPy's import spins a core into the timed work.
     work = importlib.import_module(sys.argv[1]).prepare(*sys.argv[2:])
     started, cpu = time.perf_counter(), time.process_time()
     answer = work()

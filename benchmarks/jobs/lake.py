@@ -1,0 +1,28 @@
+"""A scratch project around a Delta table of two versions."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+from tpch import KEYS
+
+from sentry_dagster import Sentry
+
+TABLE = "main.tpch.lineitem"
+
+
+def project(table, accepted):
+    """Its folder and its sentry.yml. With `accepted`, version 0 is checked before 1 appears."""
+    scratch = tempfile.TemporaryDirectory(dir=Path(table).parent)
+    config = Path(scratch.name, "sentry.yml")
+    config.write_text(json.dumps({"tables": {TABLE: {"keys": KEYS}}}))
+    linked = Path(scratch.name, "lake", *TABLE.split("."))
+    shutil.copytree(table, linked, copy_function=lambda old, new: Path(new).hardlink_to(old))
+    if accepted:
+        commit = linked / "_delta_log" / f"{1:020}.json"
+        held = commit.rename(config.with_name("held"))
+        with Sentry(config) as sentry:
+            sentry.check()
+        held.rename(commit)
+    return scratch, config
