@@ -37,13 +37,7 @@ def find_segments(
         for found in session.rows(groups.frequent_sql(i, pair, rows, least))
     ]
     for rivals in _in_turn(plan, frequent):
-        counted = (
-            Concentration(
-                pair.name, value, affected, *session.row(groups.usual_sql(plan, pair, held, base))
-            )
-            for pair, held, value, affected in rivals
-            if plan.options.segment_by or _may_hold_groups(session, plan, pair, base, base_rows)
-        )
+        counted = (_count(session, plan, found, base) for found in rivals)
         if segments := choose_segments(plan, counted, count, base_rows):
             return segments
     return ()
@@ -57,8 +51,12 @@ def _in_turn(plan: Plan, frequent: list[_Frequent]) -> list[list[_Frequent]]:
     return [[found for found in frequent if found[-1] == size] for size in sizes]
 
 
-def _may_hold_groups(session: Session, plan: Plan, pair: Pair, base: str, base_rows: int) -> bool:
-    """Spares grouping a large table by a column that names its rows."""
-    if base_rows <= _VARIETY:
-        return True
-    return bool(session.row(groups.variety_sql(plan, pair, base, _VARIETY))[0] <= MOST_VALUES)
+def _count(session: Session, plan: Plan, found: _Frequent, base: str) -> Concentration:
+    """A column that is not named is judged by its first rows, to spare grouping all of them."""
+    pair, held, value, affected = found
+    variety = groups.variety_sql(plan, pair, base, _VARIETY)
+    (distinct,) = (0,) if plan.options.segment_by else session.row_in_order(variety)
+    in_base = (
+        session.count(groups.holding(plan, pair, held, base)) if distinct <= MOST_VALUES else 0
+    )
+    return Concentration(pair.name, value, affected, in_base, distinct)

@@ -83,9 +83,9 @@ class Session:
 
     def row_in_order(self, sql: str) -> tuple[Any, ...]:
         """For a query whose LIMIT must take the first rows, not those of the quickest thread."""
-        self.rows("SET preserve_insertion_order = true")
+        self.rows("SET SESSION preserve_insertion_order = true")
         found = self.row(sql)
-        self.rows("SET preserve_insertion_order = false")
+        self.rows("SET SESSION preserve_insertion_order = false")
         return found
 
     def column(self, sql: str) -> Any:

@@ -31,21 +31,15 @@ def frequent_sql(place: int, pair: Pair, affected: str, least: int) -> str:
     return f"SELECT {hashed([('v', pair.type)])}, v, n FROM ({counted})"
 
 
-def usual_sql(plan: Plan, pair: Pair, value: int, base: str) -> str:
-    """The base's rows that hold the value with this hash, and the column's distinct values.
-
-    A named column may have any number of values, so they are neither grouped nor counted.
-    """
-    rows = f"(SELECT {pair_sql(plan, plan.base, pair)} AS v FROM {base})"
-    held = f"{hashed([('v', pair.type)])} = {value}::UBIGINT"
-    if plan.options.segment_by:
-        return f"SELECT count(*), 0 FROM {rows} WHERE {held}"
-    counted = f"SELECT v, count(*) AS n FROM {rows} GROUP BY v"
-    return f"SELECT coalesce(sum(n) FILTER ({held}), 0), count(*) FROM ({counted})"
+def holding(plan: Plan, pair: Pair, value: int, base: str) -> str:
+    """The base's rows that hold the value with this hash. A scan tests it on its dictionaries."""
+    return (
+        f"{base} WHERE {hashed([(pair_sql(plan, plan.base, pair), pair.type)])} = {value}::UBIGINT"
+    )
 
 
 def variety_sql(plan: Plan, pair: Pair, base: str, rows: int) -> str:
-    """A column's distinct values among some rows of the base. The whole has no fewer."""
+    """A column's distinct values among the base's first rows."""
     some = f"SELECT {pair_sql(plan, plan.base, pair)} AS v FROM {base} LIMIT {rows}"
     return f"SELECT count(DISTINCT v) FROM ({some})"
 
