@@ -6,10 +6,10 @@ from sentry_dagster import Sentry
 
 
 def prepare(path):
-    scratch, config = project(path, accepted=True)
+    config = project(path, accepted=True)
 
     def work():
-        with scratch, Sentry(config) as sentry:
+        with Sentry(config) as sentry:
             (table,) = sentry.check().tables
             return [table.verdict, table.diff.rows.added]
 

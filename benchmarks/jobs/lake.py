@@ -1,5 +1,6 @@
 """A scratch project around a Delta table of two versions."""
 
+import atexit
 import json
 import shutil
 import tempfile
@@ -13,11 +14,12 @@ TABLE = "main.tpch.lineitem"
 
 
 def project(table, accepted):
-    """Its folder and its sentry.yml. With `accepted`, version 0 is checked before 1 appears."""
-    scratch = tempfile.TemporaryDirectory(dir=Path(table).parent)
-    config = Path(scratch.name, "sentry.yml")
+    """Its sentry.yml. With `accepted`, version 0 is checked before 1 appears."""
+    scratch = tempfile.mkdtemp(dir=Path(table).parent)
+    atexit.register(shutil.rmtree, scratch)
+    config = Path(scratch, "sentry.yml")
     config.write_text(json.dumps({"tables": {TABLE: {"keys": KEYS}}}))
-    linked = Path(scratch.name, "lake", *TABLE.split("."))
+    linked = Path(scratch, "lake", *TABLE.split("."))
     shutil.copytree(table, linked, copy_function=lambda old, new: Path(new).hardlink_to(old))
     if accepted:
         commit = linked / "_delta_log" / f"{1:020}.json"
@@ -25,4 +27,4 @@ def project(table, accepted):
         with Sentry(config) as sentry:
             sentry.check()
         held.rename(commit)
-    return scratch, config
+    return config

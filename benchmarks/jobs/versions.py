@@ -10,12 +10,12 @@ from sentry_dagster.backends.delta.version import DeltaVersion
 
 
 def prepare(path, way):
-    scratch, config = project(path, accepted=way == "accepted")
+    config = project(path, accepted=way == "accepted")
     if way == "full":
         DeltaVersion.split = lambda *_: None
 
     def work():
-        with scratch, Sentry(config) as sentry:
+        with Sentry(config) as sentry:
             return sentry.diff(f"{TABLE}@v0", TABLE).to_dict()
 
     return work
