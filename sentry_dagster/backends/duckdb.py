@@ -95,7 +95,7 @@ class _Table(Source):
         database = _attach(session, self.path)
         if _schema(session, database, *self.name) != self.schema:
             raise ReadError(f"{self.snapshot.table} was altered while it was read. Try again.")
-        return positional(_relation(database, *self.name), self.schema)
+        return positional(session, _relation(database, *self.name), self.schema)
 
 
 def _attach(session: Session, path: Path) -> str:

@@ -8,7 +8,7 @@ import pytest
 
 from sentry_dagster.backends.delta import DeltaBackend
 from sentry_dagster.backends.local.backend import reading
-from sentry_dagster.errors import ReadError, VersionUnavailableError
+from sentry_dagster.errors import ConfigError, ReadError, VersionUnavailableError
 from sentry_dagster.model.diff import DiffOptions
 from sentry_dagster.model.names import TableName
 from tests.support.delta_log import HandWritten, field, struct_of
@@ -74,6 +74,28 @@ def test_a_file_with_another_deletion_vector_is_another_file(backend):
 def test_a_restore_brings_back_deleted_rows(backend, version):
     backend.restore(backend.snapshot(TABLE, version), backend.snapshot(TABLE))
     assert rows(backend) == rows(backend, version=version)
+
+
+def test_files_of_one_name_keep_their_own_deletion_vectors(backend, tmp_path):
+    table, files = HandWritten(tmp_path / "t", "deletionVectors"), []
+    for start, folder in ((0, "a"), (2, "b"), (4, "b/a")):
+        added = table.add(pa.table({"id": [start, start + 1]}))
+        (table.folder / folder).mkdir()
+        (table.folder / added["add"]["path"]).rename(table.folder / folder / "part.parquet")
+        files.append({"add": added["add"] | {"path": f"{folder}/part.parquet"}})
+    table.commit(table.metadata(field("id", "long")), *files)
+    table.commit(*table.delete(files[1], 0), *table.delete(files[2], 0))
+    table.commit(*table.delete(files[0], 1))
+    assert rows(backend) == [(0,), (3,), (5,)]
+    assert [(s.kind, s.key["id"]) for s in diff(backend, 1, 2).samples] == [("removed", "1")]
+
+
+def test_a_folder_is_not_taken_for_the_one_that_its_name_spells_as_a_url(backend, tmp_path):
+    for name in ("t%5f", "t_"):
+        table = HandWritten(tmp_path / name)
+        table.commit(table.metadata(field("id", "long")))
+    with pytest.raises(ConfigError, match="no %"):
+        backend.snapshot(TableName("`t%5f`"))
 
 
 def test_a_deleted_row_is_no_duplicate_of_its_replacement(backend, deleted):

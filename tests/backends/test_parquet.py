@@ -8,6 +8,7 @@ import pytest
 
 from sentry_dagster.backends.local import engine
 from sentry_dagster.errors import ConfigError, ReadError
+from sentry_dagster.model.diff import Tolerance
 from sentry_dagster.workflows.diff import diff
 
 pytestmark = pytest.mark.slow
@@ -49,10 +50,46 @@ def test_folders_above_a_table_are_not_its_columns(tmp_path):
     assert (list(found.columns), found.rows.unchanged) == (["id", "region"], 1)
 
 
-def test_a_folder_above_a_table_may_not_hide_a_column(tmp_path):
-    write(tmp_path / "run=1/t/region=EU/a.parquet", run=[7])
+@pytest.mark.parametrize(("inside", "column"), [("region=EU", "run"), ("run=2", "id")])
+def test_a_folder_above_a_table_may_not_hide_a_column(tmp_path, inside, column):
+    write(tmp_path / "run=1/t" / inside / "a.parquet", **{column: [7]})
     with pytest.raises(ConfigError, match="named like the column 'run'"):
         diff(tmp_path / "run=1/t", tmp_path / "run=1/t")
+
+
+@pytest.mark.parametrize("folder", ["k=a=b", "k=a?b", "k=a\\b", "k=1/k=2"])
+def test_a_partition_value_that_would_go_unread_is_refused(tmp_path, folder):
+    write(tmp_path / folder / "a.parquet", id=[1])
+    with pytest.raises(ConfigError, match="partition value"):
+        diff(tmp_path, tmp_path)
+
+
+def test_a_partition_value_is_typed_only_if_it_is_written_plainly(tmp_path):
+    write(tmp_path / "a/n=1/hex=0x10/day=2024-1-1/end=inf/a.parquet", id=[1])
+    write(tmp_path / "b/n=2/hex=0X10/day=2024-01-1/end=infinity/a.parquet", id=[1])
+    found = diff(tmp_path / "a", tmp_path / "b", keys="id").columns
+    assert [found[name].changed for name in ("n", "hex", "day", "end")] == [1, 1, 1, 1]
+    assert found["n"].sum.candidate == "2"
+
+
+def test_nanoseconds_are_cut_as_writers_of_microseconds_cut_them(tmp_path):
+    def times(unit, values):
+        local, instants = (pa.array(values, pa.timestamp(unit, zone)) for zone in (None, "UTC"))
+        inner = pa.StructArray.from_arrays([local, instants], ["a", "b"], mask=local.is_null())
+        nested = pa.ListArray.from_arrays(range(len(values) + 1), inner)
+        return write(tmp_path / f"{unit}.parquet", local=local, instants=instants, nested=nested)
+
+    sides = times("ns", [1999, -1, -1000, None]), times("us", [1, -1, -1, None])
+    assert diff(*sides).rows.unchanged == 4
+
+
+@pytest.mark.parametrize(("bound", "changed"), [(0.5, ["1"]), (Tolerance(rel=1e-9), ["2"])])
+def test_a_tolerance_hides_no_digits_that_a_double_lacks(tmp_path, bound, changed):
+    base = write(tmp_path / "a.parquet", id=[1, 2], v=[10**17 + 1, 3])
+    wide = pa.array([Decimal(10**17 + 2), Decimal("3.5")], pa.decimal128(38, 20))
+    candidate = write(tmp_path / "b.parquet", id=[1, 2], v=wide)
+    samples = diff(base, candidate, keys="id", tolerance={"v": bound}).samples
+    assert [sample.key["id"] for sample in samples] == changed
 
 
 @pytest.mark.parametrize(

@@ -33,15 +33,17 @@ def deleted_rows(session: Session, version: "DeltaVersion", files: Sequence[Data
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    wanted = {file.path.rpartition("/")[2]: i for i, file in enumerate(files) if file.deleted}
+    places = {file.path: i for i, file in enumerate(files) if file.deleted}
+    paths = {_parts(file.path): file.path for file in version.files if file.deleted}
     parts = []
     try:
         with version.folder.translating(f"read the deletion vectors of {version.snapshot.label}"):
             for batch in pa.RecordBatchReader.from_stream(version.table.deletion_vectors()):
                 for uri, kept in zip(batch["filepath"], batch["selection_vector"], strict=True):
-                    path = unquote(uri.as_py())
-                    place = wanted.get(path.rpartition("/")[2])
-                    if place is not None and path.endswith(files[place].path.removeprefix("file:")):
+                    # Partitions may name their files alike, so the longest match is the file.
+                    whole = _parts(unquote(uri.as_py()))
+                    ends = (paths.get(whole[start:]) for start in range(len(whole)))
+                    if (place := places.get(next(filter(None, ends), ""))) is not None:
                         rows = pc.indices_nonzero(pc.invert(kept.values))
                         parts.append(
                             pa.table({"file": pa.repeat(place, len(rows)), "position": rows})
@@ -49,6 +51,10 @@ def deleted_rows(session: Session, version: "DeltaVersion", files: Sequence[Data
     except ReadError:
         version.verify()
         raise
-    if len(parts) != sum(1 for file in files if file.deleted):
+    if len(parts) != len(places):
         raise ReadError(f"Cannot match the deletion vectors of {version.snapshot.label} to files.")
     return session.keep(pa.concat_tables(parts))
+
+
+def _parts(path: str) -> tuple[str, ...]:
+    return tuple(filter(None, path.removeprefix("file:").split("/")))

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Self
+from urllib.parse import unquote
 
 from deltalake import DeltaTable
 
@@ -34,6 +35,11 @@ class Log:
     @classmethod
     def of(cls, folder: Folder, name: str) -> Self | None:
         """None if there is surely no table there."""
+        if folder.is_local and unquote(folder.uri) != folder.uri:
+            raise ConfigError(
+                f"deltalake would take {folder.uri} for {unquote(folder.uri)}. "
+                "Move the table to a path with no %."
+            )
         entries = folder.entries(_LOG)
         found = [(int(m[1]), m[2], entries[m[0]]) for m in map(_ENTRY.fullmatch, entries) if m]
         if not found:

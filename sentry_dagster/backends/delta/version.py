@@ -136,7 +136,7 @@ class DeltaVersion(Source):
     def _scan(self, session: Session) -> str:
         """Let deltalake find the columns. Its stream can be read only once, so it is kept."""
         with self.folder.translating(f"read {self.snapshot.label}"):
-            return positional(session.keep(self.table.scan()), self.schema)
+            return positional(session, session.keep(self.table.scan()), self.schema, collated=False)
 
     def _select(self, session: Session, files: Sequence[DataFile], numbered: bool = False) -> str:
         columns = list(enumerate(self.schema.columns))

@@ -1,8 +1,10 @@
 """A Parquet file, or a folder of them, as one table. What cannot be read exactly is refused."""
 
 import glob
+import re
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import unquote
 
 import duckdb
 
@@ -17,6 +19,12 @@ from sentry_dagster.model.snapshot import Snapshot
 _MAGIC = b"PAR1"
 _MOST_DIGITS = 38
 """DuckDB reads a longer decimal as a double."""
+_PARTITION = re.compile(r"([^=?\\\n]+)=([^=?\\\n]*)")
+"""DuckDB passes over any other folder."""
+_TYPED = re.compile(
+    r"0|-?[1-9]\d*|\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d(\.\d{1,6})?)?|NULL|__HIVE_DEFAULT_PARTITION__"
+)
+"""The values whose type may be guessed. Any other stays text, or else `0x10` would equal `16`."""
 
 
 class ParquetFiles(Source):
@@ -36,7 +44,7 @@ class ParquetFiles(Source):
             raise ReadError(f"Cannot read {self.snapshot.table}: {cause}") from None
 
     def select(self, session: Session) -> str:
-        return positional(self._relation, self.schema)
+        return positional(session, self._relation, self.schema, collated=False)
 
     def close(self) -> None:
         """Unlike a Delta version, the files could differ from one statement to the next."""
@@ -90,28 +98,39 @@ def _listed(files: list[Path]) -> str:
     return f"[{', '.join(literal(glob.escape(str(file))) for file in files)}]"
 
 
-def _read(files: list[Path], hive: bool = False) -> str:
+def _read(files: list[Path], hive: str = "false") -> str:
     options = f"union_by_name = {len(files) > 1}, hive_partitioning = {hive}"
     return f"read_parquet({_listed(files)}, {options})"
 
 
 def _with_partitions(path: Path, files: list[Path], stored: tuple[Column, ...]) -> str:
     """DuckDB makes a column of every `name=value` folder, those above the table too."""
-    below = (part for file in files for part in file.parent.parts[len(path.parts) :])
-    if not (inside := _partition_names(below)):
+    folders = {file.parent for file in files}
+    if not (inside := [found for folder in folders for found in _partitions(path, folder)]):
         return _read(files)
-    above = _partition_names(iter(path.parts)) - inside
-    if hidden := above & {column.name.lower() for column in stored}:
+    above = {found[1].lower() for found in map(_PARTITION.fullmatch, path.parts) if found}
+    if hidden := above & {name.lower() for name in (*dict(inside), *(c.name for c in stored))}:
         raise ConfigError(
             f"A folder in {path} is named like the column '{min(hidden)}', and would hide its "
             "values. Rename the folder, or give a link to the table."
         )
+    texts = sorted({name for name, value in inside if not _TYPED.fullmatch(unquote(value))})
+    types = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in texts)
+    hive = f"true, hive_types = {{{types}}}" if types else "true"
     left_out = f" EXCLUDE ({', '.join(map(identifier, sorted(above)))})" if above else ""
-    return f"(SELECT *{left_out} FROM {_read(files, hive=True)})"
+    return f"(SELECT *{left_out} FROM {_read(files, hive)})"
 
 
-def _partition_names(folders: Iterator[str]) -> set[str]:
-    return {name.partition("=")[0].lower() for name in folders if name.count("=") == 1} - {""}
+def _partitions(table: Path, folder: Path) -> list[tuple[str, str]]:
+    """The names and values of the `name=value` folders that lead from the table to this one."""
+    parts = [part for part in folder.parts[len(table.parts) :] if "=" in part]
+    found = [(match[1], match[2]) for match in map(_PARTITION.fullmatch, parts) if match]
+    if len({name.lower() for name, _ in found}) < len(parts):
+        raise ConfigError(
+            f"A partition value in {folder} cannot be read. Name each column once, and write "
+            "any other =, ? or \\ as %3D, %3F or %5C."
+        )
+    return found
 
 
 def _check_types(session: Session, files: list[Path], stored: tuple[Column, ...]) -> None:

@@ -30,6 +30,7 @@ _NAMES = {
     **dict.fromkeys(("timestamp", "timestamp_s", "timestamp_ms", "timestamp_ns"), "timestamp_ntz"),
 }
 _DIGITS = {"ubigint": 20, "hugeint": 38, "uhugeint": 38}
+_FROM_MICROS = {"timestamp_ns": "make_timestamp", "timestamptz_ns": "make_timestamptz"}
 
 
 @dataclass(frozen=True)
@@ -87,15 +88,50 @@ def describe(session: Session, relation: str) -> tuple[Column, ...]:
     return tuple(map(Column, result.columns, map(_data_type, result.types)))
 
 
-def positional(relation: str, schema: TableSchema) -> str:
-    """`Source.select` for a relation. Text loses its collation, so that it is compared exactly."""
+def positional(session: Session, relation: str, schema: TableSchema, collated: bool = True) -> str:
+    """`Source.select` for a relation. Text that may be `collated` loses its collation."""
+    stored = session.connection.sql(f"SELECT * FROM {relation}").types
     columns = [
-        f"CAST(#{i + 1} AS {type_sql(column.type)})"
+        f"CAST({_exact(f'#{i + 1}', own, collated)} AS {type_sql(column.type)})"
         + (' COLLATE "binary"' if column.type.name == "string" else "")
         + f" AS c{i}"
-        for i, column in enumerate(schema.columns)
+        for i, (column, own) in enumerate(zip(schema.columns, stored, strict=False))
     ]
     return f"SELECT {', '.join(columns)} FROM {relation}"
+
+
+def _exact(sql: str, kind: DuckDBPyType, collated: bool, depth: int = 0) -> str:
+    """A value, mended where a cast would get it wrong.
+
+    A cast rounds nanoseconds, which writers of microseconds cut. It drops a union's tag. And it
+    keeps the collation of nested text, which only a trip through bytes removes.
+    """
+    if make := _FROM_MICROS.get(kind.id):
+        nanos = f"epoch_ns({sql})"
+        micros = f"{nanos} // 1000 - ({nanos} % 1000 < 0)::INT"
+        return f"coalesce({make}({micros}), CAST({sql} AS {type_sql(_data_type(kind))}))"
+    if kind.id == "union":
+        return f"union_tag({sql}) || coalesce(': ' || CAST({sql} AS VARCHAR), '')"
+    if kind.id == "varchar":
+        return f"decode(encode({sql}))" if collated and depth else sql
+    if kind.id not in ("list", "array", "map", "struct"):
+        return sql
+    item, children = f"part{depth}", kind.children[: 1 if kind.id == "array" else None]
+    whole = sql if kind.id == "struct" else item
+    inside = [f"struct_extract_at({whole}, {place + 1})" for place in range(len(children))]
+    inside = [item] if kind.id in ("list", "array") else inside
+    parts = [
+        _exact(part, own, collated, depth + 1)
+        for part, (_, own) in zip(inside, children, strict=True)
+    ]
+    if parts == inside:
+        return sql
+    if kind.id == "struct":
+        return f"CASE WHEN {sql} IS NOT NULL THEN row({', '.join(parts)}) END"
+    if kind.id == "map":
+        entry = f"row({', '.join(parts)})"
+        return f"map_from_entries(list_transform(map_entries({sql}), lambda {item}: {entry}))"
+    return f"list_transform({sql}, lambda {item}: {parts[0]})"
 
 
 def _data_type(kind: DuckDBPyType) -> DataType:

@@ -84,7 +84,7 @@ class _Copy(Source):
         session.rows(f"ATTACH IF NOT EXISTS {literal(self.path)} AS sentry_copy (READ_ONLY)")
         if self.original and _state(self.original[0]) != self.original[1]:
             raise ReadError(f"{self.original[0]} was written during the preview. Try again.")
-        return positional(f"sentry_copy.{_sql(self.table)}", self.schema)
+        return positional(session, f"sentry_copy.{_sql(self.table)}", self.schema)
 
 
 class _WithCopy(LocalBackend):

@@ -1,5 +1,6 @@
 """Expressions on one value: its comparable form, its hash, whether it differs, and its total."""
 
+import sys
 from collections.abc import Iterable
 
 from sentry_dagster.diff.duckdb.spelling import type_sql
@@ -59,11 +60,15 @@ def differs(old: str, new: str, kind: DataType, tolerance: Tolerance | None) -> 
     distinct = f"{old} IS DISTINCT FROM {new}"
     if tolerance is None:
         return f"({distinct})"
+    rounded = None
     if kind == NUMBER:
+        rounded = f"coalesce({old}.f1, {new}.f1) IS NOT NULL"
         old, new, kind = f"{old}.f0", f"{new}.f0", DataType("double")
     exact = "DOUBLE" if kind.name in FLOATS else f"DECIMAL(38, {kind.scale or 0})"
     gap = f"CAST(TRY(abs(CAST({old} AS {exact}) - CAST({new} AS {exact}))) AS DOUBLE)"
     size = f"greatest(abs(CAST({old} AS DOUBLE)), abs(CAST({new} AS DOUBLE)))"
+    if rounded:  # Digits that no double holds may hide this much more.
+        gap = f"({gap} + CASE WHEN {rounded} THEN {size} * {sys.float_info.epsilon} ELSE 0 END)"
     bound = f"greatest({float(tolerance.abs):.17e}, {float(tolerance.rel):.17e} * {size})"
     return f"({distinct} AND (isfinite({gap}) AND {gap} <= {bound}) IS NOT TRUE)"
 
