@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from sentry_dagster.cli import commands
-from sentry_dagster.cli.output import progress
+from sentry_dagster.cli.output import logged_as_progress, progress
 from sentry_dagster.errors import ConfigError, SentryError
 
 PROGRAM = "sentry-dagster"
@@ -102,7 +102,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. A crash exits 2 like any error, because 1 would read as a verdict."""
     try:
         _require_text(sys.argv[1:] if arguments is None else arguments)
-        typer.main.get_command(app).main(arguments, PROGRAM, windows_expand_args=False)
+        with logged_as_progress():
+            typer.main.get_command(app).main(arguments, PROGRAM, windows_expand_args=False)
     except SystemExit as stop:
         if isinstance(stop.code, str):
             raise

@@ -1,10 +1,12 @@
 """Results go to stdout and to files. Everything else goes to stderr."""
 
 import json
+import logging
 import os
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +52,21 @@ def progress(message: str) -> None:
     """Tell the person waiting. No line can pass for a GitHub Actions workflow command."""
     lines = "\n".join(map(visible, message.split("\n")))
     print(_not_commands(lines), file=sys.stderr, flush=True)
+
+
+class _Progress(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        progress(self.format(record))
+
+
+@contextmanager
+def logged_as_progress() -> Iterator[None]:
+    """Python would print a warning that nothing handles as it is, with any name in it."""
+    usual, logging.lastResort = logging.lastResort, _Progress(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.lastResort = usual
 
 
 def _render(result: object, document: Document, format: Format, on_screen: bool = False) -> str:

@@ -1,6 +1,5 @@
 """The worked example, run by run."""
 
-import shlex
 from decimal import Decimal
 
 from sentry_dagster.model.demo import Demo, Scene
@@ -17,6 +16,7 @@ from sentry_dagster.reports.document import (
     Text,
     joined,
 )
+from sentry_dagster.reports.steps import command_line, shell_word
 from sentry_dagster.reports.words import badge
 
 
@@ -29,15 +29,13 @@ def demo_document(demo: Demo) -> Document:
         page = table_document(held)
         blocks += [Heading("The report of the bad load"), Paragraph(page.title)]
         blocks += [Heading(b.text, 2) if isinstance(b, Heading) else b for b in page.blocks]
-    look = (
-        f"cd {shlex.quote(demo.folder)} && sentry-dagster history {demo.scenes[0].assessment.table}"
-    )
+    history = command_line("history", demo.scenes[0].assessment.table)
     blocks += [
         Heading("Look around"),
         Paragraph("The project, its tables and its ledger are yours to play with:"),
-        CodeBlock(look, "sh"),
+        CodeBlock(f"cd {shell_word(demo.folder)} && {history}", "sh"),
         Paragraph("To see these runs in Dagster:"),
-        CodeBlock(shlex.join(["sentry-dagster", "demo", demo.folder, "--ui"]), "sh"),
+        CodeBlock(command_line("demo", demo.folder, "--ui"), "sh"),
     ]
     return Document("A shop's lakehouse, and one bad load", blocks)
 

@@ -22,6 +22,7 @@ from sentry_dagster.reports.document import (
     plain,
     spans,
 )
+from sentry_dagster.reports.steps import command_line
 from sentry_dagster.reports.words import TONES, badge, capped_table, moment
 
 
@@ -81,7 +82,7 @@ def run_document(run: ProjectRun) -> Document:
         blocks.append(Paragraph(f"The gate halted {listing(list(run.halted), 20)}."))
     if worst := next((table.assessment for table in held if table.assessment), None):
         blocks.append(Paragraph("For the evidence and what to do next:"))
-        blocks.append(CodeBlock(f"sentry-dagster show {worst}", "sh"))
+        blocks.append(CodeBlock(command_line("show", worst), "sh"))
     name = Link(run.run_id, run.url) if run.url else Code(run.run_id)
     blocks.append(Paragraph(["Dagster run ", name, f": {run.status.lower()}."], "muted"))
     lead = badge(verdict) if verdict else Strong("ERROR", "bad")

@@ -14,6 +14,7 @@ from sentry_dagster.reports.document import (
     Text,
     joined,
 )
+from sentry_dagster.reports.steps import command_line
 from sentry_dagster.reports.words import TONES, badge, capped_table, moment
 
 
@@ -119,6 +120,8 @@ def _next_steps(finding: Finding, recorded: bool) -> list[Block]:
     ]
     blocks: list[Block] = [Heading("What to do"), Paragraph(waive)]
     if recorded:
-        command = f'sentry-dagster scan --acknowledge {finding.id} --by NAME --reason "WHY"'
+        command = command_line(
+            "scan", "--acknowledge", finding.id, "--by", "WHO", "--reason", "TEXT"
+        )
         blocks += [Paragraph("To accept a whole finding:"), CodeBlock(command, "sh")]
     return blocks

@@ -41,7 +41,7 @@ def rollback_command(table: str, to: int | None = None) -> str:
 
 def approve_command(held: Assessment | TableAssessment) -> str:
     force = ["--force"] if held.verdict is Verdict.BLOCK else []
-    return command_line("approve", held.id, "--by", "NAME", "--reason", "TEXT", *force)
+    return command_line("approve", held.id, "--by", "WHO", "--reason", "TEXT", *force)
 
 
 def steps(table: TableAssessment) -> list[Step]:

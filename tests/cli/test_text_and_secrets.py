@@ -1,3 +1,4 @@
+# ruff: noqa: F811
 """Through every command and format, text stays text and no secret gets out."""
 
 import json
@@ -5,13 +6,18 @@ import logging
 import re
 import socket
 import subprocess
+import sys
+from urllib.parse import quote
 
 import pytest
 from markdown_it import MarkdownIt
 
+from sentry_dagster import agent_tools
 from sentry_dagster.model.names import TableName
 from sentry_dagster.reports.document import visible
+from sentry_dagster.workflows.watch import Watch
 from tests.support.cli import run
+from tests.support.datahub import dataset, hub  # noqa: F401
 from tests.support.lake import ORDERS, orders
 from tests.support.object_store import SECRET, object_store
 from tests.support.webhook import webhook_server
@@ -45,6 +51,20 @@ class Commands:
         self.said += ran.out + ran.err + self.json + self.markdown + self.html
         return ran
 
+    def inert(self, *arguments, code=0, shows=ODD, reports=True):
+        """Run a command, none of whose output may act on a terminal, a browser or a CI runner."""
+        ran = self(*arguments) if reports else run(*arguments, cwd=self.folder)
+        assert ran.code == code, ran
+        assert (ran.out + ran.err).replace("\n", "").isprintable()
+        assert not re.search(r"^\s*::forged", ran.out, re.MULTILINE)
+        assert shows is None or visible(shows) in ran.out
+        if reports:
+            assert "##[" not in self.json
+            assert json.loads(self.json)["format"] == 1
+            for page in (GFM.render(self.markdown), self.html):
+                assert not re.search("<img|<a |\x1b|^::", page, re.MULTILINE)
+        return ran.out
+
 
 def advised(text, command):
     """The arguments that a shell makes of a command in a report."""
@@ -57,18 +77,7 @@ def advised(text, command):
 def test_odd_names_values_and_reasons_stay_text(lake, monkeypatch):
     monkeypatch.chdir(lake.folder)
     commands, server = Commands(lake.folder), lake.enter_context(webhook_server())
-
-    def cli(*arguments, code=0, shows=ODD):
-        ran = commands(*arguments)
-        assert ran.code == code, ran
-        assert (ran.out + ran.err).replace("\n", "").isprintable()
-        assert "##[" not in commands.json
-        assert json.loads(commands.json)["format"] == 1
-        for page in (GFM.render(commands.markdown), commands.html):
-            assert not re.search("<img|<a |\x1b|^::", page, re.MULTILINE)
-        assert not re.search(r"^\s*::forged", ran.out, re.MULTILINE)
-        assert shows is None or visible(shows) in ran.out
-        return ran.out
+    cli = commands.inert
 
     lake.write(*rows(0, 100))
     cli("init", "--schema", "main.sales", shows=TABLE)
@@ -128,6 +137,60 @@ def test_odd_names_values_and_reasons_stay_text(lake, monkeypatch):
     assert not (lake.folder / "made").exists()
 
 
+@pytest.mark.slow
+def test_they_stay_text_in_schemas_scans_warnings_and_runs(lake, hub, monkeypatch):
+    def one_round(watch, round=Watch.round):
+        yield from round(watch)
+        raise KeyboardInterrupt
+
+    monkeypatch.chdir(lake.folder)
+    monkeypatch.setattr(Watch, "round", one_round)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    commands = Commands(lake.folder)
+    cli, tables = commands.inert, {TABLE: {"keys": KEY}}
+    lake.write(*rows(0, 100))
+    lake.configure(tables=tables)
+
+    cli("contract", "init", reports=False, shows=PARTS[2])
+    ran = run("declare", TABLE, "-o", "$(touch made) it's.py", cwd=lake.folder)
+    assert "unchanged" in cli(*advised(ran.err, "plan"), shows=None)
+    added = re.sub(r"[\s()=]", "", ODD)  # Those would need column mapping.
+    (lake.folder / "tables.py").write_text(
+        "from sentry_dagster.declare import Column, Table\n"
+        f"columns = [Column({KEY!r}, 'bigint'), Column({TEXT!r}, 'string')]\n"
+        f"T = Table({TABLE!r}, [*columns, Column({added!r}, 'int')], comment={ODD!r})"
+    )
+    cli("apply", "tables:T", shows=added)
+    assert lake.delta(".".join(PARTS)).metadata().description == ODD
+    cli("contract", "check", shows=added)
+
+    (lake.folder / "src").mkdir()
+    file = ODD.replace("/", "") + ".sql"
+    (lake.folder / "src" / file).write_text("SELECT * FROM t")
+    accept = advised(cli("scan", "src", shows=file), "scan")
+    cli(*accept, "--by", ODD, "--reason", ODD)
+
+    lake.append(*rows(0, 5), schema_mode="merge")
+    (lake.folder / "odd_definitions.py").write_text(
+        "import dagster as dg, sentry_dagster\ndefs = sentry_dagster.protect(dg.Definitions())"
+    )
+    cli("run", "--definitions", "odd_definitions.py", "--tag", f"note={ODD}", code=1, shows=TABLE)
+    cli("watch", reports=False, code=130)
+
+    lineage = {**hub.lineage, "edges": {TABLE: "main.ml.user_features"}}
+    lake.configure(tables=tables, lineage=lineage, write_back={"to": "datahub"})
+    hub.add(dataset(".".join(PARTS).translate({ord(c): quote(c) for c in ",()"})))
+    cli("write-back", TABLE, "--column", TEXT, shows=TABLE)
+    assert hub.edited
+    assert not re.search("<img|<a ", GFM.render("\n".join(hub.edited.values())))
+    hub.answer = 500, ""
+    lake.append(*rows(0, 5), schema_mode="merge")
+    with monkeypatch.context() as patch:
+        patch.setattr(logging.root, "handlers", [])  # As outside pytest.
+        assert f"Write-back for {visible(TABLE)} is put off" in commands("check").err
+    assert not (lake.folder / "made").exists()
+
+
 def test_an_argument_that_is_not_text_is_refused(lake):
     lake.configure()
     ran = run("bypass", "--all", "--reason", "caf\udce9", cwd=lake.folder)
@@ -146,6 +209,7 @@ def refusing():
 def test_no_secret_is_in_a_failure_a_log_or_the_ledger(lake, refusing, monkeypatch, caplog):
     caplog.set_level(logging.DEBUG)
     monkeypatch.setenv("HIDDEN", SECRET)
+    monkeypatch.setattr(agent_tools, "_config", None)
     cli, server = Commands(lake.folder), lake.enter_context(webhook_server())
     server.status = 401
     (lake.folder / "denied").touch()
@@ -165,6 +229,18 @@ def test_no_secret_is_in_a_failure_a_log_or_the_ledger(lake, refusing, monkeypat
     lake.configure(**settings)
     assert [cli(command).code for command in ("check", "status", "doctor")] == [1, 0, 1]
     assert "HTTP 401" in caplog.text
+    (lake.folder / "tables.py").write_text(
+        "from sentry_dagster.declare import *\nT = Table('a.b.stored', [Column('id', 'int')])"
+    )
+    lake.configure(**settings, write_back={"to": "datahub"})
+    others = ("plan tables:T", "apply tables:T", f"write-back {ORDERS} --column region", "cleanup")
+    assert [cli(*line.split()).code for line in others] == [1, 1, 0, 0]
+    for line in ("declare a.b.stored", "contract init", f"contract init --db-url {database}"):
+        ran = run(*line.replace("${HIDDEN}", SECRET).split(), cwd=lake.folder)
+        assert (ran.code, SECRET in ran.out + ran.err) == (2, False), ran
+    agent_tools.configure(lake.config)
+    for tool in (agent_tools.rollback_plan, agent_tools.whats_downstream):
+        cli.said += str([tool(table) for table in settings["tables"]])
     for ledger in (database, f"postgresql://{refusing}/shop?password=${{HIDDEN}}"):
         lake.configure(ledger=ledger)
         codes = [cli(*line.split()).code for line in ("check", "doctor", f"gate {ORDERS}")]

@@ -14,7 +14,7 @@ from sentry_dagster.reports.terminal import to_terminal
 from tests.support.results import FANNED_OUT, NOON, assessment, blocked, passed
 
 ROLLBACK = "sentry-dagster rollback main.sales.orders --execute"
-APPROVE = "sentry-dagster approve x1 --by NAME --reason TEXT"
+APPROVE = "sentry-dagster approve x1 --by WHO --reason TEXT"
 
 
 def test_a_hold_gives_verdict_change_consumers_and_commands_in_that_order():
@@ -148,7 +148,7 @@ def test_a_finding_about_the_whole_change_leads_and_can_be_approved():
     rule = FiredRule("policy-changed", Verdict.NEEDS_HUMAN, "edits sentry.yml")
     text = to_terminal(assessment_document(assessment(passed(), rules=(rule,))))
     assert text.startswith("NEEDS HUMAN 1 table")
-    assert "sentry-dagster approve whole --by NAME --reason TEXT\n" in text
+    assert "sentry-dagster approve whole --by WHO --reason TEXT\n" in text
 
 
 @pytest.mark.parametrize("limit", [65_000, 20_000, 2_000])

@@ -20,6 +20,7 @@ def command(
     config: ConfigOption = None,
 ) -> None:
     """Write the Python declaration of existing tables, for `plan` and `apply`."""
+    from sentry_dagster.reports.steps import command_line
     from sentry_dagster.workflows.plan import declare
 
     with opened(config) as sentry:
@@ -32,4 +33,4 @@ def command(
             file.write(source)
     except OSError as error:
         raise ConfigError(f"Cannot write {output}: {error.strerror}. Give another path.") from None
-    progress(f"Wrote {output}. Next: sentry-dagster plan {output}:TABLES")
+    progress(f"Wrote {output}. Next: {command_line('plan', f'{output}:TABLES')}")
