@@ -4,6 +4,7 @@ import re
 from typing import Self
 
 from sentry_dagster.errors import ConfigError
+from sentry_dagster.model.spark_sql import identifier
 
 _PART = r"`(?:[^`]|``)+`|[^.`]+"
 _NAME = re.compile(rf"(?:{_PART})(?:\.(?:{_PART})){{0,2}}")
@@ -29,23 +30,19 @@ class TableName(str):
                 "with backticks around a part that holds a dot."
             )
         parts = tuple(_unquote(part).lower() for part in re.findall(_PART, text.strip()))
-        name = super().__new__(cls, ".".join(_quote(p) if _ODD.search(p) else p for p in parts))
+        name = super().__new__(cls, ".".join(identifier(p) if _ODD.search(p) else p for p in parts))
         name.parts = parts
         return name
 
     @classmethod
     def of(cls, *parts: str) -> Self:
         """The name made of these unquoted parts."""
-        return cls(".".join(map(_quote, parts)))
+        return cls(".".join(map(identifier, parts)))
 
     @property
     def sql(self) -> str:
         """The name in Databricks SQL, every part quoted."""
-        return ".".join(map(_quote, self.parts))
-
-
-def _quote(part: str) -> str:
-    return "`" + part.replace("`", "``") + "`"
+        return ".".join(map(identifier, self.parts))
 
 
 def _unquote(part: str) -> str:

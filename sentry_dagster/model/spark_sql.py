@@ -8,7 +8,7 @@ _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r", "\
 
 
 def identifier(name: str) -> str:
-    """A column's or a field's name, quoted."""
+    """A column's or a field's name, or one part of a table's, quoted."""
     return "`" + name.replace("`", "``") + "`"
 
 
