@@ -60,7 +60,7 @@ def test_a_pull_request_gets_its_verdict_in_one_comment(repo, lake, github, monk
     (body,) = github.bodies
     assert "## **PASS**" in body
     monkeypatch.chdir(repo.folder)
-    exec(block(PAGE, "python", "review_branch"), found := {})
+    exec(block(PAGE, "python", "from_git"), found := {})
     assert [(t.table, t.verdict) for t in found["assessment"].tables] == [(ORDERS, "pass")]
 
 

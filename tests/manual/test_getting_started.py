@@ -1,5 +1,6 @@
-"""docs/getting-started.md and the Python example of docs/reference.md, followed as written."""
+"""docs/getting-started.md, and the Python of the README and docs/reference.md, as written."""
 
+import dagster as dg
 import pytest
 
 from tests.support.cli import run
@@ -28,6 +29,8 @@ def test_getting_started_can_be_followed_to_a_halted_asset(lake, monkeypatch):
     lake.config.write_text(lake.config.read_text().replace("mode: observe", "mode: enforce"))
     lake.append(FAN_OUT)
     assert not revenue_runs()
+    exec(blocks(ROOT / "README.md", "python")[0], found := {"defs": dg.Definitions()})
+    assert len(found["defs"].resolve_asset_graph().asset_check_keys) == 4
     exec(blocks(ROOT / "docs/reference.md", "python")[0], found := {})
     assert (found["assessment"].verdict, found["assessment"].tables[0].table) == ("block", ORDERS)
     assert "held" in run(*status).out

@@ -18,6 +18,7 @@ from sentry_dagster.config.tables import TableSettings
 from tests.support.manual import ROOT, blocks, commands
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PUBLIC = ("sentry_dagster", "sentry_dagster.declare", "sentry_dagster.orchestration.databricks")
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -46,6 +47,7 @@ def test_its_commands_options_and_imports_exist(page):
     for text in blocks(page, "python"):
         for node in ast.walk(ast.parse(text)):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("sentry_dagster"):
+                assert node.module in PUBLIC
                 exec(ast.unparse(node), {})
 
 

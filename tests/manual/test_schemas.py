@@ -1,25 +1,22 @@
-"""The declarations of docs/schemas.md. Their keys need Unity Catalog, so they are only planned."""
+"""The declarations of docs/schemas.md, applied on Spark. Its tags are imitated."""
 
-from sentry_dagster.schema.planner import Planner
+import pytest
+
+from tests.support.cli import run
 from tests.support.manual import DOCS, blocks
 
+pytestmark = [pytest.mark.spark, pytest.mark.slow]
 
-def test_the_declarations_are_planned_and_the_narrow_one_agrees_with_them():
-    found = {}
-    for example in blocks(DOCS / "schemas.md", "python"):
-        exec(example, found)
 
-    def plan(table, tables, live):
-        planner = Planner(tables, live)
-        return planner.plan(planner.transition(table))
+def test_the_declarations_are_applied_once_and_the_narrow_one_agrees(warehouse, tmp_path):
+    def statuses(command, declarations):
+        ran = run(command, declarations, "--format", "json", cwd=tmp_path)
+        assert ran.code == 0, ran
+        return [table["status"] for table in ran.json["tables"]]
 
-    orders = plan(found["orders"], found["TABLES"], {})
-    assert [step.kind for step in orders.steps] == [
-        "create_table",
-        "add_primary_key",
-        "add_foreign_key",
-    ]
-    assert orders.refusals == ()
-    governed, customers = found["governed"], found["customers"]
-    assert plan(governed, [governed], {}).status == "deferred"
-    assert plan(governed, [governed], {customers.name: customers.state}).status == "unchanged"
+    (tmp_path / "tables.py").write_text("\n".join(blocks(DOCS / "schemas.md", "python")))
+    warehouse.configure()
+    assert statuses("plan", "tables:governed") == ["deferred"]
+    assert statuses("apply", "tables:TABLES") == ["applied", "applied"]
+    assert statuses("apply", "tables:TABLES") == ["unchanged", "unchanged"]
+    assert statuses("plan", "tables:governed") == ["unchanged"]
