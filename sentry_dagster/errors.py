@@ -39,6 +39,13 @@ def missing_extra(extra: str, purpose: str) -> ConfigError:
     )
 
 
+def redacted(text: str, *secrets: str | None) -> str:
+    """What a service said, fit for a message. The longest goes first, as it may hold another."""
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return text
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence offering the valid name nearest to a mistyped one."""
     by_lower = {candidate.lower(): candidate for candidate in valid}

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 import httpx
 
 from sentry_dagster.config.lineage import DataHubSettings
-from sentry_dagster.errors import ReadError, RefusedError
+from sentry_dagster.errors import ReadError, RefusedError, redacted
 from sentry_dagster.model.lineage import split_node
 from sentry_dagster.model.names import TableName
 
@@ -77,7 +77,7 @@ class DataHub:
         if errors := body.get("errors"):
             first = errors[0] if isinstance(errors, list) else errors
             said = " ".join(str(first.get("message") if isinstance(first, dict) else first).split())
-            said = said.replace(self._token, "***") if self._token else said
+            said = redacted(said, self._token)
             raise RefusedError(f"DataHub declined: {said[:300].rstrip('.')}. Check its policies.")
         if not isinstance(body.get("data"), dict):
             raise self._unusable("its answer holds no data")

@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import httpx
 
-from sentry_dagster.errors import ConfigError, ReadError, RefusedError
+from sentry_dagster.errors import ConfigError, ReadError, RefusedError, redacted
 
 MAX_COMMENT_BYTES = 65_000
 """GitHub allows 65,536 characters. Bytes are never fewer, and the rest is for the marker."""
@@ -119,7 +119,7 @@ class GitHub:
             ) from None
 
     def _refusal(self, response: httpx.Response) -> RefusedError:
-        said = re.search(r'"message":\s*"([^"]{1,200})', response.text.replace(self.token, "***"))
+        said = re.search(r'"message":\s*"([^"]{1,200})', redacted(response.text, self.token))
         status = response.status_code
         if status == 429 or (said and "rate limit" in said[1].lower()) or status >= 500:
             remedy = "Run the job again later."

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from sentry_dagster.config.backends import DatabricksSettings
-from sentry_dagster.errors import ConfigError, ReadError, missing_extra
+from sentry_dagster.errors import ConfigError, ReadError, missing_extra, redacted
 from sentry_dagster.model.names import TableName
 
 SignIn = Callable[[], Any]
@@ -106,8 +106,8 @@ class Workspace:
         known = [getattr(config, name, None) for name in _SECRETS]
         known += [os.environ.get(f"DATABRICKS_{name.upper()}") for name in _SECRETS]
         # Piece by piece, since an error about a stray line break shows the secret escaped.
-        for piece in " ".join(filter(None, known)).split():
-            text = text.replace(piece, "***") if len(piece) > 3 else text
+        pieces = " ".join(filter(None, known)).split()
+        text = redacted(text, *(piece for piece in pieces if len(piece) > 3))
         return re.sub(r"(?i)\b(Bearer|Basic) [\w.~+/=-]{8,}", r"\1 ***", text)
 
 
