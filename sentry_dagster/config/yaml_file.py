@@ -18,6 +18,7 @@ from sentry_dagster.errors import ConfigError
 
 MAX_BYTES = 10_000_000
 MAX_DEPTH = 50
+_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten it."
 MAX_VALUES = 1_000_000
 """The most values a file may hold once its aliases are expanded."""
 
@@ -92,6 +93,8 @@ def parse_yaml(text: str, source: object, *, environment: bool = False) -> Node:
         return _Reader(yaml.parse(text, Loader=_Loader), source, environment).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "nesting depth" in str(error.problem):  # The scanner's own limit, met as it looks ahead.
+            raise ConfigError(f"{source}:{line}: {_TOO_DEEP}") from None
         remedy = "Indent with spaces, and quote values that start with * or hold { } : or #."
         if "\xa0" in text:  # As pasted from a web page.
             first = text.count("\n", 0, text.index("\xa0")) + 1
@@ -199,7 +202,7 @@ class _Reader:
 
     def _limit_depth(self, depth: int, line: int) -> None:
         if depth > MAX_DEPTH:
-            raise self._error(line, f"nested more than {MAX_DEPTH} levels deep. Flatten it.")
+            raise self._error(line, _TOO_DEEP)
 
     def _error(self, line: int, problem: str) -> ConfigError:
         return ConfigError(f"{self._source}:{line}: {problem}")

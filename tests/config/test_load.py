@@ -77,7 +77,7 @@ REFUSED = {
     "a list": ("- a\n- b", ":1:", "mapping"),
     "two documents": ("mode: enforce\n---\nmode: observe", ":3:", "second document"),
     "deep nesting": ("a: " + "[" * 60 + "]" * 60, ":1:", "levels deep"),
-    "very deep nesting": ("a: " + "[" * 5000 + "]" * 5000, ":1:", "nest"),
+    "very deep nesting": ("a: " + "[" * 5000 + "]" * 5000, ":1:", "levels deep"),
     "a loop of aliases": ("a: &a [*a]", ":1:", "no anchor"),
     "an alias bomb": (
         "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 10}]\n" for n in range(1, 12)),
