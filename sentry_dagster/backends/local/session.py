@@ -4,6 +4,7 @@ import itertools
 import logging
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
@@ -47,6 +48,7 @@ class Session:
         self._own = threading.local()
         self._numbers = itertools.count()
         self._threads = ThreadPoolExecutor(_MOST_THREADS, "sentry-dagster-query")
+        self._busy: list[duckdb.DuckDBPyConnection] = []
         self._closed = False
 
     @property
@@ -65,7 +67,7 @@ class Session:
             return work(*arguments)
 
         running = self._threads.submit(run)
-        return Aside(partial(self._result, running), partial(_interrupt, cursor, running))
+        return Aside(partial(_result, running), partial(_interrupt, cursor, running))
 
     def stop_clock(self) -> None:
         """Statements see one time only within a transaction, so they now share one connection."""
@@ -124,25 +126,39 @@ class Session:
         self.rows("SET lock_configuration = true")
 
     def close(self) -> None:
-        """Stops whatever is still running aside."""
-        self._closed = True
-        self._threads.shutdown()
+        """Stops whatever is still running, even through a second Ctrl-C."""
+        try:
+            self._closed = True
+            while busy := list(self._busy):
+                for connection in busy:
+                    connection.interrupt()
+                time.sleep(_PATIENCE / 10)
+            self._threads.shutdown()
+        except KeyboardInterrupt:
+            self.close()
+            raise
 
     def _run(self, sql: str, fetch: Callable[[duckdb.DuckDBPyConnection], _T]) -> _T:
         """In another thread, since DuckDB may keep its caller too busy to notice Ctrl-C."""
         self.statements += 1
         connection = self.connection
-        running = self._threads.submit(lambda: fetch(connection.execute(sql)))
-        try:
-            return self._result(running)
-        finally:
-            _interrupt(connection, running)
 
-    def _result(self, running: Future[_T]) -> _T:
-        while not wait([running], _PATIENCE).done:
-            if self._closed:
-                raise CancelledError
-        return running.result()
+        def run() -> _T:
+            self._busy.append(connection)
+            try:
+                if self._closed:
+                    raise CancelledError
+                return fetch(connection.execute(sql))
+            finally:
+                self._busy.remove(connection)
+
+        return _result(self._threads.submit(run))
+
+
+def _result(running: Future[_T]) -> _T:
+    while not running.done():
+        wait([running], _PATIENCE)
+    return running.result()
 
 
 def _interrupt(connection: duckdb.DuckDBPyConnection, running: Future[Any]) -> None:
@@ -180,7 +196,6 @@ def open_session(memory_limit: int | None = None) -> Iterator[Session]:
                 raise KeyboardInterrupt from None
             raise
         finally:
-            connection.interrupt()
             connection.close()
 
 
