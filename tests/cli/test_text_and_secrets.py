@@ -191,6 +191,16 @@ def test_they_stay_text_in_schemas_scans_warnings_and_runs(lake, hub, monkeypatc
     assert not (lake.folder / "made").exists()
 
 
+@pytest.mark.slow
+def test_the_mcp_servers_log_stays_text(lake, monkeypatch):
+    lake.configure()
+    log = logging.getLogger(agent_tools.__name__)
+    monkeypatch.setattr("mcp.server.MCPServer.run", lambda _: log.warning("%s", "a\x1b[2J"))
+    monkeypatch.setattr(agent_tools, "_config", None)
+    monkeypatch.setattr(logging.root, "handlers", [])
+    assert run("mcp", cwd=lake.folder).err == "a\\x1b[2J\n"
+
+
 def test_an_argument_that_is_not_text_is_refused(lake):
     lake.configure()
     ran = run("bypass", "--all", "--reason", "caf\udce9", cwd=lake.folder)

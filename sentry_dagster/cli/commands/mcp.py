@@ -1,3 +1,5 @@
+import logging
+
 from sentry_dagster.cli.options import ConfigOption
 from sentry_dagster.errors import missing_extra
 
@@ -10,4 +12,6 @@ def command(config: ConfigOption = None) -> None:
         raise missing_extra("mcp", "The MCP server")
     from sentry_dagster.mcp_server import build_server
 
-    build_server(config).run()
+    server = build_server(config)
+    logging.root.handlers.clear()  # The SDK's would print a name's control characters as they are.
+    server.run()
