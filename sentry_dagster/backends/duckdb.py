@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import duckdb
 
 from sentry_dagster.backends.local.backend import LocalBackend
-from sentry_dagster.backends.local.session import Session, open_session
+from sentry_dagster.backends.local.session import PROGRESS, Session, open_session
 from sentry_dagster.backends.local.source import Source, describe, positional
 from sentry_dagster.diff.duckdb.spelling import identifier, literal
 from sentry_dagster.errors import ConfigError, ReadError
@@ -92,10 +92,17 @@ class _Table(Source):
     name: tuple[str, str]
 
     def select(self, session: Session) -> str:
+        """A view is run once: one that reads the clock or adds floats differs from run to run."""
         database = _attach(session, self.path)
         if _schema(session, database, *self.name) != self.schema:
             raise ReadError(f"{self.snapshot.table} was altered while it was read. Try again.")
-        return positional(session, _relation(database, *self.name), self.schema)
+        rows = positional(session, _relation(database, *self.name), self.schema)
+        names = ", ".join(map(literal, (database, *self.name)))
+        this = f"(database_name, schema_name, view_name) = ({names})"
+        if not session.count(f"duckdb_views() WHERE {this}"):
+            return rows
+        PROGRESS.debug("Reading a view")
+        return f"SELECT * FROM {session.table(rows)[0]}"
 
 
 def _attach(session: Session, path: Path) -> str:

@@ -92,7 +92,16 @@ def from_profile(profile: Profile | None, side: Side, hasher: str) -> Tally | No
 
 def _shape(side: Side, hasher: str) -> str:
     columns = [(c.name, str(c.type), c.nullable, *_collations(c.type)) for c in side.schema.columns]
-    return fingerprint(hasher, columns, [key.name for key in side.keys], sorted(side.ignored))[:16]
+    keys = [key.name for key in side.keys]
+    return fingerprint(hasher, columns, keys, sorted(side.ignored), *_read_as(side))[:16]
+
+
+def _read_as(side: Side) -> Iterator[tuple[str, str]]:
+    """The names in `where` that reach a column only through a rename, and that column."""
+    where = (side.options.where or "").lower()
+    for name in sorted({name.lower() for pair in side.options.renames.items() for name in pair}):
+        if name in where and (column := side.find(name)) and column.name.lower() != name:
+            yield name, column.name
 
 
 def _collations(kind: DataType) -> Iterator[str]:

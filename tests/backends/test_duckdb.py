@@ -30,6 +30,13 @@ class TestContract(BackendContract):
     pass
 
 
+def test_a_view_that_differs_from_run_to_run_gives_one_answer(site):
+    site.execute("create view a as select range id, now() loaded, random() v from range(9)")
+    view = site.backend.snapshot(TableName("a"))
+    found = site.backend.compare(None, view, DiffOptions(keys=("id",))).diff
+    assert [sample.key["id"] for sample in found.samples] == list("01234")
+
+
 def test_the_primary_key_is_the_default_and_a_collation_hides_nothing(site):
     for name, rows in (
         ("a", "('k', 'x', ['x']), ('l', 'x', null)"),

@@ -161,6 +161,13 @@ def test_a_profile_made_under_other_settings_is_not_trusted(site, stale):
     )
 
 
+def test_a_profile_is_not_trusted_once_a_rename_changes_what_where_reads(site):
+    base, options = put(site, orders()), replace(BY_ID, where="id < 10")
+    profile = site.backend.profile(base, options)
+    options = replace(options, renames={"id": "order_id"})
+    assert site.backend.compare(base, base, options, profile).diff.rows.unchanged == 10
+
+
 def test_a_profile_is_not_trusted_when_where_reads_the_clock(site):
     options = replace(BY_ID, where="date '2020-01-01' < current_date")
     base = put(site, orders())
