@@ -9,10 +9,12 @@ from sentry_dagster.model.assessment import Approval, Assessment, TableAssessmen
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.model.verdict import Verdict
+from sentry_dagster.reports.steps import command_line
 from sentry_dagster.workflows.alerts import announce
+from sentry_dagster.workflows.compare import Side
 from sentry_dagster.workflows.project import Project
 from sentry_dagster.workflows.review import subject_of
-from sentry_dagster.workflows.standing import accept
+from sentry_dagster.workflows.standing import Look, accept, stands
 
 
 def approve(
@@ -60,8 +62,11 @@ def approve(
             ledger.approvals.add(WHOLE_CHANGE, approval, findings, whole.commit)
     whole = ledger.assessments.get(id)
     for table in whole.tables:
-        if table.id in live and live[table.id] == table.candidate:
-            announce(project, table)
+        if table.candidate and live.get(table.id) == table.candidate:
+            baseline = ledger.baselines.current(table.table)
+            seen = Look(TableName(table.table), baseline, Side(table.candidate))
+            if stands(project, seen):  # Under a contract edited since, it may still be held.
+                announce(project, table)
     return whole
 
 
@@ -84,7 +89,7 @@ def _live(project: Project, held: TableAssessment) -> Snapshot | None:
     if live is None or live.identity != held.candidate.identity:
         raise RefusedError(
             f"{held.table} has been dropped since assessment {held.id}. "
-            f"Run `sentry-dagster check {held.table}`, and approve what that finds."
+            f"Run `{command_line('check', held.table)}`, and approve what that finds."
         )
     return live
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from sentry_dagster.errors import ConfigError, ReadError
 from sentry_dagster.ledger.baselines import baseline_key
@@ -22,7 +23,6 @@ from sentry_dagster.workflows.standing import (
     accept_unread,
     drift_of,
     fingerprint_of,
-    judged_again,
     look,
     run_request,
     stands,
@@ -73,14 +73,16 @@ def _assess(project: Project, seen: Look) -> TableAssessment:
     except ReadError as error:
         seen = replace(seen, live=None, error=str(error))
     ledger, drift = project.ledger, drift_of(project, seen.table, seen.live)
-    fits = seen.is_accepted and not drift and not judged_again(project, seen)
-    if fits and seen.baseline and seen.live:
-        summary = "The data is as accepted, and no longer differs from a contract."
-        source = replace(seen.baseline, drift=None)
-        return accept_unread(project, seen, source, seen.live, "upkeep", summary)
+    if seen.is_accepted and seen.baseline and seen.live and drift in (None, seen.baseline.drift):
+        fit = "differs from its contract as it did then" if drift else "breaks no contract"
+        source, repair = replace(seen.baseline, drift=drift), partial(as_repair, project, seen)
+        summary = f"The data is as accepted, and {fit}."
+        return accept_unread(project, seen, source, seen.live, "upkeep", summary, repair)
     key = None if seen.error else fingerprint_of(project, seen)
     with project.diff_slot():
         outcome = assess_table(project, run_request(project, seen, seen.live))
+    if drift != drift_of(project, seen.table, seen.live):
+        drift, key = "unknown", None  # Its contract was edited meanwhile, so it is judged again.
     assessment = replace(outcome.assessment, drift=drift)
     if not assessment.verdict.holds:
         assessment = as_repair(project, seen, assessment)

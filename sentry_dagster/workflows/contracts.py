@@ -12,6 +12,7 @@ from sentry_dagster.config.base import validate
 from sentry_dagster.config.contracts import ContractSettings
 from sentry_dagster.config.yaml_file import parse_yaml, read_text
 from sentry_dagster.errors import ConfigError, suggest
+from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.contract import Contract, Drift, Place
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.schema import SchemaChange, TableSchema
@@ -122,6 +123,20 @@ def contract_drift(
     expected = _promised(project, table, schema)
     settings = config.settings.contracts
     return table_drift(table, expected, schema, settings, config.table(table).renames)
+
+
+def contract_digest(project: "Project", reference: str) -> str:
+    """What tells that a contract, or how it is judged, was edited. No table is read."""
+    folder = project.config.folder
+    try:
+        if is_reference(reference):
+            declared = load_declarations(reference, folder)
+            text = repr([(t.name, t.owns("full"), t.state.schema) for t in declared])
+        else:
+            text = read_text(folder / Path(reference).expanduser(), MAX_LOCK_BYTES)
+    except ConfigError as error:
+        text = str(error)  # The check meets it too.
+    return fingerprint(text, project.config.settings.contracts.model_dump(mode="json"))
 
 
 def _promised(project: "Project", table: TableName, live: TableSchema) -> TableSchema:

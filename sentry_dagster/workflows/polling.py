@@ -1,7 +1,8 @@
 """Which live tables need a check: the polling behind the drift sensor and `watch`.
 
-A table needs one while its last check is not of its present data. That is asked afresh whenever
-the table looks different, so what is remembered only saves work, and losing it repeats no check.
+A table needs one while its last check is not of its present data, or an edit has outdated its
+verdict. That is asked afresh whenever the table or its terms look different, so what is remembered
+only saves work, and losing it repeats no check.
 """
 
 import time
@@ -18,7 +19,9 @@ from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.workflows.commits import LONGEST_WAIT, same_data, settles_in
+from sentry_dagster.workflows.compare import Side
 from sentry_dagster.workflows.project import Project
+from sentry_dagster.workflows.standing import Look, drift_of, fingerprint_of
 
 SHORT = 6
 _MARKER, _VERSION, _UNVERSIONED = "m", "v", "u"
@@ -104,11 +107,12 @@ class Poller:
         self._checks = checks
         self._settings = project.config.settings.sensors.drift
         self._last: TableName | None = None
+        self._contracts: dict[str, str] = {}
 
     def remaining(self, tables: Iterable[TableName]) -> list[TableName]:
         """The rest of an unfinished round, or else a new one."""
         memory, ordered = self._memory, sorted(tables)
-        self._last = ordered[-1] if ordered else None
+        self._last, self._contracts = ordered[-1] if ordered else None, {}
         if memory.after and (rest := [table for table in ordered if table > memory.after]):
             return rest
         memory.began_before, memory.began = memory.began, time.time()
@@ -155,7 +159,7 @@ class Poller:
         """The marker is read first, so that a write after the snapshot moves it."""
         backend, known = self._project.backend(table), not entry.attempts or _pausing(entry)
         marker = backend.marker(table)
-        mark = _MARKER + short(table, marker) if marker else None
+        mark = _MARKER + short(table, marker, self._terms(table)) if marker else None
         if known and mark == entry.mark:
             return _as_before(table, entry)
         live = backend.snapshot(table)
@@ -186,7 +190,29 @@ class Poller:
             return assessment.candidate is None
         if live.version is None or _failed(assessment) or self._released(last, table):
             return False
-        return same_data(self._project.backend(table), assessment.candidate, live)
+        same = same_data(self._project.backend(table), assessment.candidate, live)
+        return same and not self._outdated(last, assessment, live)
+
+    def _outdated(self, last: Checked, assessment: TableAssessment, live: Snapshot) -> bool:
+        """An edited contract outdates any verdict. Edited settings or policy outdate a hold."""
+        project, table = self._project, TableName(assessment.table)
+        if assessment.drift != drift_of(project, table, Side(live)):
+            return True
+        if not (last.held and assessment.candidate) or assessment.lineage_error:
+            return False
+        seen = Look(table, project.ledger.baselines.current(table), Side(assessment.candidate))
+        standing = project.ledger.assessments.find(fingerprint_of(project, seen))
+        return standing is None or standing.id != assessment.id
+
+    def _terms(self, table: TableName) -> tuple[str, ...]:
+        """What the table is judged by. A contract is read once a round, however many share it."""
+        config = self._project.config
+        settings = config.table(table)
+        if (contract := settings.contract or "") and contract not in self._contracts:
+            from sentry_dagster.workflows.contracts import contract_digest
+
+            self._contracts[contract] = contract_digest(self._project, contract)
+        return settings.mode, config.terms(table), self._contracts.get(contract, "")
 
     def _released(self, last: Checked, table: TableName) -> bool:
         """Whether a check still shows a hold that an approval or a rollback has ended."""
@@ -214,10 +240,9 @@ class Poller:
 
     def _mark(self, table: TableName, live: Snapshot | None) -> str:
         if live and live.version is None:
-            return _UNVERSIONED + short(
-                table, self._memory.began // self._interval(table, _UNVERSIONED)
-            )
-        return _VERSION + short(table, live)
+            period = self._memory.began // self._interval(table, _UNVERSIONED)
+            return _UNVERSIONED + short(table, period)
+        return _VERSION + short(table, live, self._terms(table))
 
     def _due(self, table: TableName, entry: Entry) -> bool:
         """Intervals follow the clock, so tables that share one wake their warehouse together."""

@@ -8,6 +8,7 @@ from sentry_dagster.model.assessment import Assessment, TableAssessment
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.model.standing import Publication
+from sentry_dagster.reports.steps import command_line
 from sentry_dagster.workflows.alerts import announce
 from sentry_dagster.workflows.assess import assess_table
 from sentry_dagster.workflows.check import check_table
@@ -149,4 +150,4 @@ def _publishable(project: Project, id: str) -> tuple[TableAssessment, Snapshot]:
 
 
 def _again(table: str) -> str:
-    return f"{_UNTOUCHED} Run `sentry-dagster audit {table}`, and publish the new id."
+    return f"{_UNTOUCHED} Run `{command_line('audit', table)}`, and publish the new id."

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 from sentry_dagster.backends.base import Backend
 from sentry_dagster.errors import ReadError, RefusedError, VersionUnavailableError
@@ -99,6 +100,7 @@ def _restore(
         restored = project.backend(seen.table).restore(snapshot, plan.live)
         if plan.accepted:
             summary = f"Rolled back to version {plan.version}, which was accepted."
-            accept_unread(project, seen, target, Side(restored), "rollback", summary, plan)
+            undone = partial(replace, bad_since=plan.bad_since, stale=plan.stale)
+            accept_unread(project, seen, target, Side(restored), "rollback", summary, undone)
     check_table(project, seen.table)
     return restored

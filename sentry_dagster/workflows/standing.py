@@ -1,5 +1,6 @@
 """Looking at a live table beside its baseline, and moving the baseline."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -12,7 +13,7 @@ from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.diff import Profile
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
-from sentry_dagster.model.standing import Baseline, Ground, RollbackPlan
+from sentry_dagster.model.standing import Baseline, Ground
 from sentry_dagster.model.verdict import Verdict
 from sentry_dagster.policy.facts import Hold
 from sentry_dagster.workflows.assess import Request
@@ -79,8 +80,9 @@ def drift_of(project: Project, table: TableName, side: Side | None) -> str | Non
         found = contract_drift(
             project, table, schema or project.backend(table).schema(side.snapshot)
         )
-    except (ReadError, ConfigError):
-        return "unknown"  # The assessment meets the same error, and says what it is.
+    except (ReadError, ConfigError) as error:
+        # The assessment meets the same error. Its approval covers no other, on any machine.
+        return fingerprint(str(error).replace(str(project.config.folder), ""))
     return fingerprint(found) if found else None
 
 
@@ -92,13 +94,8 @@ def stands(project: Project, seen: Look) -> bool:
     """
     if not (seen.baseline and seen.baseline.drift == drift_of(project, seen.table, seen.live)):
         return False
-    return not (project.config.table(seen.table).contract and judged_again(project, seen))
-
-
-def judged_again(project: Project, seen: Look) -> bool:
-    """Whether the accepted version has been held since it was accepted."""
     last = project.ledger.assessments.against(seen.table, seen.baseline)
-    return bool(last and last.candidate == seen.accepted)
+    return not (last and last.candidate == seen.accepted)  # Else a hold of it is yet to be ended.
 
 
 def fingerprint_of(project: Project, seen: Look, staged: Snapshot | None = None) -> str:
@@ -165,7 +162,7 @@ def accept_unread(
     live: Side,
     ground: Ground,
     summary: str,
-    undone: RollbackPlan | None = None,
+    amend: Callable[[TableAssessment], TableAssessment] = lambda assessment: assessment,
 ) -> TableAssessment:
     """Accept a version that is known to hold the data of one accepted before."""
     ledger, profile, diff = project.ledger, live.profile or source.profile, None
@@ -191,11 +188,10 @@ def accept_unread(
         downstream=tuple(replace(d, impact="unaffected", columns={}) for d in last.downstream),
         lineage_error=last.lineage_error,
         lineage_note=last.lineage_note,
-        bad_since=undone.bad_since if undone else None,
-        stale=undone.stale if undone else (),
         mode=project.config.table(seen.table).mode,
         drift=source.drift,
     )
+    assessment = amend(assessment)
     with ledger.database.write(lock=seen.table):
         ledger.assessments.add(assessment, profile)
         accept(project, assessment, profile, ground, baseline_key(seen.baseline))

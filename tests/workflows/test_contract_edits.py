@@ -4,6 +4,8 @@ import pytest
 
 from sentry_dagster import RefusedError, TableHeldError
 from sentry_dagster.reports.steps import next_step_text
+from sentry_dagster.workflows import approve, check
+from sentry_dagster.workflows.watch import Watch
 from tests.support.cli import run
 from tests.support.lake import ORDERS, orders
 
@@ -67,12 +69,69 @@ def test_updating_the_contract_clears_an_accepted_warning_without_a_diff(lake, s
     assert (found.verdict, found.diff.schema) == ("pass", ())
 
 
-def test_a_lost_contract_holds_the_table_and_can_be_approved(lake, sentry):
+def test_the_approval_of_a_lost_contract_covers_no_other_fault(lake, sentry):
     (lake.folder / "schema.lock.json").unlink()
     held = sentry.check().tables[0]
     assert (held.held, "There is no contract" in held.error) == (True, True)
     sentry.approve(held.id, **WHO)
     assert sentry.gate(ORDERS).open
+    (lake.folder / "schema.lock.json").write_text("<<<<<<< ours")
+    assert sentry.check().tables[0].held
+
+
+def test_an_approval_stands_again_once_a_lost_contract_is_back(lake, sentry):
+    promise(lake, '"region"', '"area"')
+    sentry.approve(sentry.check().id, **WHO)
+    file = lake.folder / "schema.lock.json"
+    away = file.rename(lake.folder / "away")
+    held = sentry.check().tables[0]
+    away.rename(file)
+    back = sentry.check().tables[0]
+    assert (held.held, back.held, back.bad_since, back.stale) == (True, False, held.at, ())
+
+
+def test_approving_an_outdated_hold_sends_no_all_clear(lake, sentry, monkeypatch):
+    promise(lake, '"region"', '"area"')
+    outdated, announced = sentry.check(), []
+    promise(lake, '"amount"', '"total"')
+    monkeypatch.setattr(approve, "announce", lambda *given: announced.append(given))
+    sentry.approve(outdated.id, **WHO)
+    assert (announced, sentry.check().tables[0].held) == ([], True)
+
+
+def test_a_verdict_is_not_kept_for_a_contract_that_it_did_not_see(lake, sentry, monkeypatch):
+    def lenient_meanwhile(*given, assess=check.assess_table):
+        promise(lake, '"area"', '"region"')
+        return assess(*given)
+
+    promise(lake, '"region"', '"area"')
+    with monkeypatch.context() as patched:
+        patched.setattr(check, "assess_table", lenient_meanwhile)
+        assert sentry.gate(ORDERS).open
+    promise(lake, '"region"', '"area"')
+    assert sentry.check().tables[0].held
+
+
+def test_polling_checks_a_table_whose_verdict_an_edit_has_outdated(lake, sentry):
+    watch = Watch(sentry.project)
+
+    def holds(**settings):
+        """What a round finds, under settings that are read afresh, as at a sensor's tick."""
+        if settings:
+            sentry.project.config = lake.sentry(**settings).project.config
+        return [table.held for table in watch.round()]
+
+    assert (holds(), holds(tables=BOUND, policy={"default": "block"})) == ([False], [])
+    assert holds(tables=BOUND) == []
+    promise(lake, "\n", " \n")
+    assert holds() == []
+    promise(lake, '"region"', '"area"')
+    assert (holds(), holds()) == ([True], [])
+    assert holds(tables={ORDERS: {"keys": "order_id"}}) == [False]
+    lake.append(orders(10, 11))
+    assert [table.bad_since for table in watch.round()] == [None]
+    lake.append(orders(10, 11))
+    assert (holds(), holds(policy={"rules": []}), holds()) == ([True], [False], [])
 
 
 def test_an_audit_lapses_with_the_contract(lake, sentry):
