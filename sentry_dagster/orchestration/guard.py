@@ -158,12 +158,17 @@ class _Step:
             for event in events:
                 if not looked and isinstance(event, dg.Output | dg.MaterializeResult):
                     looked = True
-                    self.gate.look_again(tables)
+                    self.gate.look_again(set(filter(self._readable_midway, tables)))
                 if key := self._key_of(event):
                     self._done({key})
                     self.gate.require(self.needs[key])  # Also tables that the step passed over.
                 yield event
         self.gate.look_again(tables | self._due(keys))
+
+    def _readable_midway(self, table: TableName) -> bool:
+        """A generator, such as a dbt build, may still have a DuckDB file open, which locks it."""
+        in_file = self.gate.project.config.backend(table).type == "duckdb"
+        return not (in_file and internals.streams(self.context.op_def))
 
     def _done(self, keys: Keys) -> None:
         for key in keys & self.unmade & self.writes.keys():

@@ -3,6 +3,7 @@
 import asyncio
 
 import dagster as dg
+import duckdb
 import pytest
 
 from sentry_dagster import ConfigError, GateWarning, SentryResource, guarded, protect
@@ -201,6 +202,23 @@ def test_a_good_write_during_an_asset_changes_nothing(lake):
     accepted(lake)
     d1 = dg.asset(key="d1", deps=[T])(lambda: lake.append(orders(1000, 1010)))
     assert run(protect(dg.Definitions([d1]), lake.config), "d1").success
+
+
+def test_a_step_that_keeps_a_duckdb_file_open_is_looked_after_once_it_lets_go(lake):
+    file, writes = lake.folder / "shop.duckdb", [FAN_OUT, orders(1000, 1010)]
+    with duckdb.connect(file) as database:
+        database.sql(f"create schema sales; create table sales.orders as {orders()}")
+
+    @dg.asset(deps=[T])
+    def d1():
+        with duckdb.connect(file) as database:
+            database.sql(f"insert into sales.orders {writes.pop()}")
+            yield dg.MaterializeResult()
+
+    config = lake.configure(backend={"type": "duckdb", "path": file.name})
+    defs = protect(dg.Definitions([d1]), config)
+    assert run(defs, "d1").failures == {}
+    assert "fan-out" in run(defs, "d1").failures["d1"]
 
 
 def test_the_gate_reads_no_data_of_an_accepted_version(lake):

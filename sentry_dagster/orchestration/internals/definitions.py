@@ -84,6 +84,12 @@ def is_wrapped(asset: dg.AssetsDefinition) -> bool:
     return all(hasattr(_function(op), _MARK) for op in asset.node_def.iterate_op_defs())
 
 
+def streams(op: dg.OpDefinition) -> bool:
+    """Whether the op's function is still running when it gives its first result."""
+    function = inspect.unwrap(_function(op))
+    return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+
+
 def overwrite(asset: dg.AssetsDefinition, replacement: dg.AssetsDefinition) -> None:
     """Make one definition into another, for all who hold it."""
     asset.__dict__ = dict(replacement.__dict__)
