@@ -37,6 +37,8 @@ from sentry_dagster.workflows.refs import Build, Move, Proposal, WatchedRefs
 _MOST_AT_FIRST = 25
 """With more refs than this at the first tick, most are closed pull requests. None is reviewed."""
 _MOST_RUNS = 5
+_FOLLOW_FOR, _LATE_PAUSE = 14 * 24 * 3600, 600
+"""Seconds for which a whole build is watched for rewrites, and between looks once it is late."""
 _REF_TAG, _COMMIT_TAG = "sentry/ref", "sentry/commit"
 
 
@@ -130,9 +132,11 @@ class _Git:
 
     def _due(self, move: Move) -> bool:
         """A warehouse is asked less often as a move gets older, so that it can go idle."""
-        if not wakes_warehouse(self.tick.project.config):
-            return True
-        return self.now - move.looked_at >= (move.looked_at - move.noticed_at) / 4
+        age, since = move.looked_at - move.noticed_at, self.now - move.looked_at
+        if wakes_warehouse(self.tick.project.config):
+            return since >= age / 4
+        overdue = age - self.settings.wait_for_build.total_seconds()
+        return overdue < _LATE_PAUSE or age >= _FOLLOW_FOR or since >= _LATE_PAUSE
 
     def _starting(self, ref: str) -> bool:
         """A look that woke a warehouse gets no answer, so it is repeated before that is idle."""
@@ -141,6 +145,7 @@ class _Git:
     def _follow(self, ref: str, move: Move) -> tuple[dg.RunRequest | None, bool]:
         """The run to start, and whether to stop following. When time is up, a run says why."""
         late = self.now - move.noticed_at >= self.settings.wait_for_build.total_seconds()
+        expired = late and self.now - move.noticed_at >= _FOLLOW_FOR
         try:
             proposal, builds, settled = self.tick.ask(
                 "Git or the backend", partial(self._look, ref, move)
@@ -148,8 +153,12 @@ class _Git:
         except SentryError as error:
             self.tick.say(f"{ref} cannot be reviewed: {error}", fault=True)
             self.failing.setdefault(ref, self.now)
-            hopeless = late and not self._starting(ref)
-            return self._start(ref, move, None, late) if hopeless else (None, False)
+            if not late or self._starting(ref):
+                return None, False
+            if expired or not self._reviewed(ref, move.commit):
+                return self._start(ref, move, None, late)
+            del self.failing[ref]  # Its next look may meet a cold start again.
+            return None, False
         self.failing.pop(ref, None)
         if not proposal.candidates and not proposal.rules:
             self.tick.say(f"{ref} touches no protected table.")
@@ -168,7 +177,8 @@ class _Git:
         if not settled and not late:
             self.tick.say(f"{ref} waits for its build to settle.")
             return None, False
-        return self._start(ref, move, builds, late or not proposal.candidates)
+        last = late if unbuilt else expired
+        return self._start(ref, move, builds, last or not proposal.candidates)
 
     def _look(self, ref: str, move: Move) -> tuple[Proposal, list[Build], bool]:
         proposal = self.refs.proposal(ref, move)

@@ -82,15 +82,21 @@ def test_a_branch_is_reviewed_once_built_and_again_for_each_new_build(lake, loca
     assert passed.get_asset_check_evaluations() == []
     assert local.tick() == []
 
+    clock = Clock(monkeypatch)
+    clock.ahead = 2 * LATE
+    assert local.tick() == []
     build(lake, commit, query=f"{orders()} union all {FAN_OUT}")
+    assert local.tick() == [], "an old build is looked at less often"
+    clock.ahead += 600
     blocked = local.step()
     assert (blocked.success, verdict(blocked)) == (False, "block")
+    clock.ahead += 600
     assert local.tick() == [], "a verdict is no crash"
     local.cursor = None
     assert local.tick() == []
 
     lake.drop(BUILD)
-    Clock(monkeypatch).ahead = LATE
+    clock.ahead += LATE
     assert (local.tick(), json.loads(local.cursor)["open"]) == ([], {})
     assert lake.sentry().project.ledger.baselines.current(ORDERS) is None
 
@@ -199,7 +205,7 @@ def test_a_crashed_review_is_tried_again_and_a_broken_ref_stops_no_other(lake, l
     Clock(monkeypatch).ahead = LATE
     broken = local.step()
     assert "no commit in common" in broken.failure_data_for_node("sentry_review_ref").error.message
-    assert (local.tick(), json.loads(local.cursor)["open"]) == ([], {})
+    assert (local.tick(), [*json.loads(local.cursor)["open"]]) == ([], [f"refs/heads/{BRANCH}"])
 
 
 @pytest.mark.slow
@@ -224,6 +230,8 @@ def test_a_look_that_only_woke_the_warehouse_misses_no_build_and_repeats_no_revi
     cold_tick(3600)
     assert verdict(local.step()) == "pass"
     cold_tick(LATE)
+    cold_tick(2 * LATE)
+    cold_tick(15 * 24 * 3600)
     assert (local.tick(), json.loads(local.cursor)["open"]) == ([], {})
 
 
