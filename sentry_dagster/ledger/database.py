@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from sentry_dagster.errors import ConfigError, LedgerError, missing_extra
+from sentry_dagster.errors import ConfigError, LedgerError, missing_extra, redacted
 from sentry_dagster.ledger.tables import metadata
 
 DEFAULT_URL = "sqlite:///.sentry/ledger.db"
@@ -176,8 +176,7 @@ class Database:
             yield
         except (sa.exc.DBAPIError, sa.exc.TimeoutError, OSError) as error:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-            if self._url.password:
-                cause = cause.replace(self._url.password, "***")
+            cause = redacted(cause, self._url.password)
             raise LedgerError(
                 f"The ledger at {self.label} cannot be used: {cause}. Nothing can be accepted "
                 "until it is back. Check `ledger` in sentry.yml, and that it can be written."

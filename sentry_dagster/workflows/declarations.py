@@ -62,6 +62,8 @@ def _run(module: str, folders: tuple[Path, ...]) -> Mapping[str, Any]:
             return runpy.run_path(str(file)) if file else vars(import_module(module))
         except (Exception, SystemExit) as error:
             cause = error if isinstance(error, SentryError) else f"{type(error).__name__}: {error}"
+            if "null bytes" in str(error):
+                cause = "it is not UTF-8. Save it as UTF-8."
             raise ConfigError(f"Cannot load {_where(error) or module}: {cause}") from error
         finally:
             for folder in added:

@@ -79,6 +79,12 @@ def test_the_approval_of_a_lost_contract_covers_no_other_fault(lake, sentry):
     assert sentry.check().tables[0].held
 
 
+def test_a_declaration_saved_as_utf_16_is_named_as_that(lake, sentry):
+    (lake.folder / "tables.py").write_text("TABLES = []", encoding="utf-16")
+    declared = lake.sentry(tables={ORDERS: {"keys": "order_id", "contract": "tables:TABLES"}})
+    assert "Save it as UTF-8" in declared.check().tables[0].error
+
+
 def test_an_approval_stands_again_once_a_lost_contract_is_back(lake, sentry):
     promise(lake, '"region"', '"area"')
     sentry.approve(sentry.check().id, **WHO)
