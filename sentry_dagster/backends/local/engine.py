@@ -133,7 +133,7 @@ class _Work:
         tally = self.count(plan.candidate, source, select)
         rows = self._view(self._paired(plan.candidate, select))
         nothing = f"(FROM {rows} LIMIT 0)"
-        narrowed = Narrowed(nothing, 0, rows, tally.rows, tally.duplicate_rows > 0)
+        narrowed = Narrowed(nothing, 0, rows, tally.duplicate_rows > 0)
         repeats = duplicates.count_changed(session, plan, narrowed, None)
         changes = replace(
             Paired.of(session, plan, narrowed).changes(nothing, 0),

@@ -28,7 +28,6 @@ class Narrowed:
     base: str
     base_rows: int
     candidate: str
-    candidate_rows: int
     repeats: bool
     base_hashes: int = 0
     """The sum of the hashes of all the base's rows, if asked for and they are not `whole`."""
@@ -50,7 +49,7 @@ def narrow(session: Session, plan: Plan, base: str, candidate: str, summed: bool
     base_rows, rows = session.count(base), session.count(candidate)
     if not base_rows:
         new, _ = session.table(f"FROM {candidate}")
-        return Narrowed(base, 0, new, rows, has_repeats(session, new, rows))
+        return Narrowed(base, 0, new, has_repeats(session, new, rows))
     wide = base_rows * _BYTES_PER_HASH < session.memory
     join = partial(_unmatched, session, base, candidate, wide, summed)
     joining = session.aside(join, None)
@@ -59,7 +58,7 @@ def narrow(session: Session, plan: Plan, base: str, candidate: str, summed: bool
         joining.abandon()
     checking = session.aside(has_repeats, session, base, base_rows)
     if mostly and not (has_repeats(session, candidate, rows) or checking.result()):
-        return Narrowed(base, base_rows, candidate, rows, False, 0, *mostly)
+        return Narrowed(base, base_rows, candidate, False, 0, *mostly)
     repeated = None
     if checking.result():
         joining.abandon()
@@ -83,7 +82,7 @@ def narrow(session: Session, plan: Plan, base: str, candidate: str, summed: bool
         old, old_rows = _fetch(session, base, touched, found)
         new, new_rows = _fetch(session, candidate, touched, found)
     repeats = bool(repeated) or has_repeats(session, new, new_rows)
-    return Narrowed(old, old_rows, new, new_rows, repeats, total)
+    return Narrowed(old, old_rows, new, repeats, total)
 
 
 def has_repeats(session: Session, rows: str, count: int) -> bool:

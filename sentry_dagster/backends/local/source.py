@@ -116,7 +116,8 @@ def _exact(sql: str, kind: DuckDBPyType, collated: bool, depth: int = 0) -> str:
         return f"decode(encode({sql}))" if collated and depth else sql
     if kind.id not in ("list", "array", "map", "struct"):
         return sql
-    item, children = f"part{depth}", kind.children[: 1 if kind.id == "array" else None]
+    item = f"part{depth}"
+    children: list[tuple[str, Any]] = kind.children[: 1 if kind.id == "array" else None]
     whole = sql if kind.id == "struct" else item
     inside = [f"struct_extract_at({whole}, {place + 1})" for place in range(len(children))]
     inside = [item] if kind.id in ("list", "array") else inside
