@@ -1,5 +1,6 @@
 """Expressions on one value: its comparable form, its hash, whether it differs, and how it reads."""
 
+import sys
 from collections.abc import Iterable
 
 from sentry_dagster.diff.types import NUMBER, is_nested, parts_of
@@ -104,12 +105,16 @@ def differs(old: str, new: str, kind: DataType, tolerance: Tolerance | None) -> 
     distinct = f"NOT {old} <=> {new}"
     if tolerance is None:
         return distinct
+    rounded = None
     if kind == NUMBER:
+        rounded = f"coalesce({old}.f1, {new}.f1) IS NOT NULL"
         old, new = f"{old}.f0", f"{new}.f0"
     exact = "decimal(20, 0)" if kind.name in INTEGERS else type_sql(kind)
     exact = exact if exact.startswith("decimal") else "double"
     gap = f"abs(double(try_subtract(CAST({old} AS {exact}), CAST({new} AS {exact}))))"
     size = f"greatest(abs(double({old})), abs(double({new})))"
+    if rounded:  # Digits that no double holds may hide this much more.
+        gap = f"({gap} + IF({rounded}, {size} * double('{sys.float_info.epsilon}'), 0))"
     bound = f"greatest(double('{tolerance.abs:.17e}'), double('{tolerance.rel:.17e}') * {size})"
     # NaN sorts above infinity, so one test rules out both.
     return f"{distinct} AND ({gap} < double('infinity') AND {gap} <= {bound}) IS NOT TRUE"

@@ -52,6 +52,15 @@ SETTINGS = [
         rows=(0, 0, 2, 0),
     ),
     edit(
+        "a tolerance hides no digits that a double lacks",
+        "bigint",
+        ("100000000000000001", "'100000000000000002'"),
+        ("3", "3.5"),
+        becomes="decimal(38, 20)",
+        tolerance=within(abs=0.5),
+        rows=(0, 0, 1, 1),
+    ),
+    edit(
         "noise within a tolerance moves nothing",
         "double",
         ("1", "1.001"),
