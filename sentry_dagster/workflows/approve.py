@@ -1,5 +1,6 @@
 """A person's decision to let an assessed change through."""
 
+import logging
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -15,6 +16,8 @@ from sentry_dagster.workflows.compare import Side
 from sentry_dagster.workflows.project import Project
 from sentry_dagster.workflows.review import subject_of
 from sentry_dagster.workflows.standing import Look, accept, stands
+
+_log = logging.getLogger(__name__)
 
 
 def approve(
@@ -62,12 +65,22 @@ def approve(
             ledger.approvals.add(WHOLE_CHANGE, approval, findings, whole.commit)
     whole = ledger.assessments.get(id)
     for table in whole.tables:
-        if table.candidate and live.get(table.id) == table.candidate:
-            baseline = ledger.baselines.current(table.table)
-            seen = Look(TableName(table.table), baseline, Side(table.candidate))
-            if stands(project, seen):  # Under a contract edited since, it may still be held.
-                announce(project, table)
+        if latest := live.get(table.id):
+            _follow_up(project, table, latest)
     return whole
+
+
+def _follow_up(project: Project, approved: TableAssessment, live: Snapshot) -> None:
+    """Sound the all-clear, or say why this approval may not have opened the gate."""
+    table = TableName(approved.table)
+    seen = Look(table, project.ledger.baselines.current(table), Side(live))
+    if live == approved.candidate and stands(project, seen):
+        announce(project, approved)
+    elif live.version is not None:  # Without versions, only a check can tell.
+        _log.warning(
+            f"{table} or its contract has changed since this assessment, so it may still be held. "
+            f"Run `{command_line('check', table)}`."
+        )
 
 
 def _blocked_since(project: Project, held: TableAssessment) -> bool:

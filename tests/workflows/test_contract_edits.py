@@ -96,12 +96,13 @@ def test_an_approval_stands_again_once_a_lost_contract_is_back(lake, sentry):
     assert (held.held, back.held, back.bad_since, back.stale) == (True, False, held.at, ())
 
 
-def test_approving_an_outdated_hold_sends_no_all_clear(lake, sentry, monkeypatch):
+def test_approving_an_outdated_hold_sends_no_all_clear(lake, sentry, monkeypatch, caplog):
     promise(lake, '"region"', '"area"')
     outdated, announced = sentry.check(), []
     promise(lake, '"amount"', '"total"')
     monkeypatch.setattr(approve, "announce", lambda *given: announced.append(given))
     sentry.approve(outdated.id, **WHO)
+    assert "so it may still be held" in caplog.text
     assert (announced, sentry.check().tables[0].held) == ([], True)
 
 
