@@ -17,6 +17,7 @@ import sentry_dagster
 from sentry_dagster import agent_tools, declare, model
 from sentry_dagster.cli.main import app
 from sentry_dagster.config.json_schema import json_schemas
+from sentry_dagster.orchestration import databricks
 
 PINNED = Path(__file__).with_name("surface.txt")
 TOOLS = (
@@ -34,6 +35,7 @@ def python():
         (sentry_dagster, dir(sentry_dagster)),
         (declare, declare.__all__),
         (agent_tools, TOOLS),
+        (databricks, ["DatabricksSentryResource"]),
     ]
     for module, names in homes:
         for name in names:

@@ -11,7 +11,7 @@ from urllib.parse import quote, urlsplit
 
 from deltalake.exceptions import DeltaError
 
-from sentry_dagster.errors import ReadError
+from sentry_dagster.errors import ReadError, redacted
 
 if TYPE_CHECKING:
     from deltalake.fs import DeltaStorageHandler
@@ -95,9 +95,8 @@ class Folder:
     def cause(self, error: BaseException) -> str:
         """The error on one line, without the secrets that opened the store."""
         text = " ".join(str(error).replace("\x1b[31m", "").replace("\x1b[0m", "").split())
-        for secret in (*self.options.values(), urlsplit(self.uri).password or ""):
-            text = text.replace(secret, "***") if len(secret) > 7 else text
-        return text[:500]
+        options = (value for value in self.options.values() if len(value) > 7)  # Not `true`.
+        return redacted(text, *options, urlsplit(self.uri).password)[:500]
 
 
 def _sized(entry: os.DirEntry[str]) -> tuple[str, int | None] | None:
