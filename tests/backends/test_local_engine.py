@@ -119,8 +119,9 @@ def test_random_histories(site, first, steps, keys, partitioned):
         base, old, profile = candidate, new, comparison.candidate
 
 
-@pytest.mark.parametrize("sample_pct", [None, 50])
-def test_skipping_shared_files_changes_nothing_in_the_answer(lake, monkeypatch, sample_pct):
+@pytest.mark.parametrize(("sample_pct", "large"), [(None, 10**6), (None, 0), (50, 10**6)])
+def test_skipping_shared_files_changes_nothing_in_the_answer(lake, monkeypatch, sample_pct, large):
+    monkeypatch.setattr(narrow, "LARGE", large)
     lake.write(f"{orders()} union all {orders(1, 3)}", partition_by=["region"])
     rewritten = f"select * replace (order_id + 1 as order_id) from ({orders()}) where region = 'NA'"
     lake.delta().delete("region = 'NA'")

@@ -64,10 +64,11 @@ class Folder:
             return data
 
     def has(self, path: str) -> bool:
+        """Asked of every file of a version, for which pathlib is too slow."""
         with self.translating(f"read {self.uri}/{path}"):
             try:
                 if self.is_local:
-                    Path(self.uri, path).stat()
+                    os.stat(os.path.join(self.uri, path))  # noqa: PTH116, PTH118
                 else:
                     self.handler.open_input_file(path)
             except FileNotFoundError:

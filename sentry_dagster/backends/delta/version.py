@@ -1,6 +1,7 @@
 """One version of a Delta table, read from its Parquet files as its log describes them."""
 
 import glob
+import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -176,7 +177,7 @@ class DeltaVersion(Source):
     def _address(self, file: DataFile) -> str:
         path = self._relative(file.path)
         if self.folder.is_local:
-            return str(Path(self.folder.uri, path))
+            return os.path.join(self.folder.uri, path)  # noqa: PTH118
         from sentry_dagster.backends.delta.remote import address
 
         return address(self.folder, path)

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+from sentry_dagster.backends.local import narrow
 from sentry_dagster.backends.local.narrow import Narrowed, has_repeats
 from sentry_dagster.backends.local.segments import find_segments
-from sentry_dagster.backends.local.session import PROGRESS, Session
+from sentry_dagster.backends.local.session import PROGRESS, Aside, Session
 from sentry_dagster.backends.local.source import Split
 from sentry_dagster.diff.duckdb import groups, keys
 from sentry_dagster.diff.duckdb.rows import Reading, among, column_sql, repeated_sql
@@ -40,19 +41,29 @@ def count_alone(session: Session, reading: Reading, rows: str, count: int) -> Ta
     return _read(session, f"({counts})", bool(reading.keys)).candidate
 
 
-def count_changed(session: Session, plan: Plan, narrowed: Narrowed, split: Split | None) -> Repeats:
+def start_search(
+    session: Session, plan: Plan, base: str, candidate: str, split: Split
+) -> Aside[str | None] | None:
+    """Search the shared files while the other rows are narrowed, if those are few to group."""
+    if max(session.count(base), session.count(candidate)) >= narrow.LARGE:
+        return None
+    return session.aside(_shared_rows, session, plan, base, candidate, split)
+
+
+def count_changed(
+    session: Session,
+    plan: Plan,
+    narrowed: Narrowed,
+    split: Split | None = None,
+    search: Aside[str | None] | None = None,
+) -> Repeats:
     """Both sides' duplicates among the narrowed keys, with their rows in any shared files."""
-    if not (narrowed.repeats or split):
+    sides, shared = (narrowed.base, narrowed.candidate), None
+    if split:
+        shared = search.result() if search else _shared_rows(session, plan, *sides, split)
+    elif not narrowed.repeats:
         return Repeats(Tally(), Tally())
-    old, new = Reading.paired(plan, plan.base), Reading.paired(plan, plan.candidate)
-    columns = tuple(key.candidate for key in plan.keys)
-    parts = [
-        (old, tuple(key.base for key in plan.keys), narrowed.base, 1, 0),
-        (new, columns, narrowed.candidate, 0, 1),
-    ]
-    counts, _ = session.table(keys.counts_sql(parts))
-    if shared := _shared_rows(session, new, counts, split) if split else None:
-        counts, _ = session.table(keys.counts_sql([*parts, (new, columns, shared, 1, 1)]))
+    counts, _ = session.table(_counts(plan, *sides, shared))
     return replace(_read(session, counts, bool(plan.keys)), shared=shared)
 
 
@@ -96,10 +107,25 @@ def segments(
     return find_segments(session, plan, table, count, base, base_rows)
 
 
-def _shared_rows(session: Session, reading: Reading, counts: str, split: Split) -> str | None:
+def _counts(plan: Plan, base: str, candidate: str, shared: str | None = None) -> str:
+    """Each key's rows on the two sides. The `shared` rows count on both."""
+    old, new = Reading.paired(plan, plan.base), Reading.paired(plan, plan.candidate)
+    columns = tuple(key.candidate for key in plan.keys)
+    parts = [
+        (old, tuple(key.base for key in plan.keys), base, 1, 0),
+        (new, columns, candidate, 0, 1),
+        *([(new, columns, shared, 1, 1)] if shared else []),
+    ]
+    return f"({keys.counts_sql(parts)})"
+
+
+def _shared_rows(
+    session: Session, plan: Plan, base: str, candidate: str, split: Split
+) -> str | None:
     """The keys, in shared files, of the rows whose key gained or lost a row."""
-    moved = f"(SELECT * FROM {counts} WHERE b <> c)"
-    bounded = {k.name: i for i, k in enumerate(reading.plan.keys) if k.type.name in _ORDERED}
+    reading = Reading.paired(plan, plan.candidate)
+    moved, _ = session.table(f"FROM {_counts(plan, base, candidate)} WHERE b <> c")
+    bounded = {k.name: i for i, k in enumerate(plan.keys) if k.type.name in _ORDERED}
     ends = "".join(f", [min(k{i}), max(k{i})]" for i in bounded.values())
     found, *bounds = session.row(f"SELECT count(*){ends} FROM {moved}")
     if not found:
@@ -107,7 +133,7 @@ def _shared_rows(session: Session, reading: Reading, counts: str, split: Split) 
     PROGRESS.debug("Looking for the changed keys in the files that did not change")
     ranges = dict(zip(bounded, map(tuple, bounds), strict=True))
     shared = f"{reading.select(split.shared(ranges))} WHERE {keys.within_sql(reading, ranges)}"
-    own = "".join(f", {column_sql(reading.side, key.candidate)}" for key in reading.plan.keys)
+    own = "".join(f", {column_sql(reading.side, key.candidate)}" for key in plan.keys)
     return session.table(f"SELECT lead, k, origin{own} FROM ({among(f'({shared})', moved)})")[0]
 
 

@@ -91,8 +91,9 @@ class _Work:
         counting = None
         if not known and (split or not plan.same_shape):
             counting = session.aside(self.count, plan.base, base, old_rows, digests)
+        search = duplicates.start_search(session, plan, old, new, split) if split else None
         narrowed = narrow(session, plan, old, new, summed=digests and not (known or counting))
-        repeating = session.aside(duplicates.count_changed, session, plan, narrowed, split)
+        repeating = session.aside(duplicates.count_changed, session, plan, narrowed, split, search)
         if not (known or counting or narrowed.whole):
             counting = session.aside(self._count_narrowed, base, old, narrowed, repeating)
 
@@ -134,7 +135,7 @@ class _Work:
         rows = self._view(self._paired(plan.candidate, select))
         nothing = f"(FROM {rows} LIMIT 0)"
         narrowed = Narrowed(nothing, 0, rows, tally.duplicate_rows > 0)
-        repeats = duplicates.count_changed(session, plan, narrowed, None)
+        repeats = duplicates.count_changed(session, plan, narrowed)
         changes = replace(
             Paired.of(session, plan, narrowed).changes(nothing, 0),
             new_duplicates=repeats.new,

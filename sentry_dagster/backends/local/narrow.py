@@ -6,7 +6,7 @@ from itertools import compress
 
 from sentry_dagster.backends.local.session import PROGRESS, Session
 from sentry_dagster.diff.duckdb.pairs import glance_sql
-from sentry_dagster.diff.duckdb.rows import among, repeated_sql
+from sentry_dagster.diff.duckdb.rows import Reading, among, repeated_sql
 from sentry_dagster.diff.plan import Plan
 
 LARGE = 200_000
@@ -16,7 +16,7 @@ _BYTES_PER_HASH = 64
 """What a row of the base costs in the join's table. Past the memory limit, the join spills."""
 _BYTES_PER_SORTED = 64
 """Sorting takes 8 bytes a row outside DuckDB's limit, and may add an eighth to it."""
-_GLANCE = 20_000
+_GLANCE = 8_000
 _LOOKED_UP = 32
 _MOSTLY = 0.3
 
@@ -51,7 +51,10 @@ def narrow(session: Session, plan: Plan, base: str, candidate: str, summed: bool
         new, _ = session.table(f"FROM {candidate}")
         return Narrowed(base, 0, new, has_repeats(session, new, rows))
     wide = base_rows * _BYTES_PER_HASH < session.memory
-    join = partial(_unmatched, session, base, candidate, wide, summed)
+    # Each column slows the join, so fingerprints are made again for the rows that it keeps.
+    prints = Reading.paired(plan, plan.candidate).fingerprints if wide else {}
+    kept = f"c.* EXCLUDE ({', '.join(['h', *prints])}), c.h" if wide else "c.lead, c.k"
+    join = partial(_unmatched, session, base, candidate, kept, summed)
     joining = session.aside(join, None)
     mostly = _mostly_changed(session, plan, base, candidate) if rows >= LARGE else None
     if mostly:
@@ -71,7 +74,8 @@ def narrow(session: Session, plan: Plan, base: str, candidate: str, summed: bool
         f"{suspects} UNION ALL FROM {repeated}" if repeated else suspects
     )
     old, old_rows = _fetch(session, base, touched, found)
-    new = session.view(f"SELECT * EXCLUDE (was, lost) FROM {unmatched} WHERE lost IS NULL")
+    again = "".join(f", {sql} AS {name}" for name, sql in prints.items())
+    new = session.view(f"SELECT * EXCLUDE (was, lost){again} FROM {unmatched} WHERE lost IS NULL")
     new_rows, surplus = session.count(new), rows - base_rows + old_rows
     if new_rows != surplus or not wide:
         # A row that matched may have a new row beside it.
@@ -116,12 +120,12 @@ def _mostly_changed(
 
 
 def _unmatched(
-    session: Session, base: str, candidate: str, wide: bool, summed: bool, repeated: str | None
+    session: Session, base: str, candidate: str, kept: str, summed: bool, repeated: str | None
 ) -> tuple[str, int]:
     """A table of the rows that only one side has, and the sum of the base's hashes if `summed`.
 
-    A row of the base gives only its `lead` and `k`, as `was` and `lost`. Those with a `repeated`
-    key are left out, since each would match every copy of itself.
+    The candidate's give their `kept` columns, and the base's their `lead` and `k` as `was` and
+    `lost`. A `repeated` key's rows are left out: each would match every copy of itself.
     """
     hashes, total = f"(SELECT lead, k, h FROM {base})", 0
     if summed:
@@ -129,7 +133,7 @@ def _unmatched(
         (total,) = session.row(f"SELECT sum(h) FROM {hashes}")
     unique = f"(FROM {hashes} ANTI JOIN {repeated} USING (k))" if repeated else hashes
     unmatched, _ = session.table(
-        f"SELECT {'c.*' if wide else 'c.lead, c.k'}, b.lead AS was, b.k AS lost FROM {candidate} c"
+        f"SELECT {kept}, b.lead AS was, b.k AS lost FROM {candidate} c"
         f" FULL JOIN {unique} b ON c.h = b.h WHERE c.h IS NULL OR b.h IS NULL"
     )
     if summed:

@@ -24,14 +24,15 @@ def counts_sql(parts: Iterable[tuple[Reading, tuple[Column, ...], str, int, int]
 
 
 def within_sql(candidate: Reading, bounds: Mapping[str, tuple[object, object]]) -> str:
-    """A filter by which a scan skips keys out of bounds. A join already does that for `lead`."""
+    """A filter by which a scan skips keys out of bounds, unless the join on `lead` does that."""
     keys = candidate.plan.keys
-    lead = next((key for key in keys if key.type.name in INTEGERS), None)
+    if any(key.type.name in INTEGERS for key in keys):
+        return "true"
     ranges = [
         f"{column_sql(candidate.side, key.candidate)}"
         f" BETWEEN {' AND '.join(map(literal, bounds[key.name]))}"
         for key in keys
-        if key.name in bounds and key is not lead
+        if key.name in bounds
     ]
     return " AND ".join(ranges) or "true"
 

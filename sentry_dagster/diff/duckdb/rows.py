@@ -11,7 +11,15 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Self
 
-from sentry_dagster.diff.duckdb.values import HASH, Value, comparable, hashed, is_bulky, total
+from sentry_dagster.diff.duckdb.values import (
+    HASH,
+    Value,
+    comparable,
+    fingerprint,
+    hashed,
+    is_bulky,
+    total,
+)
 from sentry_dagster.diff.plan import Pair, Plan, Side
 from sentry_dagster.diff.tally import EXACT, Tally
 from sentry_dagster.model.schema import INTEGERS, Column
@@ -52,9 +60,13 @@ class Reading:
         }
         return cls(plan, side, tuple(map(common, plan.keys)), values)
 
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        return {name: fingerprint(*v) for name, v in self.values.items() if is_bulky(v[1])}
+
     def select(self, rows: str) -> str:
         """The rows that `where` keeps, with their hashes. With no key, a row is its own key."""
-        bulky = {name: hashed([value]) for name, value in self.values.items() if is_bulky(value[1])}
+        bulky = self.fingerprints
         lead = next((sql for sql, kind in self.keys if kind.name in INTEGERS), "0")
         named = {**bulky, "lead": lead, **({"k": hashed(self.keys)} if self.keys else {})}
         extra = ", ".join(f"{sql} AS {name}" for name, sql in named.items())

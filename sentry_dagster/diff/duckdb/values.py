@@ -50,6 +50,13 @@ def hashed(values: Iterable[Value], depth: int = 0) -> str:
     return f"hash(hash({', '.join(['1', *inputs])}))"
 
 
+def fingerprint(sql: str, kind: DataType) -> str:
+    """A hash of one bulky value. Hashed one by one, text's parts are computed on dictionaries."""
+    if is_nested(kind):
+        return hashed([(sql, kind)])
+    return f"xor({', '.join(f'hash({part})' for part in _hash_inputs(sql, kind, 0))})"
+
+
 def is_bulky(kind: DataType) -> bool:
     """Whether a value takes more room than its hash would, by no fixed amount."""
     return is_nested(kind) or (kind != NUMBER and type_sql(kind) in ("VARCHAR", "JSON", "BLOB"))
