@@ -9,9 +9,9 @@ def tenfold(work, small, large):
 
 
 def run(bench):
-    empty = bench.time("Load, 1,000 tables of empty checks", "load", "empty", 1000)
-    few, many = (
-        bench.time(f"Load, {n:,} protected tables", "load", "protected", n) for n in (100, 1000)
+    empty, few, many = bench.race(
+        ("Load, 1,000 tables of empty checks", "load", "empty", 1000),
+        *((f"Load, {n:,} protected tables", "load", "protected", n) for n in (100, 1000)),
     )
     agree("The protected location", many.answer, empty.answer)
     ratio = many.seconds / empty.seconds
@@ -23,7 +23,7 @@ def run(bench):
     )
     yield tenfold("Loading ten times the tables", few, many)
 
-    few, many = (bench.time(f"Impact, {n:,} edges", "lineage", n) for n in (5_000, 50_000))
+    few, many = bench.race(*((f"Impact, {n:,} edges", "lineage", n) for n in (5_000, 50_000)))
     agree("The walk", many.answer, 50_000)
     yield tenfold("`impact` over ten times the edges", few, many)
 

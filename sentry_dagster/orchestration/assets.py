@@ -1,7 +1,8 @@
 """An asset for each protected table that nothing in Dagster writes, and a table's metadata."""
 
+import inspect
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import dagster as dg
@@ -22,6 +23,8 @@ from sentry_dagster.workflows.check import check_table
 from sentry_dagster.workflows.project import Project
 
 _IO_MANAGER = "dagster/io_manager_key"
+
+_JUST_CONTEXT = inspect.signature(lambda context: None)
 
 
 def build_table_assets(
@@ -75,11 +78,18 @@ def _spec(coverage: Coverage, table: TableName) -> dg.AssetSpec:
     return spec if _IO_MANAGER in spec.metadata else spec.with_io_manager_key("io_manager")
 
 
+def takes_context(body: Callable[..., Any]) -> Callable[..., Any]:
+    """Dagster works out a body's signature some fifteen times. A ready, bare one loads sooner."""
+    vars(body)["__signature__"] = _JUST_CONTEXT
+    return body
+
+
 def _asset(table: TableName, spec: dg.AssetSpec) -> dg.AssetsDefinition:
     @dg.multi_asset(
         name=f"{op_name(spec.key)}_version", specs=[spec], required_resource_keys={RESOURCE}
     )
-    def version(context):  # type: ignore[no-untyped-def]  # Dagster reads annotations slowly.
+    @takes_context
+    def version(context: dg.AssetExecutionContext) -> dg.MaterializeResult[Any]:
         return _record(getattr(context.resources, RESOURCE).project, table)
 
     return guard(version) if spec.deps else version

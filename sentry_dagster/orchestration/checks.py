@@ -10,7 +10,7 @@ from sentry_dagster.errors import SentryError
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.text import listing
 from sentry_dagster.orchestration import internals
-from sentry_dagster.orchestration.assets import observation, op_name
+from sentry_dagster.orchestration.assets import observation, op_name, takes_context
 from sentry_dagster.orchestration.coverage import TABLE, ConfigSource, Coverage
 from sentry_dagster.orchestration.gate import Gate
 from sentry_dagster.orchestration.guard import divisible
@@ -67,7 +67,8 @@ def _checks(table: TableName, key: dg.AssetKey) -> dg.AssetChecksDefinition:
         can_subset=True,
         required_resource_keys={RESOURCE},
     )
-    def checks(context):  # type: ignore[no-untyped-def]  # Dagster reads annotations slowly.
+    @takes_context
+    def checks(context: dg.AssetCheckExecutionContext) -> Events:
         yield from _run(context.op_execution_context, table, key)
 
     return checks
