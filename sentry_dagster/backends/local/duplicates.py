@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from sentry_dagster.backends.local import narrow
 from sentry_dagster.backends.local.narrow import Narrowed, has_repeats
 from sentry_dagster.backends.local.segments import find_segments
 from sentry_dagster.backends.local.session import PROGRESS, Aside, Session
@@ -41,15 +40,6 @@ def count_alone(session: Session, reading: Reading, rows: str, count: int) -> Ta
     return _read(session, f"({counts})", bool(reading.keys)).candidate
 
 
-def start_search(
-    session: Session, plan: Plan, base: str, candidate: str, split: Split
-) -> Aside[str | None] | None:
-    """Search the shared files while the other rows are narrowed, if those are few to group."""
-    if max(session.count(base), session.count(candidate)) >= narrow.LARGE:
-        return None
-    return session.aside(_shared_rows, session, plan, base, candidate, split)
-
-
 def count_changed(
     session: Session,
     plan: Plan,
@@ -57,10 +47,13 @@ def count_changed(
     split: Split | None = None,
     search: Aside[str | None] | None = None,
 ) -> Repeats:
-    """Both sides' duplicates among the narrowed keys, with their rows in any shared files."""
+    """Both sides' duplicates among the narrowed keys, with their rows in any shared files.
+
+    `search` is `shared_rows`, if that has been started already.
+    """
     sides, shared = (narrowed.base, narrowed.candidate), None
     if split:
-        shared = search.result() if search else _shared_rows(session, plan, *sides, split)
+        shared = search.result() if search else shared_rows(session, plan, *sides, split)
     elif not narrowed.repeats:
         return Repeats(Tally(), Tally())
     counts, _ = session.table(_counts(plan, *sides, shared))
@@ -77,7 +70,7 @@ def examples(
     new, columns = Reading.paired(plan, plan.candidate), tuple(k.candidate for k in plan.keys)
     counts = repeats.counts
     if repeats.new < most and rows != whole:
-        fresh = f"SELECT * FROM {counts} WHERE c > 1 AND c > b"
+        fresh = keys.fresh_sql(counts)
         suspects = f"({among(whole, session.table(repeated_sql(whole))[0])})"
         standing = keys.counts_sql([(new, columns, suspects, 1, 1)])
         counts = f"({fresh} UNION ALL SELECT * FROM ({standing}) ANTI JOIN ({fresh}) USING (k))"
@@ -99,7 +92,7 @@ def segments(
     if not (plan.keys and repeats.new and repeats.counts and segment_columns(plan)):
         return ()
     if split and repeats.shared:
-        fresh = f"(SELECT * FROM {repeats.counts} WHERE c > 1 AND c > b)"
+        fresh = f"({keys.fresh_sql(repeats.counts)})"
         found = session.rows(f"SELECT DISTINCT origin FROM ({among(repeats.shared, fresh)})")
         others = Reading.paired(plan, plan.candidate).select(split.files([n for (n,) in found]))
         rows = f"(FROM {rows} UNION ALL BY NAME ({others}))"
@@ -119,7 +112,7 @@ def _counts(plan: Plan, base: str, candidate: str, shared: str | None = None) ->
     return f"({keys.counts_sql(parts)})"
 
 
-def _shared_rows(
+def shared_rows(
     session: Session, plan: Plan, base: str, candidate: str, split: Split
 ) -> str | None:
     """The keys, in shared files, of the rows whose key gained or lost a row."""

@@ -6,7 +6,7 @@ import duckdb
 
 from sentry_dagster.backends.local import duplicates
 from sentry_dagster.backends.local.describe import Paired
-from sentry_dagster.backends.local.narrow import Narrowed, narrow
+from sentry_dagster.backends.local.narrow import Narrowed, is_small, narrow
 from sentry_dagster.backends.local.session import PROGRESS, Aside, Session
 from sentry_dagster.backends.local.source import Source
 from sentry_dagster.diff.assemble import assemble
@@ -91,13 +91,17 @@ class _Work:
         counting = None
         if not known and (split or not plan.same_shape):
             counting = session.aside(self.count, plan.base, base, old_rows, digests)
-        search = duplicates.start_search(session, plan, old, new, split) if split else None
-        narrowed = narrow(session, plan, old, new, summed=digests and not (known or counting))
+        sizes = session.count(old), session.count(new)
+        search = None
+        if split and is_small(max(sizes)):  # Few enough to group by key before they are narrowed.
+            search = session.aside(duplicates.shared_rows, session, plan, old, new, split)
+        summed = digests and not (known or counting)
+        narrowed = narrow(session, plan, old, new, sizes, summed)
         repeating = session.aside(duplicates.count_changed, session, plan, narrowed, split, search)
         if not (known or counting or narrowed.whole):
             counting = session.aside(self._count_narrowed, base, old, narrowed, repeating)
 
-        base_rows = known.rows if known else session.count(all_old)
+        base_rows = known.rows if known else session.count(all_old) if split else sizes[0]
         paired = Paired.of(session, plan, narrowed)
         describing = session.aside(paired.changes, all_old, base_rows)
         repeats, rows = repeating.result(), narrowed.candidate

@@ -40,13 +40,19 @@ class Narrowed:
         return self.changing is not None
 
 
-def narrow(session: Session, plan: Plan, base: str, candidate: str, summed: bool) -> Narrowed:
+def is_small(rows: int) -> bool:
+    return rows < LARGE
+
+
+def narrow(
+    session: Session, plan: Plan, base: str, candidate: str, sizes: tuple[int, int], summed: bool
+) -> Narrowed:
     """Two views of rows with their hashes, cut down unless that would save nothing.
 
     The join starts at once, and is abandoned if most rows turn out to differ or a key to repeat.
     """
     PROGRESS.debug("Reading the tables")
-    base_rows, rows = session.count(base), session.count(candidate)
+    base_rows, rows = sizes
     if not base_rows:
         new, _ = session.table(f"FROM {candidate}")
         return Narrowed(base, 0, new, has_repeats(session, new, rows))
@@ -56,7 +62,7 @@ def narrow(session: Session, plan: Plan, base: str, candidate: str, summed: bool
     kept = f"c.* EXCLUDE ({', '.join(['h', *prints])}), c.h" if wide else "c.lead, c.k"
     join = partial(_unmatched, session, base, candidate, kept, summed)
     joining = session.aside(join, None)
-    mostly = _mostly_changed(session, plan, base, candidate) if rows >= LARGE else None
+    mostly = None if is_small(rows) else _mostly_changed(session, plan, base, candidate)
     if mostly:
         joining.abandon()
     checking = session.aside(has_repeats, session, base, base_rows)
@@ -91,7 +97,7 @@ def narrow(session: Session, plan: Plan, base: str, candidate: str, summed: bool
 
 def has_repeats(session: Session, rows: str, count: int) -> bool:
     """Whether two rows share a key hash. Sorting in NumPy tells six times sooner than grouping."""
-    if count < LARGE:
+    if is_small(count):
         return count > 1 and bool(session.rows(f"{repeated_sql(rows)} LIMIT 1"))
     parts = count * _BYTES_PER_SORTED // session.memory + 1
     for part in range(parts):

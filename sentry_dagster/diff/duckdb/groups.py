@@ -1,6 +1,7 @@
 """Queries that count the affected rows by partition and by segment."""
 
 from sentry_dagster.diff.assemble import MOST_PARTITIONS
+from sentry_dagster.diff.duckdb.keys import fresh_sql
 from sentry_dagster.diff.duckdb.rows import among, pair_sql
 from sentry_dagster.diff.duckdb.values import hashed
 from sentry_dagster.diff.plan import Pair, Plan
@@ -48,5 +49,5 @@ def duplicated_sql(plan: Plan, candidate: str, counts: str) -> str:
     """The segment columns of the candidate's rows whose key is a new duplicate."""
     columns = enumerate(segment_columns(plan))
     values = ", ".join(f"{pair_sql(plan, plan.candidate, pair)} AS s{i}" for i, pair in columns)
-    rows = among(candidate, f"(SELECT * FROM {counts} WHERE c > 1 AND c > b)")
+    rows = among(candidate, f"({fresh_sql(counts)})")
     return f"SELECT h AS bh, h AS ch, {values} FROM ({rows})"

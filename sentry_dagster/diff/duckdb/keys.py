@@ -6,6 +6,8 @@ from sentry_dagster.diff.duckdb.rows import Reading, among, column_sql, has_null
 from sentry_dagster.diff.duckdb.spelling import literal
 from sentry_dagster.model.schema import INTEGERS, Column
 
+_FRESH = "c > 1 AND c > b"
+
 
 def counts_sql(parts: Iterable[tuple[Reading, tuple[Column, ...], str, int, int]]) -> str:
     """Each key with its rows in the base, `b`, and in the candidate, `c`. NULL keys are left out.
@@ -37,9 +39,14 @@ def within_sql(candidate: Reading, bounds: Mapping[str, tuple[object, object]]) 
     return " AND ".join(ranges) or "true"
 
 
+def fresh_sql(counts: str) -> str:
+    """The keys that are new duplicates."""
+    return f"SELECT * FROM {counts} WHERE {_FRESH}"
+
+
 def duplicates_sql(counts: str, keyed: bool) -> str:
     """Repeated keys and surplus rows in the base, the same in the candidate, and the new ones."""
-    new = "count_if(c > 1 AND c > b)" if keyed else "sum(greatest(c - greatest(b, 1), 0))"
+    new = f"count_if({_FRESH})" if keyed else "sum(greatest(c - greatest(b, 1), 0))"
     sides = [f"count_if({n} > 1), sum(greatest({n} - 1, 0))" for n in "bc"]
     return f"SELECT {', '.join(sides)}, {new} FROM {counts}"
 
