@@ -32,11 +32,20 @@ def parts_of(kind: DataType) -> dict[str, DataType]:
     return {part: getattr(kind, part) for part in _PARTS.get(kind.name, ())}
 
 
-def paths(name: str, kind: DataType) -> Iterator[str]:
-    """A column's name, and the dotted path of everything inside it."""
-    yield name
+def walk(name: str, kind: DataType) -> Iterator[tuple[str, DataType]]:
+    """A column and everything inside it, in the order written, each with its dotted path."""
+    yield name, kind
     for part, inner in parts_of(kind).items():
-        yield from paths(f"{name}.{part}", inner)
+        yield from walk(f"{name}.{part}", inner)
+
+
+def paths(name: str, kind: DataType) -> Iterator[str]:
+    return (path for path, _ in walk(name, kind))
+
+
+def text_type(collation: str) -> DataType:
+    """A string under a collation as Spark or Delta spells it, like `spark.UTF8_LCASE`."""
+    return DataType("string", collation=collation.rpartition(".")[2].upper())
 
 
 def common_type(

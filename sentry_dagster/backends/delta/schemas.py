@@ -7,6 +7,7 @@ from typing import Any
 
 from deltalake import DeltaTable
 
+from sentry_dagster.diff.types import text_type
 from sentry_dagster.model.schema import PLAIN_COLLATION, Column, DataType, TableSchema
 
 _NAMES = {"byte": "tinyint", "short": "smallint", "integer": "int", "long": "bigint"}
@@ -49,9 +50,7 @@ def _columns(struct: dict[str, Any], physical: bool) -> tuple[Column, ...]:
 def _data_type(kind: Any, physical: bool, path: str, collations: dict[str, str]) -> DataType:
     """A field lists its `collations`, like `spark.UTF8_LCASE`, by paths like `tags.element`."""
     if kind == "string":
-        return DataType(
-            kind, collation=collations.get(path, PLAIN_COLLATION).rpartition(".")[2].upper()
-        )
+        return text_type(collations.get(path, PLAIN_COLLATION))
     if isinstance(kind, str):
         if sizes := re.fullmatch(r"decimal\((\d+), ?(\d+)\)", kind):
             return DataType("decimal", int(sizes[1]), int(sizes[2]))

@@ -25,7 +25,7 @@ from sentry_dagster.backends.local.source import Source, positional
 from sentry_dagster.backends.sandboxes.base import Order, Sandbox, write_failed
 from sentry_dagster.backends.sandboxes.folders import private_folder
 from sentry_dagster.diff.duckdb.spelling import identifier, literal, type_sql
-from sentry_dagster.diff.types import parts_of
+from sentry_dagster.diff.types import walk
 from sentry_dagster.errors import ConfigError, ReadError, RefusedError
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.schema import PLAIN_COLLATION, Column, DataType, TableSchema
@@ -118,7 +118,8 @@ def _in_copied_tables(backend: LocalBackend, order: Order, folder: Path) -> _Cop
     before = None if write.replaces else sources[Read(write.target)].schema
     for source in sources.values():
         for column in source.schema.columns:
-            _refuse_loose_text(column.name, column.type)
+            for path_and_type in walk(column.name, column.type):
+                _refuse_loose_text(*path_and_type)
     if before and write.moves_values:
         _refuse_generated(sources[Read(write.target)])
     steps = translate(_for_duckdb(order, table, lambda read: Read(names[read])), before)
@@ -174,8 +175,6 @@ def _refuse_loose_text(name: str, kind: DataType) -> None:
     if padded or kind.collation not in (None, PLAIN_COLLATION):
         what = kind.declared if padded else f"collated as {kind.collation}"
         raise refused(f"{name} is {what}, which only a warehouse compares as Spark does.")
-    for part, inner in parts_of(kind).items():
-        _refuse_loose_text(f"{name}.{part}", inner)
 
 
 def _refuse_generated(source: Source) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from sentry_dagster.backends.spark.runner import Row, Runner, StatementError
+from sentry_dagster.diff.types import text_type
 from sentry_dagster.errors import ReadError
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.schema import PLAIN_COLLATION, Column, DataType
@@ -195,8 +196,7 @@ def _type(described: Mapping[str, Any]) -> DataType:
         case "decimal":
             return DataType(name, described["precision"], described["scale"])
         case "string" | "char" | "varchar":
-            collation = described.get("collation", PLAIN_COLLATION).rpartition(".")[2].upper()
-            return DataType("string", collation=collation)
+            return text_type(described.get("collation", PLAIN_COLLATION))
         case "interval":
             units = dict.fromkeys((described.get("start_unit"), described.get("end_unit")))
             return DataType(f"interval {' to '.join(filter(None, units))}".strip())

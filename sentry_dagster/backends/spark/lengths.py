@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from sentry_dagster.diff.types import parts_of
+from sentry_dagster.diff.types import walk
 from sentry_dagster.model.schema import Column, DataType, TableSchema
 
 Lengths = Mapping[str, Sequence[DataType | None]]
@@ -41,10 +41,7 @@ def with_lengths(schema: TableSchema, lengths: Lengths) -> TableSchema:
 
 
 def _texts(kind: DataType) -> Iterator[DataType | None]:
-    if kind.name == "string":
-        yield kind.declared
-    for part in parts_of(kind).values():
-        yield from _texts(part)
+    return (part.declared for _, part in walk("", kind) if part.name == "string")
 
 
 def _declare(kind: DataType, known: Iterator[DataType | None]) -> DataType:
