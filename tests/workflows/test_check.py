@@ -14,15 +14,6 @@ from tests.support.lake import FAN_OUT, ORDERS, orders
 BLOCK_ANY_CHANGE = {"rules": [{"when": {"any_change": True}, "then": "block"}]}
 
 
-@pytest.fixture
-def sentry(lake):
-    """With version 0, of 1,000 orders, accepted."""
-    lake.write(orders())
-    sentry = lake.sentry()
-    assert sentry.check().verdict == "pass"
-    return sentry
-
-
 def checked(sentry):
     return sentry.check(ORDERS).tables[0]
 

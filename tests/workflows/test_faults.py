@@ -25,14 +25,6 @@ def ids(lake):
     return sorted(key for batch in lake.delta().scan() for key in batch["order_id"].to_pylist())
 
 
-@pytest.fixture
-def sentry(lake):
-    lake.write(orders())
-    sentry = lake.sentry()
-    sentry.check()
-    return sentry
-
-
 def bad_check(lake, sentry):
     lake.append(FAN_OUT)
     return ["check"], 1, 1040

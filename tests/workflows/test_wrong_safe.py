@@ -13,14 +13,6 @@ KEYED = {"keys": "order_id"}
 STRICT = {"rules": [{"when": {"any_change": True}, "then": "block"}]}
 
 
-@pytest.fixture
-def sentry(lake):
-    lake.write(orders())
-    sentry = lake.sentry()
-    sentry.check()
-    return sentry
-
-
 def test_an_audit_of_another_table_is_not_the_staged_loads(lake, sentry):
     lake.write(orders(0, 1500), "main.scratch.orders")
     sentry.audit(ORDERS, "main.scratch.orders")
