@@ -13,7 +13,7 @@ test: .venv/.installed-dev
 
 quick: .venv/.installed-dev
 	$(BIN)/pytest -n 2 -m "not (slow or spark or postgres or browser or live or exhaustive)" $(ARGS) \
-		tests/config tests/policy tests/schema tests/reports tests/workflows/test_check.py \
+		tests/config tests/policy tests/schema tests/reports tests/acceptance/test_check.py \
 		tests/backends/test_delta_contract.py
 
 exhaustive: .venv/.installed-dev

@@ -8,16 +8,16 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from sentry_dagster.api import Sentry as Sentry
     from sentry_dagster.errors import *  # noqa: F403
     from sentry_dagster.model.assessment import Assessment as Assessment
     from sentry_dagster.model.assessment import TableAssessment as TableAssessment
     from sentry_dagster.model.diff import Diff as Diff
     from sentry_dagster.model.verdict import Verdict as Verdict
     from sentry_dagster.orchestration import *  # noqa: F403
-    from sentry_dagster.workflows.sentry import Sentry as Sentry
 
 _HOMES = {
-    "Sentry": "workflows.sentry",
+    "Sentry": "api",
     "Assessment": "model.assessment",
     "TableAssessment": "model.assessment",
     "Diff": "model.diff",

@@ -14,18 +14,21 @@ from typing import ParamSpec
 
 from pydantic import ValidationError, validate_call
 
+from sentry_dagster.acceptance import outdated as shipping
+from sentry_dagster.assessment import impact
 from sentry_dagster.config.load import Config, load_config
 from sentry_dagster.errors import ConfigError, ReadError, RefusedError, SentryError, suggest
+from sentry_dagster.features.preview import workflow as preview
+from sentry_dagster.features.review import workflow as review
+from sentry_dagster.features.write_back import workflow as warnings
 from sentry_dagster.model.assessment import Assessment, Rollback
 from sentry_dagster.model.codec import dump
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.text import listing
 from sentry_dagster.model.verdict import Verdict
+from sentry_dagster.project import Project
 from sentry_dagster.reports import agents
 from sentry_dagster.reports.agents import Reply
-from sentry_dagster.workflows import impact, preview, review, shipping
-from sentry_dagster.workflows import write_back as warnings
-from sentry_dagster.workflows.project import Project
 
 P = ParamSpec("P")
 

@@ -7,6 +7,13 @@ orders = Table(
 )
 """
 
-from sentry_dagster.schema.declaration import Array, Column, ForeignKey, Map, Struct, Table
+from sentry_dagster.features.declared.declaration import (
+    Array,
+    Column,
+    ForeignKey,
+    Map,
+    Struct,
+    Table,
+)
 
 __all__ = ["Array", "Column", "ForeignKey", "Map", "Struct", "Table"]

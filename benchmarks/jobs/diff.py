@@ -3,7 +3,7 @@
 import numpy  # noqa: F401
 from tpch import KEYS
 
-from sentry_dagster.workflows.diff import diff
+from sentry_dagster.features.table_diff.workflow import diff
 
 
 def prepare(base, candidate):

@@ -3,8 +3,6 @@
 import numpy  # noqa: F401
 from lake import TABLE, project
 
-import sentry_dagster.ledger.database
-import sentry_dagster.workflows.diff  # noqa: F401
 from sentry_dagster import Sentry
 from sentry_dagster.backends.delta.version import DeltaVersion
 

@@ -5,15 +5,15 @@ from contextlib import contextmanager
 from functools import partial
 
 from sentry_dagster.cli.output import progress
+from sentry_dagster.code_analysis.secrets import hide_secrets
 from sentry_dagster.errors import ConfigError, SentryError
+from sentry_dagster.features.review import github
 from sentry_dagster.model.assessment import Assessment
-from sentry_dagster.outlets import github
 from sentry_dagster.reports.pull_request import (
     failure_markdown,
     pull_request_markdown,
     step_outputs,
 )
-from sentry_dagster.scan.secrets import hide_secrets
 
 
 def announce(

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from sentry_dagster.cli.output import progress
 
 if TYPE_CHECKING:
-    from sentry_dagster.workflows.sentry import Sentry
+    from sentry_dagster.api import Sentry
 
 
 @contextmanager
 def opened(config: Path | None) -> Iterator["Sentry"]:
     """A `Sentry` that reports its progress on stderr."""
-    from sentry_dagster.workflows.sentry import Sentry
+    from sentry_dagster.api import Sentry
 
     with Sentry(config) as sentry:
         sentry.project.progress = progress

@@ -9,10 +9,10 @@ from typing import Any
 import dagster as dg
 from deltalake import DeltaTable
 
+from sentry_dagster.api import Sentry
 from sentry_dagster.demo.folder import HOME
-from sentry_dagster.model.demo import Demo, Scene
+from sentry_dagster.demo.model import Demo, Scene
 from sentry_dagster.orchestration import internals
-from sentry_dagster.workflows.sentry import Sentry
 
 ORDERS = "main.sales.orders"
 _ORDERS = dg.AssetKey(ORDERS.split("."))

@@ -6,7 +6,7 @@ from decimal import Decimal
 from itertools import chain, zip_longest
 from typing import Literal
 
-from sentry_dagster.diff.plan import Plan
+from sentry_dagster.diff.plan import DiffPlan
 from sentry_dagster.diff.types import is_numeric
 from sentry_dagster.model.diff import (
     ColumnDiff,
@@ -55,7 +55,7 @@ class Changes:
 
 
 def assemble(
-    plan: Plan,
+    plan: DiffPlan,
     base: Snapshot | None,
     base_profile: Profile | None,
     candidate: Snapshot,
@@ -94,7 +94,7 @@ def assemble(
     )
 
 
-def schema_changes(plan: Plan) -> tuple[SchemaChange, ...]:
+def schema_changes(plan: DiffPlan) -> tuple[SchemaChange, ...]:
     """Ignoring a column's values does not hide that it was dropped or retyped."""
     return compare_schemas(plan.base.schema, plan.candidate.schema, renames=plan.options.renames)
 
@@ -107,7 +107,7 @@ def pick_samples(samples: Iterable[Sample], most: int) -> tuple[Sample, ...]:
     return tuple(sorted(picked, key=lambda sample: KINDS.index(sample.kind)))
 
 
-def _key_checks(plan: Plan, old: Profile, new: Profile, changes: Changes) -> KeyChecks:
+def _key_checks(plan: DiffPlan, old: Profile, new: Profile, changes: Changes) -> KeyChecks:
     """A candidate's key is checked even when the base has none to match it with."""
     if not (plan.keys or new.key_columns):
         return KeyChecks()
@@ -121,7 +121,7 @@ def _key_checks(plan: Plan, old: Profile, new: Profile, changes: Changes) -> Key
     )
 
 
-def _columns(plan: Plan, old: Profile, new: Profile, changes: Changes) -> dict[str, ColumnDiff]:
+def _columns(plan: DiffPlan, old: Profile, new: Profile, changes: Changes) -> dict[str, ColumnDiff]:
     paired = bool(plan.keys) and changes.changed is not None
     keys = {key.name for key in plan.keys} | {key.name for key in plan.candidate.keys}
     columns = {}
@@ -139,7 +139,7 @@ def _columns(plan: Plan, old: Profile, new: Profile, changes: Changes) -> dict[s
     return columns
 
 
-def _totals_moved(plan: Plan, columns: Mapping[str, ColumnDiff]) -> bool:
+def _totals_moved(plan: DiffPlan, columns: Mapping[str, ColumnDiff]) -> bool:
     """Noise within a tolerance moves a total, and is still no change."""
     tolerant = {pair.name for pair in plan.values if pair.tolerance}
     totals = (c.sum for name, c in columns.items() if c.sum and name not in tolerant)

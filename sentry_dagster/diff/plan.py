@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Side:
+class SidePlan:
     """One table under the options: what its profile counts."""
 
     schema: TableSchema
@@ -100,12 +100,12 @@ class Pair:
 
 
 @dataclass(frozen=True)
-class Plan:
+class DiffPlan:
     """How two sides are compared. For a creation, `base` has the candidate's schema."""
 
     options: DiffOptions
-    base: Side
-    candidate: Side
+    base: SidePlan
+    candidate: SidePlan
     keys: tuple[Pair, ...]
     values: tuple[Pair, ...]
     """The compared columns other than the keys, in the candidate's order."""
@@ -130,18 +130,18 @@ class Plan:
         return base == candidate and len(self.keys) == len(self.base.keys)
 
 
-def plan_profile(schema: TableSchema, options: DiffOptions, dialect: str = "duckdb") -> Plan:
+def plan_profile(schema: TableSchema, options: DiffOptions, dialect: str = "duckdb") -> DiffPlan:
     """The plan for counting one side. Only the key must exist: the rest may be another side's."""
-    side = Side(schema, options)
+    side = SidePlan(schema, options)
     _check_names("key", options.keys, [side])
-    return Plan(options, side, side, (), (), (), where=_where(options, dialect))
+    return DiffPlan(options, side, side, (), (), (), where=_where(options, dialect))
 
 
 def plan_diff(
     base: TableSchema | None, candidate: TableSchema, options: DiffOptions, dialect: str = "duckdb"
-) -> Plan:
+) -> DiffPlan:
     """Raises `ConfigError` for a setting that names a column which neither side has."""
-    old, new = Side(base or candidate, options), Side(candidate, options)
+    old, new = SidePlan(base or candidate, options), SidePlan(candidate, options)
     where = _where(options, dialect)
     _check_options(options, where, [old, new])
     both = pair_columns(old.schema.columns, candidate.columns, options.renames)
@@ -157,12 +157,12 @@ def plan_diff(
     named = dict.fromkeys(column.name for column in map(new.find, options.segment_by) if column)
     segment_by = tuple(pairs[name] for name in named if name in pairs)
     not_compared = {**retyped, **unusable}
-    return Plan(
+    return DiffPlan(
         options, old, new, keys, values, common, segment_by, where, not_compared, tuple(notes)
     )
 
 
-def _pair(old: Column, new: Column, side: Side) -> Pair | None:
+def _pair(old: Column, new: Column, side: SidePlan) -> Pair | None:
     base_type = renamed(old.type, new.type, new.name, side.options.renames)
     common = common_type(base_type, new.type, new.name, side.ignored)
     if common is None:
@@ -172,7 +172,7 @@ def _pair(old: Column, new: Column, side: Side) -> Pair | None:
 
 
 def _keys(
-    old: Side, new: Side, pairs: Mapping[str, Pair], bases: Mapping[str, Column]
+    old: SidePlan, new: SidePlan, pairs: Mapping[str, Pair], bases: Mapping[str, Column]
 ) -> tuple[tuple[Pair, ...], dict[str, str], list[str]]:
     """The key, the parts of it that cannot be used, and notes on both."""
     keys, unusable, notes = {}, {}, []
@@ -203,7 +203,7 @@ def _where(options: DiffOptions, dialect: str) -> "Where | None":
     return parse_where(options.where, dialect)
 
 
-def _check_options(options: DiffOptions, where: "Where | None", sides: list[Side]) -> None:
+def _check_options(options: DiffOptions, where: "Where | None", sides: list[SidePlan]) -> None:
     _check_names("key", options.keys, sides)
     for setting in ("ignore", "tolerance", "segment_by"):
         names = [name for name in getattr(options, setting) if name not in options.optional]
@@ -221,7 +221,7 @@ def _check_options(options: DiffOptions, where: "Where | None", sides: list[Side
 
 
 def _check_names(
-    setting: str, names: Iterable[str], sides: list[Side], nested: bool = False
+    setting: str, names: Iterable[str], sides: list[SidePlan], nested: bool = False
 ) -> None:
     valid = _paths(sides) if nested else [c.name for side in sides for c in side.schema.columns]
     for name in names:
@@ -229,7 +229,7 @@ def _check_names(
             raise ConfigError(f"{setting}: there is no column '{name}'. {suggest(name, valid)}")
 
 
-def _paths(sides: list[Side]) -> list[str]:
+def _paths(sides: list[SidePlan]) -> list[str]:
     return [p for side in sides for c in side.schema.columns for p in paths(c.name, c.type)]
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 from sentry_dagster.diff.assemble import Kind
-from sentry_dagster.diff.plan import Plan
+from sentry_dagster.diff.plan import DiffPlan
 from sentry_dagster.model.diff import Sample
 
 Cells = Mapping[str, str | None]
 
 
 def to_sample(
-    plan: Plan, kind: Kind, before: Cells | None, after: Cells | None, changed: Sequence[str]
+    plan: DiffPlan, kind: Kind, before: Cells | None, after: Cells | None, changed: Sequence[str]
 ) -> Sample:
     """Each side's cells go by its own names. A changed row keeps only its `changed` columns."""
     names = {was.name: now.name for was, now in plan.common}

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sentry_dagster.diff.plan import Pair, Plan
+from sentry_dagster.diff.plan import DiffPlan, Pair
 from sentry_dagster.diff.text import to_text
 from sentry_dagster.model.diff import Segment
 from sentry_dagster.model.schema import INTEGERS
@@ -35,7 +35,7 @@ class Concentration:
     distinct: int = 0
 
 
-def segment_columns(plan: Plan) -> tuple[Pair, ...]:
+def segment_columns(plan: DiffPlan) -> tuple[Pair, ...]:
     """The columns to count by: those named, or else any that could hold groups."""
     if not plan.options.max_samples:
         return ()
@@ -46,14 +46,14 @@ def segment_columns(plan: Plan) -> tuple[Pair, ...]:
     return tuple(pair for pair in pairs if not plan.candidate.is_masked(pair.candidate))
 
 
-def can_stand_out(plan: Plan, added: int, altered: int, base_rows: int) -> bool:
+def can_stand_out(plan: DiffPlan, added: int, altered: int, base_rows: int) -> bool:
     """False when so many of the base's rows were changed or removed that no value could."""
     if not (base_rows and segment_columns(plan)):
         return False
     return max(1 - altered / base_rows, added / (added + altered)) >= _LEAD
 
 
-def least_affected(plan: Plan, affected: int) -> int:
+def least_affected(plan: DiffPlan, affected: int) -> int:
     """How many of the affected rows a value must hold to be worth counting in the base."""
     if plan.options.segment_by:
         return math.ceil(affected * _NAMED_SHARE)
@@ -61,7 +61,7 @@ def least_affected(plan: Plan, affected: int) -> int:
 
 
 def choose_segments(
-    plan: Plan, counted: Iterable[Concentration], affected: int, base_rows: int
+    plan: DiffPlan, counted: Iterable[Concentration], affected: int, base_rows: int
 ) -> tuple[Segment, ...]:
     """The values that stand out: all those of named columns, or else the one that explains most."""
     ranked = []

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Context, Decimal
 
-from sentry_dagster.diff.plan import Side
+from sentry_dagster.diff.plan import SidePlan
 from sentry_dagster.diff.types import parts_of
 from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.diff import ColumnProfile, Profile
@@ -50,7 +50,7 @@ class Tally:
         return self.plus(other, -1)
 
 
-def to_profile(tally: Tally, side: Side, hasher: str) -> Profile:
+def to_profile(tally: Tally, side: SidePlan, hasher: str) -> Profile:
     """`hasher` names the hash function, since sums made with two of them do not add up."""
     summed = {column.name for column in side.summed}
     columns = {}
@@ -72,7 +72,7 @@ def to_profile(tally: Tally, side: Side, hasher: str) -> Profile:
     )
 
 
-def from_profile(profile: Profile | None, side: Side, hasher: str) -> Tally | None:
+def from_profile(profile: Profile | None, side: SidePlan, hasher: str) -> Tally | None:
     """The tally behind a stored profile, or None if it did not count what this side does."""
     if profile is None or profile.rows is None or profile.scope != side.options.scope:
         return None
@@ -90,13 +90,13 @@ def from_profile(profile: Profile | None, side: Side, hasher: str) -> Tally | No
     return replace(tally, hashes=int(profile.digest.rpartition("-")[2], 16))
 
 
-def _shape(side: Side, hasher: str) -> str:
+def _shape(side: SidePlan, hasher: str) -> str:
     columns = [(c.name, str(c.type), c.nullable, *_collations(c.type)) for c in side.schema.columns]
     keys = [key.name for key in side.keys]
     return fingerprint(hasher, columns, keys, sorted(side.ignored), *_read_as(side))[:16]
 
 
-def _read_as(side: Side) -> Iterator[tuple[str, str]]:
+def _read_as(side: SidePlan) -> Iterator[tuple[str, str]]:
     """The names in `where` that reach a column only through a rename, and that column."""
     where = (side.options.where or "").lower()
     for name in sorted({name.lower() for pair in side.options.renames.items() for name in pair}):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
 
-from sentry_dagster.diff.plan import Side
+from sentry_dagster.diff.plan import SidePlan
 from sentry_dagster.model.diff import MASK
 from sentry_dagster.model.schema import Column
 
@@ -21,7 +21,7 @@ def to_text(value: object) -> str | None:
     return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
 
 
-def cells(side: Side, row: Iterable[tuple[Column, object]]) -> dict[str, str | None]:
+def cells(side: SidePlan, row: Iterable[tuple[Column, object]]) -> dict[str, str | None]:
     """Values by column name, with `MASK` for those of masked columns."""
     return {c.name: MASK if side.is_masked(c) else to_text(value) for c, value in row}
 

@@ -1,16 +1,16 @@
 """The ledger: a SQL database of assessments, approvals and accepted versions."""
 
+from sentry_dagster.features.preview.ledger import Sandboxes
+from sentry_dagster.features.scan.ledger import Findings
+from sentry_dagster.features.write_back.ledger import Notices
 from sentry_dagster.ledger.alerts import Alerts
 from sentry_dagster.ledger.approvals import Approvals
 from sentry_dagster.ledger.assessments import Assessments
 from sentry_dagster.ledger.baselines import Baselines
 from sentry_dagster.ledger.bypasses import Bypasses
 from sentry_dagster.ledger.database import Database
-from sentry_dagster.ledger.findings import Findings
 from sentry_dagster.ledger.graphs import Graphs
 from sentry_dagster.ledger.leases import Leases
-from sentry_dagster.ledger.notices import Notices
-from sentry_dagster.ledger.sandboxes import Sandboxes
 
 
 class Ledger:

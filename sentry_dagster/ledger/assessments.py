@@ -11,10 +11,10 @@ from sentry_dagster.errors import ConfigError
 from sentry_dagster.ledger.baselines import baseline_key
 from sentry_dagster.ledger.database import Database
 from sentry_dagster.ledger.tables import approvals, assessments, groups
+from sentry_dagster.model.acceptance import Baseline
 from sentry_dagster.model.assessment import Approval, Assessment, TableAssessment
 from sentry_dagster.model.codec import dump, fingerprint, load
 from sentry_dagster.model.diff import Profile
-from sentry_dagster.model.standing import Baseline
 from sentry_dagster.model.verdict import Context, FiredRule
 
 

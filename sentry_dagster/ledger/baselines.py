@@ -6,10 +6,10 @@ import sqlalchemy as sa
 
 from sentry_dagster.ledger.database import Database
 from sentry_dagster.ledger.tables import baselines
+from sentry_dagster.model.acceptance import Baseline
 from sentry_dagster.model.codec import dump, load
 from sentry_dagster.model.diff import Profile
 from sentry_dagster.model.snapshot import Snapshot
-from sentry_dagster.model.standing import Baseline
 
 
 def baseline_key(baseline: Baseline | None) -> str:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from sentry_dagster.ledger.database import Database
 from sentry_dagster.ledger.tables import bypasses
-from sentry_dagster.model.standing import Bypass
+from sentry_dagster.model.acceptance import Bypass
 
 
 class Bypasses:

@@ -4,8 +4,8 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from sentry_dagster.features.scan.ledger import LATEST_SCANS
 from sentry_dagster.ledger.database import Database
-from sentry_dagster.ledger.findings import LATEST_SCANS
 from sentry_dagster.ledger.tables import alerts, approvals, assessments, baselines, groups, scans
 
 

@@ -5,7 +5,6 @@ from sentry_dagster.orchestration.automation import gate_open
 from sentry_dagster.orchestration.checks import build_table_checks
 from sentry_dagster.orchestration.component import SentryComponent
 from sentry_dagster.orchestration.dbt import dbt_build
-from sentry_dagster.orchestration.gaps import GateWarning
 from sentry_dagster.orchestration.guard import guarded
 from sentry_dagster.orchestration.jobs import build_jobs
 from sentry_dagster.orchestration.protection import protect
@@ -21,6 +20,7 @@ from sentry_dagster.orchestration.sensors import (
     build_outside_assets,
 )
 from sentry_dagster.orchestration.translator import SentryTranslator
+from sentry_dagster.orchestration.unguarded import GateWarning
 
 __all__ = [
     "GateWarning",

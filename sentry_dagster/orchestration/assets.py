@@ -7,6 +7,7 @@ from typing import Any
 
 import dagster as dg
 
+from sentry_dagster.acceptance.check import check_table
 from sentry_dagster.errors import SentryError
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.codec import fingerprint
@@ -17,10 +18,9 @@ from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
 from sentry_dagster.orchestration.guard import guard
 from sentry_dagster.orchestration.resource import RESOURCE
 from sentry_dagster.orchestration.translator import DATA_VERSION, TABLE_NAME, SentryTranslator
+from sentry_dagster.project import Project
 from sentry_dagster.reports.document import plain
 from sentry_dagster.reports.markdown import inline
-from sentry_dagster.workflows.check import check_table
-from sentry_dagster.workflows.project import Project
 
 _IO_MANAGER = "dagster/io_manager_key"
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import dagster as dg
 
+from sentry_dagster.acceptance.check import check_table
 from sentry_dagster.errors import SentryError
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.text import listing
@@ -26,7 +27,6 @@ from sentry_dagster.orchestration.results import (
 from sentry_dagster.orchestration.translator import SentryTranslator
 from sentry_dagster.orchestration.write_back import report_warnings
 from sentry_dagster.reports.document import plain
-from sentry_dagster.workflows.check import check_table
 
 SETTLE_TAG = "sentry/settle"
 """On a run that a sensor or schedule starts, when a load may be under way."""

@@ -6,7 +6,7 @@ from sentry_dagster.backends.databricks import DatabricksBackend
 from sentry_dagster.config.backends import DatabricksSettings
 from sentry_dagster.errors import ConfigError, missing_extra
 from sentry_dagster.orchestration.resource import SentryResource
-from sentry_dagster.workflows.project import Project
+from sentry_dagster.project import Project
 
 try:
     from dagster_databricks import DatabricksClientResource

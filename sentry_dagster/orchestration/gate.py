@@ -8,21 +8,21 @@ from functools import cached_property
 
 import dagster as dg
 
+from sentry_dagster.acceptance.bypass import active_bypass, parse_bypass
+from sentry_dagster.acceptance.gate import clearance, protected_ancestors_by_node
 from sentry_dagster.errors import ConfigError, LedgerError
 from sentry_dagster.lineage.graph import ancestors, static_graph
+from sentry_dagster.model.acceptance import Bypass, Clearance
 from sentry_dagster.model.lineage import split_node
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
-from sentry_dagster.model.standing import Bypass, Clearance
 from sentry_dagster.orchestration.locations import Locations
 from sentry_dagster.orchestration.write_back import report_warnings
+from sentry_dagster.project import Project
+from sentry_dagster.reports.acceptance import bypass_paragraph, clearance_document
 from sentry_dagster.reports.document import plain
 from sentry_dagster.reports.markdown import to_markdown
-from sentry_dagster.reports.standing import bypass_paragraph, clearance_document
 from sentry_dagster.reports.words import moment
-from sentry_dagster.workflows.bypass import active_bypass, parse_bypass
-from sentry_dagster.workflows.gate import clearance, protected_ancestors_by_node
-from sentry_dagster.workflows.project import Project
 
 BYPASS_TAG = "sentry/bypass"
 BYPASSED_TAG = "sentry/bypassed"

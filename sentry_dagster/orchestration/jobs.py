@@ -9,6 +9,10 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
+from sentry_dagster.acceptance.approve import approve
+from sentry_dagster.acceptance.check import check_table
+from sentry_dagster.acceptance.rollback import rollback
+from sentry_dagster.acceptance.stale import last_incident
 from sentry_dagster.errors import SentryError
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.text import listing
@@ -17,15 +21,11 @@ from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
 from sentry_dagster.orchestration.resource import SentryResource
 from sentry_dagster.orchestration.results import check_results
 from sentry_dagster.orchestration.translator import SentryTranslator
+from sentry_dagster.reports.acceptance import rollback_document
 from sentry_dagster.reports.assessment import assessment_document
 from sentry_dagster.reports.document import Document, plain
 from sentry_dagster.reports.markdown import to_markdown
-from sentry_dagster.reports.standing import rollback_document
 from sentry_dagster.reports.terminal import to_terminal
-from sentry_dagster.workflows.approve import approve
-from sentry_dagster.workflows.check import check_table
-from sentry_dagster.workflows.rollback import rollback
-from sentry_dagster.workflows.stale import last_incident
 
 
 class ApproveConfig(dg.Config):

@@ -14,7 +14,7 @@ import dagster as dg
 from sentry_dagster.model.lineage import Entity, Graph
 from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.coverage import Coverage
-from sentry_dagster.workflows.project import DAGSTER_GRAPHS, Project
+from sentry_dagster.project import DAGSTER_GRAPHS, Project
 
 MERGED = f"{DAGSTER_GRAPHS}all"
 _NAMED = "dagster-keys:"

@@ -14,15 +14,15 @@ from sentry_dagster.orchestration.assets import table_assets
 from sentry_dagster.orchestration.automation import automation_sensor, waiting_assets
 from sentry_dagster.orchestration.checks import table_checks
 from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
-from sentry_dagster.orchestration.gaps import GateWarning, automation_sensors, gaps
 from sentry_dagster.orchestration.guard import guard
 from sentry_dagster.orchestration.jobs import hold_jobs
 from sentry_dagster.orchestration.locations import key_graph, record
 from sentry_dagster.orchestration.resource import RESOURCE, SentryResource
 from sentry_dagster.orchestration.sensors import build_sensors
 from sentry_dagster.orchestration.translator import SentryTranslator
+from sentry_dagster.orchestration.unguarded import GateWarning, automation_sensors, gaps
+from sentry_dagster.project import Project
 from sentry_dagster.reports.document import plain
-from sentry_dagster.workflows.project import Project
 
 
 def protect(

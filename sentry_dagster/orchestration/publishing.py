@@ -5,6 +5,7 @@ from typing import Any
 
 import dagster as dg
 
+from sentry_dagster.acceptance.publish import audit, last_audit, publish
 from sentry_dagster.model.names import TableName
 from sentry_dagster.orchestration.assets import data_version, op_name
 from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
@@ -12,8 +13,7 @@ from sentry_dagster.orchestration.jobs import failing
 from sentry_dagster.orchestration.resource import SentryResource
 from sentry_dagster.orchestration.results import CHECKS, POLICY, check_results
 from sentry_dagster.orchestration.translator import SentryTranslator
-from sentry_dagster.workflows.project import Project
-from sentry_dagster.workflows.publish import audit, last_audit, publish
+from sentry_dagster.project import Project
 
 
 def build_publish_assets(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import dagster as dg
 from pydantic import Field, PrivateAttr
 
+from sentry_dagster.api import Sentry
 from sentry_dagster.config.load import Config, load_config
 from sentry_dagster.errors import LedgerError
 from sentry_dagster.model.lineage import Graph
@@ -14,8 +15,7 @@ from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.coverage import Coverage
 from sentry_dagster.orchestration.gate import Gate
 from sentry_dagster.orchestration.locations import Locations, key_graph, record
-from sentry_dagster.workflows.project import Project
-from sentry_dagster.workflows.sentry import Sentry
+from sentry_dagster.project import Project
 
 if TYPE_CHECKING:
     from sentry_dagster.ledger import Ledger

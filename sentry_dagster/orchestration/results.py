@@ -5,16 +5,16 @@ from typing import Any
 
 import dagster as dg
 
+from sentry_dagster.model.acceptance import Bypass
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.diff import Diff
 from sentry_dagster.model.schema import Severity
-from sentry_dagster.model.standing import Bypass
 from sentry_dagster.model.verdict import FiredRule, Subject, Verdict
 from sentry_dagster.reports import diff as diffs
+from sentry_dagster.reports.acceptance import bypass_paragraph
 from sentry_dagster.reports.assessment import check_page
 from sentry_dagster.reports.document import Block, Bullets, Code, Paragraph, Text
 from sentry_dagster.reports.markdown import to_markdown
-from sentry_dagster.reports.standing import bypass_paragraph
 from sentry_dagster.reports.words import badge
 
 POLICY = "policy"

@@ -5,12 +5,12 @@ from typing import Any
 
 import dagster as dg
 
-from sentry_dagster.model.scan import Scan
+from sentry_dagster.features.scan.model import Scan
+from sentry_dagster.features.scan.report import finding_blocks, scan_document
 from sentry_dagster.model.text import count
 from sentry_dagster.orchestration.coverage import ConfigSource, as_config
 from sentry_dagster.orchestration.resource import RESOURCE
 from sentry_dagster.reports.markdown import to_markdown
-from sentry_dagster.reports.scan import finding_blocks, scan_document
 
 SCAN = "sentry_engineering_scan"
 
@@ -20,7 +20,7 @@ def build_scan(config: ConfigSource = None, *, summary: bool = False) -> dg.Defi
 
     No check blocks. With `summary`, each run asks `scan.summary` for an AI summary.
     """
-    from sentry_dagster.scan.heuristics import HEURISTICS
+    from sentry_dagster.features.scan.heuristics import HEURISTICS
 
     settings = as_config(config).settings.scan
     heuristics = [
@@ -47,7 +47,7 @@ def build_scan(config: ConfigSource = None, *, summary: bool = False) -> dg.Defi
         required_resource_keys={RESOURCE},
     )
     def asset(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        from sentry_dagster.workflows.scan import scan
+        from sentry_dagster.features.scan.workflow import scan
 
         result = scan(getattr(context.resources, RESOURCE).project, summary=summary)
         yield dg.MaterializeResult(

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import dagster as dg
 
+from sentry_dagster.features.write_back.model import Notice
+from sentry_dagster.features.write_back.workflow import DAGSTER, deliver_to
 from sentry_dagster.model.lineage import split_node
-from sentry_dagster.model.write_back import Notice
 from sentry_dagster.orchestration.translator import DATA_VERSION
-from sentry_dagster.workflows.project import Project
-from sentry_dagster.workflows.write_back import DAGSTER, deliver_to
+from sentry_dagster.project import Project
 
 IMPACT, WARNING = "sentry impact", "sentry warning"
 

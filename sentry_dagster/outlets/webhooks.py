@@ -9,8 +9,8 @@ import httpx
 
 from sentry_dagster.config.alerts import AlertSettings
 from sentry_dagster.errors import ReadError
+from sentry_dagster.model.acceptance import Alert
 from sentry_dagster.model.codec import FORMAT, dump
-from sentry_dagster.model.standing import Alert
 from sentry_dagster.model.text import listing
 
 _TIMEOUT_SECONDS = 5

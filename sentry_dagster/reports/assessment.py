@@ -7,6 +7,7 @@ from sentry_dagster.model.assessment import Assessment, TableAssessment
 from sentry_dagster.model.text import count, listing
 from sentry_dagster.model.verdict import FiredRule, Verdict
 from sentry_dagster.reports import diff as diffs
+from sentry_dagster.reports.advice import approve_command, next_steps, steps
 from sentry_dagster.reports.document import (
     Block,
     Bullets,
@@ -22,7 +23,6 @@ from sentry_dagster.reports.document import (
     joined,
 )
 from sentry_dagster.reports.impact import consumer_blocks, consumer_line
-from sentry_dagster.reports.steps import approve_command, next_steps, steps
 from sentry_dagster.reports.words import TONES, badge, capped_table, commit_table, moment
 
 MAX_OVERVIEW_ROWS = 100

@@ -8,6 +8,7 @@ from sentry_dagster.model.lineage import Downstream, has_tag, split_node
 from sentry_dagster.model.run import ProjectRun, TableVerdict
 from sentry_dagster.model.text import count, listing
 from sentry_dagster.model.verdict import Verdict
+from sentry_dagster.reports.advice import command_line
 from sentry_dagster.reports.assessment import table_document
 from sentry_dagster.reports.document import (
     Block,
@@ -22,7 +23,6 @@ from sentry_dagster.reports.document import (
     plain,
     spans,
 )
-from sentry_dagster.reports.steps import command_line
 from sentry_dagster.reports.words import TONES, badge, capped_table, moment
 
 

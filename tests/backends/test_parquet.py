@@ -8,8 +8,8 @@ import pytest
 
 from sentry_dagster.backends.local import engine
 from sentry_dagster.errors import ConfigError, ReadError
+from sentry_dagster.features.table_diff.workflow import diff
 from sentry_dagster.model.diff import Tolerance
-from sentry_dagster.workflows.diff import diff
 
 pytestmark = pytest.mark.slow
 

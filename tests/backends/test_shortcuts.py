@@ -5,7 +5,7 @@ import pytest
 from deltalake import write_deltalake
 
 from sentry_dagster.backends.paths import open_path
-from sentry_dagster.workflows.diff import diff
+from sentry_dagster.features.table_diff.workflow import diff
 
 pytestmark = pytest.mark.slow
 

@@ -45,7 +45,7 @@ def test_a_name_brings_its_settings_and_a_flag_replaces_one(lake, folder):
 
 
 def test_a_large_accepted_base_is_not_counted_again(lake, monkeypatch):
-    monkeypatch.setattr("sentry_dagster.workflows.diff._WORTH_THE_LEDGER", 0)
+    monkeypatch.setattr("sentry_dagster.features.table_diff.workflow._WORTH_THE_LEDGER", 0)
     lake.write(orders())
     [old_file], sides = lake.path().glob("*.parquet"), (f"{ORDERS}@v0", ORDERS)
     lake.configure()

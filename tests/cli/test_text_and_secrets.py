@@ -13,9 +13,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from sentry_dagster import agent_tools
+from sentry_dagster.acceptance.watch import Watch
 from sentry_dagster.model.names import TableName
 from sentry_dagster.reports.document import visible
-from sentry_dagster.workflows.watch import Watch
 from tests.support.cli import run
 from tests.support.datahub import dataset, hub  # noqa: F401
 from tests.support.lake import ORDERS, orders

@@ -14,7 +14,7 @@ from pathlib import Path
 import typer
 
 import sentry_dagster
-from sentry_dagster import agent_tools, declare, model
+from sentry_dagster import agent_tools, declare, features, model
 from sentry_dagster.cli.main import app
 from sentry_dagster.config.json_schema import json_schemas
 from sentry_dagster.orchestration import databricks
@@ -75,8 +75,10 @@ def settings():
 def results():
     """Whatever `Sentry` returns, and everything inside that."""
     names = {}
-    for module in pkgutil.iter_modules(model.__path__):
-        names |= vars(importlib.import_module(f"{model.__name__}.{module.name}"))
+    for package in (model, features):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            if "model" in module.name.split("."):
+                names |= vars(importlib.import_module(module.name))
     methods = filter(inspect.isfunction, vars(sentry_dagster.Sentry).values())
     waiting = [
         names.get(m.__annotations__["return"].removeprefix("list[").rstrip("]")) for m in methods

@@ -9,10 +9,10 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from sentry_dagster.demo.folder import write_project
+from sentry_dagster.demo.model import Demo
+from sentry_dagster.demo.report import demo_document
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.codec import load
-from sentry_dagster.model.demo import Demo
-from sentry_dagster.reports.demo import demo_document
 from sentry_dagster.reports.terminal import to_terminal
 from tests.support.cli import run
 from tests.support.lake import ORDERS

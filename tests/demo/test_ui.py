@@ -26,7 +26,7 @@ import json, sys
 from sentry_dagster.cli import main
 from sentry_dagster.demo import folder, story
 from sentry_dagster.model.codec import load
-from sentry_dagster.model.demo import Demo
+from sentry_dagster.demo.model import Demo
 
 # The folder has the runs already.
 folder.write_project, story.play = print, lambda *_: load(Demo, json.loads(sys.argv[1]))

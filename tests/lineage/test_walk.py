@@ -1,8 +1,8 @@
 import pytest
 
+from sentry_dagster.acceptance.gate import protected_ancestors_by_node
 from sentry_dagster.errors import ConfigError, ReadError
 from sentry_dagster.model.lineage import Entity, Graph
-from sentry_dagster.workflows.gate import protected_ancestors_by_node
 from tests.support.lake import ORDERS, orders
 
 FEATURES, REVENUE = "main.ml.features", "main.sales.revenue"

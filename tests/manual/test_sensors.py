@@ -5,7 +5,7 @@ import sys
 import dagster as dg
 import pytest
 
-from sentry_dagster.workflows.watch import Watch
+from sentry_dagster.acceptance.watch import Watch
 from tests.support.cli import run
 from tests.support.lake import FAN_OUT, ORDERS
 from tests.support.manual import DOCS, block, commands

@@ -8,9 +8,9 @@ import dagster as dg
 import pytest
 
 from sentry_dagster import Sentry, SentryResource, build_table_checks, protect
+from sentry_dagster.acceptance.bypass import start_bypass
 from sentry_dagster.backends.delta import DeltaBackend
 from sentry_dagster.ledger.leases import Leases
-from sentry_dagster.workflows.bypass import start_bypass
 from tests.support.lake import FAN_OUT, ORDERS, orders
 from tests.support.runs import T, accepted, asset, chain, run, shared_instance, writer
 

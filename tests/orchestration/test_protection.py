@@ -15,7 +15,7 @@ from sentry_dagster import (
     protect,
 )
 from sentry_dagster.model.names import TableName
-from sentry_dagster.workflows.project import Project
+from sentry_dagster.project import Project
 from tests.support.lake import FAN_OUT, ORDERS
 from tests.support.runs import T, accepted, asset, chain, run
 

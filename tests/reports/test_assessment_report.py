@@ -6,10 +6,10 @@ import pytest
 from sentry_dagster.model.assessment import Approval
 from sentry_dagster.model.diff import ColumnDiff, Counts, Partition, RowCounts, Sample, Totals
 from sentry_dagster.model.verdict import FiredRule, SkippedRule, Verdict
+from sentry_dagster.reports.advice import next_step_text, rollback_command
 from sentry_dagster.reports.assessment import assessment_document, table_document
 from sentry_dagster.reports.diff import diff_document, row_line
 from sentry_dagster.reports.pull_request import pull_request_markdown
-from sentry_dagster.reports.steps import next_step_text, rollback_command
 from sentry_dagster.reports.terminal import to_terminal
 from tests.support.results import FANNED_OUT, NOON, assessment, blocked, passed
 

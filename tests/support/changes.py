@@ -5,9 +5,9 @@ from textwrap import dedent
 
 import yaml
 
-from sentry_dagster.changes.files import Change, Files
-from sentry_dagster.changes.touched import touched_tables
+from sentry_dagster.code_analysis.files import Change, Files
 from sentry_dagster.config.load import load_config
+from sentry_dagster.features.review.changes.touched import touched_tables
 
 
 def files(texts):

@@ -15,10 +15,10 @@ from types import SimpleNamespace
 
 import sqlalchemy as sa
 
-from sentry_dagster.backends.catalogs.delta import DeltaCatalog
 from sentry_dagster.backends.delta import DeltaBackend
 from sentry_dagster.cli.main import main
 from sentry_dagster.config.load import load_config
+from sentry_dagster.features.declared.catalogs.delta import DeltaCatalog
 from sentry_dagster.ledger import leases
 
 

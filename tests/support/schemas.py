@@ -1,7 +1,7 @@
 """Short ways to write schemas, and to change a PostgreSQL database."""
 
+from sentry_dagster.features.declared.delta_types import delta_type
 from sentry_dagster.model.schema import Column, TableSchema
-from sentry_dagster.schema.delta_types import delta_type
 from sentry_dagster.schema.postgres_types import postgres_type
 
 

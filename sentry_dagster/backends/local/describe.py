@@ -11,7 +11,7 @@ from sentry_dagster.backends.local.session import PROGRESS, Session
 from sentry_dagster.diff.assemble import KINDS, Changes, pick_samples
 from sentry_dagster.diff.duckdb import groups, pairs
 from sentry_dagster.diff.duckdb.rows import among
-from sentry_dagster.diff.plan import Plan, Side
+from sentry_dagster.diff.plan import DiffPlan, SidePlan
 from sentry_dagster.diff.samples import Cells, to_sample
 from sentry_dagster.diff.segments import can_stand_out
 from sentry_dagster.diff.text import cells
@@ -25,13 +25,13 @@ class Paired:
     """The narrowed rows, paired. `table` has the unchanged pairs too."""
 
     session: Session
-    plan: Plan
+    plan: DiffPlan
     narrowed: Narrowed
     table: str
     has_segments: bool
 
     @classmethod
-    def of(cls, session: Session, plan: Plan, narrowed: Narrowed) -> Self:
+    def of(cls, session: Session, plan: DiffPlan, narrowed: Narrowed) -> Self:
         """When nearly every row changed no value is likely to stand out, so none is carried."""
         if not narrowed.base_rows:
             table = session.view(pairs.added_sql(plan, narrowed.candidate))
@@ -95,13 +95,13 @@ class Paired:
         )
         return pick_samples(samples, plan.options.max_samples)
 
-    def _rows(self, side: Side, rows: str, wanted: list[tuple[Any, Any]]) -> dict[int, Cells]:
+    def _rows(self, side: SidePlan, rows: str, wanted: list[tuple[Any, Any]]) -> dict[int, Cells]:
         wanted = [(lead, h) for lead, h in wanted if h is not None]
         found = self.session.rows(pairs.rows_sql(side, rows, wanted)) if wanted else []
         return {h: cells(side, zip(side.columns, row, strict=True)) for h, *row in found}
 
 
-def _pair(session: Session, plan: Plan, rows: Narrowed, segments: bool) -> str:
+def _pair(session: Session, plan: DiffPlan, rows: Narrowed, segments: bool) -> str:
     """Pair on the columns seen to change, then again on all of them where another did too."""
     paired = partial(pairs.paired_sql, plan, repeats=rows.repeats, segments=segments)
     table, _ = session.table(paired(rows.base, rows.candidate, only=rows.changing))

@@ -8,7 +8,7 @@ from sentry_dagster.backends.local.session import PROGRESS, Aside, Session
 from sentry_dagster.backends.local.source import Split
 from sentry_dagster.diff.duckdb import groups, keys
 from sentry_dagster.diff.duckdb.rows import Reading, among, column_sql, repeated_sql
-from sentry_dagster.diff.plan import Plan
+from sentry_dagster.diff.plan import DiffPlan
 from sentry_dagster.diff.segments import segment_columns
 from sentry_dagster.diff.tally import Tally
 from sentry_dagster.diff.text import cells
@@ -42,7 +42,7 @@ def count_alone(session: Session, reading: Reading, rows: str, count: int) -> Ta
 
 def count_changed(
     session: Session,
-    plan: Plan,
+    plan: DiffPlan,
     narrowed: Narrowed,
     split: Split | None = None,
     search: Aside[str | None] | None = None,
@@ -61,7 +61,7 @@ def count_changed(
 
 
 def examples(
-    session: Session, plan: Plan, repeats: Repeats, rows: str, whole: str, duplicates: int
+    session: Session, plan: DiffPlan, repeats: Repeats, rows: str, whole: str, duplicates: int
 ) -> tuple[dict[str, str | None], ...]:
     """Some of the candidate's `duplicates`. The `whole` is read only for old ones."""
     most = min(plan.options.max_samples, duplicates)
@@ -81,7 +81,7 @@ def examples(
 
 def segments(
     session: Session,
-    plan: Plan,
+    plan: DiffPlan,
     repeats: Repeats,
     rows: str,
     split: Split | None,
@@ -100,7 +100,7 @@ def segments(
     return find_segments(session, plan, table, count, base, base_rows)
 
 
-def _counts(plan: Plan, base: str, candidate: str, shared: str | None = None) -> str:
+def _counts(plan: DiffPlan, base: str, candidate: str, shared: str | None = None) -> str:
     """Each key's rows on the two sides. The `shared` rows count on both."""
     old, new = Reading.paired(plan, plan.base), Reading.paired(plan, plan.candidate)
     columns = tuple(key.candidate for key in plan.keys)
@@ -113,7 +113,7 @@ def _counts(plan: Plan, base: str, candidate: str, shared: str | None = None) ->
 
 
 def shared_rows(
-    session: Session, plan: Plan, base: str, candidate: str, split: Split
+    session: Session, plan: DiffPlan, base: str, candidate: str, split: Split
 ) -> str | None:
     """The keys, in shared files, of the rows whose key gained or lost a row."""
     reading = Reading.paired(plan, plan.candidate)

@@ -11,7 +11,7 @@ from sentry_dagster.backends.local.session import PROGRESS, Aside, Session
 from sentry_dagster.backends.local.source import Source
 from sentry_dagster.diff.assemble import assemble
 from sentry_dagster.diff.duckdb.rows import Reading, read_tally, sampled, tally_sql
-from sentry_dagster.diff.plan import Plan, Side, plan_diff, plan_profile
+from sentry_dagster.diff.plan import DiffPlan, SidePlan, plan_diff, plan_profile
 from sentry_dagster.diff.tally import Tally, from_profile, to_profile
 from sentry_dagster.diff.types import paths
 from sentry_dagster.errors import ConfigError, ReadError
@@ -53,7 +53,7 @@ def diff(
     return _Work.begin(session, plan).compare(base, candidate, base_profile, digests=False).diff
 
 
-def _refuse_twins(side: Side) -> None:
+def _refuse_twins(side: SidePlan) -> None:
     """Names match ignoring case, so one of `É` and `é` would go unseen. DuckDB allows both."""
     seen: dict[str, str] = {}
     for name in (name for c in side.schema.columns for name in paths(c.name, c.type)):
@@ -64,11 +64,11 @@ def _refuse_twins(side: Side) -> None:
 @dataclass(frozen=True)
 class _Work:
     session: Session
-    plan: Plan
+    plan: DiffPlan
     hasher: str
 
     @classmethod
-    def begin(cls, session: Session, plan: Plan) -> "_Work":
+    def begin(cls, session: Session, plan: DiffPlan) -> "_Work":
         """If `where` reads the clock, stop it, so that every statement sees the same rows."""
         for side in (plan.base, plan.candidate):
             _refuse_twins(side)
@@ -148,7 +148,7 @@ class _Work:
         now = to_profile(tally, plan.candidate, self.hasher)
         return Comparison(assemble(plan, None, None, source.snapshot, now, changes), None, now)
 
-    def count(self, side: Side, source: Source, select: str, hashes: bool = True) -> Tally:
+    def count(self, side: SidePlan, source: Source, select: str, hashes: bool = True) -> Tally:
         """One side's tally, from all its rows."""
         PROGRESS.debug("Counting rows, totals and keys")
         session, reading = self.session, Reading.alone(self.plan, side)
@@ -180,7 +180,7 @@ class _Work:
         )
 
     def _tally(
-        self, side: Side, source: Source, rows: str, hashes: bool, whole: bool = True
+        self, side: SidePlan, source: Source, rows: str, hashes: bool, whole: bool = True
     ) -> Tally:
         """For a few rows, counting NULLs is quicker than asking the source where none are."""
         sql = tally_sql(side, rows, hashes, source.never_null() if whole else ())
@@ -190,7 +190,7 @@ class _Work:
         percent = self.plan.sample_pct
         return self.session.count(f"{rows} WHERE {sampled(percent)}") if percent else count
 
-    def _paired(self, side: Side, select: str) -> str:
+    def _paired(self, side: SidePlan, select: str) -> str:
         return f"({Reading.paired(self.plan, side).select(select)})"
 
     def _view(self, select: str) -> str:

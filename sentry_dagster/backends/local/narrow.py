@@ -7,7 +7,7 @@ from itertools import compress
 from sentry_dagster.backends.local.session import PROGRESS, Session
 from sentry_dagster.diff.duckdb.pairs import glance_sql
 from sentry_dagster.diff.duckdb.rows import Reading, among, repeated_sql
-from sentry_dagster.diff.plan import Plan
+from sentry_dagster.diff.plan import DiffPlan
 
 LARGE = 200_000
 """Below this many rows, the plainest way is as quick as any."""
@@ -45,7 +45,12 @@ def is_small(rows: int) -> bool:
 
 
 def narrow(
-    session: Session, plan: Plan, base: str, candidate: str, sizes: tuple[int, int], summed: bool
+    session: Session,
+    plan: DiffPlan,
+    base: str,
+    candidate: str,
+    sizes: tuple[int, int],
+    summed: bool,
 ) -> Narrowed:
     """Two views of rows with their hashes, cut down unless that would save nothing.
 
@@ -110,7 +115,7 @@ def has_repeats(session: Session, rows: str, count: int) -> bool:
 
 
 def _mostly_changed(
-    session: Session, plan: Plan, base: str, candidate: str
+    session: Session, plan: DiffPlan, base: str, candidate: str
 ) -> tuple[float, tuple[str, ...]] | None:
     """If many of the sides' first rows differ: their share, and the columns in which they do."""
     if not plan.keys:

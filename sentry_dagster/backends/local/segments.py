@@ -2,7 +2,7 @@
 
 from sentry_dagster.backends.local.session import Session
 from sentry_dagster.diff.duckdb import groups
-from sentry_dagster.diff.plan import Pair, Plan
+from sentry_dagster.diff.plan import DiffPlan, Pair
 from sentry_dagster.diff.segments import (
     MOST_VALUES,
     Concentration,
@@ -21,7 +21,7 @@ _Frequent = tuple[Pair, int, object, int]
 
 
 def find_segments(
-    session: Session, plan: Plan, rows: str, count: int, base: str, base_rows: int
+    session: Session, plan: DiffPlan, rows: str, count: int, base: str, base_rows: int
 ) -> tuple[Segment, ...]:
     """`rows` has `count` rows with their segment columns. The base is read for few, or none."""
     columns, least, shares = segment_columns(plan), least_affected(plan, count), {}
@@ -43,7 +43,7 @@ def find_segments(
     return ()
 
 
-def _in_turn(plan: Plan, frequent: list[_Frequent]) -> list[list[_Frequent]]:
+def _in_turn(plan: DiffPlan, frequent: list[_Frequent]) -> list[list[_Frequent]]:
     """Unless columns are named, one value is reported, and more affected rows always win."""
     if plan.options.segment_by:
         return [frequent]
@@ -51,7 +51,7 @@ def _in_turn(plan: Plan, frequent: list[_Frequent]) -> list[list[_Frequent]]:
     return [[found for found in frequent if found[-1] == size] for size in sizes]
 
 
-def _count(session: Session, plan: Plan, found: _Frequent, base: str) -> Concentration:
+def _count(session: Session, plan: DiffPlan, found: _Frequent, base: str) -> Concentration:
     """A column that is not named is judged by its first rows, to spare grouping all of them."""
     pair, held, value, affected = found
     variety = groups.variety_sql(plan, pair, base, _VARIETY)

@@ -12,8 +12,8 @@ from sentry_dagster.backends.postgres import catalog
 from sentry_dagster.config.backends import PostgresSettings
 from sentry_dagster.diff.profiles import compare_profiles
 from sentry_dagster.errors import ConfigError, ReadError, missing_extra
+from sentry_dagster.features.contracts.model import Contract, Place
 from sentry_dagster.model.codec import fingerprint
-from sentry_dagster.model.contract import Contract, Place
 from sentry_dagster.model.diff import Comparison, Diff, DiffOptions, Profile
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.schema import TableSchema

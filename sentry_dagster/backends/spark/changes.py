@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sentry_dagster.backends.spark.runner import Parameters, Row
 from sentry_dagster.diff.assemble import KINDS, Changes, pick_samples
-from sentry_dagster.diff.plan import Pair, Plan, Side
+from sentry_dagster.diff.plan import DiffPlan, Pair, SidePlan
 from sentry_dagster.diff.samples import to_sample
 from sentry_dagster.diff.segments import Concentration, choose_segments, segment_columns
 from sentry_dagster.diff.spark import pairs
@@ -18,7 +18,7 @@ Sections = dict[str, list[Row]]
 """The rows of each section of a statement."""
 
 
-def follow_up(plan: Plan, found: Sections, has_base: bool) -> tuple[dict[str, str], Parameters]:
+def follow_up(plan: DiffPlan, found: Sections, has_base: bool) -> tuple[dict[str, str], Parameters]:
     """Sections, with their parameters, that are worth running only now that there is a reason."""
     sections, values = {}, {}
     if plan.keys and plan.options.max_samples and found["key_counts"][0]["c_repeated"]:
@@ -31,7 +31,7 @@ def follow_up(plan: Plan, found: Sections, has_base: bool) -> tuple[dict[str, st
     return sections, values
 
 
-def read_changes(plan: Plan, found: Sections, base_rows: int) -> Changes:
+def read_changes(plan: DiffPlan, found: Sections, base_rows: int) -> Changes:
     facts, (counts,) = _in_order(found["facts"]), found["key_counts"]
     kinds = {fact["value"]: fact["n"] for fact in facts if fact["facet"] == "kind"}
     changed, removed, added = (kinds.get(kind, 0) for kind in KINDS)
@@ -63,16 +63,16 @@ def _in_order(rows: list[Row]) -> list[Row]:
     return sorted(rows, key=lambda row: row["place"])
 
 
-def _cells(side: Side, columns: Sequence[Column], row: Row) -> dict[str, str | None]:
+def _cells(side: SidePlan, columns: Sequence[Column], row: Row) -> dict[str, str | None]:
     return cells(side, ((c, restored(row[f"f{i}"], c.type)) for i, c in enumerate(columns)))
 
 
-def _partition(plan: Plan, fact: Row) -> Partition:
+def _partition(plan: DiffPlan, fact: Row) -> Partition:
     values = zip(pairs.partition_columns(plan), json.loads(fact["value"]), strict=True)
     return Partition(cells(plan.candidate, values), fact["n"])
 
 
-def _sample(plan: Plan, row: Row) -> Sample:
+def _sample(plan: DiffPlan, row: Row) -> Sample:
     before, after = (
         values and _cells(side, side.columns, values)
         for side, values in ((plan.base, row["was"]), (plan.candidate, row["now"]))
@@ -81,13 +81,13 @@ def _sample(plan: Plan, row: Row) -> Sample:
     return to_sample(plan, row["kind"], before, after, changed)
 
 
-def _frequent(plan: Plan, found: Sections) -> list[tuple[Pair, Row]]:
+def _frequent(plan: DiffPlan, found: Sections) -> list[tuple[Pair, Row]]:
     """The segment values that many of the affected rows hold."""
     columns = {f"s{i}": pair for i, pair in enumerate(segment_columns(plan))}
     return [(columns[fact["facet"]], fact) for fact in found["facts"] if fact["facet"] in columns]
 
 
-def _concentrations(plan: Plan, found: Sections) -> list[Concentration]:
+def _concentrations(plan: DiffPlan, found: Sections) -> list[Concentration]:
     return [
         Concentration(pair.name, fact["value"], fact["n"], usual[f"n{i}"], usual[f"distinct{i}"])
         for usual in found["usual"]

@@ -10,7 +10,7 @@ from sentry_dagster.backends.spark.changes import Sections, follow_up, read_chan
 from sentry_dagster.backends.spark.runner import Parameters, Runner, StatementError
 from sentry_dagster.backends.spark.versions import Source
 from sentry_dagster.diff.assemble import assemble
-from sentry_dagster.diff.plan import Plan, Side, plan_diff, plan_profile
+from sentry_dagster.diff.plan import DiffPlan, SidePlan, plan_diff, plan_profile
 from sentry_dagster.diff.spark import pairs
 from sentry_dagster.diff.spark.pairs import NEW, OLD, WHOLE_BASE
 from sentry_dagster.diff.spark.rows import (
@@ -130,7 +130,7 @@ class Diffing:
 
 def _run(
     runner: Runner,
-    plan: Plan,
+    plan: DiffPlan,
     tables: Mapping[str, str],
     sections: Mapping[str, str],
     parameters: Parameters | None = None,
@@ -147,7 +147,7 @@ def _run(
     return found
 
 
-def _tally(side: Side, found: Sections, name: str) -> Tally:
+def _tally(side: SidePlan, found: Sections, name: str) -> Tally:
     """The duplicates come from the pairing, unless the side's own key had to be counted apart."""
     if own := found[f"{name}_repeats"]:
         repeated, surplus = own[0]["repeated"], own[0]["surplus"]

@@ -18,8 +18,8 @@ def command(
 
     Exits 1 if any table is refused, held for a person, blocked by another, or fails.
     """
-    from sentry_dagster.reports.plan import plan_document
-    from sentry_dagster.workflows.plan import apply
+    from sentry_dagster.features.declared.report import plan_document
+    from sentry_dagster.features.declared.workflow import apply
 
     with opened(config) as sentry:
         applied = apply(sentry.project, declarations)

@@ -16,7 +16,7 @@ from sentry_dagster.errors import ConfigError, SentryError
 from sentry_dagster.model.verdict import Verdict
 
 
-class Side(StrEnum):
+class RulesFrom(StrEnum):
     BASE = "base"
     HEAD = "head"
 
@@ -42,9 +42,9 @@ def command(
         typer.Option(metavar="REF", help="Assess the tables changed since this branch left REF."),
     ] = None,
     policy_from: Annotated[
-        Side,
+        RulesFrom,
         typer.Option(metavar="SIDE", help="Whose sentry.yml and policy apply: base (REF) or head."),
-    ] = Side.BASE,
+    ] = RulesFrom.BASE,
     bundle_target: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="The bundle target that names production's tables."),
@@ -65,10 +65,10 @@ def command(
     In CI: `sentry-dagster assess --from-git origin/main --pr 42 --comment`
     """
     from sentry_dagster.cli.actions import announce, announce_failure
-    from sentry_dagster.outlets.github import current_pull_request
+    from sentry_dagster.features.review.github import current_pull_request
+    from sentry_dagster.features.review.pull_request import review_branch
+    from sentry_dagster.features.review.workflow import review
     from sentry_dagster.reports.assessment import assessment_document
-    from sentry_dagster.workflows.pull_request import review_branch
-    from sentry_dagster.workflows.review import review
 
     event, named = current_pull_request(), tables or []
     pr = (pr or "").removeprefix("#") or event.number
@@ -87,7 +87,7 @@ def command(
                     candidates=candidates,
                     pr=pr,
                     commit=event.commit,
-                    base_policy=policy_from is Side.BASE,
+                    base_policy=policy_from is RulesFrom.BASE,
                     bundle_target=bundle_target,
                 )
     except Exception as error:

@@ -19,7 +19,7 @@ def command(
 ) -> None:
     """Remove the sandboxes that killed previews left behind."""
     from sentry_dagster.config.base import parse_duration
-    from sentry_dagster.reports.cleanup import cleanup_document
+    from sentry_dagster.features.preview.report import cleanup_document
 
     with opened(config) as sentry:
         result = sentry.cleanup(older_than=parse_duration(older_than), dry_run=dry_run)

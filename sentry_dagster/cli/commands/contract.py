@@ -14,8 +14,8 @@ from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.schema import Severity
 
 if TYPE_CHECKING:
-    from sentry_dagster.model.contract import Drift
-    from sentry_dagster.workflows.project import Project
+    from sentry_dagster.features.contracts.model import ContractDrift
+    from sentry_dagster.project import Project
 
 app = typer.Typer(help="Lock schemas in a file, and catch drift from it. Never alters a database.")
 
@@ -94,8 +94,8 @@ def update(
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Accept the live schemas: rewrite the contract, and show what changed in it."""
-    from sentry_dagster.reports.contract import drift_document
-    from sentry_dagster.workflows import contracts
+    from sentry_dagster.features.contracts import workflow as contracts
+    from sentry_dagster.features.contracts.report import drift_document
 
     with _project(config) as project:
         settings = contracts.contract_settings(project, policy)
@@ -119,8 +119,8 @@ def diff(
     output: OutputOption = None,
 ) -> None:
     """Compare two files, or one with the live schemas. Exits 0 unless `--fail-on` is given."""
-    from sentry_dagster.workflows import contracts
-    from sentry_dagster.workflows.live_schemas import take_like
+    from sentry_dagster.features.contracts import workflow as contracts
+    from sentry_dagster.features.contracts.live_schemas import take_like
 
     if new and db_url:
         raise ConfigError("There are two things to compare with. Give NEW or --db-url, not both.")
@@ -150,9 +150,9 @@ def snapshot(
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Write the live schemas to a file, for `contract diff`."""
-    from sentry_dagster.reports.contract import written_document
-    from sentry_dagster.workflows.contracts import write_snapshot
-    from sentry_dagster.workflows.live_schemas import take_contract
+    from sentry_dagster.features.contracts.live_schemas import take_contract
+    from sentry_dagster.features.contracts.report import written_document
+    from sentry_dagster.features.contracts.workflow import write_snapshot
 
     with _project(config) as project:
         contract = take_contract(project, db_url, _split(schemas))
@@ -179,9 +179,12 @@ def _project(config: Path | None) -> "Iterator[Project | None]":
 
 
 def _report(
-    drift: "Drift", format: Format, output: list[Path] | None, copies: dict[Format, Path | None]
+    drift: "ContractDrift",
+    format: Format,
+    output: list[Path] | None,
+    copies: dict[Format, Path | None],
 ) -> None:
-    from sentry_dagster.reports.contract import drift_document
+    from sentry_dagster.features.contracts.report import drift_document
 
     document = drift_document(drift)
     show(drift, document, format, output)

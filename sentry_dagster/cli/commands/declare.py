@@ -20,8 +20,8 @@ def command(
     config: ConfigOption = None,
 ) -> None:
     """Write the Python declaration of existing tables, for `plan` and `apply`."""
-    from sentry_dagster.reports.steps import command_line
-    from sentry_dagster.workflows.plan import declare
+    from sentry_dagster.features.declared.workflow import declare
+    from sentry_dagster.reports.advice import command_line
 
     with opened(config) as sentry:
         source = declare(sentry.project, tables)

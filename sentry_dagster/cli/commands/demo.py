@@ -18,9 +18,9 @@ def command(
 ) -> None:
     """Run a worked example on local Delta tables: a bad load is caught, held and undone."""
     from sentry_dagster.demo.folder import write_project
+    from sentry_dagster.demo.report import demo_document
     from sentry_dagster.demo.story import play
     from sentry_dagster.demo.ui import serve
-    from sentry_dagster.reports.demo import demo_document
 
     write_project(folder)
     result = play(folder.resolve(), progress)

@@ -9,7 +9,7 @@ from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.diff import Tolerance
 
 if TYPE_CHECKING:
-    from sentry_dagster.workflows.project import Project
+    from sentry_dagster.project import Project
 
 _SIDE = "A table's name, a Delta folder or a Parquet path. Add @vN for a version."
 
@@ -61,12 +61,12 @@ def command(
     replaces that setting. The exit code is 0 whatever is found.
     """
     from sentry_dagster.cli.ticker import ticking
+    from sentry_dagster.features.table_diff.workflow import diff
     from sentry_dagster.reports.diff import diff_document
-    from sentry_dagster.workflows.diff import diff
 
     def project() -> "Project":
         from sentry_dagster.config.load import load_config
-        from sentry_dagster.workflows.project import Project
+        from sentry_dagster.project import Project
 
         return stack.enter_context(closing(Project(load_config(config))))
 

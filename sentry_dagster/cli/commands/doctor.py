@@ -21,8 +21,8 @@ def command(
 
     No table is written. Exits 1 if a test fails, and 0 if there are only warnings.
     """
-    from sentry_dagster.reports.doctor import doctor_document
-    from sentry_dagster.workflows.doctor import doctor
+    from sentry_dagster.features.setup.doctor import doctor
+    from sentry_dagster.features.setup.report import doctor_document
 
     with opened(config) as sentry:
         result = doctor(sentry.project, tables or ())

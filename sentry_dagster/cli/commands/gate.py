@@ -18,8 +18,8 @@ def command(
     output: OutputOption = None,
 ) -> None:
     """Exit 1 while a table is held: the first task of a job that Dagster does not run."""
-    from sentry_dagster.reports.standing import clearance_document
-    from sentry_dagster.workflows.gate import clearance
+    from sentry_dagster.acceptance.gate import clearance
+    from sentry_dagster.reports.acceptance import clearance_document
 
     with opened(config) as sentry:
         result = clearance(sentry.project, table)

@@ -21,7 +21,7 @@ def command(
     output: OutputOption = None,
 ) -> None:
     """Show a table's assessments, acceptances, approvals and bypasses."""
-    from sentry_dagster.reports.standing import history_document
+    from sentry_dagster.reports.acceptance import history_document
 
     with opened(config) as sentry:
         events = sentry.history(table, limit)

@@ -34,8 +34,8 @@ def command(
 
     Changes no table. Exits 1 if a plan is refused or a table cannot be read.
     """
-    from sentry_dagster.reports.plan import plan_document
-    from sentry_dagster.workflows.plan import plan
+    from sentry_dagster.features.declared.report import plan_document
+    from sentry_dagster.features.declared.workflow import plan
 
     with opened(config) as sentry:
         planned = plan(sentry.project, declarations)

@@ -21,7 +21,7 @@ def command(
 
     It is refused unless the audit passed or was approved, and neither table has changed since.
     """
-    from sentry_dagster.reports.standing import publication_document
+    from sentry_dagster.reports.acceptance import publication_document
 
     with opened(config) as sentry:
         result = sentry.publish(id)

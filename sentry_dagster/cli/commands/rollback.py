@@ -24,7 +24,7 @@ def command(
     output: OutputOption = None,
 ) -> None:
     """Plan a restore of the accepted version, and with --execute carry it out."""
-    from sentry_dagster.reports.standing import rollback_document
+    from sentry_dagster.reports.acceptance import rollback_document
 
     with opened(config) as sentry:
         result = sentry.rollback(table, to=to, execute=execute)

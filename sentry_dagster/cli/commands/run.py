@@ -109,7 +109,7 @@ def _run_config(path: Path | None) -> dict[str, Any]:
 def _tell_github(result: "ProjectRun", document: "Document") -> None:
     import json
 
-    from sentry_dagster.outlets import github
+    from sentry_dagster.features.review import github
     from sentry_dagster.reports.markdown import to_markdown
 
     held = [table.table for table in result.tables if table.held]

@@ -18,7 +18,7 @@ from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.verdict import Verdict
 
 if TYPE_CHECKING:
-    from sentry_dagster.scan.inventory import SourceType
+    from sentry_dagster.features.scan.inventory import SourceType
 
 
 def command(
@@ -53,9 +53,9 @@ def command(
     A credential in code is `needs_human`. Other findings, and partial coverage, are `warn`.
     """
     from sentry_dagster.config.load import find_config, load_config
-    from sentry_dagster.reports.scan import finding_document, scan_document
-    from sentry_dagster.workflows import scan
-    from sentry_dagster.workflows.project import Project
+    from sentry_dagster.features.scan import workflow as scan
+    from sentry_dagster.features.scan.report import finding_document, scan_document
+    from sentry_dagster.project import Project
 
     services: dict[SourceType, bool] = {"databricks": databricks, "snowflake": snowflake}
     only = [name for name, asked in services.items() if asked]

@@ -24,11 +24,11 @@ def command(
     import time
     from datetime import UTC, datetime
 
+    from sentry_dagster.acceptance.watch import Watch
     from sentry_dagster.config.base import parse_duration
     from sentry_dagster.model.assessment import Assessment
     from sentry_dagster.model.text import count
     from sentry_dagster.reports.running import watched_document
-    from sentry_dagster.workflows.watch import Watch
 
     with opened(config) as sentry:
         default = sentry.project.config.settings.sensors.drift.interval

@@ -29,7 +29,7 @@ def command(
 
     With no --column, the warnings follow the table's hold. Exits 2 if one could not be written.
     """
-    from sentry_dagster.reports.write_back import write_back_document
+    from sentry_dagster.features.write_back.report import write_back_document
 
     with opened(config) as sentry:
         result = sentry.write_back(table, columns=column or (), clear=clear, dry_run=dry_run)

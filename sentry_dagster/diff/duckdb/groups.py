@@ -4,7 +4,7 @@ from sentry_dagster.diff.assemble import MOST_PARTITIONS
 from sentry_dagster.diff.duckdb.keys import fresh_sql
 from sentry_dagster.diff.duckdb.rows import among, pair_sql
 from sentry_dagster.diff.duckdb.values import hashed
-from sentry_dagster.diff.plan import Pair, Plan
+from sentry_dagster.diff.plan import DiffPlan, Pair
 from sentry_dagster.diff.segments import segment_columns
 
 
@@ -32,20 +32,20 @@ def frequent_sql(place: int, pair: Pair, affected: str, least: int) -> str:
     return f"SELECT {hashed([('v', pair.type)])}, v, n FROM ({counted})"
 
 
-def holding(plan: Plan, pair: Pair, value: int, base: str) -> str:
+def holding(plan: DiffPlan, pair: Pair, value: int, base: str) -> str:
     """The base's rows that hold the value with this hash. A scan tests it on its dictionaries."""
     return (
         f"{base} WHERE {hashed([(pair_sql(plan, plan.base, pair), pair.type)])} = {value}::UBIGINT"
     )
 
 
-def variety_sql(plan: Plan, pair: Pair, base: str, rows: int) -> str:
+def variety_sql(plan: DiffPlan, pair: Pair, base: str, rows: int) -> str:
     """A column's distinct values among the base's first rows."""
     some = f"SELECT {pair_sql(plan, plan.base, pair)} AS v FROM {base} LIMIT {rows}"
     return f"SELECT count(DISTINCT v) FROM ({some})"
 
 
-def duplicated_sql(plan: Plan, candidate: str, counts: str) -> str:
+def duplicated_sql(plan: DiffPlan, candidate: str, counts: str) -> str:
     """The segment columns of the candidate's rows whose key is a new duplicate."""
     columns = enumerate(segment_columns(plan))
     values = ", ".join(f"{pair_sql(plan, plan.candidate, pair)} AS s{i}" for i, pair in columns)

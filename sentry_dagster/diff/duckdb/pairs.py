@@ -10,24 +10,24 @@ from collections.abc import Collection
 from sentry_dagster.diff.assemble import KINDS
 from sentry_dagster.diff.duckdb.rows import column_sql, fingerprint_sql, pair_sql, sampled
 from sentry_dagster.diff.duckdb.values import HASH, comparable, differs, hashed, is_bulky
-from sentry_dagster.diff.plan import Pair, Plan, Side
+from sentry_dagster.diff.plan import DiffPlan, Pair, SidePlan
 from sentry_dagster.diff.segments import segment_columns
 from sentry_dagster.diff.types import common_type
 from sentry_dagster.model.schema import Column
 
 
-def compared(plan: Plan) -> tuple[Pair, ...]:
+def compared(plan: DiffPlan) -> tuple[Pair, ...]:
     """The columns that can change. With no key a row is only ever added or removed."""
     return plan.values if plan.keys else ()
 
 
-def partition_columns(plan: Plan) -> list[Column]:
+def partition_columns(plan: DiffPlan) -> list[Column]:
     side = plan.candidate
     return [column for column in map(side.find, side.schema.partition_by) if column]
 
 
 def paired_sql(
-    plan: Plan,
+    plan: DiffPlan,
     base: str,
     candidate: str,
     *,
@@ -69,14 +69,14 @@ def paired_sql(
     return f"SELECT *, {kind}::TINYINT AS kind FROM ({joined})"
 
 
-def unflagged_sql(plan: Plan, pairs: str, only: Collection[str]) -> str:
+def unflagged_sql(plan: DiffPlan, pairs: str, only: Collection[str]) -> str:
     """The pairs that are not `unsure`, with the flags that `only` left out."""
     others = (i for i, pair in enumerate(compared(plan)) if pair.name not in only)
     flags = "".join(f", false AS d{i}" for i in others)
     return f"SELECT *{flags} FROM {pairs} WHERE unsure IS NOT TRUE"
 
 
-def glance_sql(plan: Plan, base: str, candidate: str, rows: int) -> str:
+def glance_sql(plan: DiffPlan, base: str, candidate: str, rows: int) -> str:
     """Among both sides' first rows: the keys in common, those that differ, then each column's."""
     first = "(FROM (FROM {} LIMIT {}) QUALIFY row_number() OVER (PARTITION BY k) = 1)"
     paired = paired_sql(plan, first.format(base, rows), first.format(candidate, rows))
@@ -88,21 +88,21 @@ def affected(pairs: str) -> str:
     return f"(SELECT * FROM {pairs} WHERE kind < {len(KINDS)})"
 
 
-def added_sql(plan: Plan, candidate: str) -> str:
+def added_sql(plan: DiffPlan, candidate: str) -> str:
     """The same, when the base has no rows to pair with."""
     flags = "".join(f", false AS d{i}" for i in range(len(compared(plan))))
     rows = _shaped(plan, plan.candidate, candidate, compact=True)
     return f"SELECT *, 2 AS kind, NULL::UBIGINT AS bh, h AS ch{flags} FROM ({rows})"
 
 
-def counts_sql(plan: Plan, pairs: str) -> str:
+def counts_sql(plan: DiffPlan, pairs: str) -> str:
     """The rows of each of `KINDS`, then the changed rows of each compared column."""
     kinds = [f"count_if(kind = {number})" for number in range(len(KINDS))]
     columns = [f"count_if(d{i} AND kind = 0)" for i in range(len(compared(plan)))]
     return f"SELECT {', '.join([*kinds, *columns])} FROM {pairs}"
 
 
-def first_sql(plan: Plan, pairs: str, kind: int) -> str:
+def first_sql(plan: DiffPlan, pairs: str, kind: int) -> str:
     """The lead, hashes and flags of the first rows of one kind, in the order of their keys."""
     flags = "".join(f", d{i}" for i in range(len(compared(plan))))
     order = ", ".join([*(f"k{i}" for i in range(len(plan.keys))), "bh", "ch"])
@@ -110,7 +110,7 @@ def first_sql(plan: Plan, pairs: str, kind: int) -> str:
     return f"SELECT lead, bh, ch{flags} FROM {pairs} WHERE kind = {kind} {first}"
 
 
-def rows_sql(side: Side, rows: str, wanted: list[tuple[int | None, int]]) -> str:
+def rows_sql(side: SidePlan, rows: str, wanted: list[tuple[int | None, int]]) -> str:
     """One row for each lead and hash: the hash, then the side's counted columns."""
     columns = ", ".join(["h", *(column_sql(side, column) for column in side.columns)])
     leads = [lead for lead, _ in wanted]
@@ -119,7 +119,7 @@ def rows_sql(side: Side, rows: str, wanted: list[tuple[int | None, int]]) -> str
     return f"SELECT DISTINCT ON (h) {columns} FROM {rows} WHERE {near} AND h IN ({hashes})"
 
 
-def _shaped(plan: Plan, side: Side, rows: str, compact: bool) -> str:
+def _shaped(plan: DiffPlan, side: SidePlan, rows: str, compact: bool) -> str:
     """`compact` lets a fingerprint stand for a bulky value, which keeps the join narrow."""
     groups = {"k": plan.keys, "v": compared(plan), "s": segment_columns(plan)}
     picked = ["lead", "k", "h"]
@@ -137,7 +137,7 @@ def _shaped(plan: Plan, side: Side, rows: str, compact: bool) -> str:
     return f"SELECT {', '.join(picked)} FROM {rows} WHERE {sampled(plan.sample_pct)}"
 
 
-def _unmatched(plan: Plan, side: str, other: str) -> str:
+def _unmatched(plan: DiffPlan, side: str, other: str) -> str:
     """A side's rows with no identical one left on the other, numbered within their key.
 
     They take their turn in the order of their values, those with a tolerance last, so that the

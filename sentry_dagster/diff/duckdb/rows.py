@@ -20,7 +20,7 @@ from sentry_dagster.diff.duckdb.values import (
     is_bulky,
     total,
 )
-from sentry_dagster.diff.plan import Pair, Plan, Side
+from sentry_dagster.diff.plan import DiffPlan, Pair, SidePlan
 from sentry_dagster.diff.tally import EXACT, Tally
 from sentry_dagster.model.schema import INTEGERS, Column
 
@@ -29,14 +29,14 @@ from sentry_dagster.model.schema import INTEGERS, Column
 class Reading:
     """One side's keys and other values, in the form in which they are hashed and compared."""
 
-    plan: Plan
-    side: Side
+    plan: DiffPlan
+    side: SidePlan
     keys: tuple[Value, ...]
     values: Mapping[str, Value]
     """By the name that each one's fingerprint has."""
 
     @classmethod
-    def alone(cls, plan: Plan, side: Side) -> Self:
+    def alone(cls, plan: DiffPlan, side: SidePlan) -> Self:
         """For a profile: every counted column, in its own type."""
 
         def own(column: Column) -> Value:
@@ -48,7 +48,7 @@ class Reading:
         return cls(plan, side, tuple(map(own, side.keys)), values)
 
     @classmethod
-    def paired(cls, plan: Plan, side: Side) -> Self:
+    def paired(cls, plan: DiffPlan, side: SidePlan) -> Self:
         """For a diff: the columns that both sides have, in their common types."""
 
         def common(pair: Pair) -> Value:
@@ -81,25 +81,25 @@ class Reading:
         return column_sql(self.side, column) if column else None
 
 
-def column_sql(side: Side, column: Column) -> str:
+def column_sql(side: SidePlan, column: Column) -> str:
     return f"c{side.position(column)}"
 
 
-def fingerprint_sql(side: Side, column: Column) -> str:
+def fingerprint_sql(side: SidePlan, column: Column) -> str:
     return f"f{side.position(column)}"
 
 
-def pair_sql(plan: Plan, side: Side, pair: Pair) -> str:
+def pair_sql(plan: DiffPlan, side: SidePlan, pair: Pair) -> str:
     if side is plan.base:
         return comparable(column_sql(side, pair.base), pair.base_type, pair.type)
     return comparable(column_sql(side, pair.candidate), pair.candidate.type, pair.type)
 
 
-def has_null(side: Side, columns: Sequence[Column]) -> str:
+def has_null(side: SidePlan, columns: Sequence[Column]) -> str:
     return f"({' OR '.join(f'{column_sql(side, c)} IS NULL' for c in columns) or 'false'})"
 
 
-def tally_sql(side: Side, rows: str, hashes: bool = True, full: Collection[str] = ()) -> str:
+def tally_sql(side: SidePlan, rows: str, hashes: bool = True, full: Collection[str] = ()) -> str:
     """Everything in a `Tally` but the duplicates. The `full` columns are known to hold no NULL."""
     counts = [f"count({'*' if c.name in full else column_sql(side, c)})" for c in side.columns]
     sums = [sql for c in side.summed for sql, _ in total(column_sql(side, c), c.type)]
@@ -108,7 +108,7 @@ def tally_sql(side: Side, rows: str, hashes: bool = True, full: Collection[str] 
     return f"SELECT {', '.join([*first, *counts, *sums])} FROM {rows}"
 
 
-def read_tally(side: Side, row: Sequence[Any]) -> Tally:
+def read_tally(side: SidePlan, row: Sequence[Any]) -> Tally:
     values = iter(value or 0 for value in row)
     rows, hashes, null_keys = next(values), next(values), next(values)
     nulls = {column.name.lower(): rows - next(values) for column in side.columns}

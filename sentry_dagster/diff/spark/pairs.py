@@ -8,7 +8,7 @@ values, `d0`, ... whether each changed, `s0`, ... the segment values, and `p` th
 from collections.abc import Iterable, Mapping, Sequence
 
 from sentry_dagster.diff.assemble import MOST_PARTITIONS
-from sentry_dagster.diff.plan import Pair, Plan, Side
+from sentry_dagster.diff.plan import DiffPlan, Pair, SidePlan
 from sentry_dagster.diff.segments import least_affected, segment_columns
 from sentry_dagster.diff.spark.rows import column_sql, has_null, pair_sql, row_identity
 from sentry_dagster.diff.spark.values import differs, hashed, shown, struct, text
@@ -37,17 +37,17 @@ def statement(tables: Mapping[str, str], sections: Mapping[str, str]) -> str:
     return f"WITH {', '.join(reversed(defined))}\n{body}"
 
 
-def compared(plan: Plan) -> tuple[Pair, ...]:
+def compared(plan: DiffPlan) -> tuple[Pair, ...]:
     """The columns that can change. With no key a row is only ever added or removed."""
     return plan.values if plan.keys else ()
 
 
-def partition_columns(plan: Plan) -> list[Column]:
+def partition_columns(plan: DiffPlan) -> list[Column]:
     side = plan.candidate
     return [column for column in map(side.find, side.schema.partition_by) if column]
 
 
-def pairing_tables(plan: Plan, creation: bool) -> dict[str, str]:
+def pairing_tables(plan: DiffPlan, creation: bool) -> dict[str, str]:
     """With `creation` there is no `OLD`, and nothing to pair."""
     sides = [(plan.candidate, NEW)] if creation else [(plan.base, OLD), (plan.candidate, NEW)]
     keys = ", ".join(_keys(plan))
@@ -61,14 +61,14 @@ def pairing_tables(plan: Plan, creation: bool) -> dict[str, str]:
     }
 
 
-def pairing_sections(plan: Plan) -> dict[str, str]:
+def pairing_sections(plan: DiffPlan) -> dict[str, str]:
     sections = {"key_counts": _key_counts(plan), "facts": _facts(plan)}
     if plan.options.max_samples:
         sections["samples"] = _samples(plan)
     return sections
 
 
-def among_changed(plan: Plan, side: Side, rows: str, feed: str) -> str:
+def among_changed(plan: DiffPlan, side: SidePlan, rows: str, feed: str) -> str:
     """The rows of the keys in a change feed, when both sides have its columns."""
     on = " AND ".join(f"{pair_sql(plan, side, key)} <=> k{i}" for i, key in enumerate(plan.keys))
     keys = _aliased("k", (pair_sql(plan, plan.candidate, key) for key in plan.keys))
@@ -81,7 +81,7 @@ def among_changed(plan: Plan, side: Side, rows: str, feed: str) -> str:
     return f"SELECT * FROM ({rows}) LEFT SEMI JOIN (SELECT {', '.join(keys)} FROM ({feed})) ON {on}"
 
 
-def usual_sql(plan: Plan, pairs: Sequence[Pair], markers: Sequence[str]) -> str:
+def usual_sql(plan: DiffPlan, pairs: Sequence[Pair], markers: Sequence[str]) -> str:
     """For each value, how many rows of the base hold it, and its column's distinct values."""
     picked = []
     for i, (pair, marker) in enumerate(zip(pairs, markers, strict=True)):
@@ -91,7 +91,7 @@ def usual_sql(plan: Plan, pairs: Sequence[Pair], markers: Sequence[str]) -> str:
     return f"SELECT {', '.join(picked)} FROM {WHOLE_BASE}"
 
 
-def _keys(plan: Plan) -> list[str]:
+def _keys(plan: DiffPlan) -> list[str]:
     return [f"k{i}" for i in range(len(plan.keys) or 2)]
 
 
@@ -99,7 +99,7 @@ def _aliased(letter: str, values: Iterable[str]) -> list[str]:
     return [f"{sql} AS {letter}{i}" for i, sql in enumerate(values)]
 
 
-def _sampled(plan: Plan) -> str:
+def _sampled(plan: DiffPlan) -> str:
     """Keys are hashed in their common type, so both sides pick the same ones."""
     if plan.sample_pct is None:
         return "true"
@@ -108,7 +108,7 @@ def _sampled(plan: Plan) -> str:
     return f"pmod({hashed(keys) if keys else 'k0'}, 1000000) < {share}"
 
 
-def _shaped(plan: Plan, side: Side, rows: str) -> str:
+def _shaped(plan: DiffPlan, side: SidePlan, rows: str) -> str:
     is_new = side is plan.candidate
     # Named first, since a hash repeats its input's text for every field of a struct.
     named = _aliased("v", (pair_sql(plan, side, pair) for pair in plan.values))
@@ -127,7 +127,7 @@ def _shaped(plan: Plan, side: Side, rows: str) -> str:
     return f"SELECT {', '.join(picked)} FROM (SELECT {', '.join(['*', *named])} FROM {rows})"
 
 
-def _cells(side: Side, columns: Iterable[Column]) -> str:
+def _cells(side: SidePlan, columns: Iterable[Column]) -> str:
     """A masked column's values never leave the warehouse."""
     return struct(
         "int(NULL)" if side.is_masked(column) else shown(column_sql(side, column), column.type)
@@ -135,20 +135,20 @@ def _cells(side: Side, columns: Iterable[Column]) -> str:
     )
 
 
-def _segment(plan: Plan, side: Side, pair: Pair) -> str:
+def _segment(plan: DiffPlan, side: SidePlan, pair: Pair) -> str:
     column = pair.candidate if side is plan.candidate else pair.base
     if pair.type in (column.type, NUMBER) or is_nested(pair.type):
         return text(column_sql(side, column), column.type)
     return text(f"CAST({column_sql(side, column)} AS {type_sql(pair.type)})", pair.type)
 
 
-def _partition(plan: Plan, side: Side) -> str:
+def _partition(plan: DiffPlan, side: SidePlan) -> str:
     own = (side.find(column.name) for column in partition_columns(plan))
     values = [text(column_sql(side, c), c.type) if c else "string(NULL)" for c in own]
     return f"to_json(array({', '.join(values)}))" if values else "string(NULL)"
 
 
-def _affected(plan: Plan) -> str:
+def _affected(plan: DiffPlan) -> str:
     """Identical rows cancel. The rest of a key's rows pair up in the order of their values."""
     keys, values = ", ".join(_keys(plan)), list(enumerate(compared(plan)))
     on = " AND ".join(f"r.{key} <=> t.{key}" for key in _keys(plan))
@@ -182,12 +182,12 @@ def _affected(plan: Plan) -> str:
     return f"SELECT * FROM (SELECT {', '.join(picked)} FROM ({paired})) WHERE greatest({anything})"
 
 
-def _all_added(plan: Plan) -> str:
+def _all_added(plan: DiffPlan) -> str:
     flags = "".join(f", false AS d{i}" for i in range(len(compared(plan))))
     return f"SELECT *, h AS turn, 'added' AS kind{flags} FROM sentry_both"
 
 
-def _key_counts(plan: Plan) -> str:
+def _key_counts(plan: DiffPlan) -> str:
     """Never sampled, but for `looked_at`: the base rows that the pairing covers.
 
     Reading `drift` makes this the very grouping that the pairing needs, so Spark runs it once.
@@ -205,7 +205,7 @@ def _key_counts(plan: Plan) -> str:
         FROM sentry_keys"""
 
 
-def _facts(plan: Plan) -> str:
+def _facts(plan: DiffPlan) -> str:
     """Affected rows by kind, changed column, partition and segment value, in one pass."""
     facets = [("'kind'", "kind")]
     facets += [(f"IF(d{i}, 'd{i}', NULL)", "string(NULL)") for i in range(len(compared(plan)))]
@@ -230,7 +230,7 @@ def _facts(plan: Plan) -> str:
         WHERE NOT startswith(facet, 's') OR n * 100 >= affected * {least_affected(plan, 100)}"""
 
 
-def _partition_shown(plan: Plan, columns: Sequence[Column]) -> str:
+def _partition_shown(plan: DiffPlan, columns: Sequence[Column]) -> str:
     if not plan.options.max_samples:
         return "NULL"
     hidden = ", ".join(str(plan.candidate.is_masked(column)) for column in columns)
@@ -238,7 +238,7 @@ def _partition_shown(plan: Plan, columns: Sequence[Column]) -> str:
     return f"to_json(zip_with({values}, array({hidden}), (v, hide) -> IF(hide, NULL, v)))"
 
 
-def _samples(plan: Plan) -> str:
+def _samples(plan: DiffPlan) -> str:
     order = ", ".join([*(f"{key} NULLS LAST" for key in _keys(plan)), "turn"])
     flags = struct(f"d{i}" for i in range(len(compared(plan))))
     return f"""
@@ -249,7 +249,7 @@ def _samples(plan: Plan) -> str:
         ) WHERE place <= {plan.options.max_samples:d}"""
 
 
-def examples_sql(plan: Plan) -> str:
+def examples_sql(plan: DiffPlan) -> str:
     """The candidate's own values for its first repeated keys, new ones first."""
     side, keys = plan.candidate, ", ".join(_keys(plan))
     first = f"""

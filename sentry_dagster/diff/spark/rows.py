@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from sentry_dagster.diff.plan import Pair, Plan, Side
+from sentry_dagster.diff.plan import DiffPlan, Pair, SidePlan
 from sentry_dagster.diff.spark.values import Value, comparable, hashed
 from sentry_dagster.diff.tally import EXACT, FLOAT_PLACES, Tally
 from sentry_dagster.model.schema import FLOATS, INTEGERS, Column
@@ -23,7 +23,7 @@ _HALF_DIGITS = 19
 _FRACTION_BITS = 30
 
 
-def rows_sql(plan: Plan, side: Side, relation: str) -> str:
+def rows_sql(plan: DiffPlan, side: SidePlan, relation: str) -> str:
     """The rows that `where` keeps."""
 
     def name(written: str) -> str | None:
@@ -35,11 +35,11 @@ def rows_sql(plan: Plan, side: Side, relation: str) -> str:
     return f"SELECT * FROM (SELECT {', '.join(named)} FROM {relation} AS t) WHERE {where}"
 
 
-def column_sql(side: Side, column: Column) -> str:
+def column_sql(side: SidePlan, column: Column) -> str:
     return f"c{side.position(column)}"
 
 
-def pair_sql(plan: Plan, side: Side, pair: Pair) -> str:
+def pair_sql(plan: DiffPlan, side: SidePlan, pair: Pair) -> str:
     if side is plan.candidate:
         return comparable(column_sql(side, pair.candidate), pair.candidate.type, pair.type)
     own = column_sql(side, pair.base)
@@ -48,7 +48,7 @@ def pair_sql(plan: Plan, side: Side, pair: Pair) -> str:
     return comparable(own, pair.base_type, pair.type)
 
 
-def tally_sql(side: Side, rows: str) -> str:
+def tally_sql(side: SidePlan, rows: str) -> str:
     """Everything in a `Tally` but the duplicates. Huge floats are summed in rows of their own."""
     floats = [column for column in side.summed if column.type.name in FLOATS]
     powers = [f"e{side.position(column)}" for column in floats]
@@ -69,7 +69,7 @@ def tally_sql(side: Side, rows: str) -> str:
     return f"SELECT {', '.join(picked)} FROM (SELECT *{found} FROM {_valued(side, rows)}){by}"
 
 
-def read_tally(side: Side, rows: Sequence[Mapping[str, Any]]) -> Tally:
+def read_tally(side: SidePlan, rows: Sequence[Mapping[str, Any]]) -> Tally:
     tally = Tally()
     for row in rows:
         nulls = {c.name.lower(): row["total"] - row[f"n{side.position(c)}"] for c in side.columns}
@@ -79,7 +79,7 @@ def read_tally(side: Side, rows: Sequence[Mapping[str, Any]]) -> Tally:
     return tally
 
 
-def repeats_sql(side: Side, rows: str) -> str:
+def repeats_sql(side: SidePlan, rows: str) -> str:
     """A side's repeated keys and surplus rows, by its own key, or by whole rows if it has none."""
     keys = [sql for sql, _ in _own(side, side.keys)] or row_identity(_own(side, side.columns))
     whole = f"{_valued(side, rows)} WHERE NOT {has_null(keys)}"
@@ -96,15 +96,15 @@ def has_null(values: Sequence[str]) -> str:
     return f"({' OR '.join(f'{sql} IS NULL' for sql in values) or 'false'})"
 
 
-def _in_order(side: Side) -> list[Column]:
+def _in_order(side: SidePlan) -> list[Column]:
     return sorted(side.columns, key=lambda column: column.name.lower())
 
 
-def _own(side: Side, columns: Sequence[Column]) -> list[Value]:
+def _own(side: SidePlan, columns: Sequence[Column]) -> list[Value]:
     return [(f"v{side.position(column)}", side.digested(column)) for column in columns]
 
 
-def _valued(side: Side, rows: str) -> str:
+def _valued(side: SidePlan, rows: str) -> str:
     """The rows with each column's comparable form beside it, as `v0`, `v1`, ..."""
     values = "".join(
         f", {comparable(column_sql(side, c), c.type, side.digested(c))} AS v{side.position(c)}"
@@ -120,7 +120,7 @@ def _power(sql: str) -> str:
     return f"IF({huge}, int(32 * floor((log2({size}) - 27) / 32)), 0)"
 
 
-def _parts(side: Side, column: Column) -> list[str]:
+def _parts(side: SidePlan, column: Column) -> list[str]:
     """Exact numbers whose sums make up the column's total and cannot overflow."""
     sql, kind = column_sql(side, column), column.type
     if kind.name in INTEGERS:
@@ -142,7 +142,7 @@ def _parts(side: Side, column: Column) -> list[str]:
     return [small, *(f"IF({small} IS NULL, {half}, NULL)" for half in signed)]
 
 
-def _total(side: Side, column: Column, row: Mapping[str, Any]) -> Decimal:
+def _total(side: SidePlan, column: Column, row: Mapping[str, Any]) -> Decimal:
     at, scale = side.position(column), column.type.scale or 0
     units = [Decimal(1), Decimal(1).scaleb(_HALF_DIGITS - scale), Decimal(1).scaleb(-scale)]
     if column.type.name in FLOATS:

@@ -10,7 +10,7 @@ from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.run import ProjectRun
 from sentry_dagster.orchestration.running.deployed import Deployment
 from sentry_dagster.orchestration.running.local import Target, run_here
-from sentry_dagster.orchestration.running.plan import Order
+from sentry_dagster.orchestration.running.selection import Order
 
 
 def run_project(

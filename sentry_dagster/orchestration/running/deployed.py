@@ -18,7 +18,7 @@ from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.results import POLICY
 from sentry_dagster.orchestration.running import queries
 from sentry_dagster.orchestration.running.outcome import FailedStep, PolicyResult, outcome
-from sentry_dagster.orchestration.running.plan import Order, Plan, plan
+from sentry_dagster.orchestration.running.selection import Order, RunSelection, plan
 
 _HEADER_VARIABLES = {
     "Authorization": "SENTRY_DAGSTER_AUTHORIZATION",
@@ -73,7 +73,7 @@ class Deployment:
         late = f"It is left running after {timeout.total_seconds():g} s. Raise --timeout to wait."
         return replace(run, faults=(*run.faults, late))
 
-    def _plan(self, order: Order) -> tuple[dict[str, Any], Plan]:
+    def _plan(self, order: Order) -> tuple[dict[str, Any], RunSelection]:
         """The code location is the one in which the selection has checks to run."""
         nodes = self._ask(queries.REPOSITORIES)["nodes"]
         names = [node["location"]["name"] for node in nodes]
@@ -96,7 +96,7 @@ class Deployment:
             raise ConfigError("\n".join(refusals))
         return plans[0]
 
-    def _launch(self, order: Order, repository: dict[str, Any], planned: Plan) -> str:
+    def _launch(self, order: Order, repository: dict[str, Any], planned: RunSelection) -> str:
         """Sent once only: a second try could start a second run."""
         tags = {**order.tags, **({"dagster/partition": order.partition} if order.partition else {})}
         selector = {
@@ -172,7 +172,7 @@ class Deployment:
         return dict(answer)
 
 
-def _plan_of(order: Order, nodes: list[dict[str, Any]]) -> Plan:
+def _plan_of(order: Order, nodes: list[dict[str, Any]]) -> RunSelection:
     keys = [_key(node["assetKey"]) for node in nodes]
     with internals.quietly():
         specs = [

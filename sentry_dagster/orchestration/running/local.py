@@ -15,7 +15,7 @@ from sentry_dagster.model.text import listing
 from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.results import POLICY
 from sentry_dagster.orchestration.running.outcome import FailedStep, PolicyResult, outcome
-from sentry_dagster.orchestration.running.plan import Order, plan
+from sentry_dagster.orchestration.running.selection import Order, plan
 
 Target = dg.Definitions | Callable[[], dg.Definitions] | str | os.PathLike[str] | None
 

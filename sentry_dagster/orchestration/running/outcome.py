@@ -8,7 +8,7 @@ import dagster as dg
 from sentry_dagster.model.run import ProjectRun, TableVerdict
 from sentry_dagster.model.text import listing
 from sentry_dagster.model.verdict import Verdict
-from sentry_dagster.orchestration.running.plan import Plan
+from sentry_dagster.orchestration.running.selection import RunSelection
 
 _LONGEST_CAUSE = 500
 
@@ -36,7 +36,7 @@ class FailedStep:
 def outcome(
     run_id: str,
     status: str,
-    plan: Plan,
+    plan: RunSelection,
     results: Sequence[PolicyResult],
     failures: Sequence[FailedStep],
     url: str | None = None,

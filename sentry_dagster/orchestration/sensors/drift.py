@@ -6,6 +6,16 @@ from functools import partial
 
 import dagster as dg
 
+from sentry_dagster.acceptance.polling import (
+    SHORT,
+    Entry,
+    Memory,
+    Poller,
+    Visit,
+    to_check,
+    wakes_warehouse,
+)
+from sentry_dagster.assessment.commits import data_commits
 from sentry_dagster.errors import ReadError, SentryError
 from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.names import TableName
@@ -26,16 +36,6 @@ from sentry_dagster.orchestration.sensors.ticks import (
 )
 from sentry_dagster.orchestration.translator import DATA_VERSION
 from sentry_dagster.reports.document import plain
-from sentry_dagster.workflows.commits import data_commits
-from sentry_dagster.workflows.polling import (
-    SHORT,
-    Entry,
-    Memory,
-    Poller,
-    Visit,
-    to_check,
-    wakes_warehouse,
-)
 
 
 def build_drift_sensor(

@@ -9,7 +9,10 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
+from sentry_dagster.acceptance.polling import COLD_START, SHORT, short, wakes_warehouse
+from sentry_dagster.assessment.commits import settles_in
 from sentry_dagster.errors import ConfigError, SentryError
+from sentry_dagster.features.review.refs import Build, Move, Proposal, WatchedRefs
 from sentry_dagster.model.assessment import Assessment, TableAssessment
 from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.names import TableName
@@ -30,9 +33,6 @@ from sentry_dagster.reports.assessment import assessment_document, table_documen
 from sentry_dagster.reports.document import plain
 from sentry_dagster.reports.markdown import to_markdown
 from sentry_dagster.reports.terminal import to_terminal
-from sentry_dagster.workflows.commits import settles_in
-from sentry_dagster.workflows.polling import COLD_START, SHORT, short, wakes_warehouse
-from sentry_dagster.workflows.refs import Build, Move, Proposal, WatchedRefs
 
 _MOST_AT_FIRST = 25
 """With more refs than this at the first tick, most are closed pull requests. None is reviewed."""

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
+from sentry_dagster.acceptance.polling import Checked
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Commit, Snapshot
 from sentry_dagster.orchestration import internals
@@ -12,7 +13,6 @@ from sentry_dagster.orchestration.assets import data_version
 from sentry_dagster.orchestration.results import POLICY
 from sentry_dagster.orchestration.sensors.ticks import run_name
 from sentry_dagster.orchestration.translator import DATA_VERSION
-from sentry_dagster.workflows.polling import Checked
 
 DRIFT_TAG = "sentry/drift"
 _STARTED = [dg.DagsterRunStatus[name] for name in ("STARTING", "STARTED", "CANCELING")]

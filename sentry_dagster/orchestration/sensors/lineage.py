@@ -10,6 +10,12 @@ from typing import Any
 
 import dagster as dg
 
+from sentry_dagster.assessment.lineage_copy import (
+    LineageChange,
+    lineage_changes,
+    read_lineage,
+    store_copy,
+)
 from sentry_dagster.errors import SentryError
 from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.orchestration.coverage import ConfigSource, as_config
@@ -25,12 +31,6 @@ from sentry_dagster.orchestration.sensors.ticks import (
 from sentry_dagster.reports.document import plain
 from sentry_dagster.reports.markdown import to_markdown
 from sentry_dagster.reports.running import lineage_blocks, lineage_line, lineage_warnings
-from sentry_dagster.workflows.lineage_copy import (
-    LineageChange,
-    lineage_changes,
-    read_lineage,
-    store_copy,
-)
 
 _TICK_SECONDS = 60
 

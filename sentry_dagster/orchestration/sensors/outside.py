@@ -9,16 +9,16 @@ from typing import Any
 
 import dagster as dg
 
+from sentry_dagster.assessment.lineage_copy import stored_copy
 from sentry_dagster.errors import LedgerError
 from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.lineage import Entity, Graph, split_node
 from sentry_dagster.orchestration.coverage import OUTSIDE, ConfigSource, Coverage
-from sentry_dagster.orchestration.gaps import GateWarning
 from sentry_dagster.orchestration.locations import MERGED, asset_node
 from sentry_dagster.orchestration.translator import SentryTranslator
+from sentry_dagster.orchestration.unguarded import GateWarning
+from sentry_dagster.project import Project
 from sentry_dagster.reports.document import Link, plain
-from sentry_dagster.workflows.lineage_copy import stored_copy
-from sentry_dagster.workflows.project import Project
 
 _DESCRIPTION = "Outside Dagster, which can warn about it but cannot stop it."
 

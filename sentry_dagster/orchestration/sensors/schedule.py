@@ -10,7 +10,7 @@ from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.text import listing
 from sentry_dagster.orchestration.checks import SETTLE_TAG
 from sentry_dagster.orchestration.coverage import TABLE, ConfigSource, as_config
-from sentry_dagster.orchestration.gaps import GateWarning, unguarded_readers
+from sentry_dagster.orchestration.unguarded import GateWarning, unguarded_readers
 
 SETTLE = {SETTLE_TAG: "true"}
 

@@ -12,16 +12,16 @@ from typing import Any, TypeVar
 
 import dagster as dg
 
+from sentry_dagster.acceptance.alerts import deliver
+from sentry_dagster.acceptance.polling import pause
 from sentry_dagster.errors import ConfigError, ReadError, SentryError
 from sentry_dagster.model.codec import dump, load
 from sentry_dagster.model.names import TableName
 from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.coverage import Coverage
 from sentry_dagster.orchestration.resource import RESOURCE, SentryResource
+from sentry_dagster.project import Project
 from sentry_dagster.reports.document import plain
-from sentry_dagster.workflows.alerts import deliver
-from sentry_dagster.workflows.polling import pause
-from sentry_dagster.workflows.project import Project
 
 T = TypeVar("T")
 

@@ -5,11 +5,11 @@ import duckdb
 import pytest
 import yaml
 
+from sentry_dagster.acceptance.polling import short
 from sentry_dagster.errors import ConfigError, ReadError
+from sentry_dagster.features.review import refs
+from sentry_dagster.features.review.refs import WatchedRefs, pr_of
 from sentry_dagster.orchestration.sensors import git
-from sentry_dagster.workflows import refs
-from sentry_dagster.workflows.polling import short
-from sentry_dagster.workflows.refs import WatchedRefs, pr_of
 from tests.support.lake import FAN_OUT, ORDERS, arrow, orders
 from tests.support.manual import DOCS, block
 from tests.support.repository import Repo

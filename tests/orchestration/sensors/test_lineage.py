@@ -1,11 +1,11 @@
 import dagster as dg
 import pytest
 
+from sentry_dagster.assessment.lineage_copy import read_lineage, stored_copy
 from sentry_dagster.errors import ReadError
 from sentry_dagster.lineage.graph import GraphLineage
 from sentry_dagster.model.lineage import Entity, Graph
-from sentry_dagster.workflows.lineage_copy import read_lineage, stored_copy
-from sentry_dagster.workflows.project import Project
+from sentry_dagster.project import Project
 from tests.support.lake import ORDERS, orders
 from tests.support.runs import T, asset, run
 from tests.support.sensors import Clock, Ticks

@@ -1,0 +1,1 @@
+"""The workflows that move a table's accepted version, or guard it."""

@@ -1,0 +1,75 @@
+"""Telling people of a hold once, and of its end. No failure here changes a verdict."""
+
+import logging
+
+from sentry_dagster.config.alerts import AlertSettings
+from sentry_dagster.errors import LedgerError, ReadError
+from sentry_dagster.model.acceptance import Alert
+from sentry_dagster.model.assessment import TableAssessment
+from sentry_dagster.model.codec import dump, fingerprint, load
+from sentry_dagster.project import Project
+from sentry_dagster.reports.advice import next_step_text
+
+_log = logging.getLogger(__name__)
+
+
+def announce(project: Project, assessment: TableAssessment) -> None:
+    """Pass a live table's standing on to the alert channels and the catalogs."""
+    if project.config.settings.write_back.to:
+        from sentry_dagster.features.write_back.workflow import after_check
+
+        after_check(project, assessment)
+    owners = {assessment.owner, *(consumer.owner for consumer in assessment.downstream)}
+    concerned = {owner.lower() for owner in owners if owner}
+    try:
+        for channel in project.config.settings.alerts:
+            outbox, name = project.ledger.alerts, _name(channel)
+            routed = not channel.owners or concerned & {owner.lower() for owner in channel.owners}
+            # With lineage unreadable anyone may be concerned. An all-clear goes where the hold did.
+            wanted = routed or assessment.lineage_error or not assessment.held
+            if wanted and outbox.said_held(assessment.table, name) != assessment.held:
+                outbox.add(
+                    assessment.table, name, assessment.held, dump(_alert(project, assessment))
+                )
+        deliver(project)
+    except LedgerError as error:
+        _log.warning("Alerts for %s are put off. %s", assessment.table, error)
+
+
+def deliver(project: Project) -> None:
+    """Send the alerts that are due. One that fails stays queued, with those behind it."""
+    for channel in project.config.settings.alerts:
+        for pending in project.ledger.alerts.claim(_name(channel)):
+            from sentry_dagster.outlets.webhooks import send
+
+            try:
+                send(channel, load(Alert, pending.body))
+            except ReadError as error:
+                _log.warning("%s It will be tried again.", error)
+                project.ledger.alerts.settle(pending, delivered=False)
+                break
+            project.ledger.alerts.settle(pending, delivered=True)
+
+
+def _name(channel: AlertSettings) -> str:
+    """A webhook's URL is its secret, so the ledger gets only a digest of it."""
+    return fingerprint(channel.url.get_secret_value())[:16]
+
+
+def _alert(project: Project, assessment: TableAssessment) -> Alert:
+    approval = assessment.approval
+    return Alert(
+        event="held" if assessment.held else "cleared",
+        table=assessment.table,
+        version=assessment.candidate.version if assessment.candidate else None,
+        assessment=assessment.id,
+        verdict=assessment.verdict,
+        summary=f"Approved by {approval.who}: {approval.reason}"
+        if approval
+        else assessment.summary,
+        rules=assessment.rules if assessment.held else (),
+        notify=assessment.notify,
+        next_step=next_step_text(assessment) if assessment.held else None,
+        stale=assessment.stale,
+        link=project.link or project.config.settings.dagster_url,
+    )

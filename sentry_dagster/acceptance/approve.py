@@ -1,0 +1,127 @@
+"""A person's decision to let an assessed change through."""
+
+import logging
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from sentry_dagster.acceptance.alerts import announce
+from sentry_dagster.acceptance.live_table import LiveTable, accept, still_accepted
+from sentry_dagster.assessment.compare import ProfiledSnapshot
+from sentry_dagster.errors import ConfigError, RefusedError
+from sentry_dagster.features.review.workflow import subject_of
+from sentry_dagster.ledger.approvals import WHOLE_CHANGE
+from sentry_dagster.model.assessment import Approval, Assessment, TableAssessment
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.snapshot import Snapshot
+from sentry_dagster.model.verdict import Verdict
+from sentry_dagster.project import Project
+from sentry_dagster.reports.advice import command_line
+
+_log = logging.getLogger(__name__)
+
+
+def approve(
+    project: Project,
+    id: str,
+    *,
+    by: str | None = None,
+    reason: str,
+    force: bool = False,
+    authenticated: bool | None = None,
+) -> Assessment:
+    """Accept exactly what was assessed: all of an assessment's held tables, or none.
+
+    The approver is the backend's signed-in user where it has one, and otherwise `by`, marked as
+    self-declared. A caller that acts for others, under its own credentials, says whether it has
+    `authenticated` them, and the backend is not asked.
+    """
+    ledger = project.ledger
+    whole = ledger.assessments.get(id)
+    waiting = [table for table in whole.tables if table.held]
+    findings = [rule for rule in whole.rules if rule.verdict.holds]
+    if not reason.strip():
+        raise ConfigError("An approval needs a reason. Say why the change is right with --reason.")
+    if not (waiting or findings):
+        if any(table.approval for table in whole.tables):
+            return whole
+        raise RefusedError(f"Assessment {whole.id} holds nothing, so it needs no approval.")
+    if not force and (
+        whole.verdict == Verdict.BLOCK or any(_blocked_since(project, t) for t in waiting)
+    ):
+        raise RefusedError(
+            f"The verdict on what {whole.id} assessed is block. Roll back or repair the table, "
+            "or add --force if the data really is right."
+        )
+    user = project.backend().user() if authenticated is None else None
+    if not (name := (user or by or "").strip()):
+        raise ConfigError("An approval needs a name. Say who you are with --by.")
+    now, known = datetime.now(UTC), bool(authenticated or user)
+    approval = Approval(whole.id, name, reason.strip(), now, known, force)
+    live = {table.id: _live(project, table) for table in waiting}
+    with ledger.database.write():
+        for table in sorted(waiting, key=lambda table: table.table):
+            _approve(project, table, replace(approval, assessment=table.id), live[table.id])
+        if findings:
+            ledger.approvals.add(WHOLE_CHANGE, approval, findings, whole.commit)
+    whole = ledger.assessments.get(id)
+    for table in whole.tables:
+        if latest := live.get(table.id):
+            _follow_up(project, table, latest)
+    return whole
+
+
+def _follow_up(project: Project, approved: TableAssessment, live: Snapshot) -> None:
+    """Sound the all-clear, or say why this approval may not have opened the gate."""
+    table = TableName(approved.table)
+    seen = LiveTable(table, project.ledger.baselines.current(table), ProfiledSnapshot(live))
+    if live == approved.candidate and still_accepted(project, seen):
+        announce(project, approved)
+    elif live.version is not None:  # Without versions, only a check can tell.
+        _log.warning(
+            f"{table} or its contract has changed since this assessment, so it may still be held. "
+            f"Run `{command_line('check', table)}`."
+        )
+
+
+def _blocked_since(project: Project, held: TableAssessment) -> bool:
+    """Whether the latest word on the same version, under a newer policy perhaps, is `block`."""
+    recent = project.ledger.assessments.recent(held.table, 50)
+    same = (a for a in recent if (a.candidate, a.context) == (held.candidate, held.context))
+    return next(same, held).verdict == Verdict.BLOCK
+
+
+def _live(project: Project, held: TableAssessment) -> Snapshot | None:
+    """The live table, if this is an assessment of it."""
+    if held.candidate is None:
+        raise RefusedError(
+            f"Assessment {held.id} saw no version of {held.table} to accept: {held.error}"
+        )
+    if held.context == "review" or held.staged:
+        return None
+    live = project.backend(held.table).snapshot(TableName(held.table))
+    if live is None or live.identity != held.candidate.identity:
+        raise RefusedError(
+            f"{held.table} has been dropped since assessment {held.id}. "
+            f"Run `{command_line('check', held.table)}`, and approve what that finds."
+        )
+    return live
+
+
+def _approve(
+    project: Project, held: TableAssessment, approval: Approval, live: Snapshot | None
+) -> None:
+    ledger = project.ledger
+    if held.context == "review":
+        schema = held.diff.schema if held.diff and not held.preview else ()
+        ledger.approvals.add(held.table, approval, held.rules, subject_of(held), schema)
+        return
+    with ledger.database.write(lock=held.table):
+        ledger.approvals.add(held.table, approval, held.rules)
+        if live is None:
+            return
+        over = ledger.assessments.baseline_of(held.id)
+        if not accept(project, held, ledger.assessments.profile(held.id), "approval", over):
+            raise RefusedError(
+                f"A later version of {held.table} has been accepted since assessment {held.id}, "
+                "so there is nothing left to approve. See `sentry-dagster status`."
+            )

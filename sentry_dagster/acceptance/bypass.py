@@ -1,0 +1,105 @@
+"""The emergency override. It opens the gate for a time, and accepts nothing."""
+
+import getpass
+import os
+import re
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+
+from sentry_dagster.errors import ConfigError, LedgerError, RefusedError
+from sentry_dagster.model.acceptance import Bypass
+from sentry_dagster.model.names import TableName
+from sentry_dagster.project import Project
+
+VARIABLE = "SENTRY_DAGSTER_BYPASS"
+LONGEST = timedelta(days=7)
+_FORM = "table=main.sales.orders; until=2030-01-31T09:00Z; reason=why (table=* covers all)"
+
+
+def start_bypass(
+    project: Project, table: str | None, *, duration: timedelta, reason: str, by: str | None = None
+) -> Bypass:
+    """Record a bypass of one table, or with None of all of them."""
+    bypass = new_bypass(project, table, duration=duration, reason=reason, by=by)
+    try:
+        project.ledger.bypasses.add(bypass)
+    except LedgerError as error:
+        raise LedgerError(
+            f"{error}\nTo bypass without the ledger, set the run tag sentry/bypass, "
+            f"or the variable {VARIABLE}, to:\n{bypass.text}"
+        ) from None
+    return bypass
+
+
+def new_bypass(
+    project: Project, table: str | None, *, duration: timedelta, reason: str, by: str | None = None
+) -> Bypass:
+    if not reason.strip():
+        raise ConfigError("A bypass needs a reason. Give one with --reason.")
+    if not timedelta(0) < duration <= LONGEST:
+        raise ConfigError(
+            f"A bypass lasts up to {LONGEST.days} days. Give --for a time within that."
+        )
+    name = str(project.protected(table)) if table else None
+    return Bypass(name, reason.strip(), by or _login(), datetime.now(UTC) + duration)
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user often has no name.
+        raise ConfigError("A bypass needs a name. Say who you are with --by.") from None
+
+
+def end_bypass(project: Project, table: str | None) -> list[Bypass]:
+    """End a table's recorded bypasses, or with None all of them."""
+    name = project.protected(table) if table else None
+    if name and any(bypass.table is None for bypass in project.ledger.bypasses.active()):
+        raise RefusedError(f"A bypass of every table covers {name}. End it with --all --end.")
+    return project.ledger.bypasses.end(name)
+
+
+def parse_bypass(text: str, by: str) -> list[Bypass]:
+    """The bypasses in a run tag or the environment variable, expired ones too."""
+    fields = {name.lower(): value.strip() for name, value in _fields(text)}
+    if not all(fields.values()) or set(fields) != {"table", "until", "reason"}:
+        raise ConfigError(f"The bypass in {by} needs a table, an end and a reason, as in: {_FORM}")
+    try:
+        until = datetime.fromisoformat(fields["until"])
+    except ValueError:
+        raise ConfigError(f"The end of the bypass in {by} is not a time. Write: {_FORM}") from None
+    until = until if until.tzinfo else until.replace(tzinfo=UTC)
+    if until > datetime.now(UTC) + LONGEST:
+        raise ConfigError(f"The bypass in {by} must end within {LONGEST.days} days.")
+    tables = (name.strip() for name in re.findall(r"(?:`[^`]*`|[^,])+", fields["table"]))
+    return [
+        Bypass(None if t == "*" else str(TableName(t)), fields["reason"], by, until) for t in tables
+    ]
+
+
+def _fields(text: str) -> Iterator[tuple[str, str]]:
+    """A `;` ends a field, unless it is in a quoted name or in the reason, which comes last."""
+    for part in re.finditer(r"(?:`[^`]*`|[^;])+", text):
+        name, equals, value = part[0].partition("=")
+        if name.strip().lower() == "reason":
+            yield "reason", text[part.start() + len(name + equals) :]
+            return
+        if part[0].strip():
+            yield name.strip(), value
+
+
+def unrecorded_bypasses() -> list[Bypass]:
+    text = os.environ.get(VARIABLE, "").strip()
+    return parse_bypass(text, VARIABLE) if text else []
+
+
+def covering(bypasses: Iterable[Bypass], table: str) -> Bypass | None:
+    now = datetime.now(UTC)
+    return next((b for b in bypasses if b.table in (None, table) and b.until > now), None)
+
+
+def active_bypass(project: Project, table: str, given: Iterable[Bypass] = ()) -> Bypass | None:
+    """The bypass in force. The ledger is asked last, so the other two forms work without it."""
+    return covering([*given, *unrecorded_bypasses()], table) or covering(
+        project.ledger.bypasses.active(), table
+    )

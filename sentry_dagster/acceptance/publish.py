@@ -1,0 +1,156 @@
+"""Write-audit-publish: a staged load reaches production only once it is accepted."""
+
+from dataclasses import replace
+
+from sentry_dagster.acceptance.alerts import announce
+from sentry_dagster.acceptance.check import check_table
+from sentry_dagster.acceptance.live_table import (
+    LiveTable,
+    contract_breach,
+    fingerprint_of,
+    read_live_table,
+    run_request,
+    terms_of,
+)
+from sentry_dagster.acceptance.published import inherit_publication, published_by
+from sentry_dagster.assessment.assess import assess_table
+from sentry_dagster.assessment.commits import same_data
+from sentry_dagster.assessment.compare import ProfiledSnapshot
+from sentry_dagster.config.tables import fill_pattern
+from sentry_dagster.errors import ConfigError, ReadError, RefusedError
+from sentry_dagster.model.acceptance import Publication
+from sentry_dagster.model.assessment import Assessment, TableAssessment
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.snapshot import Snapshot
+from sentry_dagster.project import Project
+from sentry_dagster.reports.advice import command_line
+
+_UNTOUCHED = "Production is untouched."
+
+
+def staging_of(project: Project, table: TableName) -> TableName:
+    return fill_pattern(project.config.table(table).staging, table)
+
+
+def audit(project: Project, table: str, staging: str | None = None) -> Assessment:
+    """Assess a staging table, which holds the whole next table, against production.
+
+    Auditing the same staged version again gives the same record, with any approval given since.
+    """
+    name = project.protected(table)
+    source = TableName(staging) if staging else staging_of(project, name)
+    if source == name:
+        raise ConfigError(f"{name} cannot be its own staging table. Change its `staging`.")
+    seen = _production(project, name)
+    staged = project.backend(name).snapshot(source)
+    if staged is None or staged.version is None:
+        raise RefusedError(
+            f"There is no Delta table {source} to audit. Write the load there first."
+        )
+    ledger = project.ledger
+    key = fingerprint_of(project, seen, staged)
+    record = ledger.assessments.find(key)
+    if record is None:
+        drift = contract_breach(project, name, ProfiledSnapshot(staged))
+        with project.diff_slot():
+            outcome = assess_table(
+                project, replace(run_request(project, seen, ProfiledSnapshot(staged)), staged=True)
+            )
+        audited = replace(
+            outcome.assessment,
+            staged=True,
+            production=seen.snapshot,
+            terms=terms_of(project, seen),
+            drift=drift,
+        )
+        reusable = not (audited.diff_error or audited.lineage_error)
+        record = ledger.assessments.add(
+            audited, outcome.candidate, fingerprint=key if reusable else None
+        )
+    return ledger.assessments.group("run", [record])
+
+
+def last_audit(project: Project, table: str) -> TableAssessment:
+    """The audit that stands for a table's staged load. None is made here."""
+    name = project.protected(table)
+    source, assessments = staging_of(project, name), project.ledger.assessments
+    staged = project.backend(name).snapshot(source)
+    if staged and (
+        current := assessments.find(fingerprint_of(project, read_live_table(project, name), staged))
+    ):
+        return current
+    for found in assessments.recent(name, 500):
+        if found.staged and found.candidate and found.candidate.table == source:
+            return found
+    raise RefusedError(f"No load of {name} in {source} has been audited. {_again(name)}")
+
+
+def publish(project: Project, id: str) -> Publication:
+    """Make an audited load the production table, in one commit. Everything is verified here."""
+    audited, staged = _publishable(project, id)
+    table, backend = TableName(audited.table), project.backend(audited.table)
+    with project.table_lease(table):
+        seen = read_live_table(project, table)
+        if seen.error:
+            raise ReadError(f"Cannot publish: {seen.error}")
+        live = seen.snapshot
+        done = published_by(project, live) if live else None
+        staging = backend.snapshot(TableName(staged.table))
+        repeated = live and done and done.id == audited.id
+        if not (same_data(backend, staged, staging) or (repeated and staging is None)):
+            raise RefusedError(f"{staged.table} has changed since its audit. {_again(table)}")
+        if not (live and repeated):
+            if not same_data(backend, audited.production, live):
+                raise RefusedError(
+                    f"{table} was written after the audit, and publishing would overwrite that. "
+                    f"Stage the load again. {_UNTOUCHED}"
+                )
+            terms = (
+                terms_of(project, seen),
+                contract_breach(project, table, ProfiledSnapshot(staged)),
+            )
+            if terms != (audited.terms, audited.drift):
+                raise RefusedError(
+                    f"The accepted version of {table}, its settings, its contract or the policy "
+                    f"have changed since the audit. {_again(table)}"
+                )
+            live = backend.publish(staged, table, live, audited.id)
+        if live == seen.accepted:
+            return Publication(audited.table, audited.id, live, accepted=True)
+        inherited = inherit_publication(project, replace(seen, live=ProfiledSnapshot(live)))
+    if inherited:
+        announce(project, inherited)
+    return Publication(audited.table, audited.id, live, accepted=inherited is not None)
+
+
+def _production(project: Project, table: TableName) -> LiveTable:
+    """Production with a verdict on its live version, so that no unseen write is overwritten."""
+    seen = read_live_table(project, table)
+    if seen.error:
+        raise ReadError(f"Cannot audit a load of {table}: {seen.error}")
+    if seen.live is None or seen.is_accepted:
+        return seen
+    judged = check_table(project, table).candidate
+    baseline = project.ledger.baselines.current(table)
+    return LiveTable(table, baseline, ProfiledSnapshot(judged) if judged else None)
+
+
+def _publishable(project: Project, id: str) -> tuple[TableAssessment, Snapshot]:
+    tables = project.ledger.assessments.get(id).tables
+    if len(tables) != 1 or not tables[0].staged or tables[0].candidate is None:
+        raise RefusedError(
+            f"Assessment {id} is not the audit of a staged load. "
+            "Make one with `sentry-dagster audit TABLE`."
+        )
+    audited = tables[0]
+    if audited.held:
+        rule = audited.rules[0]
+        raise RefusedError(
+            f"The staged load of {audited.table} is {audited.verdict} ({rule.name}: "
+            f"{rule.reason}). {_UNTOUCHED} Fix the load, or approve {audited.id} and publish again."
+        )
+    return audited, tables[0].candidate
+
+
+def _again(table: str) -> str:
+    return f"{_UNTOUCHED} Run `{command_line('audit', table)}`, and publish the new id."

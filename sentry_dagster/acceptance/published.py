@@ -1,0 +1,61 @@
+"""Passing an audit's acceptance on to the commit that published it."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from sentry_dagster.acceptance.live_table import LiveTable, accept
+from sentry_dagster.acceptance.stale import as_repair
+from sentry_dagster.assessment.commits import data_commits, same_data
+from sentry_dagster.errors import ConfigError
+from sentry_dagster.ledger.assessments import new_id
+from sentry_dagster.ledger.baselines import baseline_key
+from sentry_dagster.model.assessment import TableAssessment
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.snapshot import Snapshot
+from sentry_dagster.project import Project
+
+
+def published_by(project: Project, live: Snapshot) -> TableAssessment | None:
+    """The audit that the table's last data commit published, if it directly followed that audit."""
+    backend = project.backend(live.table)
+    commit = next(data_commits(backend, live), None)
+    if not (commit and commit.assessment):
+        return None
+    try:
+        audit = project.ledger.assessments.get(commit.assessment).tables[0]
+    except ConfigError:
+        return None  # Another ledger audited it, so this one assesses it afresh.
+    before = replace(live, version=commit.version - 1) if commit.version else None
+    if not audit.staged or audit.held or audit.table != live.table:
+        return None
+    return audit if same_data(backend, audit.production, before) else None
+
+
+def inherit_publication(project: Project, seen: LiveTable) -> TableAssessment | None:
+    """Accept a published version. Any check does, so a publish that was killed half way heals."""
+    live, ledger = seen.snapshot, project.ledger
+    audit = published_by(project, live) if live else None
+    if not (live and audit):
+        return None
+    if staged := audit.candidate:
+        # A warehouse publishes by name, so it may have read a staging table made since the audit.
+        now = project.backend(seen.table).snapshot(TableName(staged.table))
+        if now and now.identity != staged.identity:
+            return None
+    profile = ledger.assessments.profile(audit.id)
+    assessment = replace(
+        audit,
+        id=new_id(),
+        at=datetime.now(UTC),
+        candidate=live,
+        diff=audit.diff and replace(audit.diff, candidate=live),
+        staged=False,
+        production=None,
+        terms=None,
+        notes=(*audit.notes, f"Published from the audit {audit.id}."),
+    )
+    assessment = as_repair(project, seen, assessment)
+    with ledger.database.write(lock=seen.table):
+        ledger.assessments.add(assessment, profile, baseline=baseline_key(seen.baseline))
+        accept(project, assessment, profile, "publish", baseline_key(seen.baseline))
+    return assessment

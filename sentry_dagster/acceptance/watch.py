@@ -1,0 +1,70 @@
+"""Checking live tables as they change, with no Dagster."""
+
+import time
+from collections.abc import Iterable, Iterator
+
+from sentry_dagster.acceptance.alerts import deliver
+from sentry_dagster.acceptance.check import check_table
+from sentry_dagster.acceptance.polling import Checked, Memory, Poller
+from sentry_dagster.errors import SentryError
+from sentry_dagster.model.assessment import TableAssessment
+from sentry_dagster.model.names import TableName
+from sentry_dagster.project import Project
+
+
+class _OwnChecks:
+    """Checks made in this process, one at a time."""
+
+    def __init__(self) -> None:
+        self.done: dict[TableName, Checked] = {}
+
+    def last(self, table: TableName) -> Checked | None:
+        return self.done.get(table)
+
+    def running(self, table: TableName) -> str | None:
+        return None
+
+
+class Watch:
+    """Watches the named tables, or every protected one. Faults go to `project.progress`."""
+
+    def __init__(self, project: Project, tables: Iterable[str] = ()) -> None:
+        self._project = project
+        self._names = list(tables)
+        self.tables = project.select(self._names)
+        self._checks = _OwnChecks()
+        self._poller = Poller(project, Memory(), self._checks)
+        self._said: dict[str, str] = {}
+
+    def round(self) -> Iterator[TableAssessment]:
+        """The assessment of each table that is new or has changed. The ledger's is reused."""
+        try:
+            deliver(self._project)
+            self.tables = self._project.select(self._names)
+            self._say("", "")
+        except SentryError as error:
+            self._say("", str(error))
+        for table in self._poller.remaining(self.tables):
+            visit = self._poller.visit(table)
+            self._poller.note(visit)
+            if visit.state == "changed":
+                yield from self._check(table)
+            else:
+                verb = "cannot be read" if visit.state == "unreadable" else "waits"
+                self._say(table, visit.reason and f"{table} {verb}: {visit.reason}")
+
+    def _check(self, table: TableName) -> Iterator[TableAssessment]:
+        try:
+            assessment = check_table(self._project, table)
+        except SentryError as error:
+            self._say(table, f"{table} was not checked, and will be tried again: {error}")
+            return
+        self._checks.done[table] = Checked(assessment.id, assessment.held, time.time())
+        self._say(table, "")
+        yield assessment
+
+    def _say(self, subject: str, message: str) -> None:
+        """Once, however many rounds it stays true."""
+        if message and message != self._said.get(subject):
+            self._project.progress(message)
+        self._said[subject] = message

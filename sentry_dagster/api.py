@@ -1,0 +1,265 @@
+"""`Sentry`: every workflow behind one object. Each is imported when it is first used."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Self
+
+from sentry_dagster.config.load import Config, load_config
+from sentry_dagster.errors import ConfigError, TableHeldError
+from sentry_dagster.project import Project
+
+if TYPE_CHECKING:
+    from sentry_dagster.features.declared.model import Plan
+    from sentry_dagster.features.declared.workflow import Declarations
+    from sentry_dagster.features.preview.model import Cleanup
+    from sentry_dagster.features.scan.model import Scan
+    from sentry_dagster.features.setup.model import Diagnosis
+    from sentry_dagster.features.write_back.model import WriteBack
+    from sentry_dagster.model.acceptance import (
+        Backtest,
+        Bypass,
+        Clearance,
+        Event,
+        Publication,
+        RollbackPlan,
+        Status,
+    )
+    from sentry_dagster.model.assessment import Assessment
+    from sentry_dagster.model.diff import Diff, Tolerance
+    from sentry_dagster.model.lineage import BlastRadius
+
+
+class Sentry:
+    """Change safety for the tables of one sentry.yml.
+
+    The file is the one given, or named by `SENTRY_DAGSTER_CONFIG`, or found in the working folder
+    or a parent. Errors are `SentryError`s. A held table is a result, except from `gate`.
+
+        with Sentry() as sentry:
+            assessment = sentry.assess(["main.sales.orders"], pr="42")
+            print(assessment.verdict, assessment.tables[0].summary)
+    """
+
+    def __init__(self, config: str | os.PathLike[str] | Config | Project | None = None) -> None:
+        if not isinstance(config, Config | Project):
+            config = load_config(config)
+        self.project = config if isinstance(config, Project) else Project(config)
+
+    def assess(
+        self,
+        tables: Iterable[str] = (),
+        *,
+        candidate: str | None = None,
+        candidates: Mapping[str, str] | None = None,
+        pr: str | int | None = None,
+        commit: str | None = None,
+        from_git: str | None = None,
+    ) -> Assessment:
+        """Review a change: compare production with the tables that the change built.
+
+        Name those with `pr`, with `candidates` (table to candidate), or for one table with
+        `candidate`. An approval covers later builds of the same git `commit`. With `from_git`,
+        the tables are those that the checkout has changed since it left that ref.
+        """
+        names = [tables] if isinstance(tables, str) else list(tables)
+        if candidate and len(names) != 1:
+            raise ConfigError("`candidate` is for one table. For several, use `candidates`.")
+        given = {names[0]: candidate} if candidate else candidates or {}
+        number = None if pr is None else str(pr)
+        if from_git:
+            from sentry_dagster.features.review.pull_request import review_branch
+
+            return review_branch(
+                self.project, from_git, names, candidates=given, pr=number, commit=commit
+            )
+        from sentry_dagster.features.review.workflow import review
+
+        return review(self.project, names, candidates=given, pr=number, commit=commit)
+
+    def diff(
+        self,
+        base: str | os.PathLike[str],
+        candidate: str | os.PathLike[str],
+        *,
+        keys: str | Sequence[str] = (),
+        ignore: str | Sequence[str] = (),
+        tolerance: Mapping[str, float | Tolerance] | None = None,
+        renames: Mapping[str, str] | None = None,
+        where: str | None = None,
+        segment_by: str | Sequence[str] = (),
+        sample_pct: float | None = None,
+        max_samples: int | None = None,
+    ) -> Diff:
+        """Compare two tables, Delta folders or Parquet paths, with `@vN` for a version.
+
+        The arguments override a protected table's own settings. Nothing is recorded.
+        """
+        from sentry_dagster.features.table_diff.workflow import diff
+
+        return diff(
+            base,
+            candidate,
+            project=self.project,
+            keys=keys,
+            ignore=ignore,
+            tolerance=tolerance,
+            renames=renames,
+            where=where,
+            segment_by=segment_by,
+            sample_pct=sample_pct,
+            max_samples=max_samples,
+        )
+
+    def preview_write(self, sql: str, target: str, keys: Iterable[str] = ()) -> Assessment:
+        """Run one write on a disposable copy of a table, and review the result."""
+        from sentry_dagster.features.preview.workflow import preview_write
+
+        return preview_write(self.project, sql, target, keys)
+
+    def check(self, tables: Iterable[str] = (), *, settle: bool = True) -> Assessment:
+        """Compare live tables with their accepted versions, and accept those that pass."""
+        from sentry_dagster.acceptance.check import check
+
+        return check(self.project, tables, settle=settle)
+
+    def gate(self, table: str) -> Clearance:
+        """Raise `TableHeldError` unless the table may be read. Read the `snapshot` returned."""
+        from sentry_dagster.acceptance.gate import clearance
+
+        found = clearance(self.project, table)
+        if not found.open:
+            raise TableHeldError(found.message)
+        return found
+
+    def status(self, tables: Iterable[str] = ()) -> Status:
+        """What is held and why, without assessing anything."""
+        from sentry_dagster.acceptance.status import status
+
+        return status(self.project, tables)
+
+    def history(self, table: str, limit: int = 50) -> list[Event]:
+        """A table's assessments, acceptances, approvals and bypasses, newest first."""
+        from sentry_dagster.acceptance.status import history
+
+        return history(self.project, table, limit)
+
+    def assessment(self, id: str) -> Assessment:
+        """A recorded assessment, with any approval given since."""
+        return self.project.ledger.assessments.get(id)
+
+    def impact(
+        self, table: str, *, columns: Iterable[str] = (), depth: int | None = None
+    ) -> BlastRadius:
+        """Who reads a table or, with `columns`, who would miss those columns."""
+        from sentry_dagster.assessment.impact import impact
+
+        return impact(self.project, table, columns=columns, depth=depth)
+
+    def approve(
+        self, id: str, *, by: str | None = None, reason: str, force: bool = False
+    ) -> Assessment:
+        """Accept exactly what was assessed. A `block` needs `force`."""
+        from sentry_dagster.acceptance.approve import approve
+
+        return approve(self.project, id, by=by, reason=reason, force=force)
+
+    def rollback(self, table: str, *, to: int | None = None, execute: bool = False) -> RollbackPlan:
+        """Plan a restore of the accepted version, or of an earlier one, and maybe carry it out."""
+        from sentry_dagster.acceptance.rollback import rollback
+
+        return rollback(self.project, table, to=to, execute=execute)
+
+    def audit(self, table: str, staging: str | None = None) -> Assessment:
+        """Assess a staged load, which holds the whole next table, against production."""
+        from sentry_dagster.acceptance.publish import audit
+
+        return audit(self.project, table, staging)
+
+    def publish(self, id: str) -> Publication:
+        """Make an audited load the production table, if it was accepted and nothing has moved."""
+        from sentry_dagster.acceptance.publish import publish
+
+        return publish(self.project, id)
+
+    def bypass(
+        self,
+        table: str | None,
+        *,
+        reason: str,
+        duration: timedelta = timedelta(hours=1),
+        by: str | None = None,
+    ) -> Bypass:
+        """Open the gate for a time, for one table or with None for all. It accepts nothing."""
+        from sentry_dagster.acceptance.bypass import start_bypass
+
+        return start_bypass(self.project, table, duration=duration, reason=reason, by=by)
+
+    def end_bypass(self, table: str | None) -> list[Bypass]:
+        """End one table's recorded bypasses or, with None, all of them."""
+        from sentry_dagster.acceptance.bypass import end_bypass
+
+        return end_bypass(self.project, table)
+
+    def backtest(self, table: str, limit: int = 50) -> Backtest:
+        """Replay a table's last commits through the policy. It changes nothing."""
+        from sentry_dagster.features.setup.backtest import backtest
+
+        return backtest(self.project, table, limit)
+
+    def prune(self, older_than: timedelta) -> int:
+        """Delete old assessments that nothing rests on, and return how many."""
+        from sentry_dagster.acceptance.prune import prune
+
+        return prune(self.project, older_than)
+
+    def cleanup(
+        self, *, older_than: timedelta = timedelta(days=1), dry_run: bool = False
+    ) -> Cleanup:
+        """Remove the sandboxes that killed previews left."""
+        from sentry_dagster.features.preview.workflow import cleanup
+
+        return cleanup(self.project, older_than=older_than, dry_run=dry_run)
+
+    def write_back(
+        self, table: str, *, columns: Iterable[str] = (), clear: bool = False, dry_run: bool = False
+    ) -> WriteBack:
+        """Put a table's warning on its consumers in the catalog, or `clear` it."""
+        from sentry_dagster.features.write_back.workflow import write_back
+
+        return write_back(self.project, table, columns=columns, clear=clear, dry_run=dry_run)
+
+    def plan(self, declarations: Declarations) -> Plan:
+        """What `apply` would do to declared tables: a `Table`, a list, or `MODULE:ATTR`."""
+        from sentry_dagster.features.declared.workflow import plan
+
+        return plan(self.project, declarations)
+
+    def apply(self, declarations: Declarations) -> Plan:
+        """Run the plans that are valid and that the policy lets through."""
+        from sentry_dagster.features.declared.workflow import apply
+
+        return apply(self.project, declarations)
+
+    def scan(self, path: str | os.PathLike[str] | None = None, *, summary: bool = False) -> Scan:
+        """Look for risky practice in a folder, or in the sources under `scan:`."""
+        from sentry_dagster.features.scan.workflow import scan
+
+        return scan(self.project, path, summary=summary)
+
+    def doctor(self, tables: Iterable[str] = ()) -> Diagnosis:
+        """Test the connection, the grants, retention and the ledger."""
+        from sentry_dagster.features.setup.doctor import doctor
+
+        return doctor(self.project, tables)
+
+    def close(self) -> None:
+        self.project.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,1 @@
+"""From two snapshots of a table to a verdict. Nothing here accepts a version."""

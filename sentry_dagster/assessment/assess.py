@@ -1,0 +1,250 @@
+"""One assessment of two snapshots. Every check, review, audit and preview comes here."""
+
+import time
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from itertools import islice
+
+from sentry_dagster.assessment.commits import data_commits
+from sentry_dagster.assessment.compare import ProfiledSnapshot, compare
+from sentry_dagster.assessment.impact import change_of, walk
+from sentry_dagster.assessment.masking import masked
+from sentry_dagster.assessment.rule_columns import column_paths, unmatched_rules, unusable_rules
+from sentry_dagster.errors import LedgerError, SentryError, VersionUnavailableError
+from sentry_dagster.ledger.assessments import new_id
+from sentry_dagster.model.assessment import Cost, Rollback, TableAssessment
+from sentry_dagster.model.diff import Comparison, Diff, DiffOptions, Profile
+from sentry_dagster.model.lineage import BlastRadius
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.snapshot import Commit
+from sentry_dagster.model.verdict import Context, FiredRule, Verdict
+from sentry_dagster.policy.evaluate import Judgement, evaluate
+from sentry_dagster.policy.facts import Facts, Hold
+from sentry_dagster.policy.summary import summarise
+from sentry_dagster.project import Project
+
+_MOST_WRITES = 10
+_CONSTRAINTS = ("check_", "primary_key_", "foreign_key_")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to assess. With no `candidate` there is nothing to judge, and `error` says why."""
+
+    table: TableName
+    context: Context
+    base: ProfiledSnapshot | None
+    candidate: ProfiledSnapshot | None
+    error: str | None = None
+    trust_base: bool = True
+    """False for a base that nobody accepted, whose duplicate keys count as new."""
+    hold: Hold | None = None
+    staged: bool = False
+    options: DiffOptions | None = None
+    """In place of the table's own."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """An assessment that is not recorded yet, and the profiles made for it."""
+
+    assessment: TableAssessment
+    base: Profile | None = None
+    candidate: Profile | None = None
+
+
+@dataclass
+class _Evidence:
+    comparison: Comparison | None = None
+    error: str | None = None
+    writes: tuple[Commit, ...] = ()
+    expectation_failures: int | None = 0
+    floors: list[FiredRule] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def assess_table(project: Project, request: Request) -> Outcome:
+    """Diff, blast radius, verdict and rollback. A diff that fails is a result, not an error."""
+    table, backend = request.table, project.backend(request.table)
+    started, statements = time.monotonic(), backend.statements
+    lineage = walk(project, table)
+    evidence = _gather(project, request, lineage.radius)
+    comparison = evidence.comparison
+    diff = comparison.diff if comparison else None
+    radius = lineage.graded(change_of(diff))
+    judgement = _judge(project, request, evidence, radius)
+    base, candidate = (
+        side.snapshot if side else None for side in (request.base, request.candidate)
+    )
+    assessment = TableAssessment(
+        id=new_id(),
+        table=str(table),
+        context=request.context,
+        verdict=judgement.verdict,
+        summary=summarise(diff, evidence.error, radius),
+        at=datetime.now(UTC),
+        base=diff.base if diff else base,
+        candidate=diff.candidate if diff else candidate,
+        diff=diff,
+        rules=judgement.rules,
+        not_evaluated=judgement.not_evaluated,
+        diff_error=diff is None,
+        error=evidence.error,
+        owner=radius.entity.owner,
+        tags=radius.entity.tags,
+        downstream=radius.downstream,
+        lineage_error=radius.error is not None,
+        lineage_note=radius.error or radius.cut_short,
+        notify=owners_to_notify(project, judgement.verdict, radius),
+        rollback=_rollback(project, request, diff),
+        writes=evidence.writes,
+        base_accepted=request.trust_base,
+        mode=project.config.table(table).mode if request.context == "run" else "enforce",
+        notes=(*evidence.notes, *unmatched_rules(project)),
+        cost=Cost(backend.statements - statements, round(time.monotonic() - started, 3)),
+    )
+    return (
+        Outcome(assessment, comparison.base, comparison.candidate)
+        if comparison
+        else Outcome(assessment)
+    )
+
+
+def _gather(project: Project, request: Request, radius: BlastRadius) -> _Evidence:
+    evidence = _Evidence(error=request.error)
+    if request.candidate is None:
+        reason = request.error or "there is no version to judge"
+        evidence.floors.append(FiredRule("no-version", Verdict.NEEDS_HUMAN, reason, ("error",)))
+        return evidence
+    backend, snapshot = project.backend(request.table), request.candidate.snapshot
+    options = request.options or project.config.table(request.table).diff_options
+    options, notes = masked(options, [radius])
+    evidence.notes += notes
+    try:
+        comparison = _compare(project, request, request.candidate, options, evidence)
+        evidence.comparison = _as_judged(project, request, comparison)
+    except LedgerError:
+        raise
+    except SentryError as error:
+        evidence.error = str(error)
+    try:
+        base = request.base.snapshot if request.base else None
+        if base and base.version is not None and snapshot.follows(base):
+            commits = data_commits(backend, snapshot, base.version)
+            evidence.writes = tuple(islice(commits, _MOST_WRITES))
+    except SentryError as error:
+        evidence.notes.append(f"The table's history could not be read: {error}")
+    rules = project.config.settings.policy.rules
+    if any(rule.when.expectation_failures_gt is not None for rule in rules):
+        try:
+            evidence.expectation_failures = backend.expectation_failures(snapshot)
+        except SentryError as error:
+            evidence.expectation_failures = None
+            evidence.notes.append(str(error))
+    return evidence
+
+
+def _compare(
+    project: Project,
+    request: Request,
+    candidate: ProfiledSnapshot,
+    options: DiffOptions,
+    evidence: _Evidence,
+) -> Comparison:
+    backend, settings = project.backend(request.table), project.config.table(request.table)
+    try:
+        return compare(backend, request.base, candidate, settings, options)
+    except VersionUnavailableError as error:
+        if request.context == "review":
+            raise
+        comparison = compare(backend, None, candidate, settings, options)
+        reason = f"only the key checks were made: {error}"
+        verdict = Verdict.NEEDS_HUMAN if request.trust_base else Verdict.WARN
+        evidence.floors.append(FiredRule("base-unreadable", verdict, reason))
+        return comparison
+
+
+def _as_judged(project: Project, request: Request, comparison: Comparison) -> Comparison:
+    """The diff with what only the workflow knows: digests, the contract, and whom to trust."""
+    diff = comparison.diff
+    diff = replace(
+        diff,
+        base=diff.base and ProfiledSnapshot.of(diff.base, comparison.base).snapshot,
+        candidate=ProfiledSnapshot.of(diff.candidate, comparison.candidate).snapshot,
+    )
+    if project.config.table(request.table).contract:
+        from sentry_dagster.features.contracts.workflow import contract_drift
+
+        drift = contract_drift(project, request.table, comparison.candidate.schema)
+        diff = replace(diff, schema=drift, moved=diff.moved or bool(drift))
+    elif request.staged:  # Publishing replaces rows and columns. Production keeps its constraints.
+        diff = replace(
+            diff, schema=tuple(c for c in diff.schema if not c.kind.startswith(_CONSTRAINTS))
+        )
+    if not request.trust_base:
+        duplicate = replace(diff.keys.duplicate, new=diff.keys.duplicate.candidate)
+        diff = replace(diff, keys=replace(diff.keys, duplicate=duplicate))
+    return replace(comparison, diff=diff)
+
+
+def _judge(
+    project: Project, request: Request, evidence: _Evidence, radius: BlastRadius
+) -> Judgement:
+    comparison, table = evidence.comparison, request.table
+    profiles = [p for p in (comparison.base, comparison.candidate) if p] if comparison else []
+    columns = {name for profile in profiles for name in column_paths(profile.schema)}
+    facts = Facts(
+        table=table,
+        context=request.context,
+        diff=_less_preapproved(project, request, comparison.diff, evidence) if comparison else None,
+        radius=radius,
+        error=evidence.error,
+        columns=columns,
+        full_refresh=project.config.table(table).full_refresh,
+        expectation_failures=evidence.expectation_failures,
+    )
+    if request.candidate is None:
+        return Judgement(tuple(evidence.floors), ())
+    return evaluate(
+        project.config.settings.policy,
+        facts,
+        hold=request.hold,
+        unusable=list(unusable_rules(project, table, request.context, columns)) if columns else (),
+        floors=evidence.floors,
+    )
+
+
+def _less_preapproved(project: Project, request: Request, diff: Diff, evidence: _Evidence) -> Diff:
+    if request.context != "run" or not diff.schema:
+        return diff
+    approval = project.ledger.approvals.of_schema(request.table, diff.schema)
+    if approval is None:
+        return diff
+    evidence.notes.append(
+        f"{approval.who} approved these schema changes in review {approval.assessment}."
+    )
+    return replace(diff, schema=())
+
+
+def owners_to_notify(project: Project, verdict: Verdict, radius: BlastRadius) -> tuple[str, ...]:
+    """The owners of the table and of its consumers, if the verdict is severe enough."""
+    if verdict < project.config.settings.policy.notify_owners_on:
+        return ()
+    owners = {radius.entity.owner, *(consumer.owner for consumer in radius.downstream)}
+    return tuple(sorted(filter(None, owners)))
+
+
+def _rollback(project: Project, request: Request, diff: Diff | None) -> Rollback | None:
+    """No statement is offered for a version that is known to be gone, or that is the live one."""
+    base = request.base
+    if base is None or base.gone or base.snapshot.version is None:
+        return None
+    if request.candidate and request.candidate.snapshot == base.snapshot:
+        return None
+    if diff and diff.base and diff.base.version is not None and diff.method != "profile":
+        return Rollback.to(request.table, diff.base.version)
+    try:
+        project.backend(request.table).verify_restorable(base.snapshot)
+    except SentryError:
+        return None
+    return Rollback.to(request.table, base.snapshot.version)

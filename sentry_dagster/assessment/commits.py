@@ -1,0 +1,84 @@
+"""Reading a table's history no further back than the question needs."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from sentry_dagster.backends.base import Backend
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.snapshot import Commit, Snapshot
+from sentry_dagster.project import Project
+
+_FIRST_PAGE = 20
+LONGEST_WAIT = 3
+"""In units of `settle_for`. A table that is never quiet is judged after this long."""
+
+
+def data_commits(backend: Backend, snapshot: Snapshot, after: int = -1) -> Iterator[Commit]:
+    """The commits that readers can notice, from the snapshot back to just after a version.
+
+    Where the log has expired they end in one `UNKNOWN` commit, so a gap never reads as upkeep.
+    """
+    version, page = -1 if snapshot.version is None else snapshot.version, _FIRST_PAGE
+    while version > after:
+        limit = min(page, version - after)
+        commits = {c.version: c for c in backend.history(replace(snapshot, version=version), limit)}
+        for number in range(version, version - limit, -1):
+            if number not in commits:
+                yield Commit(number, "UNKNOWN", upkeep=False)
+                return
+            if not commits[number].upkeep:
+                yield commits[number]
+        version, page = version - limit, page * 4
+
+
+def same_data(backend: Backend, earlier: Snapshot | None, later: Snapshot | None) -> bool:
+    """Whether two snapshots are one, or only upkeep lies between them."""
+    if earlier == later:
+        return True
+    if not (earlier and later and earlier.version is not None and later.follows(earlier)):
+        return False
+    return next(data_commits(backend, later, earlier.version), None) is None
+
+
+def before_last_change(backend: Backend, live: Snapshot) -> Snapshot | None:
+    """The version before the table's last data change, if it had one."""
+    change = next(data_commits(backend, live), None)
+    return replace(live, version=change.version - 1) if change and change.version else None
+
+
+def last_alike(backend: Backend, base: Snapshot, live: Snapshot) -> Snapshot | None:
+    """A later version that holds the base's data, and may outlast it: the upkeep straight after."""
+    if base.version is None or not live.follows(base):
+        return None
+    first = min(
+        (commit.version for commit in data_commits(backend, live, base.version)), default=None
+    )
+    if first is None:
+        return live
+    later = replace(live, version=first - 1)
+    return later if later != base and same_data(backend, base, later) else None
+
+
+def settles_in(project: Project, table: TableName, live: Snapshot) -> timedelta:
+    """How much longer the table has to stay quiet before `settle_for` has passed."""
+    quiet = project.config.table(table).settle_for
+    last = next(data_commits(project.backend(table), live), None) if quiet else None
+    if not (last and last.at):
+        return timedelta(0)
+    return min(max(last.at + quiet - datetime.now(UTC), timedelta(0)), quiet)
+
+
+def wait_until_settled(project: Project, table: TableName) -> None:
+    """Let a load that takes several commits finish."""
+    longest = project.config.table(table).settle_for.total_seconds() * LONGEST_WAIT
+    deadline = time.monotonic() + longest
+    while (left := deadline - time.monotonic()) > 0:
+        live = project.backend(table).snapshot(table)
+        if not (live and (wait := settles_in(project, table, live))):
+            return
+        project.progress(
+            f"{table} was just written. Waiting {wait.seconds + 1} s for it to settle."
+        )
+        time.sleep(min(wait.total_seconds(), left))

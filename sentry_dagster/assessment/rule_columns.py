@@ -1,0 +1,58 @@
+"""Finding rules that can never fire, for a column or a table that is not there."""
+
+from collections.abc import Collection, Iterator
+
+from sentry_dagster.assessment.impact import live_schema
+from sentry_dagster.config.policy import When
+from sentry_dagster.diff.types import paths
+from sentry_dagster.errors import ReadError, suggest
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.schema import TableSchema
+from sentry_dagster.model.verdict import Context, SkippedRule
+from sentry_dagster.policy.scope_conditions import covers
+from sentry_dagster.project import Project
+
+
+def column_paths(schema: TableSchema) -> set[str]:
+    """Every column and nested field, as a rule would name it, in lower case."""
+    return {path.lower() for column in schema.columns for path in paths(column.name, column.type)}
+
+
+def unmatched_rules(project: Project) -> Iterator[str]:
+    """A note for each rule whose `table` takes in no protected table."""
+    scoped = [rule for rule in project.config.settings.policy.rules if rule.when.table]
+    tables = project.tables() if scoped else []
+    for rule in scoped:
+        if not any(covers(rule.when, table) for table in tables):
+            yield f"The rule '{rule.name}' never fires: its `table` matches no protected table."
+
+
+def unusable_rules(
+    project: Project, table: TableName, context: Context, columns: Collection[str]
+) -> Iterator[SkippedRule]:
+    """The rules on this table that can never fire. `columns` are its own, in lower case."""
+    for rule in project.config.settings.policy.rules:
+        when = rule.when
+        if not when.column or not covers(when, table) or when.context not in (None, context):
+            continue
+        names = {when.column.lower()}
+        if names.isdisjoint(columns) and not _elsewhere(project, table, when, names):
+            hint = suggest(when.column, columns)
+            yield SkippedRule(rule.name, f"none of its tables has a column '{when.column}'. {hint}")
+
+
+def _elsewhere(project: Project, table: TableName, when: When, names: set[str]) -> bool:
+    """The tables last found to have the column are asked first, so the search is usually short."""
+    others = [other for other in project.tables() if other != table and covers(when, other)]
+    for other in sorted(others, key=lambda t: names.isdisjoint(project.seen_columns.get(t, ()))):
+        if other not in project.seen_columns:
+            try:
+                schema = live_schema(project, other)
+            except ReadError:
+                return True  # It may have the column. Its own check reports that it is unreadable.
+            if schema is None:
+                return True  # Likewise, once it is built.
+            project.seen_columns[other] = column_paths(schema)
+        if not names.isdisjoint(project.seen_columns[other]):
+            return True
+    return False

@@ -1,0 +1,103 @@
+"""What a file of code was found to do."""
+
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from sentry_dagster.code_analysis.cells import Cell
+from sentry_dagster.model.names import TableName
+
+Action = Literal["read", "write", "export", "view", "alter", "drop"]
+PromiseKind = Literal["unique", "not_null", "not_empty", "has_column", "expectation"]
+
+_UNKNOWN = re.compile(r"\{[^{}]*\}")
+
+
+@dataclass(frozen=True)
+class TableUse:
+    """A table that a line reads or changes.
+
+    What is only known at run time is in braces: `{catalog}.sales.orders`. A name has fewer than
+    three parts when neither the code nor the caller gave a default catalog or schema.
+    """
+
+    name: str
+    line: int
+    action: Action = "read"
+    sources: tuple[str, ...] = ()
+    """The tables and paths whose rows flow into this write."""
+
+    @property
+    def table(self) -> TableName | None:
+        """The name, unless part of it is unresolved."""
+        return None if _UNKNOWN.search(self.name) else TableName(self.name)
+
+    def may_be(self, table: str) -> bool:
+        """Whether this could be that table, for some value of the parts that are not known."""
+        pieces = (re.sub(r"([*?[])", r"[\1]", piece) for piece in _UNKNOWN.split(self.name))
+        glob = "*".join(pieces)
+        return fnmatchcase(table, glob) or fnmatchcase(table, f"*.{glob}")
+
+
+def is_exact(name: str) -> bool:
+    """Whether a name in code can mean only one table."""
+    return not _UNKNOWN.search(name) and len(TableName(name).parts) == 3
+
+
+def is_vague(name: str) -> bool:
+    """Whether nothing is known of the table's own name, so that matching it would match all."""
+    return not _UNKNOWN.sub("", name).rpartition(".")[2].strip("_`")
+
+
+@dataclass(frozen=True)
+class Promise:
+    """Something the code asserts of a table, or makes true of it."""
+
+    kind: PromiseKind
+    columns: tuple[str, ...]
+    line: int
+    origin: str
+    """`assert`, `raise`, `dropna`, `dropDuplicates`, `expectation` or `auto CDC`."""
+    table: str = ""
+
+
+@dataclass(frozen=True)
+class Note:
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Run:
+    """A notebook started by `%run` or `dbutils.notebook.run`, with its path as written."""
+
+    line: int
+    path: str
+    parameters: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class Code:
+    """One file, read. With any `unparsed` or `opaque` line, `writes` may be incomplete."""
+
+    cells: tuple[Cell, ...]
+    notebook: bool
+    reads: tuple[TableUse, ...]
+    writes: tuple[TableUse, ...]
+    saves: tuple[TableUse, ...]
+    """Writes to a storage path, which stands in `name`. Any format but Delta is an `export`."""
+    runs: tuple[Run, ...]
+    imports: tuple[str, ...]
+    """Python modules, with leading dots if relative. `from a import b` gives `a` and `a.b`."""
+    functions: frozenset[str]
+    """Its functions that were followed only with the arguments that this file gives them."""
+    borrowed: frozenset[str]
+    """The names and attributes that it uses, and that may be another file's."""
+    stars: tuple[int, ...]
+    """The lines where a query takes every column of a table."""
+    promises: tuple[Promise, ...]
+    unparsed: tuple[Note, ...]
+    """Cells that could not be parsed, and why."""
+    opaque: tuple[int, ...]
+    """The lines whose writes cannot be told: SQL built at run time, `exec`, or a stored routine."""

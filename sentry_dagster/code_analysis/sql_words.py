@@ -1,0 +1,136 @@
+"""SQL as statements of words, nested by their brackets.
+
+This uses sqlglot's tokenizer and not its parser, which rejects much that notebooks hold: Lakeflow
+constraints, APPLY CHANGES, RESTORE, scripting and `${...}` inside names.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Literal
+
+from sqlglot import Dialect, exp
+from sqlglot.errors import SqlglotError
+from sqlglot.tokenizer_core import Token
+from sqlglot.tokens import Tokenizer
+
+from sentry_dagster.code_analysis.session import hole
+
+SqlDialect = Literal["databricks", "snowflake"]
+
+PARAMETER = re.compile(r"⟪([\w·]*)⟫")
+"""Stands for `${name}` until its statement is reached, since an earlier one may set it."""
+
+_TEMPLATE = re.compile(
+    r"\$\{([^{}\n]*)\}|\{\{(.{0,2000}?)\}\}|(?<![\w$])\$([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\}"
+    r"|(?<!')\{[%#].{0,2000}?[%#]\}",
+    re.S,
+)
+_PART = r"`(?:[^`]|``)+`|[\w⟦⟧⟪⟫·$]+"
+_NAMES = {
+    "databricks": re.compile(rf"(?:{_PART})(?:\.(?:{_PART}))*"),
+    "snowflake": re.compile(rf'(?:"[^"]+"|{_PART})(?:\.(?:"[^"]+"|{_PART}))*'),
+}
+
+
+@dataclass(frozen=True)
+class Word:
+    """A keyword, a whole dotted name, a string, a sign, or a bracket with what is inside it."""
+
+    kind: Literal["name", "string", "sign", "group"]
+    text: str
+    line: int
+    inside: list["Word"] = field(default_factory=list)
+
+    @property
+    def key(self) -> str:
+        """What keywords are compared with. No string or quoted name equals a keyword."""
+        return "'" if self.kind == "string" else self.text.upper().replace(" ", "_")
+
+
+def tokenize(sql: str, dialect: SqlDialect) -> list[Token]:
+    """Raises sqlglot's `TokenError`, whose message quotes the SQL."""
+    return _tokenizer(dialect)(dialect=dialect).tokenize(sql)
+
+
+@cache
+def _tokenizer(dialect: SqlDialect) -> type[Tokenizer]:
+    """A tokenizer that does not take all that follows SHOW, CALL or EXECUTE for one string."""
+    base = Dialect.get_or_raise(dialect).tokenizer_class
+    return type("EveryWord", (base,), {"COMMANDS": set()})
+
+
+def statements(sql: str, dialect: SqlDialect, line_of: Callable[[int], int]) -> list[list[Word]]:
+    """`line_of` turns a line of `sql`, counted from 0, into a line of the file."""
+    found: list[list[Word]] = [[]]
+    open_groups: list[list[Word]] = []
+    for word in _words(_TEMPLATE.sub(_untemplated, sql), dialect, line_of):
+        words = (open_groups or found)[-1]
+        if word.key == ";":
+            found.append([])
+            open_groups.clear()
+        elif word.key == ")":
+            del open_groups[-1:]
+        elif (
+            word.kind == "name" and words[1:2] and (words[-2].kind, words[-1].key) == ("name", ".")
+        ):
+            words[-2:] = [Word("name", f"{words[-2].text}.{word.text}", words[-2].line)]
+        else:
+            words.append(word)
+            if word.kind == "group":
+                open_groups.append(word.inside)
+    return [statement for statement in found if statement]
+
+
+def _untemplated(match: re.Match[str]) -> str:
+    name = (match[1] or match[2] or match[3] or match[4] or "").strip()
+    newlines = "\n" * match[0].count("\n")
+    if re.fullmatch(r"[\w.]+", name):
+        return f"⟪{name.replace('.', '·')}⟫{newlines}"
+    return (hole("template") if name and not name.startswith("config") else "") + newlines
+
+
+def _words(sql: str, dialect: SqlDialect, line_of: Callable[[int], int]) -> Iterator[Word]:
+    row = counted = done = 0
+    for token in tokenize(sql, dialect):
+        if token.start < done or token.token_type.name == "HINT":
+            continue
+        row, counted = row + sql.count("\n", counted, token.start), token.start
+        line, done = line_of(row), token.end + 1
+        if token.token_type.name.endswith("STRING"):
+            yield Word("string", token.text, line)
+        elif name := _NAMES[dialect].match(sql, token.start):
+            done = max(done, name.end())
+            text = sql[token.start : done]
+            yield Word("name", text.replace('"', "`") if dialect == "snowflake" else text, line)
+        else:
+            yield Word("group" if token.text == "(" else "sign", token.text, line)
+
+
+def spelled(words: list[Word]) -> str:
+    """The words as SQL again, with every string emptied."""
+    return " ".join(
+        {"group": f"({spelled(word.inside)})", "string": "''"}.get(word.kind, word.text)
+        for word in words
+    )
+
+
+def null_tests(condition: str, *, negated: bool) -> tuple[str, ...]:
+    """The columns in `a IS NULL OR b IS NULL`; if negated, in `a IS NOT NULL AND b IS NOT NULL`."""
+    try:
+        tree = exp.condition(condition, dialect="databricks").unnest()
+    except (SqlglotError, RecursionError):
+        return ()
+    found = []
+    for term in tree.flatten() if isinstance(tree, exp.And if negated else exp.Or) else [tree]:
+        test = term.this.unnest() if isinstance(term, exp.Not) else term
+        if (
+            isinstance(test, exp.Is)
+            and isinstance(test.this, exp.Column)
+            and not test.this.table
+            and isinstance(test.expression, exp.Null)
+            and (isinstance(term, exp.Not) != bool(test.args.get("negate"))) == negated
+        ):
+            found.append(test.this.name.lower())
+    return tuple(found)

@@ -1,0 +1,129 @@
+"""Drift from a contract: the comparer's changes, under the `contracts:` settings."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from sentry_dagster.config.contracts import ContractSettings
+from sentry_dagster.errors import ConfigError
+from sentry_dagster.features.contracts.driftbrake import sharpen
+from sentry_dagster.features.contracts.model import Contract, Place
+from sentry_dagster.model.schema import SchemaChange, Severity, TableSchema
+from sentry_dagster.schema.compare import added_case, compare_schemas
+from sentry_dagster.schema.fields import dotted, walk
+from sentry_dagster.schema.renames import pair_columns
+
+
+def compare_contracts(
+    expected: Contract,
+    actual: Contract,
+    settings: ContractSettings,
+    renames: Mapping[Place, Mapping[str, str]],
+) -> dict[str, tuple[SchemaChange, ...]]:
+    """The changes of every table that is not ignored, by name."""
+    found, now_called = {}, _renamed_columns(expected, actual, settings, renames)
+    for place in sorted(expected.tables.keys() | actual.tables.keys()):
+        if any(_names(pattern, str(place)) for pattern in settings.ignore_tables):
+            continue
+        old, new = expected.tables.get(place), actual.tables.get(place)
+        if old and new and expected.coarse != actual.coarse:
+            old, new = (sharpen(old, new), new) if expected.coarse else (old, sharpen(new, old))
+        old = old and _following_parents(old, now_called)
+        found[str(place)] = table_drift(str(place), old, new, settings, renames.get(place, {}))
+    return found
+
+
+def table_drift(
+    table: str,
+    expected: TableSchema | None,
+    actual: TableSchema | None,
+    settings: ContractSettings,
+    renames: Mapping[str, str],
+) -> tuple[SchemaChange, ...]:
+    """One table's changes, the most severe first. None is a table that is absent."""
+    if expected is None or actual is None:
+        verb, severity = ("added", Severity.SAFE) if actual else ("removed", Severity.BREAKING)
+        severity = settings.overrides.get(f"table_{verb}", severity)
+        return (SchemaChange(f"table_{verb}", None, severity, description=f"{table} was {verb}."),)
+    if expected.dialect != actual.dialect:
+        raise ConfigError(
+            f"The contract has {table} as a {expected.dialect} table, but it is a {actual.dialect} "
+            "one. Name the contract that was written for this database."
+        )
+    patterns = [path for pattern in settings.ignore_columns for path in _columns(table, pattern)]
+    paths = [path for path, _ in walk((*expected.columns, *actual.columns))]
+    globbed = [dotted(path) for path in paths if any(_globs(p, path) for p in patterns)]
+    changes = compare_schemas(
+        expected, actual, renames=_declared(table, settings, renames), ignore=[*patterns, *globbed]
+    )
+    graded = (_overridden(change, actual, settings.overrides) for change in changes)
+    return tuple(sorted(graded, key=lambda change: -change.severity.rank))
+
+
+def _declared(table: str, settings: ContractSettings, own: Mapping[str, str]) -> dict[str, str]:
+    shared = {old: new for key, new in settings.renames.items() for old in _columns(table, key)}
+    return {**shared, **own}
+
+
+def _renamed_columns(
+    expected: Contract,
+    actual: Contract,
+    settings: ContractSettings,
+    renames: Mapping[Place, Mapping[str, str]],
+) -> dict[tuple[str, str], str]:
+    """The present name of each column that a table kept, by the table and the old name."""
+    return {
+        (str(place), old.name): new.name
+        for place, table in expected.tables.items()
+        if place in actual.tables
+        for old, new in pair_columns(
+            table.columns,
+            actual.tables[place].columns,
+            _declared(str(place), settings, renames.get(place, {})),
+            table.dialect,
+        )
+    }
+
+
+def _following_parents(
+    table: TableSchema, now_called: Mapping[tuple[str, str], str]
+) -> TableSchema:
+    """A foreign key has not changed when the column that it refers to is renamed, as declared."""
+    keys = (
+        replace(k, parent_columns=tuple(now_called.get((k.parent, c), c) for c in k.parent_columns))
+        for k in table.foreign_keys
+    )
+    return replace(table, foreign_keys=tuple(keys))
+
+
+def _globs(pattern: str, parts: Sequence[str]) -> bool:
+    """Part by part, so that `pub*` cannot take in every table of `public`."""
+    globs = pattern.lower().split(".")
+    return len(globs) == len(parts) and all(map(fnmatchcase, map(str.lower, parts), globs))
+
+
+def _names(pattern: str, table: str) -> bool:
+    """Whether a pattern, which may leave out the leading parts, names this table."""
+    return _globs(pattern, table.split(".")[-len(pattern.split(".")) :])
+
+
+def _columns(table: str, pattern: str) -> Iterator[str]:
+    """What is left of `table.column` once a start that names this table is taken off."""
+    parts = pattern.split(".")
+    if len(parts) == 1:
+        yield pattern
+    for cut in range(1, len(parts)):
+        if _names(".".join(parts[:cut]), table):
+            yield ".".join(parts[cut:])
+
+
+def _overridden(
+    change: SchemaChange, actual: TableSchema, overrides: Mapping[str, Severity]
+) -> SchemaChange:
+    case = change.kind
+    if change.kind == "nullable_changed":
+        case = f"not_null_constraint_{'added' if change.after == 'NOT NULL' else 'removed'}"
+    elif change.kind == "column_added" and (column := actual.column(change.column or "")):
+        case = added_case(column)
+    severity = overrides.get(case) or overrides.get(change.kind) or change.severity
+    return replace(change, severity=severity)

@@ -1,0 +1,136 @@
+"""What is live now, as a contract: which database is meant, and which of its tables."""
+
+import os
+from collections.abc import Sequence
+from io import StringIO
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dotenv import dotenv_values
+
+from sentry_dagster.config.backends import PostgresSettings
+from sentry_dagster.config.yaml_file import read_text
+from sentry_dagster.errors import ConfigError, suggest
+from sentry_dagster.features.contracts.model import Contract, Place
+from sentry_dagster.model.names import TableName
+
+if TYPE_CHECKING:
+    from sentry_dagster.project import Project
+
+
+def take_contract(
+    project: "Project | None", db_url: str | None = None, schemas: Sequence[str] = ()
+) -> Contract:
+    """What is live now: those schemas, or else the project's protected tables, or `public`."""
+    if project and not db_url and _names_tables(project) and not _in_postgres(project, schemas):
+        contract = _from_project(project, schemas)
+    else:
+        contract = _from_postgres(project, db_url, schemas or ["public"], None)
+    return not_empty(contract, schemas)
+
+
+def take_like(contract: Contract, project: "Project | None", db_url: str | None = None) -> Contract:
+    """What is live now, of the tables that a contract covers."""
+    if contract.database_type == "postgresql":
+        return _from_postgres(project, db_url, contract.schemas, contract)
+    if project is None or db_url:
+        raise ConfigError(
+            "This contract covers the tables of a sentry.yml, not a database at a URL. Name that "
+            "file with --config, and leave out --db-url."
+        )
+    if contract.scope == "schemas":
+        return _from_project(project, contract.schemas)
+    return _from_project(project, (), [table_at(place) for place in contract.tables])
+
+
+def not_empty(contract: Contract, schemas: Sequence[str]) -> Contract:
+    """A wrong URL or a mistyped schema must not give a contract that promises nothing."""
+    filled = {place.schema.lower() for place in contract.tables}
+    empty = [name for name in schemas if name.lower() not in filled]
+    if empty or not filled:
+        where = ", ".join(empty or contract.schemas) or "what sentry.yml protects"
+        raise ConfigError(f"Found no table in {where}. Check the database, and --schemas.")
+    return contract
+
+
+def table_at(place: Place) -> TableName:
+    return TableName.of(*(TableName(place.schema).parts if place.schema else ()), place.table)
+
+
+def _place(table: TableName) -> Place:
+    *schema, name = table.parts
+    return Place(str(TableName.of(*schema)) if schema else "", name)
+
+
+def _names_tables(project: "Project") -> bool:
+    """A sentry.yml may hold nothing but `contracts:`."""
+    return bool({"tables", "backend"} & project.config.settings.model_fields_set)
+
+
+def _in_postgres(project: "Project", schemas: Sequence[str]) -> bool:
+    """Whether whole PostgreSQL schemas are meant. A lakehouse's are `catalog.schema`."""
+    default = project.config.backend().type
+    if not schemas:
+        return default == "postgres" and not project.config.settings.tables
+    return default == "postgres" or (
+        bool(_configured_urls(project)) and not any("." in name for name in schemas)
+    )
+
+
+def _from_project(
+    project: "Project", schemas: Sequence[str], also: Sequence[TableName] = ()
+) -> Contract:
+    names = tuple(map(TableName, schemas))
+    if names:
+        tables = [table for name in names for table in project.backend().tables(name)]
+    else:
+        tables = list(dict.fromkeys([*project.tables(), *also]))
+    found = {}
+    for table in tables:
+        backend = project.backend(table)
+        if snapshot := backend.snapshot(table):
+            found[_place(table)] = backend.schema(snapshot)
+    kind = project.config.backend().type
+    return Contract(kind, found, tuple(map(str, names)), "schemas" if names else "tables")
+
+
+def _from_postgres(
+    project: "Project | None", db_url: str | None, schemas: Sequence[str], like: Contract | None
+) -> Contract:
+    from sentry_dagster.backends.postgres import PostgresBackend
+
+    backend = PostgresBackend(db_url or _database_url(project))
+    if like:
+        coarse = like.coarse
+        return backend.contract(schemas, views=not coarse, also=like.tables if coarse else ())
+    contract = backend.contract(schemas)
+    if missing := [name for name in schemas if name not in contract.schemas]:
+        nearest = suggest(missing[0], backend.schemas())
+        raise ConfigError(f"There is no schema '{missing[0]}' in {backend.label}. {nearest}")
+    return contract
+
+
+def _configured_urls(project: "Project | None") -> set[str]:
+    if project is None:
+        return set()
+    settings = project.config.settings
+    tables = (settings.defaults, *settings.tables.values())
+    backends = (settings.backend, *(table.backend for table in tables))
+    return {b.url.get_secret_value() for b in backends if isinstance(b, PostgresSettings)}
+
+
+def _database_url(project: "Project | None") -> str:
+    configured = _configured_urls(project)
+    if len(configured) > 1:
+        raise ConfigError("sentry.yml names several PostgreSQL databases. Pick one with --db-url.")
+    if url := next(iter(configured), None) or os.environ.get("DATABASE_URL"):
+        return url
+    file = Path(".env")
+    if file.is_file() and (
+        url := dotenv_values(stream=StringIO(read_text(file))).get("DATABASE_URL")
+    ):
+        return url
+    raise ConfigError(
+        "No database to read. Give --db-url, or set DATABASE_URL in the environment or in .env. "
+        "For Delta, Databricks or DuckDB tables, list them in a sentry.yml."
+    )

@@ -1,0 +1,1 @@
+"""Tables declared in Python, and the `plan` and `apply` that bring live tables in line."""

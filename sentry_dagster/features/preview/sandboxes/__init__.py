@@ -1,0 +1,18 @@
+"""Disposable copies of a table, in which one write is tried."""
+
+from contextlib import AbstractContextManager
+
+from sentry_dagster.backends.base import Backend
+from sentry_dagster.backends.spark import SparkBackend
+from sentry_dagster.features.preview.sandboxes.base import Order, Sandbox
+
+
+def try_write(backend: Backend, order: Order) -> AbstractContextManager[Sandbox]:
+    """Copy the table and run the write on the copy, which is gone when the block ends."""
+    if isinstance(backend, SparkBackend):
+        from sentry_dagster.features.preview.sandboxes.spark import spark_sandbox
+
+        return spark_sandbox(backend, order)
+    from sentry_dagster.features.preview.sandboxes.local import local_sandbox
+
+    return local_sandbox(backend, order)

@@ -1,0 +1,175 @@
+"""A sandbox for `databricks` and `spark`: a shallow clone, or a copy where that is refused."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from sqlglot import exp
+
+from sentry_dagster.backends.spark import SparkBackend
+from sentry_dagster.backends.spark.runner import StatementError
+from sentry_dagster.backends.spark.versions import relation
+from sentry_dagster.errors import ConfigError, ReadError, RefusedError, SentryError
+from sentry_dagster.features.preview.sandboxes.base import Order, Sandbox, made_at, write_failed
+from sentry_dagster.features.preview.write import Read, spell
+from sentry_dagster.model.diff import Comparison, DiffOptions, Profile
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.snapshot import Snapshot
+from sentry_dagster.model.spark_sql import literal
+
+_MARK = "sentry_dagster.sandbox"
+"""A table property that holds the sandbox's own name, so a clone of one is not taken for one."""
+_NO_SCHEMA = ("SCHEMA_NOT_FOUND", "SCHEMA_DOES_NOT_EXIST", "NO_SUCH_CATALOG", "CATALOG_NOT_FOUND")
+_BEFORE_ANY_ROW = (
+    *("UNRESOLVED_", "AMBIGUOUS_", "DATATYPE_MISMATCH", "PARSE_SYNTAX_ERROR", "FIELD_NOT_FOUND"),
+    *("TABLE_OR_VIEW_NOT_FOUND", "INSERT_COLUMN_ARITY", "INCOMPATIBLE_DATA_FOR_TABLE"),
+    *("WRONG_NUM_ARGS", "MISSING_AGGREGATION", "NUM_COLUMNS_MISMATCH", "COLUMN_ALREADY_EXISTS"),
+    *("DELTA_MERGE_UNRESOLVED_EXPRESSION", "DELTA_METADATA_MISMATCH", "UNSUPPORTED_SUBQUERY"),
+)
+_log = logging.getLogger(__name__)
+
+
+@contextmanager
+def spark_sandbox(backend: SparkBackend, order: Order) -> Iterator[Sandbox]:
+    write, name = order.write, order.name
+    described = backend.describe(write.target)
+    if described and "VIEW" in described.kind:
+        raise RefusedError(
+            f"{write.target} is a {described.noun}, which cannot be written to. "
+            "Build the new one under another name, and assess that as the candidate."
+        )
+    try:
+        notes = _create(backend, order)
+        if not write.replaces:
+            own = Read(write.target)
+            tree = write.aimed(name, lambda read: Read(name) if read == own else read)
+            _write(backend, order, spell(tree, "databricks"))
+        snapshot = backend.snapshot(name)
+        if snapshot is None:
+            raise ReadError(
+                f"The sandbox {name} was dropped while in use. Preview the write again."
+            )
+        yield Sandbox(_WithCopy(backend, same_schema=not write.replaces), snapshot, notes)
+    finally:
+        try:
+            drop(backend, name)
+        except SentryError as error:
+            _log.warning("The sandbox %s may be left. Drop it. %s", name, error)
+
+
+def sandbox_tables(backend: SparkBackend, schema: TableName) -> list[TableName]:
+    """The tables that have both a sandbox's name and its mark."""
+    try:
+        tables = backend.tables(schema)
+    except ReadError as error:
+        if not any(sign in str(error) for sign in _NO_SCHEMA):
+            raise
+        return []
+    named = ((table, backend.describe(table)) for table in tables if made_at(table.parts[-1]))
+    return [t for t, found in named if found and found.properties.get(_MARK) == t.parts[-1]]
+
+
+def drop(backend: SparkBackend, name: TableName) -> None:
+    try:
+        backend.runner.write(f"DROP TABLE IF EXISTS {name.sql}")
+    except StatementError as error:
+        if not error.is_a(*_NO_SCHEMA):
+            raise
+
+
+class _WithCopy(SparkBackend):
+    """A copy lacks some of what production declares, which is no change that the write made."""
+
+    def __init__(self, production: SparkBackend, *, same_schema: bool) -> None:
+        super().__init__(production.runner, workspace=production.workspace)
+        self._same_schema = same_schema
+
+    def compare(
+        self,
+        base: Snapshot | None,
+        candidate: Snapshot,
+        options: DiffOptions,
+        base_profile: Profile | None = None,
+    ) -> Comparison:
+        found = super().compare(base, candidate, options, base_profile)
+        diff, rows = found.diff, found.diff.rows
+        if not (self._same_schema and found.base and rows and diff.schema):
+            return found
+        unseen = diff.sample_pct or diff.not_compared
+        moved = bool(rows.added or rows.removed or rows.changed or unseen)
+        profile = replace(found.candidate, schema=found.base.schema)
+        return Comparison(replace(diff, schema=(), moved=moved), found.base, profile)
+
+
+def _create(backend: SparkBackend, order: Order) -> tuple[str, ...]:
+    """A clone cannot be replaced by a table, so CREATE OR REPLACE goes to a fresh name."""
+    name, target, base = order.name, order.write.target, order.base
+    if order.write.replaces or base is None:
+        _write(backend, order, _replacement(order, _readable_version(backend, base)))
+        return ()
+    mark = f"TBLPROPERTIES ({literal(_MARK)} = {literal(name.parts[-1])})"
+    try:
+        source = relation(target, base.version)
+        backend.runner.write(f"CREATE TABLE {name.sql} SHALLOW CLONE {source} {mark}")
+    except StatementError as error:
+        if error.denied or error.is_a(*_NO_SCHEMA):
+            raise _no_sandbox(order, error) from None
+        why = error.error_class or "no reason given"
+    else:
+        return ()
+    order.check_copy_size(backend.size(base))
+    source = relation(target, _readable_version(backend, base))
+    _write(backend, order, f"CREATE TABLE {name.sql} USING DELTA {mark} AS SELECT * FROM {source}")
+    return (
+        f"A shallow clone was refused ({why}), so the rows were copied. The copy has no "
+        "constraints, defaults or generated columns.",
+    )
+
+
+def _readable_version(backend: SparkBackend, base: Snapshot | None) -> int | None:
+    """None where only the live table can be read, as under a row filter or a column mask."""
+    if base is None:
+        return None
+    try:
+        backend.verify_restorable(base)
+    except RefusedError:
+        return None
+    return base.version
+
+
+def _replacement(order: Order, version: int | None) -> str:
+    own = Read(order.write.target)
+    tree = order.write.aimed(order.name, lambda r: Read(own.table, version) if r == own else r)
+    mark = exp.Property(
+        this=exp.Literal.string(_MARK), value=exp.Literal.string(order.name.parts[-1])
+    )
+    given = tree.args["properties"].expressions if tree.args.get("properties") else []
+    delta = exp.FileFormatProperty(this=exp.var("DELTA"))
+    tree.set("properties", exp.Properties(expressions=[delta, *given, mark]))
+    tree.set("replace", False)
+    return spell(tree, "databricks")
+
+
+def _write(backend: SparkBackend, order: Order, statement: str) -> None:
+    """Only a message from before any row was read is passed on. The others may quote a value."""
+    try:
+        backend.runner.write(statement)
+    except StatementError as error:
+        leading = bool(error.error_class) and str(error).startswith(f"[{error.error_class}]")
+        if leading and (error.denied or error.is_a(*_NO_SCHEMA)):
+            raise _no_sandbox(order, error) from None
+        if leading and error.is_a(*_BEFORE_ANY_ROW):
+            raise write_failed(str(error)) from None
+        kind = f"[{error.error_class}]" if leading else "an error"
+        raise write_failed(
+            f"the engine raised {kind}, whose text is in the query history"
+        ) from None
+
+
+def _no_sandbox(order: Order, error: StatementError) -> ConfigError:
+    schema = TableName.of(*order.name.parts[:-1])
+    return ConfigError(
+        f"Cannot use a sandbox in {schema}: {error} A preview needs that schema "
+        "(`sandbox_schema`) to exist, CREATE TABLE on it, and SELECT on what the write reads."
+    )

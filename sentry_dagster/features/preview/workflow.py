@@ -1,0 +1,190 @@
+"""Trying one write on a disposable copy of a table, and clearing up after a killed attempt."""
+
+from collections.abc import Iterable
+from contextlib import nullcontext
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+from sentry_dagster.assessment.assess import Request, assess_table
+from sentry_dagster.assessment.compare import ProfiledSnapshot
+from sentry_dagster.backends.base import Backend
+from sentry_dagster.errors import ConfigError, RefusedError, suggest
+from sentry_dagster.features.preview.model import STATEMENT_NOTE, Cleanup
+from sentry_dagster.lineage.walk import Walk
+from sentry_dagster.model.assessment import Assessment
+from sentry_dagster.model.diff import DiffOptions
+from sentry_dagster.model.lineage import has_tag
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.snapshot import Snapshot
+from sentry_dagster.project import Project
+
+if TYPE_CHECKING:
+    from sentry_dagster.features.preview.write import Write
+
+_WAREHOUSES = ("databricks", "spark")
+_LONGEST_STATEMENT = 2000
+
+
+def preview_write(project: Project, sql: str, target: str, keys: Iterable[str] = ()) -> Assessment:
+    """Run one write on a copy of the table's live version, and review the result.
+
+    A statement that the guard refuses, or that fails, raises `RefusedError` and records nothing.
+    """
+    from sentry_dagster.features.preview.sandboxes import try_write
+    from sentry_dagster.features.preview.sandboxes.base import Order, new_name
+
+    table, settings = TableName(target), project.config.settings
+    write = _guarded(project, sql, table)
+    backend = project.backend(table)
+    base = _base(project, write)
+    options = _options(project, table, base, (keys,) if isinstance(keys, str) else tuple(keys))
+    notes = [STATEMENT_NOTE + _shortened(sql), *write.notes]
+    if options.max_samples and write.moves_values and _may_unmask(project, write):
+        options = replace(options, max_samples=0)
+        notes.append("No values are shown, because the write could copy masked ones.")
+    reads = tuple(_pin(project, backend, name) for name in _live_reads(write))
+    order = Order(new_name(settings.sandbox_schema), write, base, settings.agents)
+    remote = project.config.backend(table).type in _WAREHOUSES
+    lease = project.ledger.sandboxes.using(order.name) if remote else nullcontext()
+    with project.diff_slot(), lease, try_write(backend, order) as sandbox:
+        before = ProfiledSnapshot(base) if base else None
+        request = Request(
+            table, "review", before, ProfiledSnapshot(sandbox.snapshot), options=options
+        )
+        outcome = assess_table(_seeing(project, table, sandbox.backend), request)
+    # The sandbox's own version numbers must not read as production's.
+    gone = Snapshot(str(order.name), "sandbox")
+    found = outcome.assessment
+    assessment = replace(
+        found,
+        candidate=gone,
+        diff=found.diff and replace(found.diff, candidate=gone),
+        writes=(),
+        preview=True,
+        reads=reads,
+        terms=project.config.terms(table),
+        notes=(*notes, *sandbox.notes, *found.notes),
+    )
+    record = project.ledger.assessments.add(assessment, outcome.candidate)
+    return project.ledger.assessments.group("review", [record])
+
+
+def cleanup(
+    project: Project, *, older_than: timedelta = timedelta(days=1), dry_run: bool = False
+) -> Cleanup:
+    """Remove the sandboxes that killed processes left, and nothing else.
+
+    A warehouse sandbox that this ledger knows nothing of may be another's, and in use. It is
+    removed only once it is `older_than` this.
+    """
+    from sentry_dagster.features.preview.sandboxes import folders
+
+    abandoned = {}
+    for folder in folders.sandbox_folders():
+        abandoned[str(folder)] = not folders.in_use(folder)
+        if abandoned[str(folder)] and not dry_run:
+            folders.remove(folder)
+    config = project.config
+    remote = [t for t in (None, *config.settings.tables) if config.backend(t).type in _WAREHOUSES]
+    for backend in dict.fromkeys(map(project.backend, remote)):
+        abandoned |= _clean_warehouse(project, backend, datetime.now(UTC) - older_than, dry_run)
+    removed = tuple(name for name, left in abandoned.items() if left)
+    return Cleanup(removed, tuple(name for name in abandoned if name not in removed), dry_run)
+
+
+def _clean_warehouse(
+    project: Project, backend: Backend, before: datetime, dry_run: bool
+) -> dict[str, bool]:
+    from sentry_dagster.backends.spark import SparkBackend
+    from sentry_dagster.features.preview.sandboxes import spark
+    from sentry_dagster.features.preview.sandboxes.base import made_at
+
+    assert isinstance(backend, SparkBackend)
+    tables = spark.sandbox_tables(backend, TableName(project.config.settings.sandbox_schema))
+    known, abandoned = project.ledger.sandboxes, {}
+    alive = known.alive()
+    for table in tables:
+        made = made_at(table.parts[-1])
+        abandoned[str(table)] = not alive.get(table, made is None or made > before)
+        if abandoned[table] and not dry_run:
+            spark.drop(backend, table)
+            known.forget(table)
+    return abandoned
+
+
+def _guarded(project: Project, sql: str, table: TableName) -> "Write":
+    from sentry_dagster.features.preview.guard import guard
+
+    kind = project.config.backend(table).type
+    allowed = project.config.settings.agents.allow_functions
+    # As in `where`, backticks outside strings mean Databricks SQL on any backend.
+    native = kind == "duckdb" and not any("`" in text for text in sql.split("'")[::2])
+    locked = kind not in _WAREHOUSES
+    return guard(
+        sql, table, "duckdb" if native else "databricks", locked=locked, allow_functions=allowed
+    )
+
+
+def _base(project: Project, write: "Write") -> Snapshot | None:
+    """Only a protected table may be previewed into being, or a typo would pass as a creation."""
+    table = write.target
+    base = project.backend(table).snapshot(table)
+    if base is None and not (write.replaces and project.config.protects(table)):
+        hint = suggest(table, set(project.config.protected()) - {table})
+        raise ConfigError(f"There is no table {table} to preview a write to. {hint}".strip())
+    return base
+
+
+def _options(
+    project: Project, table: TableName, base: Snapshot | None, keys: tuple[str, ...]
+) -> DiffOptions:
+    """Keys can be given only for a table that has none: others could hide its duplicates."""
+    options = project.config.table(table).diff_options
+    schema = project.backend(table).schema(base) if base and not options.keys else None
+    own = options.keys or (schema.primary_key if schema else ())
+    if own and keys and {key.lower() for key in keys} != {key.lower() for key in own}:
+        raise RefusedError(f"{table} is always compared by {', '.join(own)}. Leave the keys out.")
+    for key in keys:
+        if schema and not schema.column(key):
+            hint = suggest(key, [column.name for column in schema.columns])
+            raise ConfigError(f"{table} has no column '{key}' to use as a key. {hint}")
+    return replace(options, keys=own or keys)
+
+
+def _may_unmask(project: Project, write: "Write") -> bool:
+    for table in dict.fromkeys([write.target, *(read.table for read in write.reads)]):
+        radius = Walk(project.lineage(), table, 0, 1).radius
+        masked = any(has_tag(tags, "pii") for tags in radius.entity.column_tags.values())
+        if masked or radius.tags_unknown or not project.config.table(table).max_samples:
+            return True
+    return False
+
+
+def _live_reads(write: "Write") -> list[TableName]:
+    return [r.table for r in write.reads if r.version is None and r.table != write.target]
+
+
+def _pin(project: Project, backend: Backend, table: TableName) -> Snapshot:
+    """Pinned before the write, so that a later commit can only make the preview look stale."""
+    snapshot = backend.snapshot(table)
+    if snapshot is None:
+        hint = suggest(table, project.known_tables() | set(project.config.protected()))
+        raise ConfigError(f"The write reads {table}, which does not exist. {hint}".strip())
+    if snapshot.version is not None:
+        return snapshot
+    return ProfiledSnapshot.of(snapshot, backend.profile(snapshot, DiffOptions())).snapshot
+
+
+def _seeing(project: Project, table: TableName, backend: Backend) -> Project:
+    """The same project, with a backend for the table that also sees the sandbox."""
+    other = Project(project.config, project.graph)
+    other.ledger, other.catalog, other.progress = project.ledger, project.catalog, project.progress
+    other.use_backend(backend, table)
+    return other
+
+
+def _shortened(sql: str) -> str:
+    text = sql.strip()
+    more = len(text) - _LONGEST_STATEMENT
+    return text if more <= 0 else f"{text[:_LONGEST_STATEMENT]}… and {more:,} more characters"

@@ -1,0 +1,1 @@
+"""Adopting the product: `init`, `doctor` and `backtest`."""

@@ -1,0 +1,81 @@
+"""Replaying a table's history through the policy. Nothing is recorded."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
+from itertools import islice, zip_longest
+
+from sentry_dagster.assessment.assess import Outcome, Request, assess_table
+from sentry_dagster.assessment.commits import LONGEST_WAIT, data_commits
+from sentry_dagster.assessment.compare import ProfiledSnapshot
+from sentry_dagster.errors import RefusedError, VersionUnavailableError
+from sentry_dagster.model.acceptance import Backtest, Replay
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.snapshot import Commit, Snapshot
+from sentry_dagster.model.text import count
+from sentry_dagster.project import Project
+
+
+def backtest(project: Project, table: str, limit: int = 50) -> Backtest:
+    """Judge the last `limit` data commits as the gate would have, with nobody approving.
+
+    So a held commit does not become the base. Each later one is also judged against the commit
+    before it, which tells a new fault from one that is merely still there.
+    """
+    name = project.protected(table)
+    backend = project.backend(name)
+    live = backend.snapshot(name)
+    if live is None or live.version is None:
+        raise RefusedError(f"{name} {'keeps no versions' if live else 'does not exist'} to replay.")
+    commits = list(islice(data_commits(backend, live), limit + 1))[::-1]
+    readable = _readable(project, live, commits)
+    notes = []
+    if lost := len(commits) - len(readable):
+        notes.append(f"{count(lost, 'earlier commit')} can no longer be read (retention, VACUUM).")
+    base = None
+    if lost or len(readable) > limit:
+        base = ProfiledSnapshot(replace(live, version=readable.pop(0).version))
+    previous, held_since, replays = base, None, []
+    for commit in _settled(readable, project.config.table(name).settle_for):
+        project.progress(f"Replaying version {commit.version} of {name}")
+        candidate = ProfiledSnapshot(replace(live, version=commit.version))
+        outcome = _judge(project, name, base, candidate)
+        found, cause = outcome.assessment, None
+        if found.verdict.holds and held_since is not None:
+            alone = _judge(project, name, previous, candidate).assessment
+            found, cause = (alone, None) if alone.verdict.holds else (found, held_since)
+        held = found.verdict.holds
+        replays.append(Replay(commit, found.verdict, held, found.rules, found.summary, cause))
+        previous = ProfiledSnapshot(candidate.snapshot, outcome.candidate)
+        base, held_since = (
+            (base, cause if cause is not None else commit.version) if held else (previous, None)
+        )
+    return Backtest(str(name), tuple(replays), tuple(notes))
+
+
+def _readable(project: Project, live: Snapshot, commits: list[Commit]) -> list[Commit]:
+    """The commits after the last one whose files are gone. The newest always stays."""
+    backend = project.backend(live.table)
+    for index in range(len(commits) - 2, -1, -1):
+        try:
+            backend.verify_restorable(replace(live, version=commits[index].version))
+        except VersionUnavailableError:
+            return commits[index + 1 :]
+    return list(commits)
+
+
+def _settled(commits: list[Commit], quiet: timedelta) -> Iterator[Commit]:
+    """The commits that the gate would have seen, with `settle_for`."""
+    waited = timedelta(0)
+    for commit, following in zip_longest(commits, commits[1:]):
+        gap = following.at - commit.at if following and following.at and commit.at else quiet
+        waited += gap
+        if not quiet or gap >= quiet or waited >= quiet * LONGEST_WAIT:
+            waited = timedelta(0)
+            yield commit
+
+
+def _judge(
+    project: Project, table: TableName, base: ProfiledSnapshot | None, candidate: ProfiledSnapshot
+) -> Outcome:
+    return assess_table(project, Request(table, "run", base, candidate))

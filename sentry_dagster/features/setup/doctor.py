@@ -1,0 +1,175 @@
+"""Trying everything that an assessment needs, before the night it is needed."""
+
+import os
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from sentry_dagster.backends.spark import SparkBackend
+from sentry_dagster.config.backends import BackendSettings, DeltaSettings, DuckDBSettings
+from sentry_dagster.diff.plan import plan_diff
+from sentry_dagster.errors import RefusedError, SentryError, VersionUnavailableError
+from sentry_dagster.features.setup.doctor_databricks import UnityCatalogProbes
+from sentry_dagster.features.setup.model import Diagnosis, Probe
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.retention import FILES
+from sentry_dagster.model.snapshot import Snapshot
+from sentry_dagster.model.text import count, listing
+from sentry_dagster.project import Project
+
+_SOON = timedelta(days=2)
+_ADVISED_DAYS = 30
+
+
+def doctor(project: Project, tables: Iterable[str] = ()) -> Diagnosis:
+    """Test the ledger, each connection, and each table's grants, settings and retention.
+
+    A fault is a result. No table is written, though a ledger that is missing is created.
+    """
+    named = [project.protected(table) for table in tables]
+    ledger = _ledger(project)
+    usable = ledger.health == "ok"
+    names = named or (project.tables() if usable else project.config.protected())
+    probes = [ledger]
+    if not names:
+        text = "No table is protected. Add one under `tables:`; a glob needs `table_list`."
+        probes.append(Probe(project.config.path.name, "tables", "warn", text))
+    main = project.config.backend()
+    every = [main, *map(project.config.backend, names)]
+    for settings in (s for at, s in enumerate(every) if s not in every[:at]):
+        own = [name for name in names if project.config.backend(name) == settings]
+        if own or not names or project.config.settings.lineage.type == "databricks":
+            probes += _backend(project, settings, own, usable)
+    if project.config.settings.lineage.type == "datahub" and names:
+        probes.append(_datahub(project, names))
+    return Diagnosis(tuple(probes))
+
+
+def _ledger(project: Project) -> Probe:
+    try:
+        with project.ledger.leases.hold(f"doctor {os.getpid()}"):
+            label = project.ledger.database.label
+    except SentryError as error:
+        return Probe("ledger", "write", "fail", str(error))
+    local = " Only this machine can see it." if Path(label).is_absolute() else ""
+    return Probe("ledger", "write", "ok", f"{label} can be read and written.{local}")
+
+
+def _backend(
+    project: Project, settings: BackendSettings, tables: list[TableName], has_ledger: bool
+) -> Iterator[Probe]:
+    project.progress(f"Connecting to the {settings.type} backend...")
+    unity = None
+    try:
+        backend = project.backend(tables[0] if tables else None)
+        if isinstance(backend, SparkBackend):
+            unity = UnityCatalogProbes(project, backend)
+            yield unity.connection()
+        else:
+            schema = tables[0].parts[:-1] if tables else ()
+            backend.tables(TableName.of(*schema or ["main"]))
+            yield _place(settings)
+    except SentryError as error:
+        yield Probe(settings.type, "connection", "fail", str(error))
+        return
+    for table in tables:
+        project.progress(f"Trying {table}...")
+        yield from _table(project, table, unity, has_ledger)
+    if unity and settings == project.config.backend():
+        yield from unity.workspace(tables)
+
+
+def _place(settings: BackendSettings) -> Probe:
+    local = isinstance(settings, DeltaSettings | DuckDBSettings) and "://" not in settings.location
+    if local and not Path(settings.location).exists():
+        setting = "root" if isinstance(settings, DeltaSettings) else "path"
+        text = f"{settings.location} does not exist. Check `backend.{setting}`."
+        return Probe(settings.type, "connection", "fail", text)
+    return Probe(settings.type, "connection", "ok", "Its tables can be listed.")
+
+
+def _table(
+    project: Project, table: TableName, unity: UnityCatalogProbes | None, has_ledger: bool
+) -> Iterator[Probe]:
+    backend = project.backend(table)
+    try:
+        live = backend.snapshot(table)
+        if live is None:
+            text = "It does not exist, so its readers will wait. Check the name, or write it."
+            yield Probe(table, "read", "warn", text)
+            return
+        if unity:
+            unity.select_from(table)
+        schema = backend.schema(live)
+    except SentryError as error:
+        yield unity.unreadable(table, error) if unity else Probe(table, "read", "fail", str(error))
+        return
+    state = "no versions" if live.version is None else f"version {live.version}"
+    yield Probe(table, "read", "ok", f"{count(len(schema.columns), 'column')}, {state}.")
+    try:
+        options = project.config.table(table).diff_options
+        plan = plan_diff(None, schema, options, "databricks" if unity else "duckdb")
+        keys = listing([key.name for key in plan.keys])
+        yield Probe(table, "settings", "ok", f"Keyed by {keys}." if keys else "It has no key.")
+    except SentryError as error:
+        yield Probe(table, "settings", "fail", str(error))
+    if live.version is not None:
+        baseline = project.ledger.baselines.current(table) if has_ledger else None
+        yield _retention(project, live, baseline.accepted if baseline else None)
+    yield from unity.table(live) if unity else _folder(project, table)
+
+
+def _retention(project: Project, live: Snapshot, accepted: Snapshot | None) -> Probe:
+    """Whether the version that a rollback would go to can be read, and for how long."""
+    target = accepted if accepted and live.follows(accepted) else live
+    table, version = TableName(live.table), f"Version {target.version}"
+
+    def longer(days: int) -> tuple[str]:
+        return (f"ALTER TABLE {table.sql} SET TBLPROPERTIES ('{FILES}' = 'interval {days} days')",)
+
+    try:
+        backend = project.backend(table)
+        ends = backend.verify_restorable(target)
+        written = next((commit.at for commit in backend.history(target, 1)), None)
+    except VersionUnavailableError as error:
+        text = f"There is nothing to roll back to, and only profiles can be compared. {error}"
+        return Probe(table, "retention", "warn", text, longer(_ADVISED_DAYS))
+    except RefusedError as error:
+        return Probe(table, "retention", "warn", str(error))
+    except SentryError as error:
+        return Probe(table, "retention", "fail", str(error))
+    now = datetime.now(UTC)
+    if ends is None:
+        return Probe(table, "retention", "ok", f"{version} can be restored after the next write.")
+    if ends > now + _SOON:
+        return Probe(table, "retention", "ok", f"{version} can be restored until {ends:%Y-%m-%d}.")
+    when = f"after {ends:%Y-%m-%d %H:%M} UTC" if ends > now else "once it is replaced"
+    text = f"{version} may not be restorable {when}. Keep old versions for longer."
+    return Probe(
+        table, "retention", "warn", text, longer(_ADVISED_DAYS + (now - (written or now)).days)
+    )
+
+
+def _folder(project: Project, table: TableName) -> Iterator[Probe]:
+    """Whether an object store would take a write cannot be told without making one."""
+    settings = project.config.backend(table)
+    if not isinstance(settings, DeltaSettings) or "://" in settings.root:
+        return
+    from sentry_dagster.backends.delta import from_settings
+
+    log = Path(from_settings(settings).folder(table).uri, "_delta_log")
+    if os.access(log, os.W_OK):
+        yield Probe(table, "write", "ok", "Rollback and publish can write it.")
+    else:
+        yield Probe(table, "write", "warn", f"Rollback and publish need to write in {log}.")
+
+
+def _datahub(project: Project, tables: list[TableName]) -> Probe:
+    try:
+        known = project.catalog.describe(tables) if project.catalog else {}
+    except SentryError as error:
+        return Probe("datahub", "lineage", "fail", str(error))
+    if unknown := [str(table) for table in tables if table not in known]:
+        text = f"It does not know {listing(unknown)}. Check `platform`, `env` and the instance."
+        return Probe("datahub", "lineage", "warn", text)
+    return Probe("datahub", "lineage", "ok", "It knows every table.")

@@ -1,0 +1,1 @@
+"""The `diff` command: any two tables compared, with nothing judged or recorded."""

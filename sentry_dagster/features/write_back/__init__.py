@@ -1,0 +1,1 @@
+"""Warnings about a held table, written to its consumers' pages in a data catalog."""

@@ -1,0 +1,90 @@
+"""From a selection to the assets and checks of one run."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import dagster as dg
+
+from sentry_dagster.errors import ConfigError
+from sentry_dagster.model.text import count
+from sentry_dagster.orchestration import internals
+from sentry_dagster.orchestration.results import CHECKS, POLICY
+
+
+@dataclass(frozen=True)
+class Order:
+    """What to run, wherever it is run."""
+
+    select: str | None
+    checks_only: bool
+    location: str | None
+    partition: str | None
+    run_config: Mapping[str, Any]
+    tags: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class RunSelection:
+    assets: set[dg.AssetKey]
+    checks: set[dg.AssetCheckKey]
+    protected: set[dg.AssetKey]
+    """The assets whose `policy` check must report."""
+
+    @property
+    def description(self) -> str:
+        checking = f"the checks of {count(len(self.protected), 'protected table')}"
+        return f"{count(len(self.assets), 'asset')} and {checking}" if self.assets else checking
+
+
+def plan(
+    order: Order,
+    specs: Iterable[dg.AssetSpec],
+    materializable: Collection[dg.AssetKey],
+    checks: Collection[dg.AssetCheckKey],
+) -> RunSelection:
+    """Unlike Dagster's own selections, it keeps the checks of an external table."""
+    ours = {
+        check.asset_key
+        for check in checks
+        if check.name == POLICY
+        and all(dg.AssetCheckKey(check.asset_key, n) in checks for n in CHECKS)
+    }
+    if not ours:
+        raise ConfigError("No check would run: no table is protected there. Is `protect` used?")
+    selected = {*materializable, *ours} if order.select is None else _selected(order.select, specs)
+    if not selected & ours:
+        raise ConfigError(
+            f"No check would run: '{order.select}' selects no protected table. Take in what is "
+            f"upstream, as in '+key:name', or select one, like {min(ours).to_user_string()}."
+        )
+    if order.checks_only:
+        chosen = {c for c in checks if c.asset_key in selected & ours and c.name in CHECKS}
+        return RunSelection(set(), chosen, selected & ours)
+    assets = selected & set(materializable)
+    checked = assets | (selected & ours)
+    return RunSelection(
+        assets, {check for check in checks if check.asset_key in checked}, selected & ours
+    )
+
+
+def _selected(text: str, specs: Iterable[dg.AssetSpec]) -> set[dg.AssetKey]:
+    """As stand-ins that could all be materialized, no asset is left out for being external."""
+    with internals.quietly():
+        bare = [
+            dg.AssetSpec(
+                spec.key,
+                deps=[dep.asset_key for dep in spec.deps if dep.asset_key != spec.key],
+                group_name=spec.group_name,
+                owners=spec.owners,
+                tags=spec.tags,
+            )
+            for spec in specs
+        ]
+        assets = [dg.multi_asset(name="assets", specs=bare, can_subset=True)(lambda: None)]
+        parts = [part.strip() for part in ([text] if '"' in text else text.split(","))]
+        try:
+            return {k for p in parts for k in dg.AssetSelection.from_string(p).resolve(assets)}
+        except Exception as error:  # noqa: BLE001  # Its parser raises errors of no common kind.
+            cause = " ".join(str(error).split())
+            raise ConfigError(f"The selection '{text}' cannot be used: {cause}") from None

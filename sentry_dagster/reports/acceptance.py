@@ -1,0 +1,160 @@
+"""Where tables stand with the gate, how they got there, and the ways out of a hold."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from sentry_dagster.model.acceptance import (
+    Bypass,
+    Clearance,
+    Event,
+    Publication,
+    RollbackPlan,
+    Status,
+    TableStatus,
+)
+from sentry_dagster.model.text import count, listing
+from sentry_dagster.reports.advice import command_line, next_step_text, next_steps, rollback_command
+from sentry_dagster.reports.assessment import headline, why
+from sentry_dagster.reports.document import (
+    Block,
+    Bullets,
+    Code,
+    CodeBlock,
+    Details,
+    Document,
+    Heading,
+    Paragraph,
+    Strong,
+    Text,
+    Tone,
+)
+from sentry_dagster.reports.words import badge, capped_table, commit_table, moment, version
+
+_STATES: dict[str, Tone] = {
+    "held": "bad",
+    "unreadable": "bad",
+    "absent": "hold",
+    "unchecked": "warn",
+    "accepted": "good",
+}
+
+
+def status_document(status: Status) -> Document:
+    tables = sorted(status.tables, key=lambda t: (list(_STATES).index(t.state), t.table))
+    rows: list[list[Text]] = [
+        [
+            [Strong(t.state, _STATES[t.state]), " (observe)" if t.mode == "observe" else ""],
+            Code(t.table),
+            version(t.live),
+            version(t.accepted),
+            badge(t.assessment.verdict) if t.assessment else "",
+            moment(t.assessment.at) if t.assessment else "",
+            f"until {moment(t.bypass.until)}" if t.bypass else "",
+        ]
+        for t in tables
+    ]
+    columns = ["State", "Table", "Live", "Accepted", "Last verdict", "Assessed", "Bypassed"]
+    blocks = capped_table(columns, rows, most=None)
+    blocks += [block for table in tables for block in _trouble(table)]
+    if any(table.state == "unchecked" for table in tables):
+        text = "Unchecked tables have changed since they were last assessed, or never were. Run:"
+        blocks += [Paragraph(text), CodeBlock(command_line("check"), "sh")]
+    if status.not_covered:
+        names = Bullets([Code(name) for name in status.not_covered])
+        blocks.append(Details(f"Not protected: {count(len(names.items), 'known table')}", [names]))
+    tally = ", ".join(f"{n:,} {state}" for state, n in Counter(t.state for t in tables).items())
+    if not tables:
+        return Document("No table is protected", blocks, "warn")
+    return Document(f"{count(len(tables), 'table')}: {tally}", blocks, _STATES[tables[0].state])
+
+
+def history_document(table: str, events: Sequence[Event]) -> Document:
+    rows: list[list[Text]] = [
+        [
+            moment(event.at),
+            event.kind,
+            "" if event.version is None else f"v{event.version}",
+            badge(event.verdict) if event.verdict else "",
+            Code(event.assessment) if event.assessment else "",
+            event.by or "",
+            event.detail,
+        ]
+        for event in events
+    ]
+    columns = ["When", "Event", "Version", "Verdict", "Assessment", "By", "Detail"]
+    blocks = capped_table(columns, rows, most=None) or [Paragraph("Nothing is recorded yet.")]
+    return Document(["History of ", Code(table)], blocks)
+
+
+def rollback_document(plan: RollbackPlan) -> Document:
+    done = plan.restored is not None
+    target = f"version {plan.version}"
+    blocks: list[Block] = [
+        Paragraph(
+            f"The data of {target} is live again, as {version(plan.restored)}."
+            if done
+            else f"Nothing has been changed. The live version is {version(plan.live)}."
+        )
+    ]
+    if not plan.accepted:
+        text = f"Nothing was ever accepted: {target} is the one from before the first check."
+        blocks.append(Paragraph(text, "warn"))
+    if plan.expires_at and not done:
+        text = f"Retention keeps {target} until {moment(plan.expires_at)}."
+        blocks.append(Paragraph(text, "warn"))
+    blocks += [Paragraph(note, "muted") for note in plan.notes]
+    if plan.undoes:
+        title = f"{'Undid' if done else 'Undoes'} {count(len(plan.undoes), 'write')}"
+        blocks += [Heading(title), *commit_table(plan.undoes)]
+    if plan.stale:
+        text = f"{listing(list(plan.stale), 25)}: written since, so perhaps from the undone data."
+        blocks += [Heading("Rebuild afterwards"), Paragraph(text)]
+    if done:
+        blocks += [Heading("Statement"), CodeBlock(plan.sql, "sql")]
+        return Document(["Restored ", Code(plan.table), f" to {target}"], blocks, "good")
+    command = rollback_command(plan.table, plan.version if plan.accepted else None)
+    blocks += [Heading("To carry it out"), CodeBlock(command, "sh")]
+    blocks += [Paragraph("Or in SQL:"), CodeBlock(plan.sql, "sql")]
+    return Document(["Plan: restore ", Code(plan.table), f" to {target}"], blocks)
+
+
+def clearance_document(clearance: Clearance) -> Document:
+    tone: Tone = "bad" if not clearance.open else "warn" if clearance.bypass else "good"
+    shown = next_step_text(clearance.assessment).splitlines() if clearance.assessment else []
+    blocks: list[Block] = [
+        Paragraph(line) for line in clearance.message.splitlines() if line not in shown
+    ]
+    if clearance.bypass:
+        blocks.append(bypass_paragraph(clearance.bypass))
+    if clearance.open and clearance.snapshot and clearance.snapshot.version is not None:
+        blocks.append(Paragraph(["The version judged is ", Code(clearance.snapshot.label), "."]))
+    if (table := clearance.assessment) and table.outstanding.holds:
+        blocks += [*why(table), Heading("What to do next"), *next_steps(table)]
+    state = Strong("OPEN" if clearance.open else "SHUT", tone)
+    return Document([state, " ", Code(clearance.table)], blocks, tone)
+
+
+def publication_document(publication: Publication) -> Document:
+    title: Text = ["Published ", Code(publication.table), f" as {version(publication.snapshot)}"]
+    source = Paragraph(["The load is that of assessment ", Code(publication.assessment), "."])
+    if publication.accepted:
+        return Document(title, [source, Paragraph("It is accepted: its readers may run.")], "good")
+    text = "Another write came between, so this version is not accepted yet. Check it:"
+    check = CodeBlock(command_line("check", publication.table), "sh")
+    return Document(title, [source, Paragraph(text, "warn"), check], "warn")
+
+
+def bypass_paragraph(bypass: Bypass) -> Paragraph:
+    text = f"Bypassed by {bypass.by} until {moment(bypass.until)}: {bypass.reason}"
+    return Paragraph(text, "warn")
+
+
+def _trouble(table: TableStatus) -> list[Block]:
+    bypass = [bypass_paragraph(table.bypass)] if table.bypass else []
+    if table.state == "held" and (held := table.assessment):
+        summary = Paragraph(held.summary)
+        return [Heading(headline(held)), summary, *why(held), *bypass, *next_steps(held)]
+    if table.error:
+        title = Heading([Code(table.table), f" is {table.state}"])
+        return [title, Paragraph(table.error), *bypass]
+    return []

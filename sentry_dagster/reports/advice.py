@@ -1,0 +1,143 @@
+"""What to do about an assessment, with the commands that do it."""
+
+import shlex
+from dataclasses import dataclass
+from typing import Literal
+
+from sentry_dagster.model.assessment import Assessment, TableAssessment
+from sentry_dagster.model.text import listing
+from sentry_dagster.model.verdict import Verdict
+from sentry_dagster.reports.document import Block, CodeBlock, Paragraph, plain, visible
+
+
+@dataclass(frozen=True)
+class Advice:
+    text: str
+    command: str | None = None
+    language: Literal["sh", "sql"] = "sh"
+
+
+def command_line(*words: str) -> str:
+    return " ".join(["sentry-dagster", *map(shell_word, words)])
+
+
+def shell_word(text: str) -> str:
+    """One argument on one line. What cannot be seen is spelled in bytes, as bash and zsh read."""
+    if text == visible(text):
+        return shlex.quote(text)
+    spelled = (
+        char
+        if char == visible(char) and char not in "'\\"
+        else "".join(f"\\x{byte:02x}" for byte in char.encode(errors="replace"))
+        for char in text
+    )
+    return f"$'{''.join(spelled)}'"
+
+
+def rollback_command(table: str, to: int | None = None) -> str:
+    target = [] if to is None else ["--to", str(to)]
+    return command_line("rollback", table, *target, "--execute")
+
+
+def approve_command(held: Assessment | TableAssessment) -> str:
+    force = ["--force"] if held.verdict is Verdict.BLOCK else []
+    return command_line("approve", held.id, "--by", "WHO", "--reason", "TEXT", *force)
+
+
+def steps(table: TableAssessment) -> list[Advice]:
+    if table.candidate is None and table.outstanding.holds:
+        return _unjudged(table)
+    if table.staged:
+        return _staged(table)
+    return _review(table) if table.context == "review" else _run(table)
+
+
+def next_steps(table: TableAssessment) -> list[Block]:
+    blocks: list[Block] = []
+    for step in steps(table):
+        blocks.append(Paragraph(step.text))
+        blocks += [CodeBlock(step.command, step.language)] if step.command else []
+    return blocks
+
+
+def next_step_text(table: TableAssessment) -> str:
+    """The steps as plain lines, each with its command."""
+    return "\n".join(plain(f"{step.text} {step.command or ''}").strip() for step in steps(table))
+
+
+def _unjudged(table: TableAssessment) -> list[Advice]:
+    if table.context == "review" or table.staged:
+        return [Advice("Build the candidate table, or make it readable, and assess it again.")]
+    text = "Write the table, or make it readable, and check it again:"
+    return [Advice(text, command_line("check", table.table))]
+
+
+def _staged(table: TableAssessment) -> list[Advice]:
+    publish = command_line("publish", table.id)
+    if not table.held:
+        return [Advice(f"{_observed(table)}Production is untouched until you publish:", publish)]
+    return [
+        Advice(
+            "Production is untouched, so there is nothing to undo. Fix the load and stage it again."
+        ),
+        _approval(table),
+        Advice("Once it is approved, publish it:", publish),
+    ]
+
+
+def _review(table: TableAssessment) -> list[Advice]:
+    found = [Advice(f"{_observed(table)}Nothing stands in the way of this change.")]
+    if table.held:
+        fix = "Mend what stopped the diff" if table.diff_error else "Fix the change"
+        found = [Advice(f"{fix}, and assess it again."), _approval(table)]
+    if table.rollback and table.diff and table.diff.moved:
+        text = "Should it have to be undone later, this restores production as it was compared:"
+        found.append(Advice(text, table.rollback.sql, "sql"))
+    return found
+
+
+def _run(table: TableAssessment) -> list[Advice]:
+    back = table.rollback
+    if not table.held:
+        found = [Advice(f"{_observed(table)}Nothing is held.")]
+        if table.stale:
+            names = listing(list(table.stale), 25)
+            found.append(Advice(f"Rebuild what was written while the data was bad: {names}."))
+        if back and table.verdict > Verdict.PASS:
+            text = f"To go back to version {back.version} all the same:"
+            if table.base_accepted:  # `rollback --to` takes no other version.
+                found.append(Advice(text, rollback_command(table.table, back.version)))
+                text = "Or in SQL:"
+            found.append(Advice(text, back.sql, "sql"))
+        return found
+    found = []
+    if table.diff_error:
+        text = "Mend what stopped the diff, and check again:"
+        found.append(Advice(text, command_line("check", table.table)))
+    elif table.drift and any(r.verdict.holds and "schema" in r.subjects for r in table.rules):
+        text = "If the schema is meant, edit its declaration or update its lock file:"
+        found.append(Advice(text, command_line("contract", "update")))
+    if table.diff and table.diff.keys.duplicate.base and not table.base_accepted:
+        text = (
+            "The table had duplicate keys before its first check, so a rollback would not clear "
+            "the hold. Remove them, or correct its `keys`, and check it again:"
+        )
+        found.append(Advice(text, command_line("check", table.table)))
+    elif back:
+        text = f"Undo the change. Going back to version {back.version} clears the hold:"
+        found += [
+            Advice(text, rollback_command(table.table)),
+            Advice("Or in SQL:", back.sql, "sql"),
+        ]
+    elif not table.diff_error:
+        text = "There is no version to go back to. Repair the table, and check it again:"
+        found.append(Advice(text, command_line("check", table.table)))
+    return [*found, _approval(table)]
+
+
+def _approval(table: TableAssessment) -> Advice:
+    return Advice("If the change is meant, a person can accept it:", approve_command(table))
+
+
+def _observed(table: TableAssessment) -> str:
+    return "Enforce mode would have held this. " if table.would_hold else ""

@@ -1,1 +1,0 @@
-"""What the product does, as functions of a `Project`. `Sentry` is their front."""
