@@ -36,7 +36,10 @@ class Resource:
 
 @dataclass(frozen=True)
 class Bundle:
-    """A bundle under one target. `${...}` stays in any text that cannot be resolved offline."""
+    """A bundle's jobs and pipelines, with the settings of one deployment target applied.
+
+    A `${...}` reference that cannot be resolved without a workspace stays in the text as written.
+    """
 
     path: str
     name: str
@@ -44,11 +47,15 @@ class Bundle:
     jobs: tuple[Resource, ...]
     pipelines: tuple[Resource, ...]
     generated: bool = False
-    """Python code adds or alters resources, and those are not known here."""
+    """Whether the bundle also defines resources in Python, which this reader cannot see."""
 
 
 def find_bundles(files: Files) -> list[str]:
-    """The root file of each bundle. `bundle.yml` counts only if it says that it is one."""
+    """Return the path of each bundle's root file.
+
+    Other tools use the name `bundle.yml` too, so such a file counts only if it has a top-level
+    `bundle:` key.
+    """
     roots: dict[str, str] = {}
     for name in ROOT_NAMES:
         for path in files.named(name):
@@ -60,7 +67,11 @@ def find_bundles(files: Files) -> list[str]:
 def read_bundle(
     files: Files, path: str, target: str | None = None, variables: Mapping[str, str] | None = None
 ) -> Bundle:
-    """Read a bundle. With no `target`, it is production's, since that names production's tables."""
+    """Read the bundle whose root file is at `path`.
+
+    Without a `target`, the one that looks most like production is used, because its settings name
+    the production tables.
+    """
     whole = read_settings(files, path)
     target = target or _production(targets_of(whole))
     settings = for_target(whole, path, target, variables or {})
@@ -76,7 +87,9 @@ def read_bundle(
 
 
 def notebook_at(files: Files, path: str) -> str | None:
-    """The file at a path, which for a notebook may lack its ending."""
+    """Return the file at `path`, or None. Notebook paths often omit the extension, so each is
+    tried.
+    """
     return next((path + end for end in ("", *LANGUAGES) if path + end in files.paths), None)
 
 
@@ -108,11 +121,19 @@ class _Reader:
             file, line = (key.file, key.line) if isinstance(key, Located) else (self.root, 1)
             name = str(settings.get("name") or key)
             yield Resource(
-                kind, str(key), name, file, line, settings, tuple(map(self._placed, tasks))
+                kind,
+                str(key),
+                name,
+                file,
+                line,
+                settings,
+                tuple(map(self._with_resolved_files, tasks)),
             )
 
-    def _placed(self, task: Task) -> Task:
-        """The task with its files as paths from the repository's root."""
+    def _with_resolved_files(self, task: Task) -> Task:
+        """Resolve a task's paths, globs and wheel to files, and list those not found in
+        `missing`.
+        """
         found = [(str(path), self._code(path, task.in_git)) for path in task.files]
         if task.package:
             found.append((f"the wheel {task.package}", self._package(task.package)))
@@ -134,7 +155,7 @@ class _Reader:
         return []
 
     def _package(self, name: str) -> list[str]:
-        """A wheel's modules, from inside the bundle if it has a package of that name."""
+        """Return the modules of a wheel's package, preferring a copy inside the bundle's folder."""
         package = re.sub(r"[-.]", "_", name)
         for folder in (join(self.root, "src"), self.root, join(self.root, "**"), "**"):
             if found := self.files.glob(join(folder, f"{package}/**/*.py")):

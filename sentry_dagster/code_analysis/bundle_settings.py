@@ -20,7 +20,9 @@ _MAX_LENGTH = 100_000
 
 
 class Located(str):
-    """Text that knows where it was written, because a bundle's paths are relative to that."""
+    """A YAML string that remembers its file and line, since a bundle's paths are relative to the
+    file.
+    """
 
     __slots__ = ("file", "line")
     file: str
@@ -49,7 +51,10 @@ def targets_of(settings: dict[str, Any]) -> dict[str, Any]:
 def for_target(
     settings: dict[str, Any], path: str, target: str | None, variables: Mapping[str, str]
 ) -> dict[str, Any]:
-    """The settings under one target. A reference that cannot be resolved offline stays as is."""
+    """Apply one target's overrides to the settings, and substitute `${...}` references.
+
+    A reference that cannot be resolved without a workspace is left as written.
+    """
     targets = targets_of(settings)
     if target is not None and target not in targets:
         advice = suggest(target, targets) or "It has none, so leave the target out."
@@ -76,7 +81,10 @@ def for_target(
 
 
 def _value(variable: object) -> object:
-    """A variable is its value, or a mapping with a `default` or a `lookup`."""
+    """Return a bundle variable's value, which is given either directly or under `default`.
+
+    A variable with a `lookup` gets its value from the workspace, so the result is None.
+    """
     if isinstance(variable, dict) and set(variable) <= {"default", "description", "type", "lookup"}:
         return None if "lookup" in variable else variable.get("default")
     return variable
@@ -107,7 +115,10 @@ def _located(node: Node, path: str) -> Any:
 
 
 def _includes(files: Files, path: str, settings: dict[str, Any]) -> Iterator[str]:
-    """These globs are Go's, in which `**` is no more than `*`."""
+    """Yield the files that the bundle's `include` list names.
+
+    The Databricks CLI matches these with Go's globs, in which `**` does not cross folders.
+    """
     if not isinstance(settings.get("include"), list | None):
         raise ConfigError(f"{path}: `include` takes a list, such as [resources/*.yml].")
     for entry in sequence(settings.get("include")):

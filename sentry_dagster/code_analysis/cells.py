@@ -1,4 +1,4 @@
-"""A file as cells, each in one language, with the file's own line numbers."""
+"""Splits a file into cells that each have one language, and keeps the file's line numbers."""
 
 import json
 import json.scanner
@@ -11,7 +11,7 @@ from typing import Any
 from sentry_dagster.errors import ConfigError
 
 LANGUAGES = {".py": "python", ".sql": "sql", ".scala": "scala", ".r": "r", ".ipynb": "python"}
-"""The file endings that hold code."""
+"""The language of each file extension that counts as code."""
 
 _HEADER = re.compile(r"\s*(#|--|//)\s*Databricks\snotebook\ssource", re.I)
 _DIVIDER = re.compile(r"^(#|--|//)\sCOMMAND\s-{5,}\s*$", re.M)
@@ -29,7 +29,10 @@ Row = tuple[int, str]
 
 @dataclass(frozen=True)
 class Cell:
-    """`lines[n]` is the line in the file of line `n` of `text`. Magic markers are taken off."""
+    """A piece of a file in one language, without its `# MAGIC` prefixes or `%sql` marker.
+
+    `lines[n]` is the line number in the file of line `n` of `text`.
+    """
 
     language: str
     text: str
@@ -75,7 +78,10 @@ def _source_cells(rows: list[Row], comment: str, language: str) -> Iterator[Cell
 
 
 def _cell(language: str, rows: list[Row]) -> Iterator[Cell]:
-    """The cell that these rows make, in the language that its first line asks for."""
+    """Yield the cell made of these lines, unless they are all blank.
+
+    A magic command on the first line, such as `%sql`, overrides `language`.
+    """
     filled = [index for index, (_, text) in enumerate(rows) if text.strip()]
     if not filled:
         return
@@ -84,15 +90,22 @@ def _cell(language: str, rows: list[Row]) -> Iterator[Cell]:
         name = magic[2].lower()
         if name in _TIMERS and magic[1] == "%%":
             first = ""
-        elif name == "run" and language == "python" and _goes_on(first[magic.end() :], rest):
+        elif (
+            name == "run"
+            and language == "python"
+            and _has_code_after_run(first[magic.end() :], rest)
+        ):
             pass
         elif name in _MAGICS or magic[1] == "%%" or language != "python":
             language, first = _MAGICS.get(name, name), first[magic.end() :]
     yield _plain(language, [(line, first), *rest])
 
 
-def _goes_on(path: str, rest: list[Row]) -> bool:
-    """Whether Python follows a `%run`, as it may in Jupyter, and not more of its widgets."""
+def _has_code_after_run(path: str, rest: list[Row]) -> bool:
+    """Return whether Python code follows a `%run` line in the same cell, as Jupyter allows.
+
+    Following lines that start with `$` are more arguments of the `%run`, and not code.
+    """
     return bool(path.strip()) and any(text.lstrip()[:1] not in ("", "$") for _, text in rest)
 
 
@@ -100,12 +113,12 @@ def _plain(language: str, rows: list[Row]) -> Cell:
     return Cell(language, "\n".join(text for _, text in rows), tuple(line for line, _ in rows))
 
 
-class _Placed(str):
+class _JsonString(str):
     line: int
 
 
-def _load_placed(text: str) -> Any:
-    """JSON whose string values know their line."""
+def _load_json_with_lines(text: str) -> Any:
+    """Parse JSON so that each string value has a `line` attribute with its line number."""
     decoder: Any = json.JSONDecoder()
     scan_string = decoder.parse_string
     line, offset = 1, 0
@@ -114,7 +127,7 @@ def _load_placed(text: str) -> Any:
         nonlocal line, offset
         line, offset = line + source.count("\n", offset, start), start
         value, end = scan_string(source, start, strict)
-        value = _Placed(value)
+        value = _JsonString(value)
         value.line = line
         return value, end
 
@@ -125,7 +138,7 @@ def _load_placed(text: str) -> Any:
 
 def _jupyter_cells(path: str, text: str) -> list[Cell]:
     try:
-        notebook = _load_placed(text)
+        notebook = _load_json_with_lines(text)
         language = _kernel_language(notebook.get("metadata") or {})
         return [
             found

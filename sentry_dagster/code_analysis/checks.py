@@ -1,9 +1,11 @@
-"""What an `assert`, or an `if` that raises, promises of a DataFrame."""
+"""Recognises data checks in Python: what an `assert`, or an `if` that raises, says of a
+DataFrame.
+"""
 
 import ast
 from collections.abc import Callable
 
-from sentry_dagster.code_analysis.facts import Promise, PromiseKind
+from sentry_dagster.code_analysis.facts import Assertion, AssertionKind
 from sentry_dagster.code_analysis.values import Measure, Value, columns_of
 
 _OPPOSITE = {"Eq": "NotEq", "Gt": "LtE", "Lt": "GtE", "In": "NotIn"}
@@ -13,43 +15,51 @@ _IS_ZERO = (("Eq", 0), ("LtE", 0), ("Lt", 1))
 
 
 def note_check(
-    test: ast.expr, holds: bool, evaluate: Callable[[ast.expr], Value], line: int, origin: str
+    test: ast.expr, is_true: bool, evaluate: Callable[[ast.expr], Value], line: int, origin: str
 ) -> None:
-    """Attach to its frame what follows from the test being true, or false if not `holds`."""
+    """Record what a condition asserts about a DataFrame, such as that a column has no NULLs.
 
-    def promise(kind: PromiseKind, measure: Measure, columns: tuple[str, ...] = ()) -> None:
-        measure.frame.promises.append(Promise(kind, columns, line, origin))
+    `is_true` is the value that `test` must have for the program to continue: True for an `assert`,
+    and False for an `if` that raises. A condition that is not recognised records nothing.
+    """
+
+    def assertion(kind: AssertionKind, measure: Measure, columns: tuple[str, ...] = ()) -> None:
+        measure.frame.assertions.append(Assertion(kind, columns, line, origin))
 
     if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-        note_check(test.operand, not holds, evaluate, line, origin)
+        note_check(test.operand, not is_true, evaluate, line, origin)
         return
-    if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And if holds else ast.Or):
+    if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And if is_true else ast.Or):
         for part in test.values:
-            note_check(part, holds, evaluate, line, origin)
+            note_check(part, is_true, evaluate, line, origin)
         return
-    left, operator, right = _comparison(test, holds, evaluate)
+    left, operator, right = _comparison(test, is_true, evaluate)
     if not isinstance(left, Measure):
         return
     if isinstance(right, Measure):
         both = {left.of, right.of} == {"distinct", "rows"} and left.frame is right.frame
         if both and operator == "Eq":
-            promise("unique", left, left.columns or right.columns)
+            assertion("unique", left, left.columns or right.columns)
     elif left.of == "columns" and operator == "In":
         for column in columns_of(right):
-            promise("has_column", left, (column,))
+            assertion("has_column", left, (column,))
     elif (operator, right) in _IS_ZERO:
         if left.of == "repeats":
-            promise("unique", left, left.columns)
+            assertion("unique", left, left.columns)
         for column in left.columns if left.of == "nulls" else ():
-            promise("not_null", left, (column,))
+            assertion("not_null", left, (column,))
     elif left.of == "rows" and (_OPPOSITE.get(operator), right) in _IS_ZERO:
-        promise("not_empty", left)
+        assertion("not_empty", left)
 
 
 def _comparison(
-    test: ast.expr, holds: bool, evaluate: Callable[[ast.expr], Value]
+    test: ast.expr, is_true: bool, evaluate: Callable[[ast.expr], Value]
 ) -> tuple[Value, str, Value]:
-    """The test as `measure operator value`, turned so that it is true."""
+    """Rewrite a condition as `(measure, operator, value)`, with the measure on the left.
+
+    When `is_true` is False the operator is negated, so the result always describes what is true if
+    the program continues.
+    """
     right: Value
     if isinstance(test, ast.Compare) and len(test.ops) == 1:
         left, right = evaluate(test.left), evaluate(test.comparators[0])
@@ -59,4 +69,4 @@ def _comparison(
     else:
         left, right = evaluate(test), 0
         operator = "Eq" if isinstance(left, Measure) and left.negated else "NotEq"
-    return left, operator if holds else _OPPOSITE.get(operator, ""), right
+    return left, operator if is_true else _OPPOSITE.get(operator, ""), right

@@ -1,4 +1,4 @@
-"""What is known of the value of a Python expression."""
+"""Evaluates Python expressions as far as is possible without running them."""
 
 import ast
 from abc import ABC, abstractmethod
@@ -11,7 +11,7 @@ from sentry_dagster.code_analysis.lakeflow import (
     lakeflow_call,
 )
 from sentry_dagster.code_analysis.session import Frame, Session, hole, joined
-from sentry_dagster.code_analysis.spark import acts, attribute, spark_call
+from sentry_dagster.code_analysis.spark import attribute, is_effectful_method, spark_call
 from sentry_dagster.code_analysis.values import (
     Call,
     Column,
@@ -36,7 +36,7 @@ MAX_ITEMS = 1_000
 
 
 class TooLongError(Exception):
-    """Following the file has taken more steps than any real one needs."""
+    """Raised when analysing a file takes more than `MAX_STEPS`, far more than real code needs."""
 
 
 class Expressions(ABC):
@@ -44,7 +44,7 @@ class Expressions(ABC):
         self.session = session
         self.scope: Scope = ChainMap()
         self.lines: tuple[int, ...] = ()
-        self.borrowed: set[str] = set()
+        self.external_names: set[str] = set()
         self._steps = 0
 
     @abstractmethod
@@ -57,7 +57,10 @@ class Expressions(ABC):
         return self.lines[node.lineno - 1]
 
     def items(self, node: ast.expr) -> list[Value]:
-        """What a loop goes over. An empty list may be filled in ways that are not followed."""
+        """Return the items that a loop iterates over, or one `Unknown` if they are not known.
+
+        An empty list counts as unknown, because code that was not analysed may have filled it.
+        """
         value = self.value(node)
         return list(value) if isinstance(value, list | dict) and value else [Unknown()]
 
@@ -79,7 +82,7 @@ class Expressions(ABC):
                 return self._name(name)
             case ast.Attribute(inner, name):
                 owner = self.value(inner)
-                self.borrowed.add(name)
+                self.external_names.add(name)
                 if isinstance(owner, dict):
                     return owner.get(name, Unknown(name))
                 return attribute(owner, name, self.session)
@@ -118,7 +121,7 @@ class Expressions(ABC):
     def _name(self, name: str) -> Value:
         value = self.scope.get(name, Unknown(name))
         if isinstance(value, Unknown):
-            self.borrowed.add(value.path.rpartition(".")[2])
+            self.external_names.add(value.path.rpartition(".")[2])
         return value
 
     def _text(self, text: str, node: ast.expr) -> Value:
@@ -167,7 +170,7 @@ class Expressions(ABC):
         if isinstance(node.func, ast.Attribute):
             owner, name = self.value(node.func.value), node.func.attr
             callee = owner.get(name) if isinstance(owner, dict) else None
-            self.borrowed.add(name)
+            self.external_names.add(name)
         else:
             callee = self.value(node.func)
             owner, name = owner_and_name(callee)
@@ -208,14 +211,19 @@ class Expressions(ABC):
             return lakeflow_call(call, self.session)
         if _changes_in_place(call):
             return None
-        self._hand_over(call)
+        self._follow_callbacks(call)
         result = plain_call(call)
         return spark_call(call, self.session) if result is None else result
 
-    def _hand_over(self, call: Call) -> None:
-        """A function that is given to a pool, a thread or a library is called from there."""
+    def _follow_callbacks(self, call: Call) -> None:
+        """Analyse functions that are passed as arguments, since whatever receives them may call
+        them.
+
+        For `submit` and `map` the callback's arguments are known. Otherwise it is analysed with
+        unknown arguments.
+        """
         first, rest = call.argument(0), call.args[1:]
-        callable_first = isinstance(first, Function) or acts(first)
+        callable_first = isinstance(first, Function) or is_effectful_method(first)
         if callable_first and call.name == "submit":
             self._apply(first, Call(*owner_and_name(first), call.line, rest, call.keywords))
         elif callable_first and call.name == "map" and len(rest) == 1:
@@ -225,12 +233,12 @@ class Expressions(ABC):
             for value in (*call.args, *call.keywords.values()):
                 if isinstance(value, Function):
                     self.follow(value, None)
-                elif acts(value):
+                elif is_effectful_method(value):
                     self.session.opaque.append(call.line)
 
 
 def _changes_in_place(call: Call) -> bool:
-    """Apply a method that adds to a list or a dict, if the call is one."""
+    """If the call mutates a list or dict, such as `append`, apply it and return True."""
     owner, first = call.owner, call.argument(0)
     if isinstance(owner, list) and call.name in ("append", "extend", "add"):
         added = first if call.name == "extend" and isinstance(first, list) else [first]

@@ -1,4 +1,4 @@
-"""What a file of code was found to do."""
+"""The result of analysing one file: the tables it uses, the code it runs and what it asserts."""
 
 import re
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from sentry_dagster.code_analysis.cells import Cell
 from sentry_dagster.model.names import TableName
 
 Action = Literal["read", "write", "export", "view", "alter", "drop"]
-PromiseKind = Literal["unique", "not_null", "not_empty", "has_column", "expectation"]
+AssertionKind = Literal["unique", "not_null", "not_empty", "has_column", "expectation"]
 
 _UNKNOWN = re.compile(r"\{[^{}]*\}")
 
@@ -30,7 +30,7 @@ class TableUse:
 
     @property
     def table(self) -> TableName | None:
-        """The name, unless part of it is unresolved."""
+        """The table's name, or None if part of it is known only at run time."""
         return None if _UNKNOWN.search(self.name) else TableName(self.name)
 
     def may_be(self, table: str) -> bool:
@@ -46,19 +46,21 @@ def is_exact(name: str) -> bool:
 
 
 def is_vague(name: str) -> bool:
-    """Whether nothing is known of the table's own name, so that matching it would match all."""
+    """Return whether the last part of a name is wholly unknown, so that it could be any table."""
     return not _UNKNOWN.sub("", name).rpartition(".")[2].strip("_`")
 
 
 @dataclass(frozen=True)
-class Promise:
-    """Something the code asserts of a table, or makes true of it."""
+class Assertion:
+    """A property of a table's rows that the code checks or enforces, such as a unique key."""
 
-    kind: PromiseKind
+    kind: AssertionKind
     columns: tuple[str, ...]
     line: int
     origin: str
-    """`assert`, `raise`, `dropna`, `dropDuplicates`, `expectation` or `auto CDC`."""
+    """Where it comes from: `assert`, `raise`, `dropna`, `dropDuplicates`, `expectation` or `auto
+    CDC`.
+    """
     table: str = ""
 
 
@@ -79,25 +81,32 @@ class Run:
 
 @dataclass(frozen=True)
 class Code:
-    """One file, read. With any `unparsed` or `opaque` line, `writes` may be incomplete."""
+    """What analysing one file found. If `unparsed` or `opaque` has entries, `writes` may be
+    incomplete.
+    """
 
     cells: tuple[Cell, ...]
     notebook: bool
     reads: tuple[TableUse, ...]
     writes: tuple[TableUse, ...]
     saves: tuple[TableUse, ...]
-    """Writes to a storage path, which stands in `name`. Any format but Delta is an `export`."""
+    """Writes to a storage path, which is given as `name`. Formats other than Delta have the action
+    `export`.
+    """
     runs: tuple[Run, ...]
     imports: tuple[str, ...]
     """Python modules, with leading dots if relative. `from a import b` gives `a` and `a.b`."""
     functions: frozenset[str]
-    """Its functions that were followed only with the arguments that this file gives them."""
-    borrowed: frozenset[str]
-    """The names and attributes that it uses, and that may be another file's."""
+    """The functions that the file both defines and calls. They were analysed only with those calls'
+    arguments.
+    """
+    external_names: frozenset[str]
+    """The names and attributes that the file uses and that another file may define."""
     stars: tuple[int, ...]
-    """The lines where a query takes every column of a table."""
-    promises: tuple[Promise, ...]
+    """The lines where a `SELECT *` takes every column of a table."""
+    assertions: tuple[Assertion, ...]
     unparsed: tuple[Note, ...]
     """Cells that could not be parsed, and why."""
     opaque: tuple[int, ...]
-    """The lines whose writes cannot be told: SQL built at run time, `exec`, or a stored routine."""
+    """The lines that may write unknown tables: SQL built at run time, `exec`, or a stored routine.
+    """

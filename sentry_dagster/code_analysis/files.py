@@ -1,4 +1,4 @@
-"""The files of one state of a repository, and globs over their paths."""
+"""A repository's files at one commit or in the working tree, and glob matching on their paths."""
 
 import posixpath
 from collections.abc import Callable, Collection, Sequence
@@ -9,7 +9,10 @@ from functools import cached_property
 
 @dataclass(frozen=True)
 class Files:
-    """`paths` lead from the root, with forward slashes. `read` raises a `SentryError`."""
+    """A set of files, and a function that reads one or raises a `SentryError`.
+
+    `paths` are relative to the repository's root and use forward slashes.
+    """
 
     paths: Collection[str]
     read: Callable[[str], str]
@@ -31,7 +34,10 @@ class Files:
 
 @dataclass(frozen=True)
 class Change:
-    """A branch's difference from where it left its base. A renamed file is in `paths` twice."""
+    """The files that a branch changed since it forked from its base.
+
+    A renamed file is in `paths` under both its old and its new name.
+    """
 
     base: str
     """The commit at the tip of the base."""
@@ -43,13 +49,15 @@ class Change:
     untracked: frozenset[str] = frozenset()
 
     def texts(self, path: str) -> tuple[str, str]:
-        """A file before and after, empty on a side that lacks it."""
+        """Return a file's text before and after the change. It is empty where the file does not
+        exist.
+        """
         before, after = (s.read(path) if path in s.paths else "" for s in (self.before, self.after))
         return before, after
 
 
 def join(folder: str, path: str) -> str:
-    """A path as written in a file in `folder`, from the root. The root itself is empty."""
+    """Turn a path relative to `folder` into one relative to the root. The root itself is `""`."""
     joined = posixpath.normpath(posixpath.join(folder, path.replace("\\", "/")))
     return "" if joined == "." else joined
 
@@ -59,7 +67,10 @@ def within(path: str, folder: str) -> bool:
 
 
 def matches(path: str, pattern: str) -> bool:
-    """`*` stays within one name and `**` crosses folders. A folder matches all that it holds."""
+    """Return whether a path matches a glob, or lies in a folder that does.
+
+    `*` matches within one path segment, and `**` matches across folders.
+    """
     return within(path, pattern) or _match(path.split("/"), pattern.split("/"))
 
 

@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 
-from sentry_dagster.code_analysis.facts import Promise
+from sentry_dagster.code_analysis.facts import Assertion
 from sentry_dagster.code_analysis.session import Frame, Session, hole
 from sentry_dagster.code_analysis.sql import expectations
 from sentry_dagster.code_analysis.values import Call, Function, Unknown, Value, columns_of, text_of
 
 MODULES = ("dlt", "dp", "pyspark.pipelines")
-"""`dp` is the usual alias, which another notebook or one arm of a `try` may have imported."""
+"""The names of the Lakeflow module. `dp` is its usual alias, and is recognised even without an
+import, which may be in another notebook or inside a `try`.
+"""
 _VIEWS = ("view", "temporary_view", "create_view")
 _TABLES = ("table", "materialized_view", "create_table")
 _FLOWS = ("append_flow", "update_flow")
@@ -21,7 +23,7 @@ NAMES = (
     *(*_VIEWS, *_TABLES, *_FLOWS, *_TARGETS, *_CHANGES, *_SNAPSHOTS, *_READS, *_EXPECTS),
     "create_sink",
 )
-"""What `from dlt import *` brings."""
+"""The names that `from dlt import *` defines."""
 
 
 def is_lakeflow(call: Call) -> bool:
@@ -29,7 +31,10 @@ def is_lakeflow(call: Call) -> bool:
 
 
 def decorator_of(callee: Value, call: Call) -> Call | None:
-    """The decorator that a call applies by hand: `table(name=...)(f)` or `table(f, name=...)`."""
+    """Return the Lakeflow decorator that a call applies without `@`, or None if it applies none.
+
+    The two forms are `table(name=...)(f)` and `table(f, name=...)`.
+    """
     first = call.argument(0)
     if isinstance(callee, Call):
         return callee
@@ -40,7 +45,7 @@ def decorator_of(callee: Value, call: Call) -> Call | None:
 def define_dataset(function: str, decorators: list[Call], result: Value, session: Session) -> None:
     """Record the dataset that a decorated function returns."""
     rows = result if isinstance(result, Frame) else Frame()
-    frame = Frame(rows.sources, rows, promises=[p for d in decorators for p in _expected(d)])
+    frame = Frame(rows.sources, rows, assertions=[p for d in decorators for p in _expected(d)])
     for call in decorators:
         given = call.argument(0, "name")
         unnamed = hole("name") if "**" in call.keywords else function
@@ -54,16 +59,20 @@ def define_dataset(function: str, decorators: list[Call], result: Value, session
 
 
 def lakeflow_call(call: Call, session: Session) -> Value:
-    """Record what a call does. One that makes a decorator is returned as it is."""
+    """Record what a Lakeflow call reads and writes.
+
+    A read returns its rows. Any other call is returned unchanged, since it may be used as a
+    decorator.
+    """
     if call.name in _READS:
         return session.read(call.text(0, "name"), call.line)
     if call.name in _TARGETS:
-        promises = [
-            promise
+        assertions = [
+            assertion
             for name, value in call.keywords.items()
-            for promise in _expected(Call(None, name, call.line, [value]))
+            for assertion in _expected(Call(None, name, call.line, [value]))
         ]
-        session.write(call.text(0, "name"), call.line, Frame(promises=promises))
+        session.write(call.text(0, "name"), call.line, Frame(assertions=assertions))
     elif call.name == "create_sink":
         options = call.argument(2, "options")
         if isinstance(options, dict) and "tableName" in options:
@@ -78,14 +87,14 @@ def lakeflow_call(call: Call, session: Session) -> Value:
         frame = Frame(rows.sources)
         keys = columns_of(call.argument(2, "keys"))
         if keys and text_of(call.keywords.get("stored_as_scd_type", 1)) == "1":
-            frame.promises.append(Promise("unique", keys, call.line, "auto CDC"))
+            frame.assertions.append(Assertion("unique", keys, call.line, "auto CDC"))
         session.write(call.text(0, "target"), call.line, frame)
     return call
 
 
-def _expected(call: Call) -> list[Promise]:
+def _expected(call: Call) -> list[Assertion]:
     if not call.name.startswith("expect"):
         return []
     many = call.argument(0, "expectations")
     conditions = many.values() if isinstance(many, dict) else [call.argument(1, "inv")]
-    return [promise for c in conditions for promise in expectations(text_of(c), call.line)]
+    return [assertion for c in conditions for assertion in expectations(text_of(c), call.line)]

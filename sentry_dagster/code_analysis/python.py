@@ -1,7 +1,7 @@
-"""Follows Python in order, keeping what is known of each variable. Nothing is run.
+"""Interprets Python statement by statement, tracking what is known of each variable.
 
-Both arms of a branch are followed, a loop over a known list is followed for each item, and a
-function of the same file is followed with the arguments of each call.
+Nothing is run. Every branch of an `if` is analysed, a loop over a known list is analysed once for
+each item, and a function of the same file is analysed with the arguments of each call.
 """
 
 import ast
@@ -17,7 +17,7 @@ from sentry_dagster.code_analysis.checks import note_check
 from sentry_dagster.code_analysis.expressions import Expressions, TooLongError
 from sentry_dagster.code_analysis.facts import Note
 from sentry_dagster.code_analysis.session import Session
-from sentry_dagster.code_analysis.spark import acts, let_go
+from sentry_dagster.code_analysis.spark import is_effectful_method, record_possible_write
 from sentry_dagster.code_analysis.values import (
     Call,
     Function,
@@ -34,7 +34,7 @@ _LINE_MAGIC = re.compile(r"^([ \t]*)(?:\w+ *= *)?(?:%[A-Za-z]|![^=]|pip install 
 _TIMED = re.compile(r"%(?:time|timeit|prun|memit) +")
 _SQL_MAGIC = re.compile(r"^([ \t]*(?:\w+ *= *)?)%sql +(.*)$", re.M)
 _RUN = re.compile(r"\s*%run\s+(.+)")
-_TELLING_PATH = re.compile(
+_KNOWN_API_PATH = re.compile(
     r"\.(read|readStream|parse_args|getOrCreate|widgets|conf|notebook)\b|\.(sql|alias)$"
     r"|DeltaTable|^(dlt|dp|pyspark\.pipelines)(\.|$)"
 )
@@ -60,9 +60,14 @@ class Python(Expressions):
         except (RecursionError, MemoryError, TooLongError):
             self.session.unparsed.append(Note(cell.lines[0], "Python too involved to follow"))
 
-    def finish(self, lent: Collection[str]) -> None:
-        """Follow the functions that this file never calls, since another may, and those `lent`."""
-        self._uncalled |= {f.node: f for name in lent for f in self.called.get(name, ())}
+    def finish(self, called_elsewhere: Collection[str]) -> None:
+        """Analyse, with unknown arguments, the functions that other files may call.
+
+        These are the functions that this file never calls, and those named in `called_elsewhere`.
+        """
+        self._uncalled |= {
+            f.node: f for name in called_elsewhere for f in self.called.get(name, ())
+        }
         while self._uncalled:
             function = self._uncalled.pop(next(reversed(self._uncalled)))
             try:
@@ -191,7 +196,11 @@ class Python(Expressions):
                 self._children(node)
 
     def _forget_assigned(self, body: list[ast.stmt]) -> None:
-        """A loop of unknown length is followed once, so what it changes has no one value."""
+        """Mark the text and number variables that a loop body assigns as unknown.
+
+        A loop of unknown length is analysed only once, so the first iteration's values cannot be
+        trusted.
+        """
         for node in (node for statement in body for node in ast.walk(statement)):
             name = node.id if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) else ""
             if isinstance(self.scope.get(name), str | int):
@@ -207,7 +216,7 @@ class Python(Expressions):
                 self._children(child)
 
     def _branch(self, body: list[ast.stmt]) -> dict[str, Value]:
-        """Follow the statements, and return what they assigned without keeping it."""
+        """Analyse statements in a temporary scope, and return the variables that they assigned."""
         outer, assigned = self.scope, dict[str, Value]()
         self.scope = ChainMap(assigned, *outer.maps)
         self._open_branches += 1
@@ -265,9 +274,12 @@ class Python(Expressions):
     def assign(self, target: ast.expr, value: Value) -> None:
         match target:
             case ast.Name(name):
-                # An unknown value keeps its path only where the path says what it is.
-                anonymous = isinstance(value, Unknown) and not _TELLING_PATH.search(value.path)
-                self.scope[name] = Unknown(name) if anonymous and not acts(value) else value
+                # An unknown value is named after its variable, unless its dotted path identifies an
+                # API that matters here, such as `spark.read`.
+                anonymous = isinstance(value, Unknown) and not _KNOWN_API_PATH.search(value.path)
+                self.scope[name] = (
+                    Unknown(name) if anonymous and not is_effectful_method(value) else value
+                )
             case ast.Tuple(targets) | ast.List(targets):
                 known = value if isinstance(value, list) and len(value) == len(targets) else None
                 for index, part in enumerate(targets):
@@ -278,11 +290,15 @@ class Python(Expressions):
                 self._store(self.value(owner), name, value, target)
 
     def _store(self, items: Value, key: str, value: Value, target: ast.expr) -> None:
-        """The arms of a branch share a dict, so what one of them replaces may still be there."""
+        """Apply `items[key] = value`.
+
+        All branches of an `if` share one dict object, so inside a branch an existing entry is
+        merged with the new value and not overwritten.
+        """
         if isinstance(items, dict):
             replaced = self._open_branches and key in items
             items[key] = either(key, items[key], value) if replaced else value
         elif isinstance(items, list):
             items[:] = [either("item", item, value) for item in items]
         else:
-            let_go(value, self.line(target), self.session)
+            record_possible_write(value, self.line(target), self.session)

@@ -29,14 +29,16 @@ def read_code(
     schema: str | None = None,
     language: str | None = None,
     dialect: SqlDialect = "databricks",
-    lent: Collection[str] = (),
+    called_elsewhere: Collection[str] = (),
 ) -> Code:
-    """What a notebook, Python file or SQL file does. `path` only tells its kind.
+    """Analyse a notebook, Python file or SQL file. `path` is used only to tell its format.
 
-    `parameters` are the values of widgets, Spark configuration, `--options` and SQL parameters.
-    A `${...}` or `{{...}}` left in one of them, or in `catalog` or `schema`, counts as unknown.
-    `lent` names its functions that other files call too, with arguments that are not known.
-    Only a broken .ipynb raises (`ConfigError`); a cell that does not parse goes in `unparsed`.
+    `parameters` are the values of widgets, Spark configuration, `--options` and SQL parameters. A
+    `${...}` or `{{...}}` left in one of them, or in `catalog` or `schema`, counts as unknown.
+    `called_elsewhere` names the file's functions that other files also call, with unknown
+    arguments.
+
+    Only a broken .ipynb raises (`ConfigError`). A cell that does not parse is listed in `unparsed`.
     """
     cells = split_cells(path, text, language)
     session = Session(parameters or {}, catalog, schema)
@@ -51,7 +53,7 @@ def read_code(
         elif cell.language not in _WITHOUT_TABLES:
             name = _NAMED.get(cell.language, "this kind of code")
             session.unparsed.append(Note(cell.lines[0], f"{name} is not parsed"))
-    python.finish(lent)
+    python.finish(called_elsewhere)
     return Code(
         cells=cells,
         notebook=is_notebook(path, text),
@@ -61,9 +63,9 @@ def read_code(
         runs=_distinct(session.runs),
         imports=_distinct(session.imports),
         functions=frozenset(python.called),
-        borrowed=frozenset(python.borrowed),
+        external_names=frozenset(python.external_names),
         stars=_distinct(sorted(session.stars)),
-        promises=_distinct(session.promises()),
+        assertions=_distinct(session.assertions()),
         unparsed=_distinct(session.unparsed),
         opaque=_distinct(session.opaque),
     )

@@ -17,7 +17,9 @@ from sentry_dagster.code_analysis.cells import Cell
 
 @contextmanager
 def _keeping_warnings() -> Iterator[None]:
-    """Importing detect-secrets sends all of the process's warnings to a log that nobody reads."""
+    """Undo a side effect of importing detect-secrets, which redirects all Python warnings
+    to a log.
+    """
     shown = warnings.showwarning
     yield
     if warnings.showwarning is not shown:
@@ -34,21 +36,25 @@ HIDDEN = "[hidden]"
 
 _WINDOW, _OVERLAP = 2_000, 500
 _NOT_CREDENTIALS = ("Public IP (ipv4)", "Artifactory Credentials", "Cloudant Credentials")
-"""An address is no secret, and the other two match plain words such as APACHESPARK."""
+"""Detectors that are left out. An IP address is no secret, and the other two match plain words such
+as APACHESPARK.
+"""
 
 _WORDS = "|".join(
     [*DENYLIST, "token", "bearer", r"(access|account|secret|api)[._-]?key", "passphrase"]
 )
 _MARKS = r"sig|basic|identified by|auth=\(|basicauth\("
-"""These mark a credential only as a whole name."""
+"""Words that indicate a credential only when they are the whole name, and not part of one."""
 _SENSITIVE = re.compile(_WORDS, re.I)
-_WORTH_A_LOOK = re.compile(f"{_WORDS}|{_MARKS}", re.I)
-_HOLDS_ONE = re.compile(
+_MENTIONS_CREDENTIAL = re.compile(f"{_WORDS}|{_MARKS}", re.I)
+_CREDENTIAL_NAME = re.compile(
     rf"({_WORDS})([._-]?(value|str|string|prod|dev|test|\d+))?$|account\.key\.|client\.secret\."
     rf"|^({_MARKS})$",
     re.I,
 )
-_NAMES_ONE = re.compile(r"(pad|eos|bos|unk|sep|cls|mask|page|next|stop|start|end)_?token$", re.I)
+_HARMLESS_TOKEN_NAME = re.compile(
+    r"(pad|eos|bos|unk|sep|cls|mask|page|next|stop|start|end)_?token$", re.I
+)
 _VALUE = (
     r"""(?:\(\s*)?[rbuf]?(?P<quote>"{3}|'{3}|["'])(?P<value>(?:(?!(?P=quote)).)*)(?P=quote)"""
     r"(?!\s*(?:\+|%|\.format|\|\|))"
@@ -85,7 +91,7 @@ _PLACEHOLDER = re.compile(
 _TESTS_DATA = re.compile(
     r"\b(where|and|or|not|on|when|having|filter|expr|if|update\s+\S+\s+set)[\s(\"'`]*$", re.I
 )
-"""What comes before a column that a query compares or fills, as in `WHERE password = ...`."""
+"""Matches the SQL before a column that is compared or set, as in `WHERE password = ...`."""
 _WORDS_ONLY = re.compile(r"([A-Z]?[a-z]+|[A-Z]+)([_.-]([a-z]+|[A-Z]+))*")
 _IDENTIFIER = re.compile(r"[A-Za-z]+([_.-][A-Za-z]+)+")
 _STRINGS = r'"""[\s\S]*?"""|' r"'''[\s\S]*?'''|" r'"(?:[^"\\\n]|\\.)*"|' r"'(?:[^'\\\n]|\\.)*'"
@@ -121,12 +127,16 @@ def _detectors() -> list[RegexBasedDetector]:
 
 
 def find_secrets(cell: Cell) -> Iterator[Secret]:
-    """In a comment only a provider's own format counts, since that is live wherever it stands."""
+    """Yield the credentials in a cell, found by their format or by the name they are assigned to.
+
+    Comments are searched by format only: a provider's token is usable wherever it is written,
+    whereas `password = ...` in a comment is usually an example.
+    """
     bare = _without_comments(cell).split("\n")
     bare = list(_named_values(bare)) if cell.language == "yaml" else bare
     for index, (line, text) in enumerate(cell.rows):
         found = {value: kind for part in _windows(text) for kind, value in _by_format(part)}
-        if _WORTH_A_LOOK.search(bare[index]):
+        if _MENTIONS_CREDENTIAL.search(bare[index]):
             # A formatter may have put a call's name, key and value on three lines.
             before = bare[index - 1][-20:] if index and bare[index - 1].endswith("(") else ""
             own = before + bare[index]
@@ -139,7 +149,11 @@ def find_secrets(cell: Cell) -> Iterator[Secret]:
 
 
 def _named_values(lines: list[str]) -> Iterator[str]:
-    """YAML in which a variable's or a parameter's `default:` has that one's name."""
+    """Yield YAML lines with each `default:` or `value:` key replaced by the name that it belongs
+    to.
+
+    The default of a variable called `password` then reads as `password: ...`, and is detected.
+    """
     name = "default"
     for line in lines:
         if found := _YAML_NAME.match(line):
@@ -148,7 +162,7 @@ def _named_values(lines: list[str]) -> Iterator[str]:
 
 
 def _windows(text: str) -> Iterator[str]:
-    """Some patterns take quadratic time, so a long line is searched piece by piece."""
+    """Split a long line into overlapping pieces, because some patterns take quadratic time."""
     for start in range(0, len(text), _WINDOW - _OVERLAP):
         yield text[start : start + _WINDOW]
 
@@ -175,7 +189,11 @@ def _by_format(text: str) -> Iterator[tuple[str, str]]:
 
 
 def _by_name(text: str, end: int, language: str, above: str) -> Iterator[str]:
-    """Literals given to a name like `password`, where that name starts before `end`."""
+    """Yield the literals that are assigned to a name such as `password`.
+
+    Only matches that start before offset `end` count, since later text belongs to the next line.
+    `above` is the previous line, which helps to recognise a SQL condition.
+    """
     patterns = (*_PAIRS, *_MORE_PAIRS.get(language, ()))
     for match in (match for pattern in patterns for match in pattern.finditer(text)):
         name, value = match["name"], match["value"]
@@ -184,7 +202,11 @@ def _by_name(text: str, end: int, language: str, above: str) -> Iterator[str]:
         lead = f"{above} {text[: match.start('name')]}"[-200:]
         if _WORDS_ONLY.fullmatch(value) and _TESTS_DATA.search(lead):
             continue
-        if _HOLDS_ONE.search(name) and not _NAMES_ONE.search(name) and not _is_name(name, value):
+        if (
+            _CREDENTIAL_NAME.search(name)
+            and not _HARMLESS_TOKEN_NAME.search(name)
+            and not _is_name(name, value)
+        ):
             yield value
 
 
@@ -200,14 +222,18 @@ def _is_placeholder(value: str) -> bool:
 
 
 def _is_name(name: str, value: str) -> bool:
-    """Keys and tokens are random, so plain words only name a secret that is kept elsewhere."""
+    """Return whether a value looks like the name of a stored secret, and not the secret itself.
+
+    Keys and tokens are long and random, so short or plain words are names. A password can be a
+    plain word, so it never counts as a name.
+    """
     if re.search(r"pass|pwd|identified", name, re.I):
         return False
     return len(value) < 8 or bool(re.fullmatch(r"[a-z_.-]+\d{0,2}|[A-Z_.-]+\d{0,2}", value))
 
 
 def hide_secrets(text: str, known: Collection[str] = ()) -> str:
-    """A name or message without anything that looks like a credential, or is a `known` one."""
+    """Replace anything that looks like a credential, and each `known` one, with `[hidden]`."""
     values = {
         secret.value for secret in find_secrets(Cell("text", text, (0,) * (text.count("\n") + 1)))
     }

@@ -1,16 +1,20 @@
-"""What the cells of one file share as they are read in order, as they would share a session."""
+"""The state that a file's cells share, as in a Spark session, and the reads and writes found so
+far.
+"""
 
 import re
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from sentry_dagster.code_analysis.facts import Action, Note, Promise, Run, TableUse
+from sentry_dagster.code_analysis.facts import Action, Assertion, Note, Run, TableUse
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.names import TableName
 
 HOLE = re.compile(r"⟦(\w*)⟧")
-"""Stands in text for a value that is not known. SQL reads it as part of a name."""
+"""Matches a hole: the marker `⟦label⟧` that replaces an unknown value inside text. The SQL reader
+treats it as part of a name.
+"""
 
 _REFERENCE = re.compile(r"\$\{([^{}]*)\}|\{\{([^{}]*)\}\}")
 _FORMATS = ("delta", "parquet", "csv", "json", "text", "orc", "avro", "binaryfile")
@@ -26,16 +30,17 @@ def shown(text: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """Some rows: a DataFrame, a query or a temporary view."""
+    """A set of rows in the analysed code: a DataFrame, a query's result or a temporary view."""
 
     sources: frozenset[str] = frozenset()
     parent: "Frame | None" = None
-    """The frame whose rows these still are, one for one or fewer."""
+    """The frame that this one was derived from without adding rows, so its assertions still apply.
+    """
     lost: frozenset[str] = frozenset()
     """The parent's columns that were dropped or renamed."""
     table: str | None = None
-    """The table that this is, as read."""
-    promises: list[Promise] = field(default_factory=list)
+    """The table's name, if this frame is a whole table exactly as it was read."""
+    assertions: list[Assertion] = field(default_factory=list)
 
 
 def joined(frames: Iterable[Frame]) -> Frame:
@@ -56,13 +61,17 @@ class Session:
         self.stars: list[int] = []
         self.unparsed: list[Note] = []
         self.opaque: list[int] = []
-        self._held: list[tuple[str, Frame]] = []
+        self._table_frames: list[tuple[str, Frame]] = []
 
     def parameter(self, name: str) -> str:
         return self.parameters.get(name, hole(name))
 
     def declare(self, name: str, default: str) -> None:
-        """A default counts only if it is known that the caller does not give that parameter."""
+        """Give a parameter its default value, unless the caller supplied one.
+
+        If the caller passes a parameter whose name is unknown, it could be this one, so no default
+        is set.
+        """
         if not any(map(HOLE.search, self.parameters)):
             self.parameters.setdefault(name, default)
 
@@ -72,11 +81,15 @@ class Session:
         self.catalog = catalog[0] if catalog else self.catalog
 
     def use_catalog(self, name: str) -> None:
-        """The default schema is then `default`, as in Databricks."""
+        """Make a catalog the default. As in Databricks, that resets the default schema to
+        `default`.
+        """
         self.catalog, self.schema = _parts(name)[0], "default"
 
     def use_one_of(self, defaults: Iterable[tuple[str | None, str | None]]) -> None:
-        """Of the catalog and schema that several branches left, keep what they agree on."""
+        """Set the default catalog and schema after a branch. Each is unknown if the branches
+        disagree.
+        """
         catalogs, schemas = map(set, zip(*defaults, strict=True))
         self.catalog = catalogs.pop() if len(catalogs) == 1 else hole("catalog")
         self.schema = schemas.pop() if len(schemas) == 1 else hole("schema")
@@ -89,7 +102,7 @@ class Session:
         table = self._qualified(name)
         self.reads.append(TableUse(table, line))
         frame = Frame(frozenset([table]), table=table)
-        self._held.append((table, frame))
+        self._table_frames.append((table, frame))
         return frame
 
     def load(self, path: str) -> Frame:
@@ -98,9 +111,10 @@ class Session:
     def write(
         self, name: str, line: int, frame: Frame, action: Action = "write", *, creates: bool = False
     ) -> None:
-        """A temporary view hides a table of its name, except from a write that `creates` one.
+        """Record a write to a table, a storage path or a temporary view.
 
-        Rows written to a view of a whole table go to that table.
+        A temporary view shadows a table of the same name, unless the write `creates` a table. Rows
+        written to a view of a whole table go to that table.
         """
         if path := _path_in(name):
             self.save(path, line, frame, action)
@@ -109,16 +123,19 @@ class Session:
         if view and action == "drop":
             del self.views[_view_key(name)]
             return
-        # Two names that are not known may look alike, and still differ.
+        # A name with an unknown part is never taken for a view: two such names can be spelled the
+        # same here and differ at run time.
         if view and not creates and not HOLE.search(name):
             if action != "write" or view.table is None:
                 return
             table = view.table
         self.writes.append(TableUse(table, line, action, tuple(sorted(frame.sources))))
-        self._held.append((table, frame))
+        self._table_frames.append((table, frame))
 
     def write_elsewhere(self, name: str, line: int, frame: Frame) -> None:
-        """A write through a connection, whose default catalog and schema are not Spark's."""
+        """Record a write to another database, as over JDBC, where Spark's default catalog does not
+        apply.
+        """
         open_ended = len(_parts(name)) < 3 and not HOLE.match(name)
         self.write(
             f"{hole('connection')}.{name}" if open_ended else name, line, frame, creates=True
@@ -128,7 +145,9 @@ class Session:
         self.saves.append(TableUse(shown(path), line, action, tuple(sorted(frame.sources))))
 
     def run_magic(self, text: str, line: int) -> None:
-        """`text` follows `%run`: a path, then any widgets as `$name="value"`."""
+        """Record a `%run`. `text` is what follows it: a path, then any widgets as
+        `$name="value"`.
+        """
         try:
             words = shlex.split(text, comments=True)
         except ValueError:
@@ -140,15 +159,20 @@ class Session:
     def define_view(self, name: str, frame: Frame) -> None:
         self.views[_view_key(name)] = frame
 
-    def promises(self) -> list[Promise]:
-        """Each promise made of rows, given to the tables that hold those rows."""
-        found: list[Promise] = []
-        for table, written in self._held:
+    def assertions(self) -> list[Assertion]:
+        """Return the assertions made about DataFrames, each attributed to a table that has those
+        rows.
+
+        An assertion also applies to frames derived from its own, unless they drop or rename one of
+        its columns.
+        """
+        found: list[Assertion] = []
+        for table, written in self._table_frames:
             frame: Frame | None = written
             lost: set[str] = set()
             while frame:
-                kept = (p for p in frame.promises if lost.isdisjoint(p.columns))
-                found.extend(replace(promise, table=table) for promise in kept)
+                kept = (p for p in frame.assertions if lost.isdisjoint(p.columns))
+                found.extend(replace(assertion, table=table) for assertion in kept)
                 lost |= frame.lost
                 frame = frame.parent
         return found
@@ -157,7 +181,7 @@ class Session:
         parts = _parts(name)
         if len(parts) == 2 and parts[0] == "live":
             parts = parts[1:]
-        # An unknown value at the start may hold a catalog and schema of its own.
+        # An unknown value at the start may include a catalog and schema, so no defaults are added.
         if not HOLE.match(parts[0]):
             if len(parts) == 1 and self.schema:
                 parts = (self.schema, *parts)
@@ -167,7 +191,7 @@ class Session:
 
 
 def _with_holes(value: str) -> str:
-    """A caller's value, in which `${...}` and `{{...}}` are still to be filled in."""
+    """Replace each unresolved `${...}` or `{{...}}` in a caller's value with a hole."""
     return _REFERENCE.sub(lambda match: hole(match[1] or match[2] or ""), value)
 
 
@@ -183,7 +207,7 @@ def _view_key(name: str) -> str:
 
 
 def _path_in(name: str) -> str | None:
-    """The path in a name like delta.`/mnt/orders`."""
+    """Return the storage path in a name like delta.`/mnt/orders`, or None for a table's name."""
     match = re.fullmatch(r"(\w+)\.`(.+)`", name.strip())
     is_path = match and match[1].lower() in _FORMATS and ("/" in match[2] or HOLE.match(match[2]))
     return match[2] if match and is_path else None

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from sentry_dagster.code_analysis.facts import Promise, Run
+from sentry_dagster.code_analysis.facts import Assertion, Run
 from sentry_dagster.code_analysis.session import HOLE, Frame, Session, hole, joined, shown
 from sentry_dagster.code_analysis.sql import read_sql
 from sentry_dagster.code_analysis.sql_words import null_tests
@@ -47,8 +47,9 @@ _ONLY_SHOWS = re.compile(
 )
 _MERGE_CLAUSE = re.compile(r"when_?(not_?)?matched", re.I)
 _MERGING = object()
-"""The builder of a merge whose target has been recorded."""
-_ACTING = re.compile(
+"""Represents a merge builder whose target is already recorded, so its clauses record nothing more.
+"""
+_EFFECTFUL_METHOD = re.compile(
     r"(^|\.)(saveAsTable|insertInto|writeTo|toTable|notebook\.run|(spark|\w*[sS]ession)\.sql)$"
 )
 _WRITING_HELPER = re.compile(r"(^|_)((over)?write|save|merge|upsert|insert|append|publish)(_|$)")
@@ -57,8 +58,10 @@ _WIDGET = re.compile(r"widgets\.(text|dropdown|combobox|multiselect)$")
 
 
 @dataclass(frozen=True, eq=False)
-class Probe(Frame):
-    """Rows picked out of `subject` so that they can be counted."""
+class CheckedRows(Frame):
+    """An intermediate result of a data check, such as the rows of `subject` with a NULL in
+    `columns`.
+    """
 
     subject: Frame = field(default_factory=Frame)
     picks: str = ""
@@ -71,7 +74,7 @@ def attribute(owner: Value, name: str, session: Session) -> Value:
     if isinstance(owner, Frame):
         if name == "columns":
             return Measure("columns", owner)
-        if name == "sparkSession" or _ACTING.search(name):
+        if name == "sparkSession" or _EFFECTFUL_METHOD.search(name):
             return Unknown(name)
         return owner if name in ("na", "rdd") else Column(name)
     if isinstance(owner, Unknown):
@@ -81,13 +84,15 @@ def attribute(owner: Value, name: str, session: Session) -> Value:
     return Unknown(name)
 
 
-def acts(value: Value) -> bool:
-    """Whether this is a method that writes or runs something, taken without being called."""
-    return isinstance(value, Unknown) and bool(_ACTING.search(value.path))
+def is_effectful_method(value: Value) -> bool:
+    """Return whether the value is an uncalled method that writes or runs code, such as
+    `spark.sql`.
+    """
+    return isinstance(value, Unknown) and bool(_EFFECTFUL_METHOD.search(value.path))
 
 
-def let_go(value: Value, line: int, session: Session) -> None:
-    """A `DeltaTable` that goes where it is not followed may be written there."""
+def record_possible_write(value: Value, line: int, session: Session) -> None:
+    """Record a possible write when a `DeltaTable` is passed to code that is not analysed."""
     if isinstance(value, DeltaTable):
         session.write(value.name, line, Frame())
 
@@ -103,10 +108,13 @@ def spark_call(call: Call, session: Session) -> Value:
 
 
 def _helper(call: Call, session: Session) -> None:
-    """A function of another file, as in `upsert(rows, "main.sales.orders")`, goes by its name."""
+    """Guess what a call to an unknown function does, from its name and arguments.
+
+    For example, `upsert(rows, "main.sales.orders")` counts as a write to that table.
+    """
     given = [*call.args, *(v for k, v in call.keywords.items() if not re.match("source|src", k))]
     for value in given:
-        let_go(value, call.line, session)
+        record_possible_write(value, call.line, session)
         if isinstance(value, str) and _WRITING_SQL.match(value):
             _sql(Call(None, "sql", call.line, [value]), session)
     module = call.text(0, "name") if call.name in ("import_module", "__import__") else ""
@@ -129,7 +137,8 @@ def _settings(call: Call, session: Session) -> Value | None:
         if default := call.text(1, "defaultValue"):
             session.declare(first, default)
     elif path.endswith(".add_argument") and "default" in call.keywords:
-        # A value given by its position, or under a short flag, is not among the parameters.
+        # A positional argument or a short flag may be passed without appearing among the
+        # parameters, so its default cannot be trusted.
         if first.startswith("--") and len(call.args) == 1:
             session.declare(first[2:].replace("-", "_"), text_of(call.keywords["default"]))
     elif path.endswith("conf.set"):
@@ -269,15 +278,17 @@ def _transform(call: Call, _: Session) -> Value | None:
     frame, name = call.owner, call.name
     if not isinstance(frame, Frame):
         return None
-    if name in ("count", "isEmpty") and not (isinstance(frame, Probe) and frame.picks == "groups"):
+    if name in ("count", "isEmpty") and not (
+        isinstance(frame, CheckedRows) and frame.picks == "groups"
+    ):
         return replace(_measure(frame), negated=name == "isEmpty")
     if name in ("dropDuplicates", "drop_duplicates", "dropDuplicatesWithinWatermark"):
         if keys := columns_of(call.keywords.get("subset", call.args)):
-            promise = Promise("unique", keys, call.line, "dropDuplicates")
-            return Probe(
+            assertion = Assertion("unique", keys, call.line, "dropDuplicates")
+            return CheckedRows(
                 frame.sources,
                 frame,
-                promises=[promise],
+                assertions=[assertion],
                 subject=frame,
                 picks="distinct",
                 columns=keys,
@@ -286,12 +297,12 @@ def _transform(call: Call, _: Session) -> Value | None:
     if name == "dropna" or (name == "drop" and "subset" in call.keywords):
         columns = columns_of(call.argument(2, "subset"))
         strict = call.argument(0, "how") in (None, "any") and call.argument(1, "thresh") is None
-        promises = [Promise("not_null", (c,), call.line, "dropna") for c in columns if strict]
-        return Frame(frame.sources, frame, promises=promises)
+        assertions = [Assertion("not_null", (c,), call.line, "dropna") for c in columns if strict]
+        return Frame(frame.sources, frame, assertions=assertions)
     if picked := _picked(frame, name, call):
         subject, picks, columns = picked
         parent = frame if _SAME_ROWS.fullmatch(name) else None
-        return Probe(frame.sources, parent, subject=subject, picks=picks, columns=columns)
+        return CheckedRows(frame.sources, parent, subject=subject, picks=picks, columns=columns)
     if _SAME_ROWS.fullmatch(name) and not any(map(_adds_rows, call.args)):
         gone = {"drop": call.args, "withColumnRenamed": call.args[:1]}.get(name, [])
         return Frame(frame.sources, frame, frozenset(columns_of(gone)))
@@ -303,9 +314,13 @@ def _adds_rows(value: Value) -> bool:
 
 
 def _picked(frame: Frame, name: str, call: Call) -> tuple[Frame, str, tuple[str, ...]] | None:
-    """The steps by which checks count NULLs, distinct values and repeated keys."""
+    """Recognise one DataFrame call of a check that counts NULLs, distinct values or repeated keys.
+
+    Return the frame being checked, what is now selected from it, and the columns. Return None for
+    any other call.
+    """
     first = call.argument(0, "condition")
-    if isinstance(frame, Probe):
+    if isinstance(frame, CheckedRows):
         step = (frame.picks, "filter" if name == "where" else name)
         following = {
             ("columns", "distinct"): "distinct",
@@ -325,7 +340,7 @@ def _picked(frame: Frame, name: str, call: Call) -> tuple[Frame, str, tuple[str,
 
 
 def _measure(frame: Frame) -> Measure:
-    if isinstance(frame, Probe):
+    if isinstance(frame, CheckedRows):
         for kind in ("nulls", "distinct", "repeats"):
             if frame.picks == kind:
                 return Measure(kind, frame.subject, frame.columns)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from sqlglot.errors import TokenError
 
-from sentry_dagster.code_analysis.facts import Action, Note, Promise
+from sentry_dagster.code_analysis.facts import Action, Assertion, Note
 from sentry_dagster.code_analysis.session import HOLE, Frame, Session, hole, joined
 from sentry_dagster.code_analysis.sql_words import (
     PARAMETER,
@@ -19,7 +19,7 @@ from sentry_dagster.code_analysis.sql_words import (
 from sentry_dagster.code_analysis.stars import star_lines
 
 MAX_SQL = 2_000_000
-"""The characters of one cell, or of a file that has no cells."""
+"""The most characters of SQL that are read from one cell, or from a file that has no cells."""
 
 _EVOLVING = "(WITH SCHEMA EVOLUTION )?"
 _CREATE = (
@@ -56,7 +56,9 @@ _WRITES_UNSEEN = re.compile(
     r"[⟦⟪]|(INSERT|MERGE|DELETE|CREATE( OR REPLACE)?) [⟦⟪]|WITH .* \( [⟦⟪]\S* $"
     r"|((.* )?(BEGIN|THEN|ELSE|DO) )?CALL |CREATE (OR REPLACE )?FUNCTION "
 )
-"""Keywords that are filled in at run time, a stored procedure, or a function that others call."""
+"""Matches statements that may write tables which cannot be identified: those with keywords filled
+in at run time, calls of stored procedures, and definitions of functions.
+"""
 _WHOLE_TABLE = re.compile(r"(CREATE (\w+ )*VIEW \S+ AS )?SELECT \* FROM \S+ ")
 _TEMPORARY = re.compile(r"\b(TEMP|TEMPORARY|PRIVATE|LIVE VIEW|CACHE)\b")
 _INERT = re.compile("SHOW|DESC|DESCRIBE|EXPLAIN|GRANT|REVOKE|DENY|COMMENT|LIST")
@@ -74,7 +76,7 @@ def read_sql(
     dialect: SqlDialect = "databricks",
     arguments: Mapping[str, str] | None = None,
 ) -> Frame:
-    """Record what the statements do, and return the rows of the last."""
+    """Record what the statements read and write, and return the rows of the last one."""
     frame = Frame()
     if len(sql) > MAX_SQL:
         session.unparsed.append(Note(line_of(0), f"SQL over the limit of {MAX_SQL:,} characters"))
@@ -89,12 +91,14 @@ def read_sql(
     return frame
 
 
-def expectations(condition: str, line: int) -> list[Promise]:
-    """What a Lakeflow expectation promises."""
+def expectations(condition: str, line: int) -> list[Assertion]:
+    """Return the assertions in a Lakeflow expectation: itself, and each column it requires
+    non-NULL.
+    """
     columns = null_tests(condition, negated=True)
     return [
-        Promise("expectation", (), line, "expectation"),
-        *(Promise("not_null", (column,), line, "expectation") for column in columns),
+        Assertion("expectation", (), line, "expectation"),
+        *(Assertion("not_null", (column,), line, "expectation") for column in columns),
     ]
 
 
@@ -122,7 +126,7 @@ class _Statement:
         frames = list(self._sources(words, top=True))
         plain = len(frames) == 1 and _WHOLE_TABLE.fullmatch(keys)
         frame = frames[0] if plain else joined(frames)
-        frame.promises.extend(self._promises())
+        frame.assertions.extend(self._assertions())
         targets = list(self._targets())
         for index, phrase, action in targets:
             name, line = self._name(words, index), words[min(index, len(words) - 1)].line
@@ -136,8 +140,8 @@ class _Statement:
             else:
                 session.write(name, line, frame, action, creates=phrase.startswith("CREATE "))
         if drop := re.match(r"(DROP (?:SCHEMA|DATABASE|CATALOG) (?:IF EXISTS )?).* CASCADE ", keys):
-            holder = self._name(words, drop[1].count(" ")) or hole("schema")
-            session.write(f"{holder}.{hole('table')}", words[0].line, frame, "drop")
+            container = self._name(words, drop[1].count(" ")) or hole("schema")
+            session.write(f"{container}.{hole('table')}", words[0].line, frame, "drop")
         elif not targets and _WRITES_UNSEEN.match(keys):
             session.opaque.append(words[0].line)
         return frame
@@ -168,7 +172,7 @@ class _Statement:
         return True
 
     def _forget_state(self) -> None:
-        """What an arm of a script sets has no one value."""
+        """Mark as unknown whatever a branch or loop of a SQL script sets with USE or SET."""
         session, words = self._session, self._words
         for index, word in enumerate(words):
             if word.key in ("THEN", "ELSE", "DO"):
@@ -180,7 +184,10 @@ class _Statement:
                     session.parameters[name] = hole(name)
 
     def _runs_text(self) -> bool:
-        """EXECUTE IMMEDIATE, which in a script may follow BEGIN, THEN or DO."""
+        """If the statement has an EXECUTE IMMEDIATE, analyse the SQL that it runs and return True.
+
+        In a script it may follow BEGIN, THEN or DO, so it need not be the first word.
+        """
         pairs = list(pairwise(word.key for word in self._words))
         if ("EXECUTE", "IMMEDIATE") not in pairs:
             return False
@@ -191,7 +198,9 @@ class _Statement:
         return True
 
     def _targets(self) -> Iterator[tuple[int, str, Action]]:
-        """Where each written name stands, with the keywords that lead to it."""
+        """Yield, for each table written, the index of its name, the keywords before it and the
+        action.
+        """
         done = 0
         for index, word in enumerate(self._words):
             if index >= done and _VERBS.fullmatch(word.key):
@@ -203,7 +212,10 @@ class _Statement:
                         break
 
     def _sources(self, words: list[Word], *, top: bool = False, lead: str = "") -> Iterator[Frame]:
-        """The rows that the words read. FROM is also part of EXTRACT(...), TRIM(...) and others."""
+        """Yield a frame for each table or file that the words read, including in subqueries.
+
+        Inside brackets, FROM counts only in a query, because EXTRACT(...) and TRIM(...) use it too.
+        """
         querying = top or (words[:1] and words[0].key == "FROM")
         listing = False
         merging = top and any(word.key == "MERGE" for word in words)
@@ -256,12 +268,12 @@ class _Statement:
             ):
                 yield words[index + 1].text.strip("`").lower()
 
-    def _promises(self) -> Iterator[Promise]:
+    def _assertions(self) -> Iterator[Assertion]:
         keys = _keys(self._words, 0, len(self._words))
         for before, group in zip(self._words, self._words[1:], strict=False):
             if before.key == "KEYS" and group.inside and "SCD TYPE 2 " not in keys:
                 columns = (w.text.strip("`").lower() for w in group.inside if w.kind == "name")
-                yield Promise("unique", tuple(columns), before.line, "auto CDC")
+                yield Assertion("unique", tuple(columns), before.line, "auto CDC")
             for word, condition in zip(group.inside, group.inside[1:], strict=False):
                 if word.key == "EXPECT" and condition.inside:
                     yield from expectations(spelled(condition.inside), word.line)
@@ -270,13 +282,16 @@ class _Statement:
         if _keys(words, index, 2) == "IDENTIFIER ( ":
             return self._value(words[index + 1].inside)
         if index < len(words) and words[index].kind == "name":
-            # The name goes on in a way that is not SQL, as in `main.%s.orders`.
+            # A name that continues with something other than SQL, as in `main.%s.orders`, gets an
+            # unknown ending.
             rest = {". ": ".", "% ": "", "- ": ""}.get(_keys(words, index + 1, 1))
             return self._filled(words[index].text) + ("" if rest is None else rest + hole("name"))
         return None
 
     def _value(self, words: list[Word]) -> str:
-        """The text of strings, parameters and variables joined by `||` or CONCAT."""
+        """Evaluate strings, parameters and variables joined by `||` or CONCAT. Anything else is a
+        hole.
+        """
         if _keys(words) == "CONCAT ( ":
             words = words[1].inside
         if any(w.kind in ("group", "sign") and w.key not in (":", "||", ",") for w in words):

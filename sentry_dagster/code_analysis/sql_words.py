@@ -1,7 +1,7 @@
-"""SQL as statements of words, nested by their brackets.
+"""Splits SQL into statements, each a list of words nested by their brackets.
 
-This uses sqlglot's tokenizer and not its parser, which rejects much that notebooks hold: Lakeflow
-constraints, APPLY CHANGES, RESTORE, scripting and `${...}` inside names.
+This uses sqlglot's tokenizer and not its parser, which rejects much that notebooks contain:
+Lakeflow constraints, APPLY CHANGES, RESTORE, scripting and `${...}` inside names.
 """
 
 import re
@@ -20,7 +20,9 @@ from sentry_dagster.code_analysis.session import hole
 SqlDialect = Literal["databricks", "snowflake"]
 
 PARAMETER = re.compile(r"⟪([\w·]*)⟫")
-"""Stands for `${name}` until its statement is reached, since an earlier one may set it."""
+"""Matches the marker that replaces `${name}` during tokenizing. Its value is looked up only when
+its statement is analysed, since an earlier statement may set it.
+"""
 
 _TEMPLATE = re.compile(
     r"\$\{([^{}\n]*)\}|\{\{(.{0,2000}?)\}\}|(?<![\w$])\$([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\}"
@@ -45,12 +47,12 @@ class Word:
 
     @property
     def key(self) -> str:
-        """What keywords are compared with. No string or quoted name equals a keyword."""
+        """The word in upper case, for comparing with keywords. Every string has the key `'`."""
         return "'" if self.kind == "string" else self.text.upper().replace(" ", "_")
 
 
 def tokenize(sql: str, dialect: SqlDialect) -> list[Token]:
-    """Raises sqlglot's `TokenError`, whose message quotes the SQL."""
+    """Split SQL into tokens, or raise sqlglot's `TokenError`, whose message quotes the SQL."""
     return _tokenizer(dialect)(dialect=dialect).tokenize(sql)
 
 
@@ -62,7 +64,7 @@ def _tokenizer(dialect: SqlDialect) -> type[Tokenizer]:
 
 
 def statements(sql: str, dialect: SqlDialect, line_of: Callable[[int], int]) -> list[list[Word]]:
-    """`line_of` turns a line of `sql`, counted from 0, into a line of the file."""
+    """Split SQL into statements. `line_of` maps a line of `sql`, from 0, to a line of the file."""
     found: list[list[Word]] = [[]]
     open_groups: list[list[Word]] = []
     for word in _words(_TEMPLATE.sub(_untemplated, sql), dialect, line_of):
@@ -117,7 +119,10 @@ def spelled(words: list[Word]) -> str:
 
 
 def null_tests(condition: str, *, negated: bool) -> tuple[str, ...]:
-    """The columns in `a IS NULL OR b IS NULL`; if negated, in `a IS NOT NULL AND b IS NOT NULL`."""
+    """Return the columns tested in `a IS NULL OR b IS NULL`.
+
+    With `negated`, return those in `a IS NOT NULL AND b IS NOT NULL`.
+    """
     try:
         tree = exp.condition(condition, dialect="databricks").unnest()
     except (SqlglotError, RecursionError):

@@ -1,4 +1,4 @@
-"""Which stars in a SELECT take every column of a table."""
+"""Finds each `SELECT *` that takes every column of a table."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -12,10 +12,10 @@ _RAW_FILES = re.compile(r"(parquet|csv|json|text|orc|avro|binaryfile)\.`", re.I)
 
 
 def star_lines(words: Iterable[Word], common_tables: Collection[str]) -> Iterator[int]:
-    """`words` follow a SELECT.
+    """Yield the line of each `*` that takes all of a table's columns. `words` follow a SELECT.
 
-    A star is harmless over a subquery or a WITH table, whose columns are chosen elsewhere; over raw
-    files, which are landed whole on purpose; and after a struct's name.
+    A star is not reported over a subquery or a WITH table, whose columns are chosen elsewhere; over
+    raw files, which are loaded whole on purpose; or after a struct's name.
     """
     query = list(takewhile(lambda word: word.key not in _ENDS_SELECT, words))
     keys = [word.key for word in query]
@@ -35,7 +35,7 @@ def star_lines(words: Iterable[Word], common_tables: Collection[str]) -> Iterato
 
 
 def _table_names(words: list[Word], common_tables: Collection[str]) -> list[str]:
-    """What one source in FROM can be called, if it is a table."""
+    """Return the name and alias of one source in a FROM clause, or nothing if it is not a table."""
     if words[1:] and words[0].key == "STREAM":
         words = [*words[1].inside, *words[2:]] if words[1].kind == "group" else words[1:]
     if not words or words[0].kind != "name" or words[0].key == "VALUES":

@@ -18,7 +18,9 @@ _WITHOUT_CODE = (
     *("dbt_task", "pipeline_task", "run_job_task"),
     *("condition_task", "dashboard_task", "alert_task"),
 )
-"""A change to a dbt project is traced through its manifest."""
+"""Task types that have no file to analyse. Changes to a dbt project are traced through its
+manifest.
+"""
 
 
 @dataclass(frozen=True)
@@ -39,14 +41,14 @@ class Task:
     files: tuple[str, ...] = ()
     """The paths or globs of its code."""
     missing: tuple[str, ...] = ()
-    """Its code for which there is no file to read."""
+    """Descriptions of code that the task runs but that has no file to read."""
     context: Context = field(default_factory=Context)
     arguments: tuple[str, ...] = ()
-    """The values that have no name: a command line, or the inputs of a for-each."""
+    """The task's unnamed inputs: its command line, or the inputs of a for-each task."""
     package: str | None = None
-    """The wheel that it runs."""
+    """The name of the wheel that the task runs, if any."""
     in_git: bool = False
-    """Its paths start at the root of the job's Git source."""
+    """Whether the task's paths are relative to the root of the job's Git source."""
 
 
 def mapping(value: object) -> dict[str, Any]:
@@ -60,7 +62,11 @@ def sequence(value: object) -> list[Any]:
 def job_tasks(
     job: Settings, jobs: Settings = MappingProxyType({}), callers: tuple[str, ...] = ()
 ) -> Iterator[Task]:
-    """Any of a bundle's `jobs` that this one starts with parameters has its tasks here too."""
+    """Yield the tasks of a job.
+
+    If a task starts another of the bundle's `jobs` with parameters, that job's tasks are yielded
+    too, with those parameters. `callers` lists the jobs already entered, which stops a cycle.
+    """
     for outer in map(mapping, sequence(job.get("tasks"))):
         loop = mapping(outer.get("for_each_task"))
         key, inner = str(outer.get("task_key")), mapping(loop.get("task")) or outer

@@ -1,4 +1,4 @@
-"""What a Python expression is known to be without running it."""
+"""The values that the Python analysis works with, each describing what is known without running."""
 
 import ast
 import posixpath
@@ -12,7 +12,7 @@ from sentry_dagster.code_analysis.session import HOLE, Frame, hole, joined
 
 MAX_TEXT = 200_000
 OTHER_KEYS = hole("key")
-"""A key that stands in a dict for those that are not known."""
+"""A dict has this key when it may also contain keys that are not known."""
 
 Value = object
 """Text, a list, a dict, a boolean or number, a `Frame`, or one of the classes here."""
@@ -22,7 +22,7 @@ Scope = ChainMap[str, Value]
 
 @dataclass(frozen=True)
 class Unknown:
-    """Anything else. `path` is its dotted name, such as `spark.conf`, with imports resolved."""
+    """A value that could not be worked out. `path` is its dotted name, such as `spark.conf`."""
 
     path: str = "value"
 
@@ -41,31 +41,34 @@ class Column:
 
 @dataclass(frozen=True)
 class NullTest:
-    """True of a row where any of the columns is NULL."""
+    """A Spark column expression that is true for rows where any of `columns` is NULL."""
 
     columns: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Measure:
-    """A number that a check may test: how many rows, NULLs, distinct or repeated values."""
+    """A property of a DataFrame that a check may test.
+
+    It is the list of columns, or a count of rows, NULLs, distinct values or repeated values.
+    """
 
     of: Literal["rows", "nulls", "distinct", "repeats", "columns"]
     frame: Frame
     columns: tuple[str, ...] = ()
     negated: bool = False
-    """It is true when that number is zero, as `isEmpty()` is."""
+    """Whether the expression is true when the count is zero, as `isEmpty()` is."""
 
 
 @dataclass(frozen=True)
 class Writer:
-    """`frame.write` or `frame.writeStream`."""
+    """The result of `frame.write` or `frame.writeStream`, with the options set on it so far."""
 
     frame: Frame
     path: str | None = None
     format: str = "delta"
     table: str | None = None
-    """The table of another database, as an option names it."""
+    """The table in another database that the `dbtable` option names."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +78,7 @@ class DeltaTable(Frame):
 
 @dataclass(frozen=True)
 class Call:
-    """`owner.name(*args, **keywords)`. The owner of a plain function is its module, if known."""
+    """A call `owner.name(*args, **keywords)`. A plain function's owner is its module, if known."""
 
     owner: Value
     name: str
@@ -125,13 +128,15 @@ def text_of(value: Value) -> str:
 
 
 def owner_and_name(callee: Value) -> tuple[Unknown, str]:
-    """What a call of this value is a call of, as far as its dotted name tells."""
+    """Split a called value's dotted path into its owner and its name, as `spark` and `sql`."""
     module, _, name = (callee.path if isinstance(callee, Unknown) else "").rpartition(".")
     return Unknown(module), name
 
 
 def columns_of(value: Value) -> tuple[str, ...]:
-    """The column names in a name, a column or a list of them; none unless all are known."""
+    """Return the column names in a string, a `Column` or a list of them, or () if any is
+    unknown.
+    """
     items = value if isinstance(value, list) else [value]
     if len(items) == 1 and isinstance(items[0], list):
         items = items[0]
@@ -141,7 +146,9 @@ def columns_of(value: Value) -> tuple[str, ...]:
 
 
 def either(name: str, first: Value, second: Value) -> Value:
-    """What a variable holds after one of two branches ran."""
+    """Merge the two values that the variable `name` may have after a branch into one that covers
+    both.
+    """
     if first is second or (isinstance(first, str) and first == second):
         return first
     if tables := [value for value in (first, second) if isinstance(value, DeltaTable)]:
@@ -157,7 +164,9 @@ def either(name: str, first: Value, second: Value) -> Value:
 
 
 def update(items: dict[str, Value], other: Value) -> None:
-    """`items.update(other)`. What is not known may replace any value."""
+    """Apply `items.update(other)`. If `other` has unknown keys, every existing value becomes
+    unknown.
+    """
     if not isinstance(other, dict) or OTHER_KEYS in other:
         items |= {key: Unknown(key) for key in (*items, OTHER_KEYS)}
     if isinstance(other, dict):
@@ -165,7 +174,9 @@ def update(items: dict[str, Value], other: Value) -> None:
 
 
 def formatted(template: str, values: Mapping[str, Value]) -> str:
-    """`str.format`, with positions as keys. Format specifications are ignored."""
+    """Imitate `str.format`, ignoring format specifications. Positional values have the keys "0",
+    "1"...
+    """
     position = iter(range(len(template)))
 
     def fill(match: re.Match[str]) -> str:
@@ -178,7 +189,7 @@ def formatted(template: str, values: Mapping[str, Value]) -> str:
 
 
 def interpolated(template: str, right: Value) -> str:
-    """`template % right`."""
+    """Imitate `template % right` for `%s` and `%d`."""
     items = iter(right if isinstance(right, list) else [right])
     named = right if isinstance(right, dict) else {}
     return re.sub(
@@ -189,7 +200,10 @@ def interpolated(template: str, right: Value) -> str:
 
 
 def plain_call(call: Call) -> Value | None:
-    """The result of a method of text, lists or dicts, or of a function that only passes text on."""
+    """Evaluate a call on a string, list or dict, or a simple function such as `dedent`.
+
+    Return None if the call is not one of those that are imitated here.
+    """
     owner, name, first = call.owner, call.name, call.argument(0)
     if isinstance(owner, str):
         result = _text_method(owner, call)

@@ -1,4 +1,4 @@
-"""The one comparer of schemas, for diffs, contracts and plans."""
+"""Lists the changes between two schemas. Diffs, contracts and plans all use this comparison."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -32,11 +32,12 @@ def compare_schemas(
     renames: Mapping[str, str] = MappingProxyType({}),
     ignore: Collection[str] = (),
 ) -> tuple[SchemaChange, ...]:
-    """Every change from one schema to another, the most severe first.
+    """Return every change from one schema to another, the most severe first.
 
-    A nested field goes by its dotted path, through `element` of an array and `key` or `value` of
-    a map. `renames` maps old paths to new ones. Ignoring a column ignores its fields, but not its
-    place in the primary key, which says what every row is. Comments are not compared.
+    A nested field is named by its dotted path, through `element` of an array and `key` or `value`
+    of a map. `renames` maps old paths to new ones. Ignoring a column also ignores its fields, but a
+    change to the primary key is always reported, since the key defines what a row is. Comments are
+    not compared.
     """
     ignored = frozenset(path.lower() for path in ignore)
     walk = _Walk(renames, ignored, candidate.dialect)
@@ -143,7 +144,10 @@ class _Walk:
         return SchemaChange("type_changed", path, severity, str(old), str(new), text)
 
     def _text(self, old: DataType, new: DataType, path: str) -> Iterator[SchemaChange]:
-        """Only what both sides know is compared. A lock file or a declaration knows neither."""
+        """Yield changes to a text column's declared type, such as VARCHAR(10), or to its collation.
+
+        Each is compared only if both schemas record it. Lock files and declarations record neither.
+        """
         if old.declared and new.declared and old.declared != new.declared:
             yield self._retyped(old.declared, new.declared, path)
         before, after = old.collation, new.collation
@@ -154,7 +158,7 @@ class _Walk:
 
 
 def added_case(column: Column) -> str:
-    """Which kind of `column_added` this column's arrival is."""
+    """Return the grading case for a new column: nullable, NOT NULL, or NOT NULL with a default."""
     if column.nullable:
         return "column_added_nullable"
     return "column_added_not_null" if column.default is None else "column_added_with_default"
@@ -180,7 +184,10 @@ def _moves(
     pairs: list[tuple[Column, Column]],
     prefix: str,
 ) -> Iterator[SchemaChange]:
-    """The columns that left their order. One that a neighbour pushed along has not moved."""
+    """Yield a change for each column whose order relative to the others changed.
+
+    A column that only shifted because another was added, removed or moved is not reported.
+    """
     was, now = ({c.name: i for i, c in enumerate(side, 1)} for side in (base, candidate))
     order = [was[old.name] for old, _ in pairs]
     blocks = SequenceMatcher(None, order, sorted(order), autojunk=False).get_matching_blocks()

@@ -11,7 +11,11 @@ from sentry_dagster.schema.renames import fold
 def compare_constraints(
     base: TableSchema, candidate: TableSchema, now_called: Mapping[str, str]
 ) -> Iterator[SchemaChange]:
-    """`now_called` gives the candidate's name for each of the base's columns that it kept."""
+    """Yield the changes to keys, unique constraints, indexes, checks and partitioning.
+
+    `now_called` maps each column of the base that still exists to its name in the candidate, so
+    that renaming a column does not count as changing its constraints.
+    """
     base, candidate = (
         _respelled(base, now_called),
         _respelled(candidate, {column.name: column.name for column in candidate.columns}),
@@ -86,7 +90,7 @@ def _indexes(base: TableSchema, candidate: TableSchema) -> Iterator[SchemaChange
     for name in sorted(old.keys() | new.keys()):
         before, after = (_index_text(side[name]) if name in side else None for side in (old, new))
         if (before is None or before in new_texts) and (after is None or after in old_texts):
-            continue  # The same, or the same under another name.
+            continue  # The index is unchanged, or was only renamed.
         kind = "index_modified" if before and after else "index_added" if after else "index_removed"
         severity = Severity.WARNING if before else Severity.SAFE
         if not before and new[name].unique:

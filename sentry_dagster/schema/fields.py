@@ -8,7 +8,10 @@ Path = tuple[str, ...]
 
 
 def walk(columns: Sequence[Column], above: Path = ()) -> Iterator[tuple[Path, Column]]:
-    """Each column and then its fields. Those of an array or map are `element`, `key`, `value`."""
+    """Yield each column with its path, followed by its nested fields.
+
+    The fields of an array or a map are called `element`, `key` and `value`.
+    """
     for column in columns:
         path, kind = (*above, column.name), column.type
         yield path, column

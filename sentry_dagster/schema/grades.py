@@ -1,7 +1,7 @@
-"""How severe each change is.
+"""Grades how severe each schema change is.
 
-A lakehouse table is graded for its readers. A PostgreSQL table is also graded for the
-applications that write to it, so a tighter rule counts against it.
+A lakehouse table is graded by the effect on its readers. A PostgreSQL table is also graded by the
+effect on applications that write to it, so adding a constraint is more severe there.
 """
 
 from sentry_dagster.model.schema import FLOATS, INTEGERS, DataType, Dialect, Severity
@@ -45,7 +45,7 @@ _TIMES = ("timestamp", "timestamptz", "time", "timetz", "interval")
 
 
 def grade(case: str, dialect: Dialect) -> Severity:
-    """The severity of a change that the two kinds of table weigh differently."""
+    """Return the severity of a kind of change, which differs between Delta and PostgreSQL."""
     return _GRADES[case][dialect == "postgresql"]
 
 
@@ -77,7 +77,7 @@ def widens(old: DataType, new: DataType) -> bool:
 
 
 def _grade_delta(old: DataType, new: DataType) -> Severity:
-    if old.name == "void":  # It held only NULLs, and now has a type.
+    if old.name == "void":  # A void column contained only NULLs, so any type can replace it.
         return SAFE
     if not widens(old, new):
         return BREAKING

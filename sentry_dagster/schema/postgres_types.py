@@ -1,4 +1,4 @@
-"""PostgreSQL's many spellings of each type, brought to one."""
+"""Normalises PostgreSQL's type names, so that `int4` and `integer` compare equal."""
 
 import re
 
@@ -31,7 +31,7 @@ _SIZES = re.compile(r"\((\d{1,9})(?:, ?(-?\d{1,9}))?\)")
 
 
 def postgres_type(text: str) -> DataType:
-    """The type that PostgreSQL, or SQLAlchemy, writes this way."""
+    """Parse a type name as PostgreSQL or SQLAlchemy writes it."""
     text = text.strip().lower().partition(" collate ")[0]
     if text.endswith("[]"):
         return DataType("array", element=postgres_type(text.rstrip("[]")))
@@ -43,7 +43,7 @@ def postgres_type(text: str) -> DataType:
 
 
 def split_sizes(text: str) -> tuple[str, int | None, int | None]:
-    """`numeric(8, 2)` as its name, precision and scale."""
+    """Split a type such as `numeric(8, 2)` into its name, precision and scale."""
     sizes = _SIZES.search(text)
     if not sizes:
         return text, None, None

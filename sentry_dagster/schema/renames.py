@@ -1,4 +1,4 @@
-"""Which column of one schema is which of another: by name, as declared, or by a guess."""
+"""Matches the columns of two schemas: by name, by a declared rename, or by guessing at a rename."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
@@ -13,7 +13,9 @@ _CONFIDENCES: tuple[Confidence, ...] = ("high", "medium", "low")
 
 
 def fold(name: str, dialect: Dialect) -> str:
-    """A name as it is compared. Only in PostgreSQL are `Id` and `id` two columns."""
+    """Normalise a name's letter case for comparison. Only in PostgreSQL are `Id` and `id`
+    different.
+    """
     return name if dialect == "postgresql" else name.lower()
 
 
@@ -23,10 +25,10 @@ def pair_columns(
     renames: Mapping[str, str],
     dialect: Dialect = "delta",
 ) -> list[tuple[Column, Column]]:
-    """The columns that both sides have, in the candidate's order.
+    """Return `(old, new)` for each column that both schemas have, in the candidate's order.
 
-    A rename counts only while the old name has gone and the new one has come, so it may stay in
-    the configuration after it has happened.
+    A declared rename applies only when the old name is in the base alone and the new name is in the
+    candidate alone. It is therefore harmless to leave it in the configuration afterwards.
     """
     old = {fold(column.name, dialect): column for column in base}
     new = {fold(column.name, dialect): column for column in candidate}
@@ -40,7 +42,11 @@ def pair_columns(
 def guess_renames(
     removed: Mapping[int, Column], added: Mapping[int, Column], prefix: str, dialect: Dialect
 ) -> Iterator[SchemaChange]:
-    """The likeliest added column for each removed one. Both are keyed by position."""
+    """Yield a `possible_rename` for each removed column that resembles an added one.
+
+    `removed` and `added` are keyed by position. The likeliest pairs are taken first, and each
+    column is used once.
+    """
     guesses = sorted(
         (_CONFIDENCES.index(confidence), not _alike(old.name, new.name), abs(i - j), i, j)
         for i, old in removed.items()

@@ -24,14 +24,14 @@ def mine(
 ) -> Iterator[Suggestion]:
     """A promise about an unresolved name is dropped, unless one protected table fits it."""
     for script in inventory.scripts.values():
-        for promise in (promise for code in script.readings for promise in code.promises):
-            fits = protected(TableUse(promise.table, promise.line))
-            table = fits[0] if len(fits) == 1 else promise.table
-            names = " ".join([table, *promise.columns])
+        for assertion in (assertion for code in script.readings for assertion in code.assertions):
+            fits = protected(TableUse(assertion.table, assertion.line))
+            table = fits[0] if len(fits) == 1 else assertion.table
+            names = " ".join([table, *assertion.columns])
             if not _NOT_A_NAME.search(clean(names)):
                 file = clean(script.name)
                 yield Suggestion(
-                    table, promise.kind, promise.columns, promise.origin, file, promise.line
+                    table, assertion.kind, assertion.columns, assertion.origin, file, assertion.line
                 )
 
 

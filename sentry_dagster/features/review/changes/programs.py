@@ -115,24 +115,38 @@ class Programs:
                 else:
                     gaps.append(f"{path}:{run.line}: runs {run.path}, which is not here")
             queue += (each for each in needed if each not in queue)
-        read = tuple(self._lending(found))
+        read = tuple(self._with_external_calls(found))
         for path, code in read:
             gaps += [f"{path}:{note.line}: {note.text}" for note in code.unparsed]
             gaps += [f"{path}:{line}: {_OPAQUE}" for line in code.opaque]
         arguments = (*task.context.parameters.values(), *task.arguments)
         return Program(frozenset(path for path, _ in queue), read, tuple(gaps), arguments)
 
-    def _lending(self, found: list[tuple[str, Context, Code]]) -> Iterator[tuple[str, Code]]:
+    def _with_external_calls(
+        self, found: list[tuple[str, Context, Code]]
+    ) -> Iterator[tuple[str, Code]]:
         """A function that another file calls too may get other arguments there."""
         for path, context, code in found:
             others = (other for elsewhere, _, other in found if elsewhere != path)
-            lent = frozenset(name for other in others for name in code.functions & other.borrowed)
-            yield path, self._code(path, context, lent)
+            called_elsewhere = frozenset(
+                name for other in others for name in code.functions & other.external_names
+            )
+            yield path, self._code(path, context, called_elsewhere)
 
-    def _code(self, path: str, context: Context, lent: frozenset[str] = frozenset()) -> Code:
-        key = (path, frozenset(context.parameters.items()), context.catalog, context.schema, lent)
+    def _code(
+        self, path: str, context: Context, called_elsewhere: frozenset[str] = frozenset()
+    ) -> Code:
+        key = (
+            path,
+            frozenset(context.parameters.items()),
+            context.catalog,
+            context.schema,
+            called_elsewhere,
+        )
         if key not in self._read:
-            self._read[key] = read_code(path, self._files.read(path), lent=lent, **vars(context))
+            self._read[key] = read_code(
+                path, self._files.read(path), called_elsewhere=called_elsewhere, **vars(context)
+            )
         return self._read[key]
 
     def _modules(self, name: str, importer: str, root: str) -> Iterator[str]:
