@@ -29,6 +29,7 @@ from sentry_dagster.model.verdict import Verdict
 from sentry_dagster.project import Project
 from sentry_dagster.reports import agents
 from sentry_dagster.reports.agents import Reply
+from sentry_dagster.wiring import open_project
 
 P = ParamSpec("P")
 
@@ -175,7 +176,7 @@ def safe_to_ship(assessment_id: str) -> Reply:
         whole = project.ledger.assessments.get(assessment_id)
         moved = [name for t in whole.tables for name in shipping.moved_since(project, t)]
         edited = _edited_since_loaded(project.config, whole)
-        if edited or any(shipping.terms_changed(project, table) for table in whole.tables):
+        if edited or any(shipping.criteria_changed(project, table) for table in whole.tables):
             moved.append("The policy, or a table's entry in sentry.yml,")
         whole = _shown(project, whole)
     stale = [f"{name} has changed since this assessment." for name in dict.fromkeys(moved)]
@@ -218,14 +219,14 @@ TOOLS = (whats_downstream, rollback_plan, preview_write, assess_change, explain_
 @contextmanager
 def _project() -> Iterator[Project]:
     """One for each call, so that calls on different threads share no connection."""
-    with closing(Project(_config or load_config())) as project:
+    with closing(open_project(_config or load_config())) as project:
         yield project
 
 
 def _edited_since_loaded(loaded: Config, whole: Assessment) -> bool:
     """The files never judge a change here, but an edit to them can still stop one."""
     now = load_config(loaded.path)
-    return any(now.terms(table.table) != loaded.terms(table.table) for table in whole.tables)
+    return any(now.criteria(table.table) != loaded.criteria(table.table) for table in whole.tables)
 
 
 def _shown(project: Project, whole: Assessment) -> Assessment:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 from sentry_dagster.config.load import Config, load_config
 from sentry_dagster.errors import ConfigError, TableHeldError
 from sentry_dagster.project import Project
+from sentry_dagster.wiring import open_project
 
 if TYPE_CHECKING:
     from sentry_dagster.features.declared.model import Plan
@@ -46,7 +47,7 @@ class Sentry:
     def __init__(self, config: str | os.PathLike[str] | Config | Project | None = None) -> None:
         if not isinstance(config, Config | Project):
             config = load_config(config)
-        self.project = config if isinstance(config, Project) else Project(config)
+        self.project = config if isinstance(config, Project) else open_project(config)
 
     def assess(
         self,

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -19,6 +20,7 @@ from sentry_dagster.lineage.base import LineageProvider
 from sentry_dagster.lineage.graph import GraphLineage, static_graph
 from sentry_dagster.model.lineage import Graph, split_node
 from sentry_dagster.model.names import TableName
+from sentry_dagster.plugins import Plugins
 
 if TYPE_CHECKING:
     from sqlalchemy import URL
@@ -29,20 +31,43 @@ DAGSTER_GRAPHS = "dagster:"
 """What a code location's source in `ledger.graphs` starts with."""
 
 
-class Project:
-    """What every workflow works on. Nothing is opened until it is used.
+@dataclass(frozen=True)
+class Caller:
+    """How to report back to whoever started the work: a command, a Dagster run or a program."""
 
-    `graph` is the Dagster graph of the calling code location. `link` is the URL of the run that
-    is doing the work, for alerts. `progress` is told of long waits.
+    progress: Callable[[str], None] = logging.getLogger("sentry_dagster").info
+    """Receives a line of text about each long wait or step."""
+    run_url: Callable[[], str | None] = lambda: None
+    """Returns the address of the Dagster run that is doing the work, for links in alerts."""
+
+
+class Project:
+    """A configuration and the connections that it names. Every workflow takes one.
+
+    Make one with `wiring.open_project`. No connection is opened until it is used. `graph` is the
+    asset graph of the calling Dagster code location, which `orchestration` sets once it is known.
     """
 
-    def __init__(self, config: Config, graph: Graph | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        plugins: Plugins,
+        caller: Caller | None = None,
+        graph: Graph | None = None,
+    ) -> None:
         self.config = config
         self.graph = graph
-        self.link: str | None = None
-        self.progress: Callable[[str], None] = logging.getLogger("sentry_dagster").info
-        self.seen_columns: dict[str, set[str]] = {}
+        self.plugins = plugins
+        self.caller = caller or Caller()
         self._backends: list[tuple[BackendSettings, Backend]] = []
+
+    def with_config(self, config: Config) -> "Project":
+        """Make a project for another configuration, with this one's plugins, caller and graph."""
+        return Project(config, self.plugins, self.caller, self.graph)
+
+    def progress(self, message: str) -> None:
+        """Tell the caller about a long wait or step."""
+        self.caller.progress(message)
 
     def backend(self, table: str | None = None) -> Backend:
         """The backend that holds a table, or the project's main one."""
@@ -125,12 +150,12 @@ class Project:
 
     def table_lease(self, table: str) -> AbstractContextManager[None]:
         """Wait until nobody else is assessing, restoring or publishing the live table."""
-        return self.ledger.leases.hold(f"{self._place(table)} {table}")
+        return self.ledger.leases.acquire(f"{self._place(table)} {table}")
 
     def diff_slot(self) -> AbstractContextManager[None]:
         """Wait for one of the `max_concurrent_diffs` turns, which the ledger's users share."""
         slots = range(self.config.settings.max_concurrent_diffs)
-        return self.ledger.leases.hold(*(f"diff {slot}" for slot in slots))
+        return self.ledger.leases.acquire(*(f"diff {slot}" for slot in slots))
 
     def close(self) -> None:
         for _, backend in self._backends:

@@ -15,10 +15,8 @@ _log = logging.getLogger(__name__)
 
 def announce(project: Project, assessment: TableAssessment) -> None:
     """Pass a live table's standing on to the alert channels and the catalogs."""
-    if project.config.settings.write_back.to:
-        from sentry_dagster.features.write_back.workflow import after_check
-
-        after_check(project, assessment)
+    for listener in project.plugins.after_check:
+        listener(project, assessment)
     owners = {assessment.owner, *(consumer.owner for consumer in assessment.downstream)}
     concerned = {owner.lower() for owner in owners if owner}
     try:
@@ -71,5 +69,5 @@ def _alert(project: Project, assessment: TableAssessment) -> Alert:
         notify=assessment.notify,
         next_step=next_step_text(assessment) if assessment.held else None,
         stale=assessment.stale,
-        link=project.link or project.config.settings.dagster_url,
+        link=project.caller.run_url() or project.config.settings.dagster_url,
     )

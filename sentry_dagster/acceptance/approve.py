@@ -5,11 +5,10 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from sentry_dagster.acceptance.alerts import announce
-from sentry_dagster.acceptance.live_table import LiveTable, accept, still_accepted
+from sentry_dagster.acceptance.live_table import LiveTable, accept, drift_digest, still_accepted
 from sentry_dagster.assessment.compare import ProfiledSnapshot
 from sentry_dagster.errors import ConfigError, RefusedError
-from sentry_dagster.features.review.workflow import subject_of
-from sentry_dagster.ledger.approvals import WHOLE_CHANGE
+from sentry_dagster.ledger.approvals import WHOLE_CHANGE, subject_of
 from sentry_dagster.model.assessment import Approval, Assessment, TableAssessment
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
@@ -74,7 +73,9 @@ def _follow_up(project: Project, approved: TableAssessment, live: Snapshot) -> N
     """Sound the all-clear, or say why this approval may not have opened the gate."""
     table = TableName(approved.table)
     seen = LiveTable(table, project.ledger.baselines.current(table), ProfiledSnapshot(live))
-    if live == approved.candidate and still_accepted(project, seen):
+    if live == approved.candidate and still_accepted(
+        project, seen, drift_digest(project, table, seen.live)
+    ):
         announce(project, approved)
     elif live.version is not None:  # Without versions, only a check can tell.
         _log.warning(

@@ -10,7 +10,7 @@ from sentry_dagster.acceptance.live_table import (
     LiveTable,
     accept,
     accept_unread,
-    contract_breach,
+    drift_digest,
     fingerprint_of,
     read_live_table,
     run_request,
@@ -42,7 +42,8 @@ def check_table(project: Project, table: str, *, settle: bool = False) -> TableA
     """
     name = project.protected(table)
     seen = read_live_table(project, name)
-    assessment = recorded(project, seen)
+    drift = drift_digest(project, name, seen.live)
+    assessment = recorded(project, seen, drift)
     if assessment is None:
         if settle:
             with suppress(ReadError):  # The assessment meets the same error, and records it.
@@ -51,37 +52,48 @@ def check_table(project: Project, table: str, *, settle: bool = False) -> TableA
             costly = seen.live and seen.live.profile and not settle
             if not costly or project.ledger.baselines.current(name) != seen.baseline:
                 seen = read_live_table(project, name)
-            assessment = recorded(project, seen) or _assess(project, seen)
+            drift = drift_digest(
+                project,
+                name,
+                seen.live,
+                # The contract may have been edited during the wait.
+            )
+            assessment = recorded(project, seen, drift) or _assess(project, seen, drift)
     announce(project, assessment)
     return assessment
 
 
-def recorded(project: Project, seen: LiveTable) -> TableAssessment | None:
+def recorded(project: Project, seen: LiveTable, drift: str | None) -> TableAssessment | None:
     """The assessment that already stands for what was seen."""
-    if seen.is_accepted and still_accepted(project, seen):
+    if seen.is_accepted and still_accepted(project, seen, drift):
         return project.ledger.assessments.get(baseline_key(seen.baseline)).tables[0]
-    return None if seen.error else project.ledger.assessments.find(fingerprint_of(project, seen))
+    return (
+        None
+        if seen.error
+        else project.ledger.assessments.find(fingerprint_of(project, seen, drift))
+    )
 
 
-def _assess(project: Project, seen: LiveTable) -> TableAssessment:
+def _assess(project: Project, seen: LiveTable, drift: str | None) -> TableAssessment:
     try:
         if not seen.is_accepted and (inherited := _inherit(project, seen)):
-            if inherited.drift == contract_breach(project, seen.table, seen.live):
+            if inherited.drift == drift:
                 return inherited
             seen = read_live_table(project, seen.table)
+            drift = drift_digest(project, seen.table, seen.live)
         seen = pinned(project, seen)
     except ReadError as error:
-        seen = replace(seen, live=None, error=str(error))
-    ledger, drift = project.ledger, contract_breach(project, seen.table, seen.live)
+        seen, drift = replace(seen, live=None, error=str(error)), None
+    ledger = project.ledger
     if seen.is_accepted and seen.baseline and seen.live and drift in (None, seen.baseline.drift):
         fit = "differs from its contract as it did then" if drift else "breaks no contract"
         source, repair = replace(seen.baseline, drift=drift), partial(as_repair, project, seen)
         summary = f"The data is as accepted, and {fit}."
         return accept_unread(project, seen, source, seen.live, "upkeep", summary, repair)
-    key = None if seen.error else fingerprint_of(project, seen)
+    key = None if seen.error else fingerprint_of(project, seen, drift)
     with project.diff_slot():
         outcome = assess_table(project, run_request(project, seen, seen.live))
-    if drift != contract_breach(project, seen.table, seen.live):
+    if drift != drift_digest(project, seen.table, seen.live):
         drift, key = "unknown", None  # Its contract was edited meanwhile, so it is judged again.
     assessment = replace(outcome.assessment, drift=drift)
     if not assessment.verdict.holds:

@@ -69,17 +69,13 @@ def read_live_table(project: Project, table: TableName) -> LiveTable:
     return LiveTable(table, baseline, ProfiledSnapshot.of(snapshot, profile))
 
 
-def contract_breach(
-    project: Project, table: TableName, side: ProfiledSnapshot | None
-) -> str | None:
+def drift_digest(project: Project, table: TableName, side: ProfiledSnapshot | None) -> str | None:
     """A digest of how a version breaks its table's contract. None if it does not, or has none."""
     if not (side and project.config.table(table).contract):
         return None
-    from sentry_dagster.features.contracts.workflow import contract_drift
-
     try:
         schema = side.profile.schema if side.profile else None
-        found = contract_drift(
+        found = project.plugins.contracts.drift(
             project, table, schema or project.backend(table).schema(side.snapshot)
         )
     except (ReadError, ConfigError) as error:
@@ -88,38 +84,38 @@ def contract_breach(
     return fingerprint(found) if found else None
 
 
-def still_accepted(project: Project, seen: LiveTable) -> bool:
+def still_accepted(project: Project, seen: LiveTable, drift: str | None) -> bool:
     """Whether the acceptance of the live data holds good.
 
     It outlasts any edit of the settings or the policy, but a contract is a promise about the live
     table: data that fits it otherwise than when it was accepted is judged again.
     """
-    if not (
-        seen.baseline and seen.baseline.drift == contract_breach(project, seen.table, seen.live)
-    ):
+    if not (seen.baseline and seen.baseline.drift == drift):
         return False
     last = project.ledger.assessments.against(seen.table, seen.baseline)
     return not (last and last.candidate == seen.accepted)  # Else a hold of it is yet to be ended.
 
 
-def fingerprint_of(project: Project, seen: LiveTable, staged: Snapshot | None = None) -> str:
+def fingerprint_of(
+    project: Project, seen: LiveTable, drift: str | None, staged: Snapshot | None = None
+) -> str:
     """What a `run` assessment is keyed by: both snapshots, the settings and the policy."""
     return fingerprint(
         project.ledger.database.key(seen.table),
         baseline_key(seen.baseline),
         seen.snapshot,
         staged,
-        terms_of(project, seen),
-        contract_breach(project, seen.table, ProfiledSnapshot(staged) if staged else seen.live),
+        criteria_with_baseline(project, seen),
+        drift,
         project.ledger.approvals.reviews_pending(seen.table),
     )
 
 
-def terms_of(project: Project, seen: LiveTable) -> str:
+def criteria_with_baseline(project: Project, seen: LiveTable) -> str:
     """What a candidate is judged by: the accepted data, the table's settings and the policy."""
     config, base = project.config, seen.baseline
     data = base.profile.digest if base and base.profile and seen.accepted else seen.accepted
-    return fingerprint(data, config.table(seen.table).mode, config.terms(seen.table))
+    return fingerprint(data, config.table(seen.table).mode, config.criteria(seen.table))
 
 
 def run_request(project: Project, seen: LiveTable, candidate: ProfiledSnapshot | None) -> Request:

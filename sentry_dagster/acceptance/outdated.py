@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sentry_dagster.acceptance.live_table import read_live_table, terms_of
+from sentry_dagster.acceptance.live_table import criteria_with_baseline, read_live_table
 from sentry_dagster.assessment.commits import same_data
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.assessment import TableAssessment
@@ -13,15 +13,15 @@ from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.project import Project
 
 
-def terms_changed(project: Project, assessment: TableAssessment) -> bool:
+def criteria_changed(project: Project, assessment: TableAssessment) -> bool:
     """Whether it would be judged otherwise now. A live version that was accepted stays so."""
     if assessment.terms is None:
         return False
     if assessment.staged:
-        return assessment.terms != terms_of(
+        return assessment.terms != criteria_with_baseline(
             project, read_live_table(project, TableName(assessment.table))
         )
-    return assessment.terms != project.config.terms(assessment.table)
+    return assessment.terms != project.config.criteria(assessment.table)
 
 
 def moved_since(project: Project, assessment: TableAssessment) -> list[str]:

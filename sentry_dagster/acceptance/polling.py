@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
-from sentry_dagster.acceptance.live_table import LiveTable, contract_breach, fingerprint_of
+from sentry_dagster.acceptance.live_table import LiveTable, drift_digest, fingerprint_of
 from sentry_dagster.assessment.commits import LONGEST_WAIT, same_data, settles_in
 from sentry_dagster.assessment.compare import ProfiledSnapshot
 from sentry_dagster.config.load import Config
@@ -196,14 +196,16 @@ class Poller:
     def _outdated(self, last: Checked, assessment: TableAssessment, live: Snapshot) -> bool:
         """An edited contract outdates any verdict. Edited settings or policy outdate a hold."""
         project, table = self._project, TableName(assessment.table)
-        if assessment.drift != contract_breach(project, table, ProfiledSnapshot(live)):
+        if assessment.drift != drift_digest(project, table, ProfiledSnapshot(live)):
             return True
         if not (last.held and assessment.candidate) or assessment.lineage_error:
             return False
         seen = LiveTable(
             table, project.ledger.baselines.current(table), ProfiledSnapshot(assessment.candidate)
         )
-        standing = project.ledger.assessments.find(fingerprint_of(project, seen))
+        standing = project.ledger.assessments.find(
+            fingerprint_of(project, seen, drift_digest(project, table, seen.live))
+        )
         return standing is None or standing.id != assessment.id
 
     def _terms(self, table: TableName) -> tuple[str, ...]:
@@ -211,10 +213,10 @@ class Poller:
         config = self._project.config
         settings = config.table(table)
         if (contract := settings.contract or "") and contract not in self._contracts:
-            from sentry_dagster.features.contracts.workflow import contract_digest
-
-            self._contracts[contract] = contract_digest(self._project, contract)
-        return settings.mode, config.terms(table), self._contracts.get(contract, "")
+            self._contracts[contract] = self._project.plugins.contracts.digest(
+                self._project, contract
+            )
+        return settings.mode, config.criteria(table), self._contracts.get(contract, "")
 
     def _released(self, last: Checked, table: TableName) -> bool:
         """Whether a check still shows a hold that an approval or a rollback has ended."""

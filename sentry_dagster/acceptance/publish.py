@@ -6,11 +6,11 @@ from sentry_dagster.acceptance.alerts import announce
 from sentry_dagster.acceptance.check import check_table
 from sentry_dagster.acceptance.live_table import (
     LiveTable,
-    contract_breach,
+    criteria_with_baseline,
+    drift_digest,
     fingerprint_of,
     read_live_table,
     run_request,
-    terms_of,
 )
 from sentry_dagster.acceptance.published import inherit_publication, published_by
 from sentry_dagster.assessment.assess import assess_table
@@ -48,10 +48,10 @@ def audit(project: Project, table: str, staging: str | None = None) -> Assessmen
             f"There is no Delta table {source} to audit. Write the load there first."
         )
     ledger = project.ledger
-    key = fingerprint_of(project, seen, staged)
+    drift = drift_digest(project, name, ProfiledSnapshot(staged))
+    key = fingerprint_of(project, seen, drift, staged)
     record = ledger.assessments.find(key)
     if record is None:
-        drift = contract_breach(project, name, ProfiledSnapshot(staged))
         with project.diff_slot():
             outcome = assess_table(
                 project, replace(run_request(project, seen, ProfiledSnapshot(staged)), staged=True)
@@ -60,7 +60,7 @@ def audit(project: Project, table: str, staging: str | None = None) -> Assessmen
             outcome.assessment,
             staged=True,
             production=seen.snapshot,
-            terms=terms_of(project, seen),
+            terms=criteria_with_baseline(project, seen),
             drift=drift,
         )
         reusable = not (audited.diff_error or audited.lineage_error)
@@ -75,10 +75,11 @@ def last_audit(project: Project, table: str) -> TableAssessment:
     name = project.protected(table)
     source, assessments = staging_of(project, name), project.ledger.assessments
     staged = project.backend(name).snapshot(source)
-    if staged and (
-        current := assessments.find(fingerprint_of(project, read_live_table(project, name), staged))
-    ):
-        return current
+    if staged:
+        drift = drift_digest(project, name, ProfiledSnapshot(staged))
+        key = fingerprint_of(project, read_live_table(project, name), drift, staged)
+        if current := assessments.find(key):
+            return current
     for found in assessments.recent(name, 500):
         if found.staged and found.candidate and found.candidate.table == source:
             return found
@@ -106,8 +107,8 @@ def publish(project: Project, id: str) -> Publication:
                     f"Stage the load again. {_UNTOUCHED}"
                 )
             terms = (
-                terms_of(project, seen),
-                contract_breach(project, table, ProfiledSnapshot(staged)),
+                criteria_with_baseline(project, seen),
+                drift_digest(project, table, ProfiledSnapshot(staged)),
             )
             if terms != (audited.terms, audited.drift):
                 raise RefusedError(

@@ -5,7 +5,12 @@ from dataclasses import replace
 
 from sentry_dagster.acceptance.bypass import active_bypass
 from sentry_dagster.acceptance.check import recorded
-from sentry_dagster.acceptance.live_table import LiveTable, read_live_table, still_accepted
+from sentry_dagster.acceptance.live_table import (
+    LiveTable,
+    drift_digest,
+    read_live_table,
+    still_accepted,
+)
 from sentry_dagster.assessment.commits import same_data
 from sentry_dagster.errors import ReadError
 from sentry_dagster.ledger.baselines import baseline_key
@@ -59,11 +64,12 @@ def _last_word(project: Project, seen: LiveTable) -> tuple[TableAssessment | Non
     A hold stands over later writes until one of them is checked.
     """
     assessments = project.ledger.assessments
-    if assessment := recorded(project, seen):
+    drift = drift_digest(project, seen.table, seen.live)
+    if assessment := recorded(project, seen, drift):
         return assessment, True
     accepting = assessments.get(baseline_key(seen.baseline)).tables[0] if seen.accepted else None
     same = accepting and same_data(project.backend(seen.table), seen.accepted, seen.snapshot)
-    if same and still_accepted(project, seen):
+    if same and still_accepted(project, seen, drift):
         return accepting, True
     last = assessments.against(seen.table, seen.baseline)
     return (last if last and last.candidate else accepting), False

@@ -10,6 +10,7 @@ from sentry_dagster.assessment.compare import ProfiledSnapshot, compare
 from sentry_dagster.assessment.impact import change_of, walk
 from sentry_dagster.assessment.masking import masked
 from sentry_dagster.assessment.rule_columns import column_paths, unmatched_rules, unusable_rules
+from sentry_dagster.backends.base import Backend
 from sentry_dagster.errors import LedgerError, SentryError, VersionUnavailableError
 from sentry_dagster.ledger.assessments import new_id
 from sentry_dagster.model.assessment import Cost, Rollback, TableAssessment
@@ -41,7 +42,9 @@ class Request:
     hold: Hold | None = None
     staged: bool = False
     options: DiffOptions | None = None
-    """In place of the table's own."""
+    """Diff options to use in place of those in the table's settings."""
+    backend: Backend | None = None
+    """A backend to use in place of the table's own, such as one that can also read a sandbox."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ class _Evidence:
 
 def assess_table(project: Project, request: Request) -> Outcome:
     """Diff, blast radius, verdict and rollback. A diff that fails is a result, not an error."""
-    table, backend = request.table, project.backend(request.table)
+    table, backend = request.table, _backend(project, request)
     started, statements = time.monotonic(), backend.statements
     lineage = walk(project, table)
     evidence = _gather(project, request, lineage.radius)
@@ -110,13 +113,17 @@ def assess_table(project: Project, request: Request) -> Outcome:
     )
 
 
+def _backend(project: Project, request: Request) -> Backend:
+    return request.backend or project.backend(request.table)
+
+
 def _gather(project: Project, request: Request, radius: BlastRadius) -> _Evidence:
     evidence = _Evidence(error=request.error)
     if request.candidate is None:
         reason = request.error or "there is no version to judge"
         evidence.floors.append(FiredRule("no-version", Verdict.NEEDS_HUMAN, reason, ("error",)))
         return evidence
-    backend, snapshot = project.backend(request.table), request.candidate.snapshot
+    backend, snapshot = _backend(project, request), request.candidate.snapshot
     options = request.options or project.config.table(request.table).diff_options
     options, notes = masked(options, [radius])
     evidence.notes += notes
@@ -151,7 +158,7 @@ def _compare(
     options: DiffOptions,
     evidence: _Evidence,
 ) -> Comparison:
-    backend, settings = project.backend(request.table), project.config.table(request.table)
+    backend, settings = _backend(project, request), project.config.table(request.table)
     try:
         return compare(backend, request.base, candidate, settings, options)
     except VersionUnavailableError as error:
@@ -173,9 +180,7 @@ def _as_judged(project: Project, request: Request, comparison: Comparison) -> Co
         candidate=ProfiledSnapshot.of(diff.candidate, comparison.candidate).snapshot,
     )
     if project.config.table(request.table).contract:
-        from sentry_dagster.features.contracts.workflow import contract_drift
-
-        drift = contract_drift(project, request.table, comparison.candidate.schema)
+        drift = project.plugins.contracts.drift(project, request.table, comparison.candidate.schema)
         diff = replace(diff, schema=drift, moved=diff.moved or bool(drift))
     elif request.staged:  # Publishing replaces rows and columns. Production keeps its constraints.
         diff = replace(
@@ -244,7 +249,7 @@ def _rollback(project: Project, request: Request, diff: Diff | None) -> Rollback
     if diff and diff.base and diff.base.version is not None and diff.method != "profile":
         return Rollback.to(request.table, diff.base.version)
     try:
-        project.backend(request.table).verify_restorable(base.snapshot)
+        _backend(project, request).verify_restorable(base.snapshot)
     except SentryError:
         return None
     return Rollback.to(request.table, base.snapshot.version)

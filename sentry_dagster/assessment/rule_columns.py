@@ -1,6 +1,7 @@
 """Finding rules that can never fire, for a column or a table that is not there."""
 
 from collections.abc import Collection, Iterator
+from weakref import WeakKeyDictionary
 
 from sentry_dagster.assessment.impact import live_schema
 from sentry_dagster.config.policy import When
@@ -11,6 +12,9 @@ from sentry_dagster.model.schema import TableSchema
 from sentry_dagster.model.verdict import Context, SkippedRule
 from sentry_dagster.policy.scope_conditions import covers
 from sentry_dagster.project import Project
+
+_column_cache: WeakKeyDictionary[Project, dict[str, set[str]]] = WeakKeyDictionary()
+"""The column paths of each table whose schema was read, kept for as long as its project lives."""
 
 
 def column_paths(schema: TableSchema) -> set[str]:
@@ -43,16 +47,17 @@ def unusable_rules(
 
 def _elsewhere(project: Project, table: TableName, when: When, names: set[str]) -> bool:
     """The tables last found to have the column are asked first, so the search is usually short."""
+    cached = _column_cache.setdefault(project, {})
     others = [other for other in project.tables() if other != table and covers(when, other)]
-    for other in sorted(others, key=lambda t: names.isdisjoint(project.seen_columns.get(t, ()))):
-        if other not in project.seen_columns:
+    for other in sorted(others, key=lambda t: names.isdisjoint(cached.get(t, ()))):
+        if other not in cached:
             try:
                 schema = live_schema(project, other)
             except ReadError:
                 return True  # It may have the column. Its own check reports that it is unreadable.
             if schema is None:
                 return True  # Likewise, once it is built.
-            project.seen_columns[other] = column_paths(schema)
-        if not names.isdisjoint(project.seen_columns[other]):
+            cached[other] = column_paths(schema)
+        if not names.isdisjoint(cached[other]):
             return True
     return False

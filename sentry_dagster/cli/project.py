@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 def opened(config: Path | None) -> Iterator["Sentry"]:
     """A `Sentry` that reports its progress on stderr."""
     from sentry_dagster.api import Sentry
+    from sentry_dagster.config.load import load_config
+    from sentry_dagster.project import Caller
+    from sentry_dagster.wiring import open_project
 
-    with Sentry(config) as sentry:
-        sentry.project.progress = progress
+    with Sentry(open_project(load_config(config), Caller(progress))) as sentry:
         yield sentry

@@ -60,7 +60,7 @@ class Config:
     def backend(self, table: str | None = None) -> BackendSettings:
         return (self.table(table).backend if table else None) or self.settings.backend
 
-    def terms(self, table: str) -> str:
+    def criteria(self, table: str) -> str:
         """A fingerprint of what a table's changes are judged by: its settings and the policy."""
         settings = self.table(table)
         return fingerprint([getattr(settings, name) for name in _JUDGED], self.judging)

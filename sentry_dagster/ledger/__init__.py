@@ -1,8 +1,5 @@
 """The ledger: a SQL database of assessments, approvals and accepted versions."""
 
-from sentry_dagster.features.preview.ledger import Sandboxes
-from sentry_dagster.features.scan.ledger import Findings
-from sentry_dagster.features.write_back.ledger import Notices
 from sentry_dagster.ledger.alerts import Alerts
 from sentry_dagster.ledger.approvals import Approvals
 from sentry_dagster.ledger.assessments import Assessments
@@ -25,6 +22,3 @@ class Ledger:
         self.graphs = Graphs(database)
         self.bypasses = Bypasses(database)
         self.alerts = Alerts(database)
-        self.findings = Findings(database)
-        self.notices = Notices(database)
-        self.sandboxes = Sandboxes(database)

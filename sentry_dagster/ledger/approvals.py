@@ -6,13 +6,18 @@ import sqlalchemy as sa
 
 from sentry_dagster.ledger.database import Database
 from sentry_dagster.ledger.tables import approvals
-from sentry_dagster.model.assessment import Approval
+from sentry_dagster.model.assessment import Approval, TableAssessment
 from sentry_dagster.model.codec import dump, fingerprint, load
 from sentry_dagster.model.schema import SchemaChange
 from sentry_dagster.model.verdict import FiredRule
 
 WHOLE_CHANGE = "*"
 """In place of a table, for findings about a change as a whole."""
+
+
+def subject_of(assessment: TableAssessment) -> str:
+    """Identify what an approval of a review covers: its git commit, or else its two snapshots."""
+    return assessment.commit or fingerprint(assessment.base, assessment.candidate)
 
 
 class Approvals:

@@ -24,7 +24,7 @@ class Leases:
         self._db = database
 
     @contextmanager
-    def hold(self, *names: str) -> Iterator[None]:
+    def acquire(self, *names: str) -> Iterator[None]:
         """Wait for any one of the named leases, and keep it until the block ends."""
         holder, pause = uuid.uuid4().hex, 0.02
         while not any(self._take(name, holder) for name in names):

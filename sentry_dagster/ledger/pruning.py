@@ -4,9 +4,16 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from sentry_dagster.features.scan.ledger import LATEST_SCANS
 from sentry_dagster.ledger.database import Database
-from sentry_dagster.ledger.tables import alerts, approvals, assessments, baselines, groups, scans
+from sentry_dagster.ledger.tables import (
+    LATEST_SCANS,
+    alerts,
+    approvals,
+    assessments,
+    baselines,
+    groups,
+    scans,
+)
 
 
 def prune(database: Database, before: datetime) -> int:

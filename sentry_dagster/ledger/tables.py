@@ -133,3 +133,6 @@ notices = sa.Table(
     sa.Column("due", sa.Double),
     sa.Index("sentry_notices_by_entity", "outlet", "entity"),
 )
+
+LATEST_SCANS = sa.select(sa.func.max(scans.c.seq)).group_by(scans.c.source).correlate(None)
+"""Selects the `seq` of each source's latest scan."""

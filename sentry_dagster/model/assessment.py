@@ -11,6 +11,9 @@ from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Commit, Snapshot
 from sentry_dagster.model.verdict import Context, FiredRule, Mode, SkippedRule, Verdict
 
+STATEMENT_NOTE = "This is a preview, and production is untouched. The write was: "
+"""How the note that quotes a previewed statement begins, so that it can be kept from agents."""
+
 
 @dataclass(frozen=True)
 class Rollback:

@@ -21,8 +21,8 @@ from sentry_dagster.orchestration.resource import RESOURCE, SentryResource
 from sentry_dagster.orchestration.sensors import build_sensors
 from sentry_dagster.orchestration.translator import SentryTranslator
 from sentry_dagster.orchestration.unguarded import GateWarning, automation_sensors, gaps
-from sentry_dagster.project import Project
 from sentry_dagster.reports.document import plain
+from sentry_dagster.wiring import open_project
 
 
 def protect(
@@ -145,7 +145,7 @@ def gathered(defs: dg.Definitions) -> dg.Definitions:
 
 def _record(coverage: Coverage) -> list[str]:
     """Tell the other code locations of this one before anything runs in it."""
-    with closing(Project(coverage.config)) as project:
+    with closing(open_project(coverage.config)) as project:
         try:
             record(project, key_graph(coverage), loading=True)
         except SentryError as error:

@@ -13,7 +13,7 @@ from sentry_dagster.orchestration.jobs import failing
 from sentry_dagster.orchestration.resource import SentryResource
 from sentry_dagster.orchestration.results import CHECKS, POLICY, check_results
 from sentry_dagster.orchestration.translator import SentryTranslator
-from sentry_dagster.project import Project
+from sentry_dagster.wiring import open_project
 
 
 def build_publish_assets(
@@ -42,7 +42,7 @@ def build_publish_assets(
             assets = [staged, *build_publish_assets("main.sales.products", staged)]
     """
     coverage = Coverage.of(config, (), translator)
-    name = Project(coverage.config).protected(table)
+    name = open_project(coverage.config).protected(table)
     source = staged if isinstance(staged, dg.AssetKey) else staged.key
     path = coverage.config.table(name).asset_key
     key = dg.AssetKey(path) if path else coverage.translator.get_asset_key(name)

@@ -15,7 +15,8 @@ from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.coverage import Coverage
 from sentry_dagster.orchestration.gate import Gate
 from sentry_dagster.orchestration.locations import Locations, key_graph, record
-from sentry_dagster.project import Project
+from sentry_dagster.project import Caller, Project
+from sentry_dagster.wiring import PLUGINS
 
 if TYPE_CHECKING:
     from sentry_dagster.ledger import Ledger
@@ -40,7 +41,8 @@ class _Session:
     def __init__(self, config: Config, instance: dg.DagsterInstance | None) -> None:
         shared = instance is not None and not internals.storage_is_local(instance)
         kind = _WithoutLedger if shared and config.settings.ledger is None else Project
-        self.project = kind(config)
+        self.run_url: str | None = None
+        self.project = kind(config, PLUGINS, Caller(run_url=lambda: self.run_url))
         self.locations = Locations(config.protects, Graph())
         self.gates: dict[tuple[str, int], Gate] = {}
         self._own: Graph | None = None
@@ -101,7 +103,7 @@ class SentryResource(dg.ConfigurableResource["SentryResource"]):
         step = (internals.step_key(context), context.retry_number)
         if step not in session.gates:
             if site := session.project.config.settings.dagster_url:
-                session.project.link = f"{site.rstrip('/')}/runs/{context.run.run_id}"
+                session.run_url = f"{site.rstrip('/')}/runs/{context.run.run_id}"
             session.learn(context.job_def)
             session.gates[step] = Gate(session.project, session.locations, context)
         return session.gates[step]

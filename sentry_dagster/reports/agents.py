@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from sentry_dagster.features.preview.model import STATEMENT_NOTE
-from sentry_dagster.model.assessment import TableAssessment
+from sentry_dagster.model.assessment import STATEMENT_NOTE, TableAssessment
 from sentry_dagster.model.codec import dump
 from sentry_dagster.model.diff import Diff, KeyChecks
 from sentry_dagster.model.lineage import BlastRadius, Downstream

@@ -9,6 +9,7 @@ import duckdb
 import pytest
 
 from sentry_dagster import ConfigError, Sentry, TableHeldError
+from sentry_dagster.project import Caller
 from tests.support.lake import FAN_OUT, ORDERS, orders
 
 BLOCK_ANY_CHANGE = {"rules": [{"when": {"any_change": True}, "then": "block"}]}
@@ -322,9 +323,9 @@ def test_an_assessment_records_its_cost(lake, sentry):
 
 @pytest.mark.slow
 def test_a_load_of_two_commits_is_not_judged_between_them(lake, sentry):
-    settling = lake.sentry(tables={ORDERS: {"keys": "order_id", "settle_for": "2s"}})
     second_half = threading.Thread(target=lambda: (time.sleep(0.1), lake.append(orders(0, 1010))))
-    settling.project.progress = lambda _: second_half.ident or second_half.start()
+    caller = Caller(lambda _: second_half.ident or second_half.start())
+    settling = lake.sentry(caller, tables={ORDERS: {"keys": "order_id", "settle_for": "2s"}})
     lake.delta().delete()
     assert settling.gate(ORDERS).snapshot.version == 2
     assert [e.verdict for e in sentry.history(ORDERS) if e.verdict] == ["pass", "pass"]

@@ -7,6 +7,7 @@ import pytest
 
 from sentry_dagster import ConfigError, LedgerError, TableHeldError
 from sentry_dagster.acceptance.bypass import VARIABLE, parse_bypass
+from sentry_dagster.project import Caller
 from tests.support.lake import FAN_OUT, ORDERS, orders
 from tests.support.webhook import webhook_server
 
@@ -131,7 +132,8 @@ class TestAlerts:
 
     def open(self, lake, *alerts):
         lineage = {"edges": {ORDERS: ["revenue"]}, "owners": {"revenue": "finance"}}
-        return lake.sentry(alerts=list(alerts), lineage=lineage)
+        caller = Caller(run_url=lambda: "https://dagster.example/runs/1")
+        return lake.sentry(caller, alerts=list(alerts), lineage=lineage)
 
     def test_one_goes_to_the_owners_for_each_hold_and_then_an_all_clear(self, bad, server):
         sentry = self.open(
@@ -139,7 +141,6 @@ class TestAlerts:
             {"url": f"{server.url}/finance", "owners": "Finance"},
             {"url": f"{server.url}/hr", "owners": "hr"},
         )
-        sentry.project.link = "https://dagster.example/runs/1"
         for start in (1000, 1001):
             sentry.check()
             bad.append(orders(start, start + 1))
@@ -150,7 +151,7 @@ class TestAlerts:
             ("/finance", event) for event in ("held", "cleared", "held", "cleared")
         ]
         first = server.received[0][1]
-        assert (first["link"], first["notify"]) == (sentry.project.link, ["finance"])
+        assert (first["link"], first["notify"]) == ("https://dagster.example/runs/1", ["finance"])
         assert "sentry-dagster rollback" in first["next_step"]
 
     def test_a_failed_delivery_changes_no_verdict_and_is_sent_later(self, bad, server, caplog):

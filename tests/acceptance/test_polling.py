@@ -6,6 +6,7 @@ import pytest
 from sentry_dagster.acceptance import polling
 from sentry_dagster.acceptance.watch import Watch
 from sentry_dagster.errors import ReadError
+from sentry_dagster.project import Caller
 from tests.support.lake import FAN_OUT, ORDERS, orders
 from tests.support.sensors import Clock
 from tests.support.webhook import webhook_server
@@ -22,10 +23,10 @@ def clock(monkeypatch):
 def watching(lake, table=None, **settings):
     lake.write(orders())
     settings.setdefault("tables", {ORDERS: {"keys": "order_id", **(table or {})}})
-    sentry = lake.sentry(**settings)
+    said = []
+    sentry = lake.sentry(Caller(said.append), **settings)
     watch = Watch(sentry.project)
-    watch.said, watch.sentry = [], sentry
-    sentry.project.progress = watch.said.append
+    watch.said, watch.sentry = said, sentry
     return watch
 
 

@@ -103,13 +103,13 @@ def test_a_lease_is_waited_for_while_held_and_taken_once_it_expires(sentry):
     ledger, order = sentry.project.ledger, []
 
     def second():
-        with ledger.leases.hold("a"):
+        with ledger.leases.acquire("a"):
             order.append("second")
 
     with ledger.database.write() as connection:
         until = time.time() + 0.05
         connection.execute(sa.text(f"INSERT INTO sentry_leases VALUES ('a', 'killed', {until})"))
-    with ledger.leases.hold("a"), ledger.leases.hold("a", "b"):
+    with ledger.leases.acquire("a"), ledger.leases.acquire("a", "b"):
         waiting = threading.Thread(target=second)
         waiting.start()
         waiting.join(0.2)

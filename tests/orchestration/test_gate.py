@@ -174,7 +174,7 @@ def test_the_resource_links_alerts_to_its_run(lake):
 
     @dg.asset
     def d1(context, sentry: SentryResource):
-        links.append(sentry.client.project.link.removesuffix(context.run.run_id))
+        links.append(sentry.client.project.caller.run_url().removesuffix(context.run.run_id))
 
     run(protect(dg.Definitions([d1]), lake.config), "d1")
     assert links == ["https://dagster.example/runs/"]

@@ -68,8 +68,12 @@ class Lake(ExitStack):
         self.config.write_text(yaml.safe_dump(settings, sort_keys=False))
         return self.config
 
-    def sentry(self, **settings):
+    def sentry(self, caller=None, **settings):
         """Write sentry.yml, and open it."""
         from sentry_dagster import Sentry
+        from sentry_dagster.config.load import load_config
+        from sentry_dagster.wiring import open_project
 
-        return self.enter_context(Sentry(self.configure(**settings)))
+        path = self.configure(**settings)
+        project = open_project(load_config(path), caller) if caller else path
+        return self.enter_context(Sentry(project))

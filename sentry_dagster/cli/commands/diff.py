@@ -66,9 +66,9 @@ def command(
 
     def project() -> "Project":
         from sentry_dagster.config.load import load_config
-        from sentry_dagster.project import Project
+        from sentry_dagster.wiring import open_project
 
-        return stack.enter_context(closing(Project(load_config(config))))
+        return stack.enter_context(closing(open_project(load_config(config))))
 
     bounds = _pairs("--tolerance", "amount=0.01", tolerance)
     with ExitStack() as stack, ticking("Comparing"):

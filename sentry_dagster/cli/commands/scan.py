@@ -55,7 +55,7 @@ def command(
     from sentry_dagster.config.load import find_config, load_config
     from sentry_dagster.features.scan import workflow as scan
     from sentry_dagster.features.scan.report import finding_document, scan_document
-    from sentry_dagster.project import Project
+    from sentry_dagster.wiring import open_project
 
     services: dict[SourceType, bool] = {"databricks": databricks, "snowflake": snowflake}
     only = [name for name, asked in services.items() if asked]
@@ -67,7 +67,7 @@ def command(
     with ExitStack() as stack:
         project = None
         if any(on_ledger) or find_config(config):
-            project = stack.enter_context(closing(Project(load_config(config))))
+            project = stack.enter_context(closing(open_project(load_config(config))))
         if project and (acknowledge is not None or reopen is not None):
             finding = (
                 scan.reopen(project, reopen)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from sentry_dagster.features.declared.model import TablePlan, TableState
-from sentry_dagster.features.review.workflow import subject_of
+from sentry_dagster.ledger.approvals import subject_of
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.snapshot import Snapshot

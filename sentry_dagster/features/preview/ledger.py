@@ -17,7 +17,7 @@ class Sandboxes:
         self._db = database
 
     def using(self, name: str) -> AbstractContextManager[None]:
-        return Leases(self._db).hold(_PREFIX + name)
+        return Leases(self._db).acquire(_PREFIX + name)
 
     def alive(self) -> dict[str, bool]:
         """For each sandbox whose process did not finish, whether that process is still running."""

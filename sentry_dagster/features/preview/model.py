@@ -1,8 +1,6 @@
-"""What is said of a preview, and what a cleanup of sandboxes found."""
+"""What a cleanup of sandboxes found."""
 
 from dataclasses import dataclass
-
-STATEMENT_NOTE = "This is a preview, and production is untouched. The write was: "
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from sentry_dagster.assessment.assess import Request, assess_table
 from sentry_dagster.assessment.compare import ProfiledSnapshot
 from sentry_dagster.backends.base import Backend
 from sentry_dagster.errors import ConfigError, RefusedError, suggest
-from sentry_dagster.features.preview.model import STATEMENT_NOTE, Cleanup
+from sentry_dagster.features.preview.model import Cleanup
 from sentry_dagster.lineage.walk import Walk
-from sentry_dagster.model.assessment import Assessment
+from sentry_dagster.model.assessment import STATEMENT_NOTE, Assessment
 from sentry_dagster.model.diff import DiffOptions
 from sentry_dagster.model.lineage import has_tag
 from sentry_dagster.model.names import TableName
@@ -20,6 +20,7 @@ from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.project import Project
 
 if TYPE_CHECKING:
+    from sentry_dagster.features.preview.ledger import Sandboxes
     from sentry_dagster.features.preview.write import Write
 
 _WAREHOUSES = ("databricks", "spark")
@@ -46,13 +47,18 @@ def preview_write(project: Project, sql: str, target: str, keys: Iterable[str] =
     reads = tuple(_pin(project, backend, name) for name in _live_reads(write))
     order = Order(new_name(settings.sandbox_schema), write, base, settings.agents)
     remote = project.config.backend(table).type in _WAREHOUSES
-    lease = project.ledger.sandboxes.using(order.name) if remote else nullcontext()
+    lease = _sandboxes_store(project).using(order.name) if remote else nullcontext()
     with project.diff_slot(), lease, try_write(backend, order) as sandbox:
         before = ProfiledSnapshot(base) if base else None
         request = Request(
-            table, "review", before, ProfiledSnapshot(sandbox.snapshot), options=options
+            table,
+            "review",
+            before,
+            ProfiledSnapshot(sandbox.snapshot),
+            options=options,
+            backend=sandbox.backend,
         )
-        outcome = assess_table(_seeing(project, table, sandbox.backend), request)
+        outcome = assess_table(project, request)
     # The sandbox's own version numbers must not read as production's.
     gone = Snapshot(str(order.name), "sandbox")
     found = outcome.assessment
@@ -63,7 +69,7 @@ def preview_write(project: Project, sql: str, target: str, keys: Iterable[str] =
         writes=(),
         preview=True,
         reads=reads,
-        terms=project.config.terms(table),
+        terms=project.config.criteria(table),
         notes=(*notes, *sandbox.notes, *found.notes),
     )
     record = project.ledger.assessments.add(assessment, outcome.candidate)
@@ -102,7 +108,7 @@ def _clean_warehouse(
 
     assert isinstance(backend, SparkBackend)
     tables = spark.sandbox_tables(backend, TableName(project.config.settings.sandbox_schema))
-    known, abandoned = project.ledger.sandboxes, {}
+    known, abandoned = _sandboxes_store(project), {}
     alive = known.alive()
     for table in tables:
         made = made_at(table.parts[-1])
@@ -176,15 +182,14 @@ def _pin(project: Project, backend: Backend, table: TableName) -> Snapshot:
     return ProfiledSnapshot.of(snapshot, backend.profile(snapshot, DiffOptions())).snapshot
 
 
-def _seeing(project: Project, table: TableName, backend: Backend) -> Project:
-    """The same project, with a backend for the table that also sees the sandbox."""
-    other = Project(project.config, project.graph)
-    other.ledger, other.catalog, other.progress = project.ledger, project.catalog, project.progress
-    other.use_backend(backend, table)
-    return other
-
-
 def _shortened(sql: str) -> str:
     text = sql.strip()
     more = len(text) - _LONGEST_STATEMENT
     return text if more <= 0 else f"{text[:_LONGEST_STATEMENT]}… and {more:,} more characters"
+
+
+def _sandboxes_store(project: Project) -> "Sandboxes":
+    """The store is imported on first use, because it loads SQLAlchemy."""
+    from sentry_dagster.features.preview.ledger import Sandboxes
+
+    return Sandboxes(project.ledger.database)

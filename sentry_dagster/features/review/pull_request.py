@@ -46,9 +46,7 @@ def review_branch(
     config = trusted if base_policy and trusted else own
     with ExitStack() as stack:
         if config is not own:
-            outer = project
-            project = stack.enter_context(closing(Project(config, outer.graph)))
-            project.link, project.progress = outer.link, outer.progress
+            project = stack.enter_context(closing(project.with_config(config)))
         touched = touched_tables(_targeted(config, bundle_target), project.tables(), change, folder)
         rules, notes = change_findings(trusted or _strict(own), change, touched, folder)
         if doubt:

@@ -7,9 +7,8 @@ from sentry_dagster.assessment.assess import Request, assess_table
 from sentry_dagster.assessment.compare import ProfiledSnapshot
 from sentry_dagster.config.tables import fill_pattern
 from sentry_dagster.errors import ConfigError, ReadError
-from sentry_dagster.ledger.approvals import WHOLE_CHANGE
+from sentry_dagster.ledger.approvals import WHOLE_CHANGE, subject_of
 from sentry_dagster.model.assessment import Assessment, TableAssessment
-from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.verdict import FiredRule
 from sentry_dagster.project import Project
@@ -63,11 +62,6 @@ def candidate_of(project: Project, table: TableName, pr: str | int | None) -> Ta
     )
 
 
-def subject_of(assessment: TableAssessment) -> str:
-    """What an approval of a review covers: its commit or, with none, its two snapshots."""
-    return assessment.commit or fingerprint(assessment.base, assessment.candidate)
-
-
 def _request(project: Project, table: TableName, candidate: TableName) -> Request:
     if candidate == table:
         raise ConfigError(
@@ -92,7 +86,7 @@ def _review(project: Project, request: Request, commit: str | None) -> TableAsse
     with project.diff_slot():
         outcome = assess_table(project, request)
     assessment = replace(
-        outcome.assessment, commit=commit, terms=project.config.terms(request.table)
+        outcome.assessment, commit=commit, terms=project.config.criteria(request.table)
     )
     if assessment.held and assessment.candidate:
         approvals = project.ledger.approvals

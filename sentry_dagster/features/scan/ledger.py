@@ -6,10 +6,8 @@ import sqlalchemy as sa
 
 from sentry_dagster.features.scan.model import Coverage, Finding
 from sentry_dagster.ledger.database import Database
-from sentry_dagster.ledger.tables import findings, scans
+from sentry_dagster.ledger.tables import LATEST_SCANS, findings, scans
 from sentry_dagster.model.codec import dump, load
-
-LATEST_SCANS = sa.select(sa.func.max(scans.c.seq)).group_by(scans.c.source).correlate(None)
 
 
 class Findings:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sentry_dagster.code_analysis.facts import TableUse, is_vague
 from sentry_dagster.code_analysis.secrets import hide_secrets
@@ -29,6 +30,9 @@ from sentry_dagster.features.scan.sources.budget import Budget
 from sentry_dagster.features.scan.sources.folder import Folder
 from sentry_dagster.features.scan.summary import summarise
 from sentry_dagster.project import Project
+
+if TYPE_CHECKING:
+    from sentry_dagster.features.scan.ledger import Findings
 
 
 @dataclass(frozen=True)
@@ -61,10 +65,10 @@ def scan(
         suggestions += mining.mine(budget.inventory, protected, judgement.clean)
         coverages.append(coverage := _coverage(judgement, budget, at))
         if project and record:
-            findings += project.ledger.findings.record(coverage, judgement.findings)
+            findings += _findings_store(project).record(coverage, judgement.findings)
         else:
             findings += judgement.findings(
-                project.ledger.findings.all(coverage.source) if project else ()
+                _findings_store(project).all(coverage.source) if project else ()
             )
     mined = mining.distinct(suggestions)
     result = Scan(
@@ -80,7 +84,7 @@ def scan(
 
 def last_scan(project: Project) -> Scan:
     """The findings in the ledger, with each source's latest scan. No source is read."""
-    store = project.ledger.findings
+    store = _findings_store(project)
     if not (sources := store.latest_scans()):
         raise ConfigError("No scan has been recorded yet. Run `sentry-dagster scan`.")
     findings = [finding.shortened() for finding in store.all()]
@@ -124,7 +128,7 @@ def _mark(
         why = reason and hide_secrets(reason)
         return [replace(named[0], status=status, acknowledged_by=by, reason=why)]
 
-    return project.ledger.findings.change(None, revise)[0].shortened()
+    return _findings_store(project).change(None, revise)[0].shortened()
 
 
 def _sources(
@@ -219,3 +223,10 @@ def _protected(project: Project | None, use: TableUse) -> list[str]:
     if use.table and project.config.protects(use.table):
         return [use.name]
     return [table for table in project.config.protected() if use.may_be(table)]
+
+
+def _findings_store(project: Project) -> "Findings":
+    """The store is imported on first use, because it loads SQLAlchemy."""
+    from sentry_dagster.features.scan.ledger import Findings
+
+    return Findings(project.ledger.database)

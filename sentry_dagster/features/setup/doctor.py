@@ -47,7 +47,7 @@ def doctor(project: Project, tables: Iterable[str] = ()) -> Diagnosis:
 
 def _ledger(project: Project) -> Probe:
     try:
-        with project.ledger.leases.hold(f"doctor {os.getpid()}"):
+        with project.ledger.leases.acquire(f"doctor {os.getpid()}"):
             label = project.ledger.database.label
     except SentryError as error:
         return Probe("ledger", "write", "fail", str(error))

@@ -10,7 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from sentry_dagster.assessment.impact import impact
 from sentry_dagster.errors import ConfigError, LedgerError, RefusedError, SentryError
@@ -21,6 +21,10 @@ from sentry_dagster.model.names import TableName
 from sentry_dagster.model.text import listing
 from sentry_dagster.project import Project
 from sentry_dagster.reports.document import visible
+
+if TYPE_CHECKING:
+    from sentry_dagster.features.write_back.ledger import Notices
+
 
 DAGSTER = "dagster"
 """Its notices wait in the ledger for a Dagster step, which has the instance."""
@@ -104,9 +108,9 @@ def write_back(
 def deliver_to(project: Project, outlet: Outlet, name: str) -> None:
     """Send all that is due to an outlet that only the caller can reach. It never raises."""
     try:
-        if project.ledger.notices.due(name):
-            with project.ledger.leases.hold(f"write-back {name}"):
-                due = project.ledger.notices.due(name)
+        if _notices_store(project).due(name):
+            with project.ledger.leases.acquire(f"write-back {name}"):
+                due = _notices_store(project).due(name)
                 for error in {d.error for d in _send(project, due, math.inf, outlet) if d.error}:
                     _log.warning("Write-back is put off. %s", error)
     except SentryError as error:
@@ -176,7 +180,7 @@ def _record(
 
     While lineage is only `partial`, none is withdrawn: that consumer is unknown, not safe.
     """
-    store, outlets = project.ledger.notices, project.config.settings.write_back.to
+    store, outlets = _notices_store(project), project.config.settings.write_back.to
     stored = {notice: at for notice, at in store.of(table).items() if notice.outlet in outlets}
     latest = {
         (n.cause, n.outlet, n.entity): (
@@ -196,7 +200,7 @@ def _deliver(project: Project, notices: Iterable[Notice], seconds: float) -> Ite
         by_outlet[notice.outlet].append(notice)
     by_outlet.pop(DAGSTER, None)
     for name, due in by_outlet.items():
-        with project.ledger.leases.hold(f"write-back {name}"):
+        with project.ledger.leases.acquire(f"write-back {name}"):
             yield from _send(project, due, deadline)
 
 
@@ -204,7 +208,7 @@ def _send(
     project: Project, due: Sequence[Notice], deadline: float, outlet: Outlet | None = None
 ) -> Iterator[Delivery]:
     """Deliver one outlet's notices. One that is down is not asked again for each entity."""
-    store = project.ledger.notices
+    store = _notices_store(project)
     for place, notice in enumerate(due):
         if time.monotonic() > deadline:
             return
@@ -243,3 +247,10 @@ def _outlet(project: Project, name: str) -> Outlet:
     if not isinstance(backend := project.backend(), SparkBackend):
         raise ConfigError("Write-back to unity_catalog needs the databricks or spark backend.")
     return UnityCatalogOutlet(backend)
+
+
+def _notices_store(project: Project) -> "Notices":
+    """The store is imported on first use, because it loads SQLAlchemy."""
+    from sentry_dagster.features.write_back.ledger import Notices
+
+    return Notices(project.ledger.database)

@@ -17,8 +17,8 @@ from sentry_dagster.orchestration.coverage import OUTSIDE, ConfigSource, Coverag
 from sentry_dagster.orchestration.locations import MERGED, asset_node
 from sentry_dagster.orchestration.translator import SentryTranslator
 from sentry_dagster.orchestration.unguarded import GateWarning
-from sentry_dagster.project import Project
 from sentry_dagster.reports.document import Link, plain
+from sentry_dagster.wiring import open_project
 
 _DESCRIPTION = "Outside Dagster, which can warn about it but cannot stop it."
 
@@ -38,7 +38,7 @@ def build_outside_assets(
 
 
 def outside_assets(coverage: Coverage) -> list[dg.AssetsDefinition]:
-    with closing(Project(coverage.config)) as project:
+    with closing(open_project(coverage.config)) as project:
         try:
             copy, dagster = stored_copy(project), project.ledger.graphs.get(MERGED) or Graph()
         except LedgerError as error:

@@ -9,7 +9,7 @@ import pytest
 from sentry_dagster.config.load import load_config
 from sentry_dagster.errors import ReadError
 from sentry_dagster.features.scan.workflow import scan
-from sentry_dagster.project import Project
+from sentry_dagster.wiring import open_project
 from tests.support.scanning import PASSWORD, TOKEN, FakeWorkspace, found, job, serving, write
 
 pytestmark = pytest.mark.slow
@@ -36,7 +36,7 @@ def workspace(tmp_path, monkeypatch):
         config = {"tables": {"main.sales.orders": {}}, "scan": {"databricks": {"host": url}}}
         config["scan"] |= settings
         path = write(tmp_path, {"sentry.yml": config}) / "sentry.yml"
-        with closing(Project(load_config(path))) as project:
+        with closing(open_project(load_config(path))) as project:
             return scan(project)
 
     with serving(fake) as (url, fake.requests):

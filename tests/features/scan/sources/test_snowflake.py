@@ -10,7 +10,7 @@ from sentry_dagster.config.load import load_config
 from sentry_dagster.errors import ConfigError, RefusedError
 from sentry_dagster.features.scan.sources.snowflake_guard import guard
 from sentry_dagster.features.scan.workflow import scan
-from sentry_dagster.project import Project
+from sentry_dagster.wiring import open_project
 from tests.support.scanning import PASSWORD, found, write
 
 
@@ -114,7 +114,7 @@ def account(monkeypatch, tmp_path):
     connector = SimpleNamespace(connect=lambda **_: connection, Error=DriverError)
     monkeypatch.setitem(sys.modules, "snowflake", SimpleNamespace(connector=connector))
     write(tmp_path, {"sentry.yml": {"scan": {"snowflake": {"connection": {"account": "shop"}}}}})
-    with closing(Project(load_config(tmp_path / "sentry.yml"))) as project:
+    with closing(open_project(load_config(tmp_path / "sentry.yml"))) as project:
         connection.scan = lambda: scan(project, record=False)
         yield connection
 
