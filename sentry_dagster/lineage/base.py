@@ -9,8 +9,9 @@ from sentry_dagster.model.lineage import ColumnEdge, Entity
 class LineageProvider(Protocol):
     """One source of lineage, asked one hop at a time so that several can be walked together.
 
-    Nodes go by `model.lineage.node_id`, and a provider passes over those it does not know. What
-    cannot be read raises `ReadError`: it is never returned as nothing.
+    Nodes are identified by `model.lineage.node_id`, and a provider skips those that it does not
+    know. A failure to read must raise `ReadError`, because an empty answer means that there are no
+    consumers.
     """
 
     def consumers(self, nodes: Collection[str]) -> Mapping[str, Sequence[str]]:
@@ -20,7 +21,7 @@ class LineageProvider(Protocol):
         """Every known edge out of any column of these nodes."""
 
     def describe(self, nodes: Collection[str]) -> Mapping[str, Entity]:
-        """Names, owners, tags and links."""
+        """Return the name, owner, tags and link of each node that the provider knows."""
 
 
 @runtime_checkable
@@ -28,4 +29,4 @@ class Incomplete(Protocol):
     """A provider that can tell "nothing reads it" from "I have no record of it"."""
 
     def blind_spot(self, table: str) -> str | None:
-        """Why the table's consumers may be missing, if they may."""
+        """Return why the table may have consumers that were not reported, or None."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 from sentry_dagster.config.load import Config
 from sentry_dagster.errors import ConfigError, ReadError
 from sentry_dagster.lineage import databricks_sql as sql
-from sentry_dagster.lineage.databricks_objects import Sighting, describe_objects, find_notebooks
+from sentry_dagster.lineage.databricks_objects import LastRead, describe_objects, find_notebooks
 from sentry_dagster.model.lineage import ColumnEdge, Entity, node_id, split_node
 from sentry_dagster.model.names import TableName
 
@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 MAX_COLUMN_EDGES = 100_000
 _OUR_TAGS = ("sentry_impact", "sentry_warning")
-"""Write-back puts these on consumers. Read again, a warning could fire a rule."""
+"""The tags that write-back puts on consumers. They are ignored here, so that our own warning cannot
+fire a policy rule.
+"""
 
 
 def from_config(config: Config, backend: "Backend") -> "UnityCatalogLineage":
@@ -33,27 +35,28 @@ def from_config(config: Config, backend: "Backend") -> "UnityCatalogLineage":
 
 
 class UnityCatalogLineage:
-    """Answers each question with one statement, however many nodes it is about."""
+    """A `LineageProvider` over the system tables, which queries all the nodes of a hop at once."""
 
     def __init__(self, backend: "SparkBackend", window: sql.Window, max_nodes: int) -> None:
         self._backend = backend
         self._window = window
         self._max_nodes = max_nodes
-        self._sightings: dict[str, Sighting] = {}
+        self._last_reads: dict[str, LastRead] = {}
         self._read: set[str] = set()
 
     def consumers(self, nodes: Collection[str]) -> Mapping[str, Sequence[str]]:
         tables, paths = _tables(nodes), _paths(nodes)
         if not tables and not paths:
             return {}
-        # With one more than the walk can hold, beside its start, it knows that it was cut short.
+        # Ask for two more than the walk's limit: one may be the starting table, and the other shows
+        # the walk that there are more.
         statement = sql.consumers(self._window, tables, paths, self._max_nodes + 2)
         direct: dict[str, dict[str, bool]] = defaultdict(dict)
         views = set()
         for row in self._rows("lineage", statement):
             consumer = node_id(row["consumer"])
             direct[node_id(row["source"])][consumer] = row["direct"]
-            self._sightings[consumer] = Sighting(row["workspace_id"], row["run_by"])
+            self._last_reads[consumer] = LastRead(row["workspace_id"], row["run_by"])
             if row["is_view"]:
                 views.add(consumer)
         found = {node: _nearest(node, direct, views) for node in nodes if node in direct}
@@ -61,7 +64,9 @@ class UnityCatalogLineage:
         return found
 
     def blind_spot(self, table: str) -> str | None:
-        """Why a table may have readers, if `consumers` gave it none."""
+        """Return a warning if `consumers` found no reader of the table, since Unity Catalog misses
+        some.
+        """
         if table in self._read:
             return None
         return (
@@ -84,8 +89,8 @@ class UnityCatalogLineage:
 
     def describe(self, nodes: Collection[str]) -> Mapping[str, Entity]:
         workspace = self._backend.workspace
-        sightings = {node: self._sightings[node] for node in nodes if node in self._sightings}
-        entities = describe_objects(workspace, sightings, self._notebook_paths(sightings))
+        last_reads = {node: self._last_reads[node] for node in nodes if node in self._last_reads}
+        entities = describe_objects(workspace, last_reads, self._notebook_paths(last_reads))
         tables = _tables(nodes)
         facts = defaultdict(list)
         for row in self._rows("owners and tags", sql.facts(tables)) if tables else ():
@@ -95,10 +100,12 @@ class UnityCatalogLineage:
             entities[table] = _entity(facts[table], url)
         return entities
 
-    def _notebook_paths(self, sightings: Mapping[str, Sighting]) -> dict[str, str]:
-        """From the workspace's folders, or else from the audit log if the caller may read it."""
+    def _notebook_paths(self, last_reads: Mapping[str, LastRead]) -> dict[str, str]:
+        """Find the notebooks' paths by listing workspace folders, and then from the audit log if
+        permitted.
+        """
         workspace = self._backend.workspace
-        notebooks = {n: seen for n, seen in sightings.items() if split_node(n)[0] == "notebook"}
+        notebooks = {n: seen for n, seen in last_reads.items() if split_node(n)[0] == "notebook"}
         paths = find_notebooks(workspace, notebooks) if workspace else {}
         if ids := [split_node(node)[1] for node in notebooks if node not in paths]:
             with suppress(ReadError):
@@ -123,9 +130,10 @@ def _paths(nodes: Collection[str]) -> list[str]:
 
 
 def _nearest(node: str, direct: Mapping[str, Mapping[str, bool]], views: set[str]) -> list[str]:
-    """A reader of a view is also logged as an indirect reader of the table under it.
+    """Return a node's readers, without those that will be found through one of its views.
 
-    It is left to the view's own hop when that will find it. Otherwise it must not be lost.
+    Unity Catalog logs a view's reader as an indirect reader of the underlying table too. Such a
+    reader is dropped here only if the next hop, from the view, will find it.
     """
     readers = direct[node]
     further = {reader for view in views & readers.keys() for reader in direct.get(view, ())}

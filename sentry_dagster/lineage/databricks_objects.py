@@ -17,7 +17,7 @@ MAX_LOOKUPS = 200
 MAX_FOLDERS = 50
 
 # For each kind, the places to look, newest API first: (REST path, page in the workspace).
-_PLACES = {
+_ENDPOINTS = {
     "dashboard": [
         ("/api/2.0/lakeview/dashboards/{}", "/dashboardsv3/{}/published"),
         ("/api/2.0/preview/sql/dashboards/{}", "/sql/dashboards/{}"),
@@ -35,46 +35,53 @@ _PLACES = {
 
 
 @dataclass(frozen=True)
-class Sighting:
-    """The last time that lineage saw an object read."""
+class LastRead:
+    """The workspace and user of an object's most recent read in the lineage tables."""
 
     workspace_id: str | None
     run_by: str | None
 
 
 def describe_objects(
-    workspace: "Workspace | None", sightings: Mapping[str, Sighting], paths: Mapping[str, str]
+    workspace: "Workspace | None", last_reads: Mapping[str, LastRead], paths: Mapping[str, str]
 ) -> dict[str, Entity]:
-    """An object that cannot be looked up is still a consumer: it goes by its id and its runner.
+    """Look up the name, owner and link of each job, dashboard or other workspace object.
 
-    `paths` holds those of notebooks, which no API finds by id.
+    An object that cannot be looked up is still returned, named by its id and owned by the user who
+    ran it. `paths` supplies the names of notebooks, which no API finds by id.
     """
     entities: dict[str, Entity] = {}
     lookups = MAX_LOOKUPS
-    for kind, places in _PLACES.items():
-        for node in sorted(node for node in sightings if split_node(node)[0] == kind):
-            id, sighting = split_node(node)[1], sightings[node]
+    for kind, endpoints in _ENDPOINTS.items():
+        for node in sorted(node for node in last_reads if split_node(node)[0] == kind):
+            id, last_read = split_node(node)[1], last_reads[node]
             found: dict[str, Any] = {}
-            page = places[0][1]
+            page = endpoints[0][1]
             if workspace and lookups:
                 try:
-                    found, page = _look_up(workspace, places, quote(id, safe=""))
+                    found, page = _look_up(workspace, endpoints, quote(id, safe=""))
                     lookups -= 1
                 except ReadError:
-                    lookups = 0  # Each further call would wait out the same retries.
+                    # Stop looking up objects, since each further call would wait through the same
+                    # retries.
+                    lookups = 0
             url = workspace.host + page.format(quote(id, safe="")) if workspace else None
-            if url and sighting.workspace_id:
+            if url and last_read.workspace_id:
                 url += f"?o={quote(sighting.workspace_id)}"
-            entities[node] = _entity(found, paths.get(node) or f"{kind} {id}", sighting, url)
+            entities[node] = _entity(found, paths.get(node) or f"{kind} {id}", last_read, url)
     return entities
 
 
-def find_notebooks(workspace: "Workspace", notebooks: Mapping[str, Sighting]) -> dict[str, str]:
-    """The paths of those that lie near the top of their runners' own folders, or of `/Shared`."""
+def find_notebooks(workspace: "Workspace", notebooks: Mapping[str, LastRead]) -> dict[str, str]:
+    """Find notebooks' paths by listing the home folders of the users who ran them, and `/Shared`.
+
+    At most `MAX_FOLDERS` are listed, breadth first, so a deeply nested notebook may not be found.
+    """
     people = sorted({seen.run_by for seen in notebooks.values() if seen.run_by})
     homes = [f"/{root}/{person}" for root in ("Users", "Repos") for person in people]
     folders, paths = deque([*homes, "/Shared"]), dict[str, str]()
-    with suppress(ReadError):  # A name is a convenience, and the id still links to the notebook.
+    # A failure is ignored: the path is only a label, and the notebook's link works without it.
+    with suppress(ReadError):
         for _ in range(MAX_FOLDERS):
             if not folders or len(paths) == len(notebooks):
                 break
@@ -88,17 +95,17 @@ def find_notebooks(workspace: "Workspace", notebooks: Mapping[str, Sighting]) ->
 
 
 def _look_up(
-    workspace: "Workspace", places: list[tuple[str, str]], id: str
+    workspace: "Workspace", endpoints: list[tuple[str, str]], id: str
 ) -> tuple[dict[str, Any], str]:
-    for path, page in places:
+    for path, page in endpoints:
         if path and (found := workspace.get(path.format(id))):
             return found | found.get("spec", {}) | found.get("settings", {}), page
-    return {}, places[0][1]
+    return {}, endpoints[0][1]
 
 
-def _entity(found: dict[str, Any], unnamed: str, sighting: Sighting, url: str | None) -> Entity:
+def _entity(found: dict[str, Any], unnamed: str, last_read: LastRead, url: str | None) -> Entity:
     tags = found.get("tags") or {}
-    run_by = None if sighting.run_by == "System-User" else sighting.run_by
+    run_by = None if last_read.run_by == "System-User" else last_read.run_by
     return Entity(
         name=found.get("display_name") or found.get("name") or found.get("title") or unnamed,
         owner=found.get("owner_user_name") or found.get("creator_user_name") or run_by,

@@ -23,7 +23,10 @@ _READERS = (
 
 @dataclass(frozen=True)
 class Window:
-    """Which lineage rows count. Databricks refuses a query that has no bound on the date."""
+    """Selects the lineage rows of the last `days` days, except for writes to preview sandboxes.
+
+    Databricks refuses a query on these tables that has no bound on the date.
+    """
 
     days: int
     sandbox: TableName
@@ -40,7 +43,11 @@ class Window:
 
 
 def consumers(window: Window, tables: Sequence[TableName], paths: Sequence[str], most: int) -> str:
-    """Edges out of these nodes to at most `most` consumers, and as many out of views of them."""
+    """Return SQL for the edges from these tables and paths to at most `most` consumers.
+
+    It also returns the edges from views of those tables, to as many consumers again, so that the
+    caller can tell which readers go through a view.
+    """
     asked = literals([*_names(tables), *(f"path:{path}" for path in paths)])
     return f"""
         WITH places AS (
@@ -89,7 +96,9 @@ def column_edges(window: Window, tables: Sequence[TableName], most: int) -> str:
 
 
 def facts(tables: Sequence[TableName]) -> str:
-    """A row for each table, with no tag, and a row for each tag on it or on a column."""
+    """Return SQL that gives one row for each table's type and owner, and one for each table or
+    column tag.
+    """
     tagged = _among(tables, "catalog_name", "schema_name")
     return f"""
         SELECT table_catalog AS `catalog`, table_schema AS `schema`, table_name AS name,
@@ -105,7 +114,9 @@ def facts(tables: Sequence[TableName]) -> str:
 
 
 def recorded(window: Window, view: str, tables: Sequence[TableName]) -> str:
-    """Which of the tables `table_lineage` or `column_lineage` has seen read or written."""
+    """Return SQL for those of the tables that appear in `view`: `table_lineage` or
+    `column_lineage`.
+    """
     return f"""
         SELECT DISTINCT lower(name) AS name FROM system.access.{view}
         LATERAL VIEW explode(array(source_table_full_name, target_table_full_name)) AS name
@@ -113,7 +124,7 @@ def recorded(window: Window, view: str, tables: Sequence[TableName]) -> str:
 
 
 def notebook_paths(window: Window, ids: Sequence[str]) -> str:
-    """Where each notebook was when the audit log last mentioned its path."""
+    """Return SQL for each notebook's most recent path in the audit log."""
     return f"""
         SELECT id, max_by(path, event_time) AS path FROM (
           SELECT try_element_at(request_params, 'notebookId') AS id,
@@ -131,7 +142,10 @@ def _names(tables: Sequence[TableName]) -> list[str]:
 
 
 def _among(tables: Sequence[TableName], catalog: str, schema: str) -> str:
-    """One plain list for each part, which the information schema can push down."""
+    """Return a filter for these tables, as one IN list each for catalog, schema and name.
+
+    It may match extra tables, but the information schema can push it down.
+    """
     if not tables:
         return "false"
     return " AND ".join(
@@ -141,7 +155,11 @@ def _among(tables: Sequence[TableName], catalog: str, schema: str) -> str:
 
 
 def _reader() -> str:
-    """Read as JSON, since the struct's fields differ between workspaces and releases."""
+    """Return a SQL expression for the `kind:id` of the job, dashboard or other object that ran a
+    read.
+
+    `entity_metadata` is read as JSON, since its fields differ between workspaces and releases.
+    """
     by_field = [
         f"'{kind}:' || get_json_object(to_json(entity_metadata), '$.{field}')"
         for kind, field, _ in _READERS

@@ -55,14 +55,18 @@ def connect(config: Config) -> DataHub:
 
 
 class DataHubLineage:
-    """Asks about all the nodes of one hop together."""
+    """A `LineageProvider` over DataHub, which queries all the nodes of a hop together."""
 
     def __init__(self, hub: DataHub, config: Config) -> None:
         self._hub = hub
         self._config = config
 
     def consumers(self, nodes: Collection[str]) -> Mapping[str, Sequence[str]]:
-        """A protected table that DataHub lacks is an error: its readers are unknown, not none."""
+        """Return the direct readers of each node.
+
+        A protected table that is missing from DataHub raises `ReadError`, because its readers are
+        unknown.
+        """
         urns, readers = self._urns(nodes), self._readers(nodes)
         for urn, node in urns.items():
             if node not in readers and self._config.protects(node):
@@ -73,7 +77,11 @@ class DataHubLineage:
         return {node: [self._hub.node(urn) for urn in found] for node, found in readers.items()}
 
     def column_edges(self, nodes: Collection[str]) -> Sequence[ColumnEdge]:
-        """DataHub keeps column lineage on the reader. A model reads each of its features whole."""
+        """Return the column edges out of these nodes.
+
+        DataHub stores column lineage on the downstream dataset, so the readers are queried. An ML
+        feature has no columns, and gets one edge to each model that uses it.
+        """
         readers, urns = self._readers(nodes), self._urns(nodes)
         edges = [
             ColumnEdge(node, "", self._hub.node(urn))
@@ -102,7 +110,9 @@ class DataHubLineage:
         return {urn: node for node in nodes if (urn := self._hub.urn(node))}
 
     def _readers(self, nodes: Collection[str]) -> dict[str, list[str]]:
-        """The URNs that read each node that DataHub has, up to more than a walk can hold."""
+        """Return the URNs that read each node. Paging stops once there are more than
+        `lineage.max_nodes`.
+        """
         urns = self._urns(nodes)
         readers: dict[str, list[str]] = defaultdict(list)
         unfinished, start = list(urns), 0
@@ -141,7 +151,10 @@ def _entity(node: str, found: dict[str, Any]) -> Entity:
 
 
 def _tags(tagged: dict[str, Any]) -> dict[str, str]:
-    """Ingestion spells a tag with a value `name:value`. Our own tags must never fire a rule."""
+    """Return an entity's or field's tags, splitting `name:value` as DataHub's ingestion writes it.
+
+    The tags that write-back adds are left out, so that our own warning cannot fire a policy rule.
+    """
     names = (_name(item["tag"]) for item in _dig(tagged, "tags", "tags") or ())
     return dict(name.partition(":")[::2] for name in names if name not in TAGS.values())
 
@@ -152,7 +165,9 @@ def _name(named: dict[str, Any]) -> str:
 
 
 def _columns(path: str) -> Iterator[str]:
-    """A field's dotted name without its `[type=...]` parts, and the column that it is in."""
+    """Yield a field path's top-level column, then its dotted name without the `[type=...]`
+    parts.
+    """
     name = unquote(re.sub(r"\[(?:version|type|key)=[^\]]*\]\.?", "", path)).rstrip(".")
     return iter(dict.fromkeys([name.partition(".")[0], name]))
 

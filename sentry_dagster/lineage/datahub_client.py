@@ -22,13 +22,18 @@ _URNS = {
     "dashboard": "urn:li:dashboard:(",
     "chart": "urn:li:chart:(",
 }
-"""`feature:users,affinity` stands for `urn:li:mlFeature:(users,affinity)`."""
+"""The URN prefix of each kind of node: `feature:users,affinity` is
+`urn:li:mlFeature:(users,affinity)`.
+"""
 _KEY = re.compile(r"[^\s,()]+,[^\s,()][^,()]*(?<!\s)(?:,[A-Z_]+)?")
 _RESERVED = re.compile(r"[,()]")
 
 
 class DataHub:
-    """A server that cannot be used raises `ReadError`; one that declines raises `RefusedError`."""
+    """A GraphQL client for DataHub.
+
+    It raises `ReadError` if the server cannot be used, and `RefusedError` if it rejects a request.
+    """
 
     def __init__(self, settings: DataHubSettings) -> None:
         self._settings = settings
@@ -36,11 +41,14 @@ class DataHub:
         self._token = settings.token.get_secret_value().strip() if settings.token else ""
         instance = f"{settings.platform_instance}." if settings.platform_instance else ""
         self._table_ends = f"{_URNS['dataset']}{settings.platform},{instance}", f",{settings.env})"
-        plain = self._url.startswith("http://")  # Loading certificates is slow.
+        # Plain HTTP needs no certificates, and loading them is slow.
+        plain = self._url.startswith("http://")
         self._context = False if plain else httpx.create_ssl_context()
 
     def urn(self, node: str) -> str | None:
-        """None for a node that cannot be DataHub's, such as one named only in sentry.yml."""
+        """Return a node's URN, or None if it cannot be in DataHub, such as one named only in
+        sentry.yml.
+        """
         kind, name = split_node(node)
         if kind == "table":
             dotted = _RESERVED.sub(lambda m: quote(m[0]), ".".join(TableName(name).parts))
@@ -51,7 +59,7 @@ class DataHub:
         return f"{_URNS[kind]}{name})" if kind in _URNS and whole else None
 
     def node(self, urn: str) -> str:
-        """The shortest id that gives this very URN back."""
+        """Return the shortest node id that the `urn` method maps back to this exact URN."""
         start, end = self._table_ends
         parts = unquote(urn.removeprefix(start).removesuffix(end)).split(".")
         ids = [f"{kind}:{urn.removeprefix(prefix)[:-1]}" for kind, prefix in _URNS.items()]
@@ -60,7 +68,9 @@ class DataHub:
         return next((id for id in ids if self.urn(id) == urn), f"datahub:{urn[len('urn:li:') :]}")
 
     def entities(self, urns: Iterable[str], fields: str) -> Iterator[dict[str, Any]]:
-        """These fields of each entity, in a few requests. A dataset that is absent is left out."""
+        """Yield these GraphQL fields of each entity, in batches. A dataset that does not exist is
+        skipped.
+        """
         query = (
             "query($urns: [String!]!) { entities(urns: $urns) "
             f"{{ urn type ... on Dataset {{ exists }} {fields} }} }}"

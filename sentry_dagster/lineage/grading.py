@@ -31,7 +31,11 @@ def grade(
     edges: Mapping[str, Collection[str]],
     column_edges: Iterable[ColumnEdge],
 ) -> dict[str, Grade]:
-    """Every affected node. One is left out only when column lineage covers each way to it."""
+    """Return how the change affects each downstream node. Unaffected nodes are left out.
+
+    A node is unaffected only if every route to it has column lineage, and none carries a changed
+    column. A route without column lineage, or a change to whole rows, puts it at risk.
+    """
     feeds = defaultdict(list)
     traced = set()
     for edge in column_edges:
@@ -40,7 +44,8 @@ def grade(
         traced.add((edge.source, edge.target))
 
     grades: dict[str, Grade] = {}
-    # Breaking columns go first, and columns before whole nodes, so the most telling path is kept.
+    # A node keeps the first grade that reaches it. So breaking columns are followed first, then
+    # columns at risk, and last the edges without column lineage.
     untraced: deque[tuple[str, Path]] = deque([(table, (table,))] if change.rows else [])
     for impact in _WORST_FIRST:
         columns = sorted(column for column, found in change.columns.items() if found == impact)

@@ -1,4 +1,4 @@
-"""Lineage held in memory: the configuration's own, and Dagster's."""
+"""Lineage from an in-memory graph: the one in sentry.yml, or Dagster's asset graph."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -54,7 +54,9 @@ def _column(text: str) -> tuple[str, str | None]:
 def ancestors(
     graphs: Iterable[Graph], nodes: Iterable[str], wanted: Callable[[str], bool]
 ) -> dict[str, set[str]]:
-    """For each node, the wanted nodes upstream of it at any distance. It is never its own."""
+    """Return, for each node, its ancestors for which `wanted` is true. A node is never its own
+    ancestor.
+    """
     parents: dict[str, set[str]] = defaultdict(set)
     children: dict[str, set[str]] = defaultdict(set)
     for graph in graphs:

@@ -1,4 +1,4 @@
-"""Walking several sources of lineage together, to one blast radius."""
+"""Walks several sources of lineage together to find a table's blast radius."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence

@@ -11,7 +11,7 @@ from sentry_dagster.schema.fields import Path, by_path, dotted
 
 
 def statement(step: Step, table: TableState, kind: str = "table") -> str:
-    """`table` is the declaration, and `kind` what the live table is."""
+    """Return a step's SQL. `table` is the declaration, and `kind` is the live table's kind."""
     if step.kind == "create_table":
         return _create(table)
     if step.kind == "set_table_comment":
@@ -68,7 +68,10 @@ def declared(table: TableState, path: Path) -> Column:
 
 
 def _create(table: TableState) -> str:
-    """Never IF NOT EXISTS: a table that appeared since the plan must not pass for this one."""
+    """Return the CREATE TABLE statement.
+
+    It omits IF NOT EXISTS, so that it fails if someone else created the table after it was planned.
+    """
     columns = ",\n".join(f"  {identifier(c.name)} {_definition(c)}" for c in table.schema.columns)
     properties = {key: value for key, value in table.properties.items() if value is not None}
     clauses = [
@@ -87,7 +90,7 @@ def _definition(column: Column) -> str:
 
 
 def _type(kind: DataType) -> str:
-    """Unlike the type of a cast, this says NOT NULL and COMMENT of each field."""
+    """Return a type's SQL with each struct field's NOT NULL and COMMENT, which `type_sql` omits."""
     if kind.name == "struct":
         fields = (f"{identifier(field.name)}: {_definition(field)}" for field in kind.fields)
         return f"STRUCT<{', '.join(fields)}>"

@@ -1,4 +1,4 @@
-"""What a declaration is made of. Each part is checked as it is built, and does no I/O."""
+"""The classes with which users declare tables. Each validates its arguments and does no I/O."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -16,7 +16,9 @@ SCOPES = ("full", "tags", "comments", "keys")
 
 
 class Nested:
-    """A type that holds others. `renames` maps the paths of renamed fields to their old names."""
+    """The base of struct, array and map types. `renames` maps renamed fields' paths to their old
+    names.
+    """
 
     type: model.DataType
     renames: dict[tuple[str, ...], str]
@@ -124,7 +126,9 @@ class Table:
             for column in columns
             for path, old in column.renames.items()
         }
-        """Old paths to new ones, as the comparer takes them."""
+        """Maps each renamed column's old path to its new one, in the form that `compare_schemas`
+        takes.
+        """
         old_names = [old for column in columns for old in column.renames.values()]
         if found := [*self._faults(len(old_names)), *faults(self.state, self.renames)]:
             raise ConfigError("\n".join(f"{self.name}: {fault}" for fault in found))
@@ -143,9 +147,10 @@ class Table:
 
 
 def promised_schema(table: Table, live: model.TableSchema) -> model.TableSchema:
-    """A declaration as a contract, which promises columns and partitioning.
+    """Return the schema that a declaration requires when it is used as a contract.
 
-    It does not promise their order, since `apply` can only add a column at the end.
+    The columns and partitioning come from the declaration, and the rest from the live schema. That
+    includes the order of columns, since `apply` can only add a column at the end.
     """
     declared = table.state.schema
     if not table.owns("full"):

@@ -26,7 +26,9 @@ _ALIASES = {
 
 
 def delta_type(text: str) -> DataType:
-    """`bigint`, `decimal(10,2)`, `array<struct<sku:string>>`, in any letter case."""
+    """Parse a type such as `bigint`, `decimal(10,2)` or `array<struct<sku:string>>`, in any
+    case.
+    """
     if "<" in text:
         return _nested(text)
     name, precision, scale = split_sizes("".join(text.lower().split()))

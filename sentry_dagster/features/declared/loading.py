@@ -37,7 +37,7 @@ def load_declarations(reference: str, *folders: Path) -> list[Table]:
 
 
 def as_tables(value: object, source: str) -> list[Table]:
-    """One table or many, each declared once."""
+    """Return one table or many as a list. Raise if any is not a `Table`, or is declared twice."""
     tables = list(value) if isinstance(value, Iterable) else [value]
     if not tables or not all(isinstance(table, Table) for table in tables):
         raise ConfigError(
@@ -50,7 +50,11 @@ def as_tables(value: object, source: str) -> list[Table]:
 
 
 def _run(module: str, folders: tuple[Path, ...]) -> Mapping[str, Any]:
-    """A lone file is read afresh each time. A module of a package is imported as usual."""
+    """Run a module and return its names.
+
+    A single file is run again on every call, so edits are seen. A module in a package is imported,
+    and so cached, as usual.
+    """
     name = module if module.endswith(".py") else f"{module}.py"
     file = next((folder / name for folder in folders if (folder / name).is_file()), None)
     if name == module and file is None:
@@ -71,7 +75,7 @@ def _run(module: str, folders: tuple[Path, ...]) -> Mapping[str, Any]:
 
 
 def _where(error: BaseException) -> str | None:
-    """The last line of the user's own code that the error passed through."""
+    """Return the last `file:line` of the user's own code in an error's traceback."""
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)

@@ -1,4 +1,4 @@
-"""A table as it is or as it should be, and the plan that leads from one to the other."""
+"""The state of a table, live or declared, and the plan that changes one into the other."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -33,7 +33,7 @@ StepKind = Literal[
     "add_primary_key",
     "add_foreign_key",
 ]
-"""In the order in which they run."""
+"""The kinds of step, listed in the order in which they run."""
 
 Status = Literal[
     "unchanged", "deferred", "planned", "applied", "held", "refused", "blocked", "failed"
@@ -43,7 +43,7 @@ FAULTS: tuple[Status, ...] = ("held", "refused", "blocked", "failed")
 
 @dataclass(frozen=True)
 class TableState:
-    """A table's schema, and what a catalog keeps beside it."""
+    """A table's schema, with its comment, tags, properties and clustering."""
 
     name: TableName
     schema: TableSchema
@@ -54,7 +54,7 @@ class TableState:
     """In a declaration, None removes the property."""
     cluster_by: tuple[str, ...] = ()
     kind: str = "table"
-    """Or `streaming table`, `view`, and so on."""
+    """What kind of object it is: `table`, `streaming table`, `view` and so on."""
     primary_key_name: str | None = None
     referenced_by: tuple[str, ...] = ()
     """The tables with a foreign key to this one."""
@@ -81,7 +81,10 @@ class Refusal:
 
 @dataclass(frozen=True)
 class TablePlan:
-    """A refused table has no `steps`. `radius` has an entry for each column that readers lose."""
+    """The plan for one table. It has no `steps` if it was refused.
+
+    `radius` gives the blast radius of each column that is dropped, renamed or retyped.
+    """
 
     table: str
     status: Status
@@ -96,7 +99,9 @@ class TablePlan:
 
 @dataclass(frozen=True)
 class Plan:
-    """The tables in the order in which they run. `executed` tells `apply` from `plan`."""
+    """The plans of all declared tables, in the order they run. `executed` is True for an
+    `apply`.
+    """
 
     tables: tuple[TablePlan, ...]
     executed: bool = False

@@ -1,4 +1,4 @@
-"""Parents before children."""
+"""Orders tables so that each comes after the tables that its foreign keys refer to."""
 
 from collections.abc import Collection, Mapping
 
@@ -17,17 +17,25 @@ def ancestors(table: str, parents: Parents) -> set[str]:
 
 
 def in_order(parents: Parents) -> list[str]:
-    """A parent has fewer ancestors than its child, unless the two are in a cycle."""
+    """Sort tables with parents first.
+
+    Sorting by number of ancestors does this, since a parent has fewer than its child unless the two
+    are in a cycle.
+    """
     return sorted(parents, key=lambda table: (len(ancestors(table, parents)), table))
 
 
 def cycle_through(table: str, parent: str, parents: Parents) -> list[str]:
-    """The shortest way from a table through that parent and back. A self-reference is no cycle."""
-    ways, seen = [[table, parent]], {parent}
-    for way in ways if parent != table else ():
-        for step in sorted(set(parents.get(way[-1], ())) - seen):
-            if step == table:
-                return [*way, table]
-            seen.add(step)
-            ways.append([*way, step])
+    """Return the shortest cycle of foreign keys from `table` through `parent`, or [] if there is
+    none.
+
+    A table that refers to itself does not count as a cycle.
+    """
+    paths, seen = [[table, parent]], {parent}
+    for path in paths if parent != table else ():
+        for ancestor in sorted(set(parents.get(path[-1], ())) - seen):
+            if ancestor == table:
+                return [*path, table]
+            seen.add(ancestor)
+            paths.append([*path, ancestor])
     return []

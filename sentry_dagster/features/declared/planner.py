@@ -14,7 +14,9 @@ from sentry_dagster.schema.renames import RENAME_HINT
 
 
 class Planner:
-    """`live` holds the declared tables and their parents, as far as they exist."""
+    """Plans each declared table. `live` has the state of those tables and their parents
+    that exist.
+    """
 
     def __init__(self, tables: Sequence[Table], live: Mapping[str, TableState]) -> None:
         self._live = live
@@ -29,7 +31,7 @@ class Planner:
         return Transition(table, self._live.get(table.name), self._keys)
 
     def plan(self, change: Transition) -> TablePlan:
-        """The table's steps, which have no SQL yet, and whatever speaks against them."""
+        """Return a table's steps, still without their SQL, and any reasons to refuse them."""
         table = change.table
         if not change.live and not table.owns("full"):
             note = "The table does not exist yet, and this scope cannot create it."
@@ -44,14 +46,16 @@ class Planner:
         )
 
     def _cycles(self, change: Transition) -> Iterator[Refusal]:
-        """A cycle matters only while a table in it still waits for its primary key."""
+        """Refuse a new foreign key in a cycle, unless its parent already has the right
+        primary key.
+        """
         for step in change.steps:
             parent = step.value or ""
             if step.kind != "add_foreign_key" or parent not in self._keys:
                 continue
             live = self._live.get(parent)
-            way = cycle_through(change.table.name, parent, self._parents)
-            if way and not (live and live.schema.primary_key == self._keys[parent]):
+            cycle = cycle_through(change.table.name, parent, self._parents)
+            if cycle and not (live and live.schema.primary_key == self._keys[parent]):
                 reason = f"Its foreign keys go round in a cycle: {' -> '.join(way)}."
                 yield Refusal("cycle", reason, "Leave one key out, apply, then put it back.")
 
@@ -69,7 +73,10 @@ def _reworded(found: SchemaChange) -> SchemaChange:
 
 
 def _lost_tags(change: Transition) -> Iterator[SchemaChange]:
-    """Policies and access rules hang on tags, so taking one off is a change to be judged."""
+    """Yield a change for each tag that is removed or given another value.
+
+    Policies and access rules depend on tags, so the policy must see these changes.
+    """
     dropped = {step.column for step in change.steps if step.kind == "drop_column"}
     for step in change.steps:
         if not step.kind.endswith("_tag") or step.column in dropped:

@@ -1,4 +1,6 @@
-"""The table properties that can hurt a table's users, as changes for the policy to judge."""
+"""Reports risky changes to table properties as schema changes, so that the policy can judge
+them.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""The Python source that declares tables as they are."""
+"""Generates Python declarations for existing tables."""
 
 import json
 import keyword
@@ -18,7 +18,9 @@ _KEPT_BY_DELTA = re.compile(
 
 
 def declaration_source(tables: Sequence[TableState]) -> str:
-    """A module whose `TABLES` plans to nothing."""
+    """Return the source of a module whose `TABLES` match these tables, so that its plan is
+    empty.
+    """
     variables: list[str] = []
     for table in tables:
         name = re.sub(r"\W", "_", table.name.parts[-1], flags=re.ASCII)

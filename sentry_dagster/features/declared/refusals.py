@@ -132,7 +132,10 @@ def _primary_key(change: Transition) -> Iterator[Refusal]:
 
 
 def _substitution(change: Transition) -> Iterator[Refusal]:
-    """A declaration cannot hold such a name, but the live table can."""
+    """Refuse a step on a name containing `${`, which Spark would replace with a setting's value.
+
+    Declarations reject such names, but a live table can still have one.
+    """
     for step in change.steps:
         constraint = [step.key or ""] if step.kind.endswith("_key") else []
         for name in (name for name in (*step.column, *constraint) if "${" in name):
@@ -153,7 +156,10 @@ _RULES: tuple[Callable[[Transition], Iterator[Refusal]], ...] = (
 
 
 def key_refusals(table: TableState, tables: Mapping[str, TableState]) -> Iterator[Refusal]:
-    """The foreign keys that do not fit their parents. Every table is as it will be afterwards."""
+    """Yield a refusal for each foreign key that does not match its parent's primary key.
+
+    `table` and `tables` are the states that the tables will have once the plan is applied.
+    """
     for key in table.schema.foreign_keys:
         parent, name = tables.get(key.parent), f"The foreign key ({', '.join(key.columns)})"
         if parent is None:

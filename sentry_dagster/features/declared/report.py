@@ -32,7 +32,7 @@ _TONES: dict[Status, Tone] = {
     "deferred": "muted",
     "unchanged": "good",
 }
-"""Worst first."""
+"""The tone of each status, with the worst status first."""
 
 
 def plan_document(plan: Plan) -> Document:

@@ -1,4 +1,6 @@
-"""A table's plan as a `review`: who it hurts, what the policy says, and any approval."""
+"""Assesses a table's plan as a `review`: its blast radius, the policy's verdict and any
+approval.
+"""
 
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -20,7 +22,9 @@ from sentry_dagster.policy.summary import summarise
 from sentry_dagster.project import Project
 
 _ONLY_IN_PLANS = ("tag_changed", "property_changed", "foreign_key_added", "foreign_key_changed")
-"""A check never sees these, so an approval that listed them would not match its changes."""
+"""Kinds of change that a later check of the table cannot detect. They are left out of the recorded
+diff, so that the approved changes match those which the check finds.
+"""
 
 
 def reviewed(project: Project, planned: TablePlan, change: Transition) -> TablePlan:
@@ -66,7 +70,11 @@ def _assess(project: Project, planned: TablePlan, change: Transition) -> TableAs
 
 
 def _radius(project: Project, planned: TablePlan, change: Transition) -> dict[str, BlastRadius]:
-    """Lineage knows a column by its present name, and a field only by its column."""
+    """Return the blast radius of each column that the plan drops, renames or retypes.
+
+    Lineage is asked about the column's current name. It does not track nested fields, so a field
+    gets the radius of its top-level column.
+    """
     radii: dict[str, BlastRadius] = {}
     found = {}
     for lost in planned.changes:

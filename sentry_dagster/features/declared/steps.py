@@ -1,4 +1,6 @@
-"""The steps from a table as it is to the table as declared. Whether they are safe comes after."""
+"""Works out the steps from a live table to its declaration. `refusals` decides whether they are
+safe.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -15,7 +17,7 @@ from sentry_dagster.schema.fields import Path, by_path, dotted, walk
 
 _FEATURES = {"timestamp_ntz": "timestampNtz", "variant": "variantType"}
 _PLATFORM_TAGS = ("system.", "class.")
-"""Databricks sets these itself, for certification and classification."""
+"""Prefixes of the tags that Databricks itself sets, for certification and classification."""
 _UNDECLARABLE = ("ordinal_position_changed", "default_changed")
 
 
@@ -42,13 +44,15 @@ class Transition:
 
     @cached_property
     def start(self) -> TableState:
-        """The live table, or the one that CREATE TABLE leaves."""
+        """The state that the steps alter: the live table, or else the table just after CREATE
+        TABLE.
+        """
         bare = replace(self.wanted.schema, primary_key=(), foreign_keys=())
         return self.live or replace(self.wanted, schema=bare, tags={}, column_tags={})
 
     @cached_property
     def changes(self) -> tuple[SchemaChange, ...]:
-        """What the comparer finds, within the scope."""
+        """The schema changes from `start` to `wanted`, limited to the declaration's scope."""
         before, after = (self._owned(side.schema) for side in (self.start, self.wanted))
         if not self.table.owns("full"):
             after = replace(after, columns=before.columns, partition_by=before.partition_by)
@@ -61,7 +65,7 @@ class Transition:
 
     @cached_property
     def start_fields(self) -> dict[str, tuple[Path, Column]]:
-        """The fields that there are now, by the paths they have once the renames are done."""
+        """The current fields, keyed by the paths that they will have after the declared renames."""
         renamed = {(c.before or "").lower(): c.column or "" for c in self.of("column_renamed")}
         moved: dict[Path, Path] = {(): ()}
         for path, _ in walk(self.start.schema.columns):
@@ -83,7 +87,8 @@ class Transition:
         if self.table.owns("keys"):
             found += self._keys()
         order = get_args(StepKind)
-        # Renames go from the outside in, and added columns keep their declared order.
+        # A column is renamed before its nested fields. The sort is stable, so added columns keep
+        # their declared order.
         return tuple(sorted(found, key=lambda step: (order.index(step.kind), len(step.column))))
 
     def of(self, kind: str) -> list[SchemaChange]:
@@ -123,7 +128,10 @@ class Transition:
                 yield Step("drop_not_null", self.wanted_fields[name][0])
 
     def _features(self) -> Iterator[Step]:
-        """Databricks turns these on by itself only for a new table."""
+        """Yield steps that enable the Delta features which new column types need.
+
+        Databricks enables them automatically only when it creates a table.
+        """
         had, has = (
             {c.type.name for _, c in fields.values()}
             for fields in (self.start_fields, self.wanted_fields)
@@ -157,7 +165,10 @@ class Transition:
                 yield Step("set_column_comment", path, value=column.comment)
 
     def _keys(self) -> Iterator[Step]:
-        """A key on a renamed column is made again, because the rename drops it."""
+        """Yield the steps that drop and add primary and foreign keys.
+
+        A key on a renamed column is recreated, because renaming the column drops it.
+        """
         before, after = self.start.schema, self.wanted.schema
         rekeyed = _lower(before.primary_key) != _lower(after.primary_key)
         if rekeyed and before.primary_key:
@@ -175,7 +186,7 @@ class Transition:
 
 
 def own_tags(tags: Tags) -> dict[str, str]:
-    """The tags that a declaration answers for, whether it names them or not."""
+    """Return the tags that a declaration manages, which are all but those that Databricks sets."""
     return {key: value for key, value in sorted(tags.items()) if not key.startswith(_PLATFORM_TAGS)}
 
 
@@ -197,7 +208,11 @@ def _lower(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _key_name(table: TableState, key: ForeignKey) -> str:
-    """A constraint's name must be unique in its schema, which joined names would not be."""
+    """Return a foreign key's constraint name.
+
+    It must be unique in the schema. Joining the table's and columns' names could collide, so it
+    includes a digest.
+    """
     return _constraint_name(table, f"fk_{fingerprint(table.name, _lower(key.columns))[:8]}")
 
 

@@ -1,4 +1,4 @@
-"""What no Delta table can be, whatever state it starts from."""
+"""Checks that a declaration describes a valid Delta table, without looking at the live one."""
 
 import re
 from collections import Counter
@@ -16,7 +16,7 @@ CHANGE_FEED = "delta.enableChangeDataFeed"
 CHECK_PREFIX = "delta.constraints."
 
 UNSTATED = DataType("unstated")
-"""The type of a column that a narrow scope only names."""
+"""The placeholder type of a column declared without one, which a narrow scope allows."""
 
 MAX_CLUSTERING_COLUMNS = 4
 MAX_TAGS = 50

@@ -77,7 +77,7 @@ class _Sync:
         self._planner = Planner(tables, self._read())
 
     def run(self, *, execute: bool) -> Plan:
-        """Every table is planned before any is touched."""
+        """Plan every table and then, with `execute`, apply the plans with parents first."""
         plans = {name: self._plan(self._tables[name]) for name in in_order(self._parents)}
         for name in plans:
             plans[name] = self._unless_blocked(plans[name], plans)
@@ -132,7 +132,9 @@ class _Sync:
         return replace(planned, status="blocked", error=f"It waits for {causes}.")
 
     def _execute(self, planned: TablePlan) -> TablePlan:
-        """Each step is its own commit. A failed one stops the table, and the report shows where."""
+        """Run a table's steps, each as its own commit. Stop at the first failure, and record which
+        it was.
+        """
         catalog, steps = self._catalogs.of(planned.table), list(planned.steps)
         self._project.progress(f"Applying {count(len(steps), 'step')} to {planned.table}")
         for index, step in enumerate(steps):

@@ -15,7 +15,9 @@ import httpx
 from sentry_dagster.errors import ConfigError, ReadError, RefusedError, redacted
 
 MAX_COMMENT_BYTES = 65_000
-"""GitHub allows 65,536 characters. Bytes are never fewer, and the rest is for the marker."""
+"""GitHub allows 65,536 characters. A limit in bytes is at least as strict, and this one leaves room
+for the marker that identifies the comment.
+"""
 MAX_SUMMARY_BYTES = 1_000_000
 _MAX_PAGES = 100
 
@@ -24,7 +26,9 @@ _MAX_PAGES = 100
 class PullRequest:
     number: str | None = None
     commit: str | None = None
-    """The head of the branch. The checkout is a merge, whose commit changes as the base moves."""
+    """The head of the branch, and not the merge commit that Actions checks out, which changes
+    whenever the base moves.
+    """
 
 
 def current_pull_request() -> PullRequest:
@@ -57,7 +61,10 @@ def write_summary(markdown: str) -> None:
 
 
 def write_outputs(outputs: Mapping[str, str]) -> None:
-    """A value with a line break goes between marks that it cannot hold, so it sets no other."""
+    """Write the step's outputs.
+
+    A value with a line break is enclosed in a random delimiter, so it cannot set another output.
+    """
     mark = secrets.token_hex(16)
     lines = (
         f"{name}<<{mark}\n{value}\n{mark}\n" if re.search("[\r\n]", value) else f"{name}={value}\n"
@@ -94,7 +101,7 @@ class GitHub:
         return cls(os.environ.get("GITHUB_API_URL") or "https://api.github.com", repository, token)
 
     def keep_comment(self, pr: str, markdown: str, key: str = "default") -> str:
-        """Make this the text of our one comment on a pull request, and give its address."""
+        """Create or update this tool's single comment on a pull request, and return its URL."""
         if not re.fullmatch("[0-9]+", pr):
             raise ConfigError(f"'{pr}' is not the number of a pull request. Give --pr N.")
         marker = f"<!-- sentry-dagster:{quote(key)} -->"
@@ -134,8 +141,10 @@ class GitHub:
 
 
 def _our_comments(client: httpx.Client, route: str, marker: str) -> list[int]:
-    """Anyone can paste the marker, so the author counts too. An app's token has no user to ask
-    for: its comments are those of the first bot that left the marker.
+    """Return the ids of the comments that have our marker and were written by this token's user.
+
+    The author matters because anyone can paste the marker. A GitHub App's token has no user to look
+    up, so the first bot that left the marker is taken to be the author.
     """
     marked = [
         c for c in _pages(client, route) if (c["body"] or "").startswith(marker) and c["user"]
@@ -151,7 +160,10 @@ def _our_comments(client: httpx.Client, route: str, marker: str) -> list[int]:
 
 
 def _pages(client: httpx.Client, route: str) -> Iterator[Any]:
-    """Pages are asked for by number, so that the token never follows a link elsewhere."""
+    """Yield every item of a paged list.
+
+    Pages are requested by number, so the token is never sent to a URL that the server supplies.
+    """
     for page in range(1, _MAX_PAGES + 1):
         response = client.get(route, params={"per_page": 100, "page": page}).raise_for_status()
         yield from response.json()

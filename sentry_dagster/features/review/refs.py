@@ -20,7 +20,7 @@ from sentry_dagster.model.snapshot import Commit, Snapshot
 from sentry_dagster.model.verdict import FiredRule, Verdict
 from sentry_dagster.project import Project
 
-_DOUBTS = {
+_UNPROVEN_RULES = {
     "likely": ("unproven-candidate", Verdict.WARN),
     "unknown": ("unproven-candidate", Verdict.NEEDS_HUMAN),
     "stale": ("stale-candidate", Verdict.NEEDS_HUMAN),
@@ -28,7 +28,9 @@ _DOUBTS = {
 
 
 def pr_of(ref: str) -> str:
-    """What stands for `{pr}` in a candidate's name: the number, or else the branch as one word."""
+    """Return the value of `{pr}` for a ref: its pull request's number, or its branch as one
+    word.
+    """
     if request := re.fullmatch(r"refs/(?:pull|merge-requests|pull-requests)/(\d+)/\w+", ref):
         return request[1]
     branch = re.sub(r"^refs/(heads|tags|remotes/[^/]+)/", "", ref)
@@ -36,19 +38,27 @@ def pr_of(ref: str) -> str:
 
 
 class Move(NamedTuple):
-    """A ref came to a commit between two listings. Times are seconds since 1970."""
+    """A ref's arrival at `commit`, noticed by polling. Times are seconds since 1970.
+
+    `unmoved_at` is the last poll before the ref moved, and `noticed_at` is the first one after.
+    """
 
     commit: str
     unmoved_at: float
     noticed_at: float
     looked_at: float = 0
     rival: str = ""
-    """The ref's commit before, if no build of that was seen, so that one may yet land."""
+    """The ref's previous commit, if no build of it was seen. Its build may still arrive, and be
+    mistaken for this commit's.
+    """
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """What one commit of a ref would change. A build from before `built_after` is not of it."""
+    """The tables that one commit of a ref would change, and the candidate of each.
+
+    A candidate written before `built_after` cannot be a build of this commit.
+    """
 
     ref: str
     move: Move
@@ -60,7 +70,9 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Build:
-    """A table's candidate, as of its last write, and whether that is of the proposal's commit."""
+    """A table's candidate at its last write. `match` says how surely it was built from the
+    commit.
+    """
 
     table: TableName
     snapshot: Snapshot
@@ -85,14 +97,19 @@ class WatchedRefs:
         return {ref: commit for ref, commit in self._listed.items() if ref != self._settings.base}
 
     def proposal(self, ref: str, move: Move) -> Proposal:
-        """The ref moved between the two listings, and not before its commit was made."""
+        """Work out which tables a ref's new commit affects, and how recent their builds must be.
+
+        A build must be later than both the last poll before the move and the commit's own time.
+        That time is capped at the poll which noticed the move, in case the committer's clock is
+        wrong.
+        """
         # The parsers are slow to import, and every step of every run imports this module.
         from sentry_dagster.features.review.changes.touched import touched_tables
         from sentry_dagster.features.review.pull_request import change_findings
 
         project, base, commit = self._project, self._settings.base, move.commit
-        self._bring(base, self._listed[base])
-        self._bring(ref, commit)
+        self._ensure_fetched(base, self._listed[base])
+        self._ensure_fetched(ref, commit)
         change = self._repository.change(self._listed[base], commit)
         folder = self._folder(change)
         touched = touched_tables(project.config, project.tables(), change, folder)
@@ -107,29 +124,32 @@ class WatchedRefs:
         )
 
     def builds(self, proposal: Proposal) -> list[Build]:
-        """The candidates that exist, as they are now."""
+        """Return the latest build of each of the proposal's candidates that exists."""
         project, candidates = self._project, proposal.candidates.items()
         live = {table: project.backend(table).snapshot(name) for table, name in candidates}
         return list(self._builds(proposal, live))
 
     def review(self, proposal: Proposal) -> Assessment:
-        """Only a build that is proven to be of the commit can pass.
+        """Review the proposal's candidates. Only a build proven to come from its commit can pass.
 
-        That is asked of the very versions that were compared, since a build may land meanwhile.
+        The proof is checked on the exact versions that were compared, since another build may be
+        written during the review.
         """
         project, commit = self._project, proposal.move.commit
         candidates = {str(table): str(name) for table, name in proposal.candidates.items()}
         tables = review(project, candidates=candidates, commit=commit).tables if candidates else ()
         compared = {TableName(table.table): table.candidate for table in tables}
         builds = list(self._builds(proposal, compared))
-        doubts = [FiredRule(*_DOUBTS[b.match], b.reason) for b in builds if b.match != "proven"]
+        unproven = [
+            FiredRule(*_UNPROVEN_RULES[b.match], b.reason) for b in builds if b.match != "proven"
+        ]
         notes = [f"Of {proposal.ref} at {commit[:12]}."]
         notes += [build.reason for build in builds if build.match == "proven"]
         return conclude(
             project,
             tables,
             commit=commit,
-            rules=[*proposal.rules, *doubts],
+            rules=[*proposal.rules, *unproven],
             notes=[*notes, *proposal.notes],
         )
 
@@ -157,7 +177,9 @@ class WatchedRefs:
 
     @property
     def _mirror_name(self) -> str:
-        """Without the URL's credentials, which may be rotated."""
+        """The mirror's folder name: a digest of the remote's URL without its credentials, which may
+        change.
+        """
         return fingerprint((self._remote or "").rpartition("@")[2])[:12]
 
     @cached_property
@@ -171,7 +193,7 @@ class WatchedRefs:
             )
         return listed
 
-    def _bring(self, ref: str, commit: str) -> None:
+    def _ensure_fetched(self, ref: str, commit: str) -> None:
         if self._remote and not self._has(commit):
             self._repository.fetch(self._remote, ref)
         if not self._has(commit):
@@ -184,7 +206,9 @@ class WatchedRefs:
             return False
 
     def _folder(self, change: Change) -> str:
-        """Where sentry.yml is in the repository, which `paths` lead from."""
+        """Return the folder of sentry.yml in the repository. A table's `paths` are relative
+        to it.
+        """
         config = self._project.config
         if self._settings.folder is not None:
             return "/".join(PurePosixPath(self._settings.folder.strip("/")).parts)
@@ -200,7 +224,11 @@ class WatchedRefs:
 
 
 def _build(proposal: Proposal, table: TableName, built: Snapshot, write: Commit | None) -> Build:
-    """A write that names its commit is believed. Of any other, only the time is known."""
+    """Decide whether a candidate was built from the proposal's commit.
+
+    A write whose metadata names a git commit settles the question. Otherwise only the time of the
+    write is known, which can show a build to be stale but never proves it current.
+    """
     move, label = proposal.move, built.label
     if write and write.git_commit:
         if move.commit.startswith(write.git_commit):

@@ -16,7 +16,7 @@ from sentry_dagster.features.scan.sources.folder import Folder
 
 
 def collect_bundles(folder: Folder, budget: Budget) -> dict[str, list[Context]]:
-    """Add the jobs and pipelines to the inventory, and return how each file is run."""
+    """Add the bundles' jobs and pipelines to the inventory, and return each file's run contexts."""
     files, inventory = Files(dict.fromkeys(folder.paths), cache(folder.read)), budget.inventory
     contexts: dict[str, list[Context]] = defaultdict(list)
     with budget.collection("jobs"):
@@ -30,7 +30,10 @@ def collect_bundles(folder: Folder, budget: Budget) -> dict[str, list[Context]]:
 
 
 def _add_bundle(files: Files, path: str, inventory: Inventory) -> list[Resource]:
-    """Production's settings are judged, but a notebook that any target runs is no orphan."""
+    """Add one bundle's jobs and pipelines to the inventory, with their production settings.
+
+    The files that its other targets run are noted too, so that they are not reported as orphans.
+    """
     bundle = read_bundle(files, path)
     resources = [*bundle.jobs, *bundle.pipelines]
     inventory.jobs += [Job(r.kind, r.name, r.settings, _runs(r), r.file, r.line) for r in resources]

@@ -13,7 +13,9 @@ from sentry_dagster.model.text import listing
 from sentry_dagster.model.verdict import Verdict
 
 _WITHOUT_RETRIES = {"condition_task", "run_job_task", "pipeline_task"}
-"""A condition cannot fail by chance, and another job or a pipeline has retries of its own."""
+"""Task types that need no retries. A condition cannot fail by chance, and another job or a pipeline
+has retries of its own.
+"""
 
 
 @dataclass(frozen=True)
@@ -104,11 +106,11 @@ class Heuristic:
     title: str
     remedy: str
     kinds: tuple[str, ...]
-    """The kinds of asset that it looks at."""
+    """The kinds of asset that the heuristic examines."""
     sources: tuple[SourceType, ...] = ("folder", "databricks", "snowflake")
     verdict: Verdict = Verdict.WARN
     obstacle: Callable[[Inventory], str | None] = lambda _: None
-    """Why this inventory cannot be judged, if it cannot."""
+    """Returns the reason why the heuristic cannot be applied to an inventory, or None if it can."""
 
     @property
     def name(self) -> str:
@@ -215,10 +217,13 @@ def _alerts(settings: Mapping[str, Any]) -> bool:
 
 
 def _layer(name: str, layers: LayerSettings) -> str | None:
-    """The outermost part with a layer's word decides, so `bronze.gold_prices` is Bronze."""
+    """Return the medallion layer that a table's name or path indicates, or None.
+
+    The first part that has a layer's word decides, so `bronze.gold_prices` is Bronze.
+    """
     for part in re.split(r"[./]", name.lower()):
         words = re.split(r"[^a-z0-9]+", part)
-        # In `gold_raw_materials` or `raw_orders_gold`, the medal is the layer.
+        # The words bronze, silver and gold win over synonyms, so `raw_orders_gold` is Gold.
         for word in sorted(words, key=lambda word: word not in LayerSettings.model_fields):
             for layer, marks in layers:
                 if word in map(str.lower, marks):

@@ -1,4 +1,6 @@
-"""What a source holds, as the heuristics see it. The text of code is dropped once it is read."""
+"""Everything read from one source, for the heuristics. Code is kept as its analysis, not
+its text.
+"""
 
 import re
 from collections import Counter
@@ -25,14 +27,16 @@ _WAIVER = re.compile(
 
 @dataclass(frozen=True)
 class Script:
-    """Anything with text. `readings` has one entry for each context in which it runs."""
+    """A scanned file or object with text. `readings` has its analysis for each context it
+    runs in.
+    """
 
     kind: str
     name: str
     readings: tuple[Code, ...]
     secrets: tuple[Secret, ...]
     waivers: Mapping[int, frozenset[str]]
-    """By line, the heuristics waived there. `*` is all of them."""
+    """The names of the heuristics that are waived on each line. `*` means all of them."""
 
     @property
     def writes(self) -> list[TableUse]:
@@ -52,7 +56,7 @@ class Job:
 
     @property
     def tasks(self) -> list[Mapping[str, Any]]:
-        """A for-each task has the settings of the task inside it too."""
+        """The job's tasks. A for-each task is merged with the settings of the task inside it."""
         found: list[Mapping[str, Any]] = []
         for task in filter(None, map(mapping, sequence(self.settings.get("tasks")))):
             inner = mapping(mapping(task.get("for_each_task")).get("task"))
@@ -70,7 +74,9 @@ class Inventory:
     also_run: list[str] = field(default_factory=list)
     """Globs for what the other targets of a bundle run."""
     job_folders: list[str] = field(default_factory=list)
-    """The folders whose notebooks would be run by `jobs`, if by any."""
+    """The folders for which all jobs are known. Only a notebook in one of them can be called an
+    orphan.
+    """
     gaps: list[Gap] = field(default_factory=list)
 
     def add_code(
@@ -81,7 +87,9 @@ class Inventory:
         contexts: Sequence[Context] = (),
         language: str | None = None,
     ) -> None:
-        """A file that turns out to be a notebook gets that kind."""
+        """Analyse a piece of code and add it. A `file` that proves to be a notebook is added as
+        one.
+        """
         dialect: SqlDialect = "snowflake" if self.type == "snowflake" else "databricks"
         distinct = {repr(context): context for context in contexts}
         readings = [
@@ -96,12 +104,12 @@ class Inventory:
             self.gaps.append(Gap(self.collection(kind), reason, name, unparsed=True))
 
     def add_text(self, kind: str, name: str, text: str, language: str = "text") -> None:
-        """Text that is searched for credentials and nothing else."""
+        """Add text that is not code, and is only searched for credentials."""
         lines = tuple(range(1, text.count("\n") + 2))
         self._add(kind, name, [Cell(language, text, lines)], [])
 
     def collection(self, kind: str) -> str:
-        """The collection that a gap names, for an asset of this kind."""
+        """Return the collection, as named in a `Gap`, that assets of this kind belong to."""
         if kind in ("file", "notebook"):
             return "files" if self.type == "folder" else "notebooks"
         return f"{kind}s"
@@ -117,7 +125,11 @@ class Inventory:
 
 
 def _waivers(cells: Iterable[Cell]) -> dict[int, frozenset[str]]:
-    """Where an .ipynb packs many lines of code into one of its own, all of them must be waived."""
+    """Return the heuristics that comments waive, by line of the file.
+
+    An .ipynb can store many lines of code on one line of JSON. That line is waived only if all of
+    them are.
+    """
     found: dict[int, frozenset[str]] = {}
     for line, names in (row for cell in cells for row in _waived_rows(cell)):
         found[line] = found.get(line, names) & names
@@ -125,7 +137,7 @@ def _waivers(cells: Iterable[Cell]) -> dict[int, frozenset[str]]:
 
 
 def _waived_rows(cell: Cell) -> Iterator[tuple[int, frozenset[str]]]:
-    """A waiver covers its own line, or the next if it stands alone."""
+    """Yield each line with its waivers. A waiver on a line of its own also covers the next line."""
     above: frozenset[str] = frozenset()
     for line, text in cell.rows:
         own: frozenset[str] = frozenset()

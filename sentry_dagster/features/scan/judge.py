@@ -1,4 +1,4 @@
-"""From an inventory to findings, and from the last scan's findings to this one's."""
+"""Applies the heuristics to an inventory, and merges the results with the last scan's findings."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -23,11 +23,13 @@ from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.text import listing
 
 Protected = Callable[[TableUse], list[str]]
-"""The protected tables that a write may be to."""
+"""A function that returns the protected tables which a write may go to."""
 
 
 class Judgement:
-    """What the heuristics make of one source. Every name that leaves here has been cleaned."""
+    """The results of the heuristics for one source, with credentials hidden in every name and
+    message.
+    """
 
     def __init__(
         self,
@@ -78,11 +80,13 @@ class Judgement:
         )
 
     def findings(self, earlier: Iterable[Finding] = ()) -> list[Finding]:
-        """This scan's findings, with those of the `earlier` ones that it resolves."""
-        standing = {old.heuristic: old for old in earlier if old.status != "resolved"}
+        """Return this scan's findings, and those of the `earlier` findings that are now
+        resolved.
+        """
+        active = {old.heuristic: old for old in earlier if old.status != "resolved"}
         found = []
         for heuristic in HEURISTICS:
-            old = standing.get(heuristic.name)
+            old = active.get(heuristic.name)
             seen = self.assets.get(heuristic.name, [])
             assets = sorted([*seen, *self._carried(heuristic, old, seen)], key=_most_urgent)
             if assets:
@@ -110,10 +114,13 @@ class Judgement:
         )
 
     def _carried(self, heuristic: Heuristic, old: Finding | None, seen: list[Asset]) -> list[Asset]:
-        """The earlier assets that this scan did not get to look at."""
+        """Return the assets of an earlier finding that this scan could not examine, so they stay
+        open.
+        """
         gaps = [g for g in self.gaps if not (g.unparsed and heuristic.find is credentials_in_code)]
-        # Jobs and pipelines give the catalogs and schemas from which layers are told.
-        blind = heuristic.name in self.not_judged or (
+        # A table's layer depends on the default catalog and schema, which come from jobs and
+        # pipelines.
+        unexamined = heuristic.name in self.not_judged or (
             heuristic.find is gold_direct_write
             and any(g.collection in ("jobs", "pipelines") and not g.unparsed for g in gaps)
         )
@@ -122,11 +129,14 @@ class Judgement:
             replace(asset, carried=True)
             for asset in (old.assets if old else ())
             if (asset.kind, asset.name, asset.file) not in again
-            and (blind or any(self._hides(gap, asset) for gap in gaps))
+            and (unexamined or any(self._hides(gap, asset) for gap in gaps))
         ]
 
     def _hides(self, gap: Gap, asset: Asset) -> bool:
-        """A bundle's gap does not say which jobs it hides, so it hides all that are missing."""
+        """Return whether something unread may explain why an earlier asset was not found again.
+
+        When a bundle is unreadable its jobs are unknown, so it may explain any missing bundle job.
+        """
         collection = self._inventory.collection(asset.kind)
         if (asset.kind, asset.name, asset.file) in self._read:
             return (gap.collection, gap.name) == (collection, asset.name)

@@ -22,7 +22,11 @@ _NOT_A_NAME = re.compile(r"[{}*?\[\]]")
 def mine(
     inventory: Inventory, protected: Protected, clean: Callable[[str], str]
 ) -> Iterator[Suggestion]:
-    """A promise about an unresolved name is dropped, unless one protected table fits it."""
+    """Yield a suggestion for each assertion that the code makes about a table.
+
+    If the table's name is partly unknown, the assertion is used only when exactly one protected
+    table matches it.
+    """
     for script in inventory.scripts.values():
         for assertion in (assertion for code in script.readings for assertion in code.assertions):
             fits = protected(TableUse(assertion.table, assertion.line))
@@ -36,7 +40,7 @@ def mine(
 
 
 def distinct(suggestions: Iterable[Suggestion]) -> tuple[Suggestion, ...]:
-    """Each suggestion once, with its firmest evidence."""
+    """Remove duplicate suggestions, preferring one from a check that stops the run."""
     found: dict[object, Suggestion] = {}
     for each in sorted(suggestions, key=lambda s: (s.table, s.origin not in _STOPS_THE_RUN)):
         found.setdefault((each.table, each.kind, frozenset(each.columns)), each)
@@ -44,7 +48,9 @@ def distinct(suggestions: Iterable[Suggestion]) -> tuple[Suggestion, ...]:
 
 
 def as_yaml(suggestions: Sequence[Suggestion]) -> str:
-    """The `tables:` and `policy:` of a sentry.yml, each line with where it came from."""
+    """Format suggestions as sentry.yml's `tables:` and `policy:`, with each one's source in a
+    comment.
+    """
     lines = ["tables:"] if suggestions else []
     for table in dict.fromkeys(each.table for each in suggestions):
         keys = [each for each in suggestions if each.table == table and each.kind == "unique"]

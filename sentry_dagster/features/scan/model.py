@@ -1,4 +1,4 @@
-"""The results of an engineering scan. None of them holds code, or the value of a credential."""
+"""The results of an engineering scan. None of them contains code or the value of a credential."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -22,11 +22,11 @@ class Asset:
     lines: tuple[int, ...] = ()
     detail: str = ""
     file: str | None = None
-    """Where a bundle's job is declared."""
+    """For a bundle's job, the file that declares it."""
     protected: tuple[str, ...] = ()
     """The protected tables that it writes."""
     carried: bool = False
-    """An earlier scan found it, and this one could not look."""
+    """Whether it was kept from an earlier scan because this one could not examine it."""
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,10 @@ class Finding:
     reason: str | None = None
 
     def with_assets(self, assets: Sequence[Asset]) -> "Finding":
-        """The finding as a later scan sees it. No acknowledgement covers a new credential.
+        """Return the finding updated with a later scan's assets.
 
-        Edits move lines, so a credential is new when its asset has more of them than before.
+        An acknowledged credentials finding is reopened if there is a new credential. Edits move
+        lines, so a credential counts as new when its asset has more of them than before.
         """
         found = replace(self, count=len(assets), assets=tuple(assets))
         known = {(a.kind, a.name, a.file): len(a.lines) for a in self.assets}
@@ -65,13 +66,15 @@ class Finding:
 
 @dataclass(frozen=True)
 class Gap:
-    """Something that was not read: a whole collection, or one name and all below it."""
+    """A gap in a scan's coverage: an unread collection, or one unread name and everything
+    below it.
+    """
 
     collection: str
     reason: str
     name: str | None = None
     unparsed: bool = False
-    """Its text was read, and searched for credentials, but not all of it was understood."""
+    """Whether the text was read and searched for credentials, but could not be fully parsed."""
 
     def covers(self, collection: str, name: str) -> bool:
         below = (f"{(self.name or '').rstrip('/')}/", f"{self.name}.")
@@ -93,9 +96,12 @@ class Coverage:
     partial: tuple[Gap, ...] = ()
     judged: tuple[str, ...] = ()
     not_judged: dict[str, str] = field(default_factory=dict)
-    """Heuristics that suit this source and were not applied, with the reason."""
+    """The heuristics that apply to this type of source but could not be run, each with the reason.
+    """
     incomplete: tuple[str, ...] = ()
-    """Heuristics that look at something which was not read at all."""
+    """The heuristics whose results may be incomplete, because something that they examine was not
+    read.
+    """
     waived: int = 0
 
     @property
@@ -117,7 +123,7 @@ class Suggestion:
 
 @dataclass(frozen=True)
 class Summary:
-    """What a language model made of the findings, or why it made nothing."""
+    """A language model's summary of the findings, or the `problem` that prevented one."""
 
     text: str | None = None
     model: str | None = None
@@ -137,7 +143,7 @@ class Scan:
 
     @property
     def verdict(self) -> Verdict:
-        """The worst of the open findings. What was not read is never a pass."""
+        """The worst verdict of the open findings. A scan that left anything unread never passes."""
         verdicts = [f.verdict for f in self.findings if f.status == "open"]
         verdicts += [
             Verdict.NEEDS_HUMAN if source.failed else Verdict.WARN

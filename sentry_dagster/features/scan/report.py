@@ -60,7 +60,7 @@ def finding_blocks(finding: Finding) -> list[Block]:
 
 
 def coverage_blocks(source: Coverage) -> list[Block]:
-    """What was read, at what cost, and what was not."""
+    """Describe what a scan read from one source, what that cost, and what it could not read."""
     read = listing([count(number, kind) for kind, number in source.read.items()], 10) or "nothing"
     size = f"{count(source.requests, 'request')}, {count(source.bytes, 'byte')}"
     cost = f"{size}, {source.seconds:.1f} s"

@@ -13,7 +13,9 @@ _UNKNOWN = re.compile(r"\$?\{+[^{}]*\}+")
 
 
 def stem(path: str) -> str:
-    """A notebook's path as `%run` and the workspace API spell it."""
+    """Return a notebook's path without its extension or `/Workspace` prefix, as `%run`
+    writes it.
+    """
     return _ENDING.sub("", re.sub(r"^/Workspace(?=/)", "", path))
 
 
@@ -23,7 +25,11 @@ def exactly(path: str) -> str:
 
 
 def anywhere(path: str) -> str:
-    """A glob for a path whose folder is not the one being scanned, such as one in a Git source."""
+    """Return a glob that matches a file of this name in any folder.
+
+    It is for paths that are relative to something other than the scanned folder, such as a Git
+    source.
+    """
     return "*/" + exactly(posixpath.basename(path))
 
 
@@ -42,7 +48,9 @@ def matching(inventory: Inventory, patterns: Iterable[str]) -> list[Script]:
 
 
 def scheduled(inventory: Inventory) -> set[str]:
-    """Globs for all that a job or pipeline runs."""
+    """Return globs for every file that a job or pipeline runs, directly or through other
+    notebooks.
+    """
     found: set[str] = set()
     new = {*inventory.also_run, *(pattern for job in inventory.jobs for pattern in job.runs)}
     while new:
@@ -63,7 +71,7 @@ def _called(inventory: Inventory, caller: str, path: str) -> str:
 
 
 def why_unknown(inventory: Inventory) -> str | None:
-    """Why it cannot be told which notebooks belong to no job, if it cannot."""
+    """Return the reason why orphan notebooks cannot be identified, or None if they can."""
     gaps = [gap for gap in inventory.gaps if not gap.unparsed]
     if any(gap.collection in ("jobs", "pipelines") for gap in inventory.gaps):
         return "not all jobs and pipelines were read"

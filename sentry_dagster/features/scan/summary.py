@@ -19,7 +19,9 @@ _INSTRUCTION = (
 
 
 def summarise(scan: Scan, settings: SummarySettings | None) -> Summary:
-    """Never raises: a summary that cannot be had says why."""
+    """Ask a language model to summarise a scan. A failure is returned as `problem`, never
+    raised.
+    """
     if settings is None:
         return Summary(problem="set `url` and `model` under `scan.summary` in sentry.yml")
     if not scan.findings:
@@ -49,7 +51,7 @@ def summarise(scan: Scan, settings: SummarySettings | None) -> Summary:
 
 
 def _facts(scan: Scan) -> dict[str, Any]:
-    """Counts and names, and nothing else."""
+    """Return what is sent to the language model: counts and names, but no code."""
     return {
         "sources": [
             {"type": each.source.partition(":")[0], "read": each.read, "gaps": len(each.partial)}

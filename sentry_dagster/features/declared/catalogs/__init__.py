@@ -1,11 +1,13 @@
-"""Reading and altering the definitions of tables, on each engine that can."""
+"""Reads and alters table definitions: `base` is the interface, which `delta` and `spark`
+implement.
+"""
 
 from sentry_dagster.backends.base import Backend
 from sentry_dagster.features.declared.catalogs.base import Catalog
 
 
 def open_catalog(backend: Backend) -> Catalog | None:
-    """None for a backend that holds no Delta tables."""
+    """Return the catalog for a backend, or None if the backend has no Delta tables."""
     from sentry_dagster.backends.spark import SparkBackend
 
     if isinstance(backend, SparkBackend):

@@ -8,13 +8,15 @@ from sentry_dagster.model.names import TableName
 
 class Catalog(Protocol):
     note: str | None
-    """What a reader of the plan should know of how its steps are run."""
+    """A note for the plan's report on how this engine runs the steps, if one is needed."""
 
     def read(self, table: TableName) -> TableState | None:
-        """None means surely absent. What cannot be read is a `ReadError`."""
+        """Return a table's definition, or None if it does not exist. Raise `ReadError` if
+        unreadable.
+        """
 
     def refusal(self, step: Step, start: TableState) -> Refusal | None:
-        """Why this engine cannot take a step, asked before any is taken."""
+        """Return why this engine cannot run a step, or None. This is asked before any step runs."""
 
     def run(self, step: Step, wanted: TableState) -> None:
-        """Take one step, once. A failure is a `SentryError`."""
+        """Run one step without retrying it, and raise a `SentryError` if it fails."""

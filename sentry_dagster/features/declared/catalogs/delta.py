@@ -23,7 +23,9 @@ _TOP_LEVEL = ("set_column_comment", "drop_not_null")
 _PROTOCOL = re.compile(
     r"delta\.(feature\.|min\w+Version|enable(?!ChangeDataFeed|DeletionVectors|ExpiredLogCleanup))"
 )
-"""Properties that need a change of protocol, which delta-rs would store without making it."""
+"""Properties that need a Delta protocol upgrade. delta-rs would store them without upgrading, so
+they are refused.
+"""
 
 
 class DeltaCatalog:
@@ -54,7 +56,7 @@ class DeltaCatalog:
         elif step.kind == "add_column" and mapped:
             what += " under column mapping"
         elif step.kind == "set_property" and step.key == COLUMN_MAPPING:
-            what += f" {COLUMN_MAPPING}"  # No column could be added afterwards.
+            what += f" {COLUMN_MAPPING}"  # delta-rs could not add a column afterwards.
         elif step.kind in _ANYWHERE or (step.kind in _TOP_LEVEL and len(step.column) == 1):
             return None
         remedy = "Use the databricks or spark backend, or leave that out of the declaration."
@@ -102,7 +104,8 @@ def _alter(table: DeltaTable, step: Step, wanted: TableState) -> None:
         case "drop_not_null":
             table.alter.drop_column_not_null(_named(schema, step.column[0])["name"])
         case "add_column":
-            # A field is added by giving its whole column again, which delta-rs merges.
+            # delta-rs adds a nested field by merging in a new definition of its whole top-level
+            # column.
             parent = schema
             for name in step.column[:-1]:
                 inner = parent["type"] == "struct"

@@ -141,6 +141,6 @@ def _kind(described: Description) -> str:
 
 
 def _clustering(described: Description) -> tuple[str, ...]:
-    """Some runtimes give it only as a property, which holds the path of each column."""
+    """Return a table's clustering columns. Some runtimes report them only in a table property."""
     paths = json.loads(described.properties.get("clusteringColumns") or "[]")
     return described.cluster_by or tuple(".".join(path) for path in paths)

@@ -1,4 +1,4 @@
-"""The tables written by the bundle code that a change alters."""
+"""Traces a code change through Asset Bundles to the tables that the changed tasks write."""
 
 import posixpath
 from collections import defaultdict
@@ -15,15 +15,15 @@ from sentry_dagster.config.ci import CISettings
 from sentry_dagster.errors import ConfigError, SentryError, suggest
 from sentry_dagster.features.review.changes.programs import Program, Programs
 from sentry_dagster.features.review.changes.trace import Trace, spread
-from sentry_dagster.features.review.changes.unreferenced_code import Strays
+from sentry_dagster.features.review.changes.unreferenced_code import UnreferencedCode
 from sentry_dagster.model.text import listing
 
 _Key = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class _Step:
-    """One file of a task. `entry` is None for code that is not in the repository."""
+class _TaskFile:
+    """One file that a task runs. `entry` is its path, or None if it is not in the repository."""
 
     label: str
     root: str
@@ -32,9 +32,11 @@ class _Step:
 
 
 def trace_bundles(change: Change, ci: CISettings, folder: str, explained: Collection[str]) -> Trace:
-    """Both sides are read, so a table that the change stops writing is found too.
+    """Find the tables written by each bundle task whose code or settings changed.
 
-    What `explained` files write is known in another way, so they leave nothing unresolved.
+    The code is read both before and after the change, so a table that is no longer written is found
+    too. `explained` lists the changed files whose tables are already known from `paths`,
+    `ci.unrelated` or dbt. A change to those alone reports nothing as unresolved.
     """
     trace, reader = Trace(), Programs(change.after)
     bundles, broken = _bundles(change.after, ci, folder)
@@ -43,24 +45,26 @@ def trace_bundles(change: Change, ci: CISettings, folder: str, explained: Collec
     for path, error in broken.items():
         if edits_code or any(within(edited, posixpath.dirname(path)) for edited in change.paths):
             trace.unresolved.append(f"The bundle {path} cannot be read: {error}")
-    before, after = _steps(_bundles(change.before, ci, folder)[0]), _steps(bundles)
+    before, after = _task_files(_bundles(change.before, ci, folder)[0]), _task_files(bundles)
     programs = {key: reader.read(s.entry, s.task, s.root) for key, s in after.items() if s.entry}
-    earlier = _earlier(change, before, after, programs)
+    earlier = _programs_before(change, before, after, programs)
     altered = {}
-    for key, step in (before | after).items():
+    for key, task_file in (before | after).items():
         sides = [side[key] for side in (earlier, programs) if key in side]
         edited = sorted({path for program in sides for path in program.uses(change.paths)})
         if not edited and before.get(key) == after.get(key):
             continue
-        altered[key] = _reason(step, edited)
+        altered[key] = _reason(task_file, edited)
         if key in after and (not edited or any(path not in explained for path in edited)):
-            trace.unresolved += programs[key].unknowns() if step.entry else [_missing(step)]
+            trace.unresolved += (
+                programs[key].unknowns() if task_file.entry else [_missing(task_file)]
+            )
     for key, reason in spread(altered, _view_readers(before | after, earlier | programs)).items():
         for program in (side[key] for side in (programs, earlier) if key in side):
             trace.add(program.named_writes, reason)
-    strays = Strays(change, [*programs.values(), *earlier.values()], explained)
+    unreferenced = UnreferencedCode(change, [*programs.values(), *earlier.values()], explained)
     for bundle in bundles:
-        strays.trace(bundle, trace)
+        unreferenced.trace(bundle, trace)
     trace.known = {use.name for program in programs.values() for _, use in program.writes}
     if ci.follow_dependencies:
         reached = spread(trace.writes, _readers(programs.values(), trace.writes))
@@ -75,7 +79,7 @@ def _chosen(files: Files, ci: CISettings, folder: str) -> list[str]:
 
 
 def _bundles(files: Files, ci: CISettings, folder: str) -> tuple[list[Bundle], dict[str, str]]:
-    """The bundles that can be read, and why each of the others cannot."""
+    """Return the bundles that can be read, and an error message for each one that cannot."""
     found, broken = [], {}
     for path in _chosen(files, ci, folder):
         try:
@@ -86,7 +90,10 @@ def _bundles(files: Files, ci: CISettings, folder: str) -> tuple[list[Bundle], d
 
 
 def _check_choice(files: Files, ci: CISettings, folder: str) -> None:
-    """A misspelt folder or target would trace nothing, and so let every change through."""
+    """Raise if `ci.bundles` or `ci.bundle_target` names something that does not exist.
+
+    Otherwise a misspelling would trace nothing, and every change would pass.
+    """
     paths = _chosen(files, ci, folder)
     for glob in ci.bundles or ():
         if not any(matches(path, join(folder, glob)) for path in paths):
@@ -96,14 +103,15 @@ def _check_choice(files: Files, ci: CISettings, folder: str) -> None:
     try:
         targets = {str(name) for path in paths for name in targets_of(read_settings(files, path))}
     except SentryError:
-        return  # That bundle is listed as unresolved, and may be the one with the target.
+        # The unreadable bundle is reported as unresolved, and it may be the one with the target.
+        return
     if ci.bundle_target not in targets:
         advice = suggest(ci.bundle_target, targets) or "They have none, so leave the target out."
         raise ConfigError(f"No bundle has the target '{ci.bundle_target}'. {advice}")
 
 
-def _steps(bundles: list[Bundle]) -> dict[_Key, _Step]:
-    steps: dict[_Key, _Step] = {}
+def _task_files(bundles: list[Bundle]) -> dict[_Key, _TaskFile]:
+    task_files: dict[_Key, _TaskFile] = {}
     for bundle in bundles:
         root = posixpath.dirname(bundle.path)
         for resource in (*bundle.jobs, *bundle.pipelines):
@@ -111,40 +119,62 @@ def _steps(bundles: list[Bundle]) -> dict[_Key, _Step]:
                 label = f"{resource.kind} {resource.key}"
                 label += f", task {task.key}" if resource.kind == "job" else ""
                 bare = replace(task, files=(), missing=())
-                steps |= {(root, label, f): _Step(label, root, f, bare) for f in task.files}
+                task_files |= {
+                    (root, label, f): _TaskFile(label, root, f, bare) for f in task.files
+                }
                 if task.missing:
-                    steps[root, label, ""] = _Step(label, root, None, replace(task, files=()))
-    return steps
+                    task_files[root, label, ""] = _TaskFile(
+                        label, root, None, replace(task, files=())
+                    )
+    return task_files
 
 
-def _reason(step: _Step, edited: list[str]) -> str:
-    return f"{listing(edited, 3)} in {step.label}" if edited else f"the settings of {step.label}"
+def _reason(task_file: _TaskFile, edited: list[str]) -> str:
+    return (
+        f"{listing(edited, 3)} in {task_file.label}"
+        if edited
+        else f"the settings of {task_file.label}"
+    )
 
 
-def _missing(step: _Step) -> str:
-    return f"{step.label} runs {listing(list(step.task.missing))}, which is not in the repository"
+def _missing(task_file: _TaskFile) -> str:
+    return (
+        f"{task_file.label} runs {listing(list(step.task.missing))}, which is not in the repository"
+    )
 
 
-def _earlier(
-    change: Change, before: dict[_Key, _Step], after: dict[_Key, _Step], now: dict[_Key, Program]
+def _programs_before(
+    change: Change,
+    before: dict[_Key, _TaskFile],
+    after: dict[_Key, _TaskFile],
+    now: dict[_Key, Program],
 ) -> dict[_Key, Program]:
-    """The programs that may have been different. A deleted module shows only in what they were."""
+    """Read the programs as they were before the change, skipping those that cannot have differed.
+
+    If any code was deleted they are all read, since only the old program shows that it imported a
+    module which is now gone.
+    """
     deleted = any(is_code(path) and path not in change.after.paths for path in change.paths)
     reader = Programs(change.before)
     return {
-        key: reader.read(step.entry, step.task, step.root)
-        for key, step in before.items()
-        if step.entry and (deleted or after.get(key) != step or now[key].files & change.paths)
+        key: reader.read(task_file.entry, task_file.task, task_file.root)
+        for key, task_file in before.items()
+        if task_file.entry
+        and (deleted or after.get(key) != task_file or now[key].files & change.paths)
     }
 
 
-def _view_readers(steps: dict[_Key, _Step], programs: dict[_Key, Program]) -> dict[_Key, set[_Key]]:
-    """A pipeline's files share views. One file may define a name that it mentions, neither reads
-    nor writes, and that another file reads.
+def _view_readers(
+    task_files: dict[_Key, _TaskFile], programs: dict[_Key, Program]
+) -> dict[_Key, set[_Key]]:
+    """Map each pipeline file to the other files that may read a view which it defines.
+
+    The files of a pipeline share their views. A file is taken to define a view if it mentions a
+    name that it does not read, that no file writes, and that another file reads.
     """
     pipelines: dict[_Key, list[_Key]] = defaultdict(list)
     for key in programs:
-        if steps[key].task.kind == "pipeline":
+        if task_files[key].task.kind == "pipeline":
             pipelines[key[:2]].append(key)
     found = {}
     for keys in pipelines.values():
@@ -161,7 +191,10 @@ def _last(name: str) -> str:
 
 
 def _readers(programs: Collection[Program], changed: Collection[str]) -> dict[str, set[str]]:
-    """What is built from each name. Names that are not exact are matched by their last part."""
+    """Map each table name to the tables built from it.
+
+    A name that is not fully known is matched by its last part.
+    """
     built: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     names = set(changed)
     for program in programs:

@@ -1,4 +1,4 @@
-"""The tables that a change to a dbt project rebuilds, by its manifest.json."""
+"""Traces a change in a dbt project to the tables that it rebuilds, using manifest.json."""
 
 import json
 import posixpath
@@ -27,16 +27,20 @@ _BUILT_IN = ("dbt", "dbt_spark", "dbt_databricks", "dbt_duckdb", "dbt_postgres",
 
 
 def trace_dbt(change: Change, manifest: Manifest, folder: str, *, follow: bool) -> Trace:
-    """`folder` holds dbt_project.yml. With `follow`, what is built from a changed model counts."""
+    """Find the tables of the dbt models, seeds and snapshots that the change affects.
+
+    `folder` is the one that contains dbt_project.yml. With `follow`, models built from a changed
+    model count too.
+    """
     project = _Project(manifest, folder, change)
     changed: dict[str, str] = {}
     trace = Trace(known=set(filter(None, map(table_of, manifest["nodes"].values()))))
-    for path in sorted(path for path in change.paths if project.holds(path)):
+    for path in sorted(path for path in change.paths if project.contains(path)):
         for node, reason in project.nodes_changed_by(path):
             changed.setdefault(node, reason)
-        if project.knows(path) or project.is_stray_model(path):
+        if project.knows(path) or project.is_unlisted_model(path):
             trace.files.add(path)
-        if project.is_stray_model(path):
+        if project.is_unlisted_model(path):
             name = posixpath.splitext(posixpath.basename(path))[0]
             trace.writes[TableName.of(name)] = f"{path}, which dbt's manifest does not have"
             if path in change.after.paths:
@@ -70,7 +74,7 @@ class _Project:
             for n in own
         }
 
-    def holds(self, path: str) -> bool:
+    def contains(self, path: str) -> bool:
         return any(within(path, folder) for folder in self._folders)
 
     def nodes_changed_by(self, path: str) -> Iterator[tuple[str, str]]:
@@ -90,8 +94,11 @@ class _Project:
             for macro in self._macros.values()
         )
 
-    def is_stray_model(self, path: str) -> bool:
-        """A deleted or renamed model, or one newer than the manifest."""
+    def is_unlisted_model(self, path: str) -> bool:
+        """Return whether a file in a model folder is missing from the manifest.
+
+        That happens when a model was deleted or renamed, or was added after the manifest was made.
+        """
         return (
             path.endswith((".sql", ".py", ".csv"))
             and path not in self._by_file
@@ -99,7 +106,11 @@ class _Project:
         )
 
     def readers(self, follow: bool) -> dict[str, list[str]]:
-        """Who is built from each node. A source or an ephemeral model lives only in its readers."""
+        """Map each node to the nodes that a change to it also affects.
+
+        Without `follow`, only nodes that build no table, such as sources and ephemeral models, pass
+        a change on, because their readers are the only place where it can show.
+        """
         found = defaultdict(list)
         for key, node in self._nodes.items():
             for parent in (node.get("depends_on") or {}).get("nodes") or ():
@@ -108,14 +119,20 @@ class _Project:
         return found
 
     def _package_folder(self, node: dict[str, Any]) -> str:
-        """A package that is installed from this repository is edited where its source is."""
+        """Return the folder that a node's file paths are relative to.
+
+        For a package whose source is in this repository, that is the source folder and not its
+        installed copy in dbt_packages.
+        """
         package = str(node.get("package_name"))
         if not self._name or package == self._name:
             return self._folder
         return self._packages.get(package, join(self._folder, f"dbt_packages/{package}"))
 
     def _reconfigured(self, path: str) -> list[str]:
-        """The nodes whose entry in a properties file changed in more than its prose and tests."""
+        """Return the nodes whose entry in a YAML properties file changed in a way that can affect
+        data.
+        """
         described = self._by_file.get(path, [])
         try:
             before, after = (_entries(text, path) for text in self._change.texts(path))
@@ -138,10 +155,14 @@ class _Project:
         return sorted({name if kind == "macro" else f"{kind}_{name}" for kind, name, _ in edited})
 
     def _users(self, macro: str) -> list[str]:
-        """Calls are also looked for in the text, as dbt records none that parsing did not reach."""
+        """Return the nodes that call a macro, directly or through other macros.
+
+        The SQL text is searched as well as `depends_on`, because dbt does not record calls in
+        branches that parsing did not take. If dbt itself calls the macro, every node is returned.
+        """
         callers = defaultdict(set)
         for other in self._macros.values():
-            # A macro for one adapter stands in for the name that is dispatched.
+            # Callers use the dispatched name, so a change to `spark__name` also affects `name`.
             callers[other["name"]].add(other["name"].rpartition("__")[2])
             if other.get("package_name") not in _BUILT_IN:
                 for name in _calls(other, other.get("macro_sql")):
@@ -172,24 +193,30 @@ def _calls(node: dict[str, Any], code: str | None) -> set[str]:
 
 
 def _entries(text: str, path: str) -> set[tuple[str, str, str]]:
-    """The section, name and content of each entry. A source and a model may share a name."""
+    """Return the section, name and data-affecting content of each entry in a properties file.
+
+    The section is included because a source and a model may have the same name.
+    """
     document = parse_yaml(text, path).value
     sections = document.items() if isinstance(document, dict) else ()
     return {
-        (section, str(entry.get("name")), json.dumps(essence, sort_keys=True))
+        (section, str(entry.get("name")), json.dumps(settings, sort_keys=True))
         for section, entries in sections
         if section in ("models", "seeds", "snapshots", "sources") and isinstance(entries, list)
         for entry in entries
-        if isinstance(entry, dict) and (essence := _essence(entry))
+        if isinstance(entry, dict) and (settings := _data_settings(entry))
     }
 
 
-def _essence(value: object) -> object:
-    """An entry without what has no effect on data. One that only has a name is nothing."""
+def _data_settings(value: object) -> object:
+    """Remove descriptions, tests and other keys that cannot affect data from a YAML entry.
+
+    An entry that is left with only its name becomes empty.
+    """
     if isinstance(value, list):
-        return [item for item in map(_essence, value) if item]
+        return [item for item in map(_data_settings, value) if item]
     if isinstance(value, dict):
-        kept = {k: _essence(v) for k, v in value.items() if k not in _NO_EFFECT_ON_DATA}
+        kept = {k: _data_settings(v) for k, v in value.items() if k not in _NO_EFFECT_ON_DATA}
         kept = {key: item for key, item in kept.items() if item}
         return {} if set(kept) == {"name"} else kept
     return value

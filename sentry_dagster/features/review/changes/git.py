@@ -22,7 +22,7 @@ _DEEPEN = (
 
 
 class Repository:
-    """The repository that holds a folder. `timeout` bounds each git command, in seconds."""
+    """The git repository that contains a folder. `timeout` limits each git command, in seconds."""
 
     def __init__(self, folder: Path, timeout: float = 120) -> None:
         self.root, self._timeout = folder, timeout
@@ -40,7 +40,9 @@ class Repository:
 
     @classmethod
     def mirror(cls, folder: Path, timeout: float = 120) -> Self:
-        """A bare repository to fetch into, made on first use, for hosts with no checkout."""
+        """Open a bare repository to fetch into, creating it if needed, for hosts with no
+        checkout.
+        """
         if not (folder / "HEAD").is_file():
             folder.mkdir(parents=True, exist_ok=True)
             made = _git(folder, ["init", "--bare", "--quiet", "--template="], timeout)
@@ -49,7 +51,10 @@ class Repository:
         return cls(folder, timeout)
 
     def path_of(self, path: Path) -> str | None:
-        """A path from the root, or None for one outside. A link is not followed to its target."""
+        """Return a path relative to the repository's root, or None if it lies outside.
+
+        A symbolic link to a file is not followed.
+        """
         real = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
         if not real.is_relative_to(self.root):
             return None
@@ -101,7 +106,10 @@ class Repository:
         return Files(paths, cache(lambda path: self._read(commit, path)))
 
     def change(self, base: str, head: str | None = None) -> Change:
-        """What `head` changed since it left `base`. With no `head`, the working tree is it."""
+        """Return what `head` changed since it forked from `base`.
+
+        Without a `head`, the working tree is used, including uncommitted and untracked files.
+        """
         tip, last = self.commit(base), self.commit(head or "HEAD")
         found = self._run("merge-base", tip, last)
         if found.returncode:

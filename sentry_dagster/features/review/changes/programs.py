@@ -15,7 +15,7 @@ from sentry_dagster.code_analysis.tasks import Context, Task
 from sentry_dagster.errors import SentryError
 
 MAX_FILES = 5_000
-"""Of one program. A notebook counts once for each set of parameters that it is run with."""
+"""The most files that one program may have. A notebook counts once for each set of parameters."""
 
 _LOADED = (
     *(".sql", ".hql", ".j2", ".jinja", ".jinja2", ".json", ".yml", ".yaml", ".toml", ".ini"),
@@ -27,11 +27,15 @@ _OPAQUE = "SQL that is built at run time, or code that is kept or called elsewhe
 
 @dataclass(frozen=True)
 class Program:
-    """`gaps` says where it may write tables that `code` does not show."""
+    """The analysed code of an entry file, and of everything that it imports or runs.
+
+    `unanalysed` has a message for each place that could not be analysed, and so may write tables
+    that `code` does not show.
+    """
 
     files: frozenset[str]
     code: tuple[tuple[str, Code], ...]
-    gaps: tuple[str, ...]
+    unanalysed: tuple[str, ...]
     arguments: tuple[str, ...]
 
     @property
@@ -40,12 +44,12 @@ class Program:
 
     @property
     def named_writes(self) -> list[TableUse]:
-        """The writes of which enough is known to tell which tables they may be to."""
+        """The writes whose table name is known well enough to match against protected tables."""
         return [use for _, use in self.writes if not is_vague(use.name)]
 
     def unknowns(self) -> Iterator[str]:
-        """Where it may write tables that are not among `named_writes`."""
-        yield from self.gaps
+        """Yield a message for each place that may write a table which is not in `named_writes`."""
+        yield from self.unanalysed
         for path, use in self.writes:
             if is_vague(use.name):
                 yield f"{path}:{use.line}: writes {use.name}, a name known only at run time"
@@ -61,11 +65,16 @@ class Program:
         return set(re.findall(r"\w+", self._text.lower()))
 
     def uses(self, paths: Iterable[str]) -> list[str]:
-        """Those that it is made of, or that it names: a query or settings that it may load."""
+        """Return those of `paths` that are the program's own code, or SQL or settings that it may
+        load.
+        """
         return sorted(path for path in paths if path in self.files or self._may_load(path))
 
     def _may_load(self, path: str) -> bool:
-        """By its name, or by its folder and an open ending as in `conf/{table}.yml`."""
+        """Return whether the program's text mentions a data or settings file.
+
+        It must have either the file's name, or its folder and extension as in `conf/{table}.yml`.
+        """
         folder, name = posixpath.split(path)
         if not name.lower().endswith(_LOADED) or name.startswith("requirements"):
             return False
@@ -88,23 +97,25 @@ class Program:
 
 
 class Programs:
-    """Reads programs, each file once for each set of parameters that it is run with."""
+    """Reads programs, and caches each file's analysis for each set of parameters."""
 
     def __init__(self, files: Files) -> None:
         self._files = files
         self._read: dict[object, Code] = {}
 
     def read(self, entry: str, task: Task, root: str) -> Program:
-        """`root` is the bundle's folder, in which a module is looked for first."""
-        queue, found, gaps = [(entry, task.context)], list[tuple[str, Context, Code]](), []
+        """Read `entry` and everything it imports or runs. Modules under `root`, the bundle, are
+        preferred.
+        """
+        queue, found, unanalysed = [(entry, task.context)], list[tuple[str, Context, Code]](), []
         for path, context in queue:
             if len(found) >= MAX_FILES:
-                gaps.append(f"{entry} runs or imports over {MAX_FILES:,} files")
+                unanalysed.append(f"{entry} runs or imports over {MAX_FILES:,} files")
                 break
             try:
                 code = self._code(path, context)
             except SentryError as error:
-                gaps.append(str(error))
+                unanalysed.append(str(error))
                 continue
             found.append((path, context, code))
             modules = (file for name in code.imports for file in self._modules(name, path, root))
@@ -113,19 +124,22 @@ class Programs:
                 if target := notebook_at(self._files, join(posixpath.dirname(path), run.path)):
                     needed.append((target, _within_run(context, run)))
                 else:
-                    gaps.append(f"{path}:{run.line}: runs {run.path}, which is not here")
+                    unanalysed.append(f"{path}:{run.line}: runs {run.path}, which is not here")
             queue += (each for each in needed if each not in queue)
         read = tuple(self._with_external_calls(found))
         for path, code in read:
-            gaps += [f"{path}:{note.line}: {note.text}" for note in code.unparsed]
-            gaps += [f"{path}:{line}: {_OPAQUE}" for line in code.opaque]
+            unanalysed += [f"{path}:{note.line}: {note.text}" for note in code.unparsed]
+            unanalysed += [f"{path}:{line}: {_OPAQUE}" for line in code.opaque]
         arguments = (*task.context.parameters.values(), *task.arguments)
-        return Program(frozenset(path for path, _ in queue), read, tuple(gaps), arguments)
+        return Program(frozenset(path for path, _ in queue), read, tuple(unanalysed), arguments)
 
     def _with_external_calls(
         self, found: list[tuple[str, Context, Code]]
     ) -> Iterator[tuple[str, Code]]:
-        """A function that another file calls too may get other arguments there."""
+        """Yield each file's analysis, redone if another file may call its functions.
+
+        Those calls may pass other arguments, so the functions are also analysed with unknown ones.
+        """
         for path, context, code in found:
             others = (other for elsewhere, _, other in found if elsewhere != path)
             called_elsewhere = frozenset(
@@ -150,7 +164,11 @@ class Programs:
         return self._read[key]
 
     def _modules(self, name: str, importer: str, root: str) -> Iterator[str]:
-        """Code may add any folder to `sys.path`, so a module is known by the end of its path."""
+        """Yield the files that an import may refer to.
+
+        Code can add any folder to `sys.path`, so every file whose path ends in the module's path
+        matches. A file beside the importer is preferred, and then those inside the bundle.
+        """
         here, parts = posixpath.dirname(importer), [part for part in name.split(".") if part]
         dots = len(name) - len(name.lstrip("."))
         stems = ["/".join(parts[:end]) for end in range(1, len(parts) + 1)]
@@ -165,7 +183,10 @@ class Programs:
 
 
 def _within_run(context: Context, run: Run) -> Context:
-    """A parameter whose name is not known may replace any of the caller's."""
+    """Return the context of a notebook started by `run`: the caller's parameters and its own.
+
+    If a parameter's name is unknown it could replace any of the caller's, so those are dropped.
+    """
     given = dict(run.parameters)
     kept = {} if any(map(HOLE.search, given)) else context.parameters
     return replace(context, parameters={**kept, **given})

@@ -22,24 +22,30 @@ from sentry_dagster.model.text import listing
 
 @dataclass(frozen=True)
 class Touched:
-    """`tables` gives the reasons for each. While anything is `unresolved`, there may be more."""
+    """The protected tables that a change affects, each with the reasons why.
+
+    `unresolved` lists code that could not be traced. If there is any, more tables may be affected.
+    """
 
     tables: dict[TableName, tuple[str, ...]]
     unresolved: tuple[str, ...] = ()
     unprotected: tuple[str, ...] = ()
     """Tables that the change affects and no entry of `tables:` covers."""
     partial: tuple[str, ...] = ()
-    """Names that are partly unknown, and cannot be any protected table whatever the rest is."""
+    """Written names that are partly unknown, but cannot match any protected table."""
     untraced: tuple[TableName, ...] = ()
-    """Protected tables that no file is known to write, so that no change can touch them."""
+    """Protected tables that no file is known to write, so no change can be traced to them."""
     everything: bool = False
-    """No protected table is left out of `tables`, so what is unresolved hides none."""
+    """Whether `tables` has every protected table, in which case unresolved code cannot hide one."""
 
 
 def touched_tables(
     config: Config, protected: Sequence[TableName], change: Change, folder: str = ""
 ) -> Touched:
-    """Trace a change through `paths`, dbt and bundles. `folder` leads to sentry.yml's folder."""
+    """Trace a change to protected tables through their `paths`, through dbt and through bundles.
+
+    `folder` is the folder of sentry.yml, relative to the repository's root.
+    """
     reasons: dict[TableName, list[str]] = {}
     unrelated = [join(folder, glob).lstrip("/") for glob in config.settings.ci.unrelated]
     explained = {path for path in change.paths if any(matches(path, glob) for glob in unrelated)}
@@ -55,7 +61,8 @@ def touched_tables(
     traced.update(t for trace in traces for name in trace.known for t in names.meant_by(name))
     untraced, unmatched = [table for table in protected if table not in traced], set()
     for name, reason in (write for trace in traces for write in trace.writes.items()):
-        # Under a developer's target, a table's own name is all that is left of production's.
+        # A development target changes the catalog and schema, so fall back to matching by the
+        # table's own name.
         tables = names.meant_by(name) or [t for t in untraced if name.endswith(f".{t.parts[-1]}")]
         for table in tables:
             alias = "" if name == table else f" (as {name})"
@@ -73,7 +80,10 @@ def touched_tables(
 
 
 def _matching(paths: Iterable[str], glob: str) -> Iterator[str]:
-    """A submodule changes as one path, which then stands for all that a glob names inside it."""
+    """Yield the changed paths that match a glob.
+
+    Git reports a changed submodule as one path, so that path matches any glob inside it.
+    """
     start = re.split(r"[*?[]", glob)[0].rstrip("/")
     return (
         path
@@ -83,9 +93,9 @@ def _matching(paths: Iterable[str], glob: str) -> Iterator[str]:
 
 
 def _globs(config: Config, table: TableName, folder: str) -> list[str]:
-    places = dict(zip(("table", "schema", "catalog"), reversed(table.parts), strict=False))
+    placeholders = dict(zip(("table", "schema", "catalog"), reversed(table.parts), strict=False))
     return [
-        join(folder, re.sub(r"\{(\w+)\}", lambda m: places.get(m[1], m[0]), glob)).lstrip("/")
+        join(folder, re.sub(r"\{(\w+)\}", lambda m: placeholders.get(m[1], m[0]), glob)).lstrip("/")
         for glob in config.table(table).paths
     ]
 
@@ -135,17 +145,23 @@ class _Names:
         return [table] if self._config.protects(table) else sorted(set(self._built_as(table)))
 
     def _built_as(self, build: TableName) -> Iterator[TableName]:
-        """A glob may protect a table that is known only from the name of its candidate."""
+        """Yield the protected tables whose `candidate` pattern produces the name `build`.
+
+        The table's name is also recovered from the pattern, since a table that is protected by a
+        glob may not be listed anywhere.
+        """
         for pattern, tables in self._by_pattern.items():
             pieces = re.split(r"\{(\w+)\}", pattern.lower())
             found = re.fullmatch("(.+)".join(map(re.escape, pieces[::2])), build)
             if found is None:
                 continue
-            places = dict(zip(pieces[1::2], found.groups(), strict=True))
-            parts = [places.get(place, "") for place in ("catalog", "schema", "table")]
+            placeholders = dict(zip(pieces[1::2], found.groups(), strict=True))
+            parts = [
+                placeholders.get(placeholder, "") for placeholder in ("catalog", "schema", "table")
+            ]
             spelled = [TableName.of(*parts)] if all(parts) else []
-            alike = [t for t in tables if t.parts[-1] in build or "table" not in places]
+            alike = [t for t in tables if t.parts[-1] in build or "table" not in placeholders]
             for table in filter(self._config.protects, [*spelled, *alike]):
                 own = self._config.table(table).candidate
-                if fill_pattern(own, table, places.get("pr", "0")) == build:
+                if fill_pattern(own, table, placeholders.get("pr", "0")) == build:
                     yield table

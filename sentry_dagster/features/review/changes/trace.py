@@ -1,4 +1,4 @@
-"""What one way of tracing a change found."""
+"""The result of tracing a change through one tool, such as dbt or Asset Bundles."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -12,10 +12,10 @@ T = TypeVar("T")
 @dataclass
 class Trace:
     writes: dict[str, str] = field(default_factory=dict)
-    """Why each table is affected. In a name, what could not be resolved is in braces."""
+    """The reason why each table is affected. Unresolved parts of a name are in braces."""
     unresolved: list[str] = field(default_factory=list)
     files: set[str] = field(default_factory=set)
-    """The changed files that it accounts for."""
+    """The changed files whose effect this trace has determined."""
     known: set[str] = field(default_factory=set)
     """Every table that the code writes, changed or not."""
 
@@ -25,7 +25,9 @@ class Trace:
 
 
 def spread(start: Mapping[T, str], onward: Mapping[T, Iterable[T]]) -> dict[T, str]:
-    """Everything that the start leads to, each with the reason of the start nearest to it."""
+    """Return everything reachable from `start` by `onward`, each with its nearest start's
+    reason.
+    """
     reached, queue = dict(start), list(start)
     for item in queue:
         for following in onward.get(item, ()):

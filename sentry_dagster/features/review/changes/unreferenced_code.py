@@ -1,4 +1,7 @@
-"""Code in a bundle's folder that no task names. It may still run, by a route that is not seen."""
+"""Traces changes to code in a bundle's folder that no task refers to.
+
+Such code may still be run in a way that the analysis cannot see, so its writes are reported.
+"""
 
 import posixpath
 from collections.abc import Collection
@@ -14,8 +17,12 @@ from sentry_dagster.model.text import listing
 _NO_TASK = Task("", "file")
 
 
-class Strays:
-    """`run` is what the tasks run. What `explained` files write is known in another way."""
+class UnreferencedCode:
+    """Finds the writes of changed files that are not part of any task.
+
+    `run` has the programs that the tasks run. `explained` lists the files whose tables are already
+    known from elsewhere, which are skipped.
+    """
 
     def __init__(self, change: Change, run: Collection[Program], explained: Collection[str]):
         self._change = change
@@ -25,11 +32,11 @@ class Strays:
 
     def trace(self, bundle: Bundle, trace: Trace) -> None:
         root, edited = posixpath.dirname(bundle.path), self._change.paths
-        for path in self._strays(self._change.before, root):
+        for path in self._unreferenced_files(self._change.before, root):
             if path in edited:
                 trace.add(self._before.read(path, _NO_TASK, root).named_writes, path)
         unused = list(filter(is_code, edited - self._accounted - self._loaded))
-        for path in self._strays(self._change.after, root):
+        for path in self._unreferenced_files(self._change.after, root):
             if path in edited:
                 self._add_edited(bundle, path, trace)
             elif unused and (used := (user := self._after.read(path, _NO_TASK, root)).uses(unused)):
@@ -45,7 +52,7 @@ class Strays:
         elif path not in self._loaded and (bundle.generated or not is_python):
             trace.unresolved.append(f"{path}: no task of the bundle is known to run it")
 
-    def _strays(self, files: Files, root: str) -> list[str]:
+    def _unreferenced_files(self, files: Files, root: str) -> list[str]:
         return sorted(
             path
             for path in files.paths

@@ -1,1 +1,4 @@
-"""What the scan reads: a folder, a Databricks workspace or a Snowflake account. All read-only."""
+"""Read-only collectors for the scan: a `folder`, a `databricks` workspace, a `snowflake` account.
+
+`budget` limits what each may read, and records what was left unread.
+"""

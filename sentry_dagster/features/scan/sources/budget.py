@@ -1,4 +1,4 @@
-"""The caps on one scan of one source, and the record of what they or a refusal left unread."""
+"""Limits the requests, bytes and time of one source's scan, and records what was left unread."""
 
 import time
 from collections.abc import Iterator
@@ -12,7 +12,9 @@ from sentry_dagster.features.scan.model import Gap
 
 
 class SpentError(Exception):
-    """A cap was reached, or the service is gone, so there is no point in asking again."""
+    """Raised when a limit is reached or the service stops answering, so no more requests should be
+    made.
+    """
 
 
 class Budget:
@@ -32,7 +34,7 @@ class Budget:
         return self.settings.timeout.total_seconds() - self.seconds
 
     def request(self) -> None:
-        """Call before each request."""
+        """Count a request that is about to be made, or raise `SpentError` if a limit is reached."""
         if self.requests >= self.settings.max_requests:
             raise SpentError(f"stopped at scan.max_requests ({self.settings.max_requests:,})")
         self.receive(0)
@@ -52,7 +54,9 @@ class Budget:
 
     @contextmanager
     def collection(self, name: str) -> Iterator[None]:
-        """Read a collection. Whatever stops that is listed, and the scan goes on."""
+        """Wrap the reading of a collection. A read error or a limit is recorded as a gap, not
+        raised.
+        """
         try:
             with self.item(name, None):
                 yield
@@ -61,7 +65,9 @@ class Budget:
 
     @contextmanager
     def item(self, collection: str, name: str | None) -> Iterator[None]:
-        """Read one part of a collection. If it is refused, the other parts are still read."""
+        """Wrap the reading of one item. A read error is recorded as a gap, so that the rest are
+        still read.
+        """
         try:
             yield
         except (ReadError, ConfigError) as error:

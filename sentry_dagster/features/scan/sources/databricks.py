@@ -25,7 +25,10 @@ _NOT_YOURS = ("system", "samples", "__databricks_internal")
 
 
 def collect(config: Any, settings: WorkspaceSettings, budget: Budget) -> None:
-    """`config` is the SDK's `Config`. Jobs come first: they say how their notebooks are run."""
+    """Read a workspace into the budget's inventory. `config` is the SDK's `Config`.
+
+    Jobs and pipelines are read first, because they give the parameters that notebooks run with.
+    """
     api = Api(config, budget)
     workspace = _Workspace(api, settings, budget)
     budget.inventory.job_folders.append("")
@@ -136,7 +139,7 @@ class _Workspace:
                     raise ReadError("its text is hidden from this principal")
 
     def models(self) -> None:
-        """A model has no code, but its description and tags can hold a credential."""
+        """Read registered models, whose descriptions and tags may contain credentials."""
         registries = (f"{_CATALOG_API}/models", "/api/2.0/mlflow/registered-models/list")
         for registry in registries:
             with self._budget.item("models", None):
@@ -145,7 +148,7 @@ class _Workspace:
                     self._inventory.add_text("model", name, _as_text(model))
 
     def _listed(self, what: str, **query: object) -> Iterator[Json]:
-        """With `max_results` 0 the server chooses the size of a page."""
+        """List Unity Catalog objects. A `max_results` of 0 lets the server choose the page size."""
         return self._api.items(f"{_CATALOG_API}/{what}", what, max_results=0, **query)
 
 
@@ -159,7 +162,9 @@ def _globs(task: Task) -> Iterator[str]:
 
 
 def _as_text(settings: object) -> str:
-    """Settings as JSON in which each parameter and tag is a `"name": "value"` line."""
+    """Format settings as JSON for the credential search, with each parameter and tag as `"name":
+    "value"`.
+    """
 
     def paired(item: Json) -> Json:
         name, value = item.get("name", item.get("key")), item.get("default", item.get("value"))

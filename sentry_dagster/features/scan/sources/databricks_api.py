@@ -16,7 +16,7 @@ Json = dict[str, Any]
 
 
 class Api:
-    """`config` is the SDK's `Config`. There is no way to send anything but a GET."""
+    """A workspace client that can only send GET requests. `config` is the SDK's `Config`."""
 
     def __init__(self, config: Any, budget: Budget) -> None:
         from databricks.sdk.core import ApiClient
@@ -27,7 +27,11 @@ class Api:
         self.answered = False
 
     def get(self, path: str, /, **query: object) -> Json:
-        """A failure is told by its kind alone, since a server's message may quote what it holds."""
+        """Send a GET request and return its JSON.
+
+        Errors give only the kind of failure, because the server's message may quote code or
+        secrets.
+        """
         from databricks.sdk.errors.base import DatabricksError
 
         if self._gone:
@@ -49,7 +53,9 @@ class Api:
         return answer
 
     def pages(self, path: str, /, **query: object) -> Iterator[Json]:
-        """An empty page may still have a next one."""
+        """Yield each page of a listing until there is no next token. An empty page does not
+        end it.
+        """
         seen = set()
         while True:
             yield (page := self.get(path, **query))
@@ -77,7 +83,10 @@ class Api:
 
 @contextmanager
 def _without_debug_log() -> Iterator[None]:
-    """At DEBUG the SDK logs response bodies, here code and job parameters, and urllib3 paths."""
+    """Suppress this thread's DEBUG logs from the SDK and urllib3.
+
+    They would record request paths and response bodies, which here contain code and job parameters.
+    """
     thread = threading.get_ident()
     logs = [logging.getLogger(name) for name in ("databricks.sdk", "urllib3.connectionpool")]
 

@@ -16,7 +16,9 @@ _YAML = (".yml", ".yaml")
 
 
 class Folder:
-    """`paths` lead from the root. Hidden folders and virtual environments are left out."""
+    """A folder to scan. `paths` are relative to it, and omit hidden folders and virtual
+    environments.
+    """
 
     def __init__(self, path: Path, budget: Budget) -> None:
         if not path.exists():
@@ -41,11 +43,14 @@ class Folder:
             raise ReadError(str(error).replace(str(file), path)) from None
 
     def collect(self, contexts: Mapping[str, Sequence[Context]]) -> None:
-        """Read the code, each file in the contexts that its jobs give it, and the YAML."""
+        """Add the folder's code and YAML to the inventory. `contexts` says how jobs run
+        each file.
+        """
         budget = self._budget
         wanted = [path for path in self.paths if is_code(path) or path.lower().endswith(_YAML)]
         if not wanted:
-            # A wrong path or a failed checkout must not pass, nor resolve what was found before.
+            # An empty folder suggests a wrong path or a failed checkout. Recording gaps stops it
+            # from passing, and from resolving earlier findings.
             gaps = (Gap(each, "no code or YAML is here") for each in ("files", "jobs"))
             budget.inventory.gaps.extend(gaps)
         with budget.collection("files"):

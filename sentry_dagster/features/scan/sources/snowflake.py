@@ -20,7 +20,9 @@ _QUIET: dict[str, Any] = {
     "platform_detection_timeout_seconds": 0.0,
     "session_parameters": {"CLIENT_TELEMETRY_ENABLED": False},
 }
-"""No usage reports, and no probes of cloud metadata addresses. Connector 5 probes regardless."""
+"""Connection options that turn off usage reports and probes of cloud metadata addresses. Version 5
+of the connector probes regardless.
+"""
 
 Row = dict[str, Any]
 
@@ -89,7 +91,9 @@ class _Account:
             self._code("view", _name(row), row.get("text"), row)
 
     def _procedures(self) -> None:
-        """SHOW gives no bodies, but says which databases to ask for them."""
+        """Read stored procedures. SHOW omits their bodies, so it only picks the databases
+        to query.
+        """
         listed = (row for row in self._show("procedures") if row.get("is_builtin") != "Y")
         for database in sorted({row["catalog_name"] for row in listed}):
             with self._budget.item("procedures", database):
@@ -116,7 +120,10 @@ class _Account:
             self._inventory.gaps.append(Gap(f"{kind}s", "its text is hidden from this role", name))
 
     def _show(self, collection: str) -> Iterator[Row]:
-        """SHOW cannot be paged across schemas, so a full page counts as partial coverage."""
+        """Yield the rows of a SHOW command.
+
+        SHOW cannot be paged across schemas, so reaching its row limit is recorded as a gap.
+        """
         names = [
             name.upper() if re.fullmatch(r"[\w$]+", name) else name.strip('"')
             for name in self._settings.databases
@@ -133,7 +140,7 @@ class _Account:
             yield from (row for row in rows if not _is_snowflakes(row))
 
     def _query(self, sql: str) -> list[Row]:
-        """The only way to the driver."""
+        """Run a statement. All SQL goes through here, so all of it is guarded and counted."""
         self._budget.request()
         try:
             with closing(self._connection.cursor()) as cursor:

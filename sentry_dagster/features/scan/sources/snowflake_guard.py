@@ -12,11 +12,13 @@ _PLAIN_SELECT = (
     *(exp.Identifier, exp.Star, exp.Alias, exp.Literal, exp.Null, exp.Boolean, exp.Paren),
     *(exp.And, exp.Or, exp.Not, exp.EQ, exp.NEQ, exp.Is, exp.In, exp.Like),
 )
-"""No function is among them: SYSTEM$ functions and UDFs can change things."""
+"""The syntax allowed in a SELECT. It excludes function calls, since SYSTEM$ functions and UDFs can
+change things.
+"""
 
 
 def guard(sql: str) -> str:
-    """The statement, if it can only read the catalog."""
+    """Return the statement if it can only read the catalog, and raise `RefusedError` otherwise."""
     try:
         allowed = _only_reads(sql)
     except (SqlglotError, RecursionError):
@@ -31,7 +33,8 @@ def guard(sql: str) -> str:
 
 def _only_reads(sql: str) -> bool:
     tokens = tokenize(sql, "snowflake")
-    # As written, so that no quoted name or string passes for a sign. `->>` chains statements.
+    # Tokens are taken with their quotes, so a string is never mistaken for an operator. `->>` is
+    # refused because it chains statements.
     words = [sql[token.start : token.end + 1].upper() for token in tokens]
     if not words or any(token.comments for token in tokens) or {";", "->>"} & set(words):
         return False
