@@ -67,7 +67,7 @@ def describe_objects(
                     lookups = 0
             url = workspace.host + page.format(quote(id, safe="")) if workspace else None
             if url and last_read.workspace_id:
-                url += f"?o={quote(sighting.workspace_id)}"
+                url += f"?o={quote(last_read.workspace_id)}"
             entities[node] = _entity(found, paths.get(node) or f"{kind} {id}", last_read, url)
     return entities
 

@@ -1,4 +1,6 @@
-"""Drift from a contract: the comparer's changes, under the `contracts:` settings."""
+"""Finds schema drift from a contract, applying the ignores, renames and overrides in
+`contracts:`.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -40,7 +42,9 @@ def table_drift(
     settings: ContractSettings,
     renames: Mapping[str, str],
 ) -> tuple[SchemaChange, ...]:
-    """One table's changes, the most severe first. None is a table that is absent."""
+    """Return one table's changes, the most severe first. A schema of None means the table is
+    absent.
+    """
     if expected is None or actual is None:
         verb, severity = ("added", Severity.SAFE) if actual else ("removed", Severity.BREAKING)
         severity = settings.overrides.get(f"table_{verb}", severity)
@@ -71,7 +75,9 @@ def _renamed_columns(
     settings: ContractSettings,
     renames: Mapping[Place, Mapping[str, str]],
 ) -> dict[tuple[str, str], str]:
-    """The present name of each column that a table kept, by the table and the old name."""
+    """Map `(table, name in the contract)` to the current name, for each column that still
+    exists.
+    """
     return {
         (str(place), old.name): new.name
         for place, table in expected.tables.items()
@@ -88,7 +94,9 @@ def _renamed_columns(
 def _following_parents(
     table: TableSchema, now_called: Mapping[tuple[str, str], str]
 ) -> TableSchema:
-    """A foreign key has not changed when the column that it refers to is renamed, as declared."""
+    """Apply declared renames to the columns that foreign keys refer to, so the keys compare as
+    unchanged.
+    """
     keys = (
         replace(k, parent_columns=tuple(now_called.get((k.parent, c), c) for c in k.parent_columns))
         for k in table.foreign_keys
@@ -97,7 +105,7 @@ def _following_parents(
 
 
 def _globs(pattern: str, parts: Sequence[str]) -> bool:
-    """Part by part, so that `pub*` cannot take in every table of `public`."""
+    """Match a dotted glob part by part, so that `pub*` does not match every table in `public`."""
     globs = pattern.lower().split(".")
     return len(globs) == len(parts) and all(map(fnmatchcase, map(str.lower, parts), globs))
 
@@ -108,7 +116,10 @@ def _names(pattern: str, table: str) -> bool:
 
 
 def _columns(table: str, pattern: str) -> Iterator[str]:
-    """What is left of `table.column` once a start that names this table is taken off."""
+    """Yield the column paths that a pattern such as `table.column` names in this table.
+
+    A pattern without a dot names that column in every table.
+    """
     parts = pattern.split(".")
     if len(parts) == 1:
         yield pattern

@@ -1,8 +1,8 @@
-"""driftbrake's lock files, which record less than is compared here.
+"""Reads driftbrake's lock files, which record less detail than ours.
 
-They hold no time zone or precision of a time, no array's element, no enum's values, no domain's
-type, no generated column, no index's expression and no partitioning, and they mark unique columns
-one by one.
+They have no time zone or precision of a time, no array's element type, no enum's values, no
+domain's type, no generated column, no index's expression and no partitioning. They also mark unique
+columns one by one, and not as constraints.
 """
 
 from dataclasses import replace
@@ -107,18 +107,23 @@ def _index(index: _Index | str) -> Index:
 
 
 def sharpen(coarse: TableSchema, exact: TableSchema) -> TableSchema:
-    """The coarse schema, with the exact one's detail wherever the two agree as far as it goes."""
+    """Fill in the detail that a driftbrake schema omits, from a fully detailed schema of the same
+    table.
+
+    Detail is copied only where the two are consistent, so real differences remain but omissions are
+    not reported as drift.
+    """
     columns = {column.name: column for column in exact.columns}
     marked = {name for names in coarse.unique for name in names}
     unique = [names for names in exact.unique if set(names) <= marked]
     unique += [(name,) for name in sorted(marked.difference(*unique))]
-    # A key to a partitioned table is recorded once more for each partition.
+    # driftbrake records a foreign key to a partitioned table again for each partition.
     kept = {
         k.columns: k for k in exact.foreign_keys if replace(k, name=None) in coarse.foreign_keys
     }
     keys = [key for key in exact.foreign_keys if key.columns in kept]
     keys += [key for key in coarse.foreign_keys if key.columns not in kept]
-    # So is the index behind each unique constraint.
+    # driftbrake also lists the index behind each unique constraint, which our schemas omit.
     indexes = {index.name: index for index in exact.indexes}
     constraints = {*exact.unique, *((name,) for name in marked)}
     return replace(

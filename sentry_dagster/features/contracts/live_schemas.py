@@ -1,4 +1,4 @@
-"""What is live now, as a contract: which database is meant, and which of its tables."""
+"""Reads the live schemas as a `Contract`, after working out which database and tables are meant."""
 
 import os
 from collections.abc import Sequence
@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 def take_contract(
     project: "Project | None", db_url: str | None = None, schemas: Sequence[str] = ()
 ) -> Contract:
-    """What is live now: those schemas, or else the project's protected tables, or `public`."""
+    """Read the live tables in `schemas`. The default is the protected tables, or PostgreSQL's
+    `public`.
+    """
     if project and not db_url and _names_tables(project) and not _in_postgres(project, schemas):
         contract = _from_project(project, schemas)
     else:
@@ -30,7 +32,7 @@ def take_contract(
 
 
 def take_like(contract: Contract, project: "Project | None", db_url: str | None = None) -> Contract:
-    """What is live now, of the tables that a contract covers."""
+    """Read the live schemas of the tables that a contract covers."""
     if contract.database_type == "postgresql":
         return _from_postgres(project, db_url, contract.schemas, contract)
     if project is None or db_url:
@@ -44,7 +46,10 @@ def take_like(contract: Contract, project: "Project | None", db_url: str | None 
 
 
 def not_empty(contract: Contract, schemas: Sequence[str]) -> Contract:
-    """A wrong URL or a mistyped schema must not give a contract that promises nothing."""
+    """Return the contract, or raise if it or one of `schemas` has no tables.
+
+    A wrong URL or a mistyped schema would otherwise give a contract that checks nothing.
+    """
     filled = {place.schema.lower() for place in contract.tables}
     empty = [name for name in schemas if name.lower() not in filled]
     if empty or not filled:
@@ -63,12 +68,17 @@ def _place(table: TableName) -> Place:
 
 
 def _names_tables(project: "Project") -> bool:
-    """A sentry.yml may hold nothing but `contracts:`."""
+    """Return whether sentry.yml sets `tables` or `backend`. It may have only `contracts:`
+    settings.
+    """
     return bool({"tables", "backend"} & project.config.settings.model_fields_set)
 
 
 def _in_postgres(project: "Project", schemas: Sequence[str]) -> bool:
-    """Whether whole PostgreSQL schemas are meant. A lakehouse's are `catalog.schema`."""
+    """Return whether to read whole PostgreSQL schemas, and not the project's tables.
+
+    A lakehouse schema is told apart by the dot in `catalog.schema`.
+    """
     default = project.config.backend().type
     if not schemas:
         return default == "postgres" and not project.config.settings.tables

@@ -1,4 +1,6 @@
-"""schema.lock.json. The same schemas always give the same bytes: sorted, and with no date."""
+"""Reads and writes schema.lock.json. It is sorted and undated, so equal schemas give equal
+bytes.
+"""
 
 import json
 from collections.abc import Sequence
@@ -75,7 +77,7 @@ def format_lock(contract: Contract) -> str:
 
 
 def parse_lock(text: str, source: object) -> Contract:
-    """A lock file of ours, or of driftbrake's."""
+    """Parse a lock file in our format or driftbrake's. `source` names it in error messages."""
     try:
         data = json.loads(text, object_pairs_hook=_each_key_once)
         if not isinstance(data, dict) or "schemas" not in data:
@@ -100,7 +102,9 @@ def parse_lock(text: str, source: object) -> Contract:
 
 
 def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A merge can leave a key twice, and `json` would keep the last in silence."""
+    """Reject a repeated JSON key. A git merge can leave one, and `json` would silently keep the
+    last.
+    """
     found: dict[str, Any] = {}
     for key, value in pairs:
         if key in found:

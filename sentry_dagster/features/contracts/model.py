@@ -9,7 +9,7 @@ from sentry_dagster.model.schema import SchemaChange, Severity, TableSchema
 
 
 class Place(NamedTuple):
-    """Where a table is. Unlike a `TableName` it keeps its letter case, as PostgreSQL does."""
+    """A table's schema and name. Unlike a `TableName` it keeps letter case, as PostgreSQL does."""
 
     schema: str
     table: str
@@ -20,19 +20,21 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Contract:
-    """It covers whole `schemas`, or else a project's protected tables."""
+    """The schemas of a set of tables: all those in `schemas`, or a project's protected tables."""
 
     database_type: str
     tables: Mapping[Place, TableSchema]
     schemas: tuple[str, ...] = ()
     scope: Literal["schemas", "tables"] = "schemas"
     coarse: bool = False
-    """Written by driftbrake, which leaves out some of what is compared."""
+    """Whether it was read from a driftbrake lock file, which omits some of the details compared
+    here.
+    """
 
 
 @dataclass(frozen=True)
 class ContractDrift:
-    """How `actual` differs from `expected`. `tables` holds only those with changes."""
+    """How `actual` differs from `expected`. `tables` lists only the tables that changed."""
 
     expected: str
     actual: str

@@ -19,7 +19,9 @@ from sentry_dagster.reports.document import (
 
 
 def drift_document(drift: ContractDrift, *, accepted: bool = False) -> Document:
-    """With `accepted`, the changes are those that `contract update` has just written."""
+    """Report schema drift. With `accepted`, the changes are those that `contract update` just
+    wrote.
+    """
     tally = [f"{drift.count(s):,} {s.value}" for s in reversed(Severity) if drift.count(s)]
     where = f"in {len(drift.tables):,} of {count(drift.compared, 'table')}"
     summary = (
@@ -43,7 +45,7 @@ def drift_document(drift: ContractDrift, *, accepted: bool = False) -> Document:
 
 
 def change_table(changes: Sequence[SchemaChange], heading: str = "What happened") -> Table:
-    """Every change, under the kind that an override names."""
+    """Tabulate schema changes, with each one's kind spelled as `contracts.overrides` takes it."""
     rows: list[list[Text]] = [
         [Strong(c.severity.value, SEVERITY_TONES[c.severity]), Code(c.kind), c.description]
         for c in changes

@@ -33,7 +33,9 @@ _COARSE = (
     "a change to those cannot be seen. `sentry-dagster contract update` records them."
 )
 _parsed = lru_cache(8)(parse_lock)
-"""Many tables may share a lock file, and it is read at every look at each of them."""
+"""Parsing is cached because many tables may share a lock file, and every check of each one reads
+it.
+"""
 
 
 def read_lock(path: Path) -> Contract:
@@ -60,7 +62,7 @@ def write_lock(path: Path, contract: Contract) -> None:
 
 
 def write_snapshot(path: Path, contract: Contract) -> None:
-    """Only an earlier snapshot is written over."""
+    """Write a schema snapshot, refusing to overwrite a file that is not an earlier snapshot."""
     if path.is_file() and path.stat().st_size:
         try:
             read_lock(path)
@@ -72,7 +74,9 @@ def write_snapshot(path: Path, contract: Contract) -> None:
 
 
 def contract_settings(project: "Project | None", policy: Path | None = None) -> ContractSettings:
-    """The settings in a file of their own, or else the project's."""
+    """Return the contract settings from the `policy` file if one is given, or else from the
+    project.
+    """
     if policy:
         document = parse_yaml(read_text(policy), policy)
         return validate(ContractSettings, document, policy, policy.parent)
@@ -105,7 +109,7 @@ def update_lock(
     schemas: Sequence[str],
     settings: ContractSettings,
 ) -> ContractDrift:
-    """Rewrite a lock file from what is live, and return what that accepted."""
+    """Rewrite a lock file from the live schemas, and return the drift that this accepted."""
     old = read_lock(path)
     covered = replace(old, schemas=tuple(schemas), scope="schemas") if schemas else old
     live = not_empty(take_like(replace(covered, coarse=False), project, db_url), schemas)
@@ -126,7 +130,9 @@ def contract_drift(
 
 
 def contract_digest(project: "Project", reference: str) -> str:
-    """What tells that a contract, or how it is judged, was edited. No table is read."""
+    """Return a digest that changes when a contract or the `contracts:` settings do. No table is
+    read.
+    """
     folder = project.config.folder
     try:
         if is_reference(reference):
@@ -135,12 +141,14 @@ def contract_digest(project: "Project", reference: str) -> str:
         else:
             text = read_text(folder / Path(reference).expanduser(), MAX_LOCK_BYTES)
     except ConfigError as error:
-        text = str(error)  # The check meets it too.
+        text = str(error)  # The check itself will hit this error and report it.
     return fingerprint(text, project.config.settings.contracts.model_dump(mode="json"))
 
 
 def _promised(project: "Project", table: TableName, live: TableSchema) -> TableSchema:
-    """What the contract says of a table. Where it is silent, the live schema fills in."""
+    """Return the schema that a table's contract requires, with omitted details taken from
+    `live`.
+    """
     reference, folder = project.config.table(table).contract or "", project.config.folder
     if is_reference(reference):
         declared = {t.name: t for t in load_declarations(reference, folder)}

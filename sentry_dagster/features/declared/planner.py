@@ -56,7 +56,7 @@ class Planner:
             live = self._live.get(parent)
             cycle = cycle_through(change.table.name, parent, self._parents)
             if cycle and not (live and live.schema.primary_key == self._keys[parent]):
-                reason = f"Its foreign keys go round in a cycle: {' -> '.join(way)}."
+                reason = f"Its foreign keys go round in a cycle: {' -> '.join(cycle)}."
                 yield Refusal("cycle", reason, "Leave one key out, apply, then put it back.")
 
 

@@ -1,4 +1,4 @@
-"""A write as DuckDB statements that do what Delta would."""
+"""Translates a write into DuckDB statements that have the effect it would have on a Delta table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,14 +20,15 @@ _INCOMING = "sentry_incoming"
 class Statement:
     sql: str
     fault: str | None = None
-    """Why Delta would refuse the write, if this is a query and it gives a row."""
+    """Set on a validation query: if it returns a row, this is why Delta would reject the write."""
 
 
 def translate(tree: exp.Expr, delta: TableSchema | None = None) -> list[Statement]:
-    """`tree` is aimed at the sandbox, and is changed here.
+    """Return the DuckDB statements for a write. `tree` already targets the sandbox, and is
+    modified.
 
-    `delta` is the schema of the Delta table that it writes into. Without one the table is
-    DuckDB's own or a new one, and so are the rules.
+    `delta` is the schema of the Delta table being written, whose casts and constraints are
+    imitated. Without it the table is new or belongs to DuckDB, and DuckDB's own rules apply.
     """
     table = written_table(tree)
     assert isinstance(table, exp.Table)
@@ -59,7 +60,9 @@ def _any_row(table: exp.Table, unless: exp.Expr) -> exp.Select:
 
 
 def _constraint(table: exp.Table, check: str) -> Statement:
-    """To Delta, a NULL breaks it too."""
+    """Return a query for a row that violates a CHECK constraint. In Delta, a NULL result violates
+    it.
+    """
     try:
         query = _any_row(table, sqlglot.condition(check, "databricks"))
     except SqlglotError:
@@ -69,7 +72,10 @@ def _constraint(table: exp.Table, check: str) -> Statement:
 
 
 def _store_as_spark(tree: exp.Expr, schema: TableSchema) -> None:
-    """A value is cast as it is stored: Spark cuts 1.9 to 1, where DuckDB would round it."""
+    """Make the write convert values to integer and string columns as Spark does.
+
+    For example, Spark truncates 1.9 to 1, where DuckDB would round it to 2.
+    """
     kinds = {
         column.name.lower(): exp.DataType.build(column.type.name)
         for column in schema.columns
@@ -82,7 +88,8 @@ def _store_as_spark(tree: exp.Expr, schema: TableSchema) -> None:
         return convertible(value, kind) if kind and not plain else value
 
     def store_row(names: list[str], row: exp.Expr) -> None:
-        if len(names) == len(row.expressions):  # Otherwise DuckDB says what is wrong.
+        # If the counts differ, the row is left alone for DuckDB to report.
+        if len(names) == len(row.expressions):
             row.set("expressions", list(map(stored, names, row.expressions)))
 
     for update in tree.find_all(exp.Update):
@@ -117,7 +124,7 @@ def _insert(tree: exp.Insert, table: exp.Table) -> list[Statement]:
     replaced = tree.args.get("where")
     if not (replaced or tree.args.get("overwrite")):
         return [_step(tree)]
-    # The query may read the rows that are about to go, so it runs first.
+    # The query may read rows that the overwrite deletes, so its result is saved first.
     query = exp.select("*").from_(exp.Subquery(this=tree.expression))
     query.set("with_", tree.args.get("with_"))
     incoming = exp.to_table(_INCOMING)
@@ -140,7 +147,9 @@ def _insert(tree: exp.Insert, table: exp.Table) -> list[Statement]:
 
 
 def _expand_stars(tree: exp.Merge, columns: Sequence[str]) -> None:
-    """Delta matches `SET *` and `INSERT *` by name, where DuckDB would go by position."""
+    """Spell out the columns of `SET *` and `INSERT *`, which Delta matches by name, and DuckDB by
+    position.
+    """
     source = tree.args["using"]
     if not source.alias_or_name:
         source.set("alias", exp.TableAlias(this=exp.to_identifier("sentry_source")))
@@ -158,7 +167,7 @@ def _expand_stars(tree: exp.Merge, columns: Sequence[str]) -> None:
 
 
 def _unqualify_assignments(tree: exp.Expr, alias: str) -> None:
-    """DuckDB takes no table name before a column that is assigned."""
+    """Remove the table's name from assigned columns, as in `SET t.a = 1`, which DuckDB rejects."""
     assigned = [
         item.this for update in tree.find_all(exp.Update) for item in update.expressions or ()
     ]
@@ -170,7 +179,12 @@ def _unqualify_assignments(tree: exp.Expr, alias: str) -> None:
 
 
 def _conflict(tree: exp.Merge, table: exp.Table) -> list[Statement]:
-    """Several source rows may match one row only if all that happens to it is a plain DELETE."""
+    """Return a query for a target row that several source rows match, which makes a Delta MERGE
+    fail.
+
+    Delta allows that when the only WHEN MATCHED action is an unconditional DELETE, so no query is
+    needed then.
+    """
     matched = [when for when in tree.args["whens"].expressions if when.args.get("matched")]
     conditions = [when.args.get("condition") for when in matched]
     deletes = all(isinstance(when.args["then"], exp.Var) for when in matched)

@@ -42,7 +42,7 @@ _SPARK_BUILT_INS = frozenset(
     zeroifnull zip_with
     """.split()  # noqa: SIM905
 )
-"""Those that sqlglot has no node for."""
+"""Spark's built-in functions that sqlglot parses as unknown ones."""
 ALIKE = frozenset(
     """
     abs add_months and any_value array array_max array_min array_size array_sort array_to_string
@@ -58,7 +58,8 @@ ALIKE = frozenset(
     ts_or_ds_to_date upper var_map variance week_of_year year
     """.split()  # noqa: SIM905
 )
-"""By sqlglot's names, those that DuckDB computes as Spark does. A test runs each on both."""
+"""The functions, by sqlglot's names, that DuckDB computes as Spark does. A test runs each on both.
+"""
 
 
 def name_of(call: exp.Func) -> str:
@@ -79,10 +80,11 @@ def check_alike(call: exp.Func, allowed: Collection[str]) -> None:
 
 
 def check_function(call: exp.Func, allowed: Collection[str], *, locked: bool) -> None:
-    """Refuse a call that may reach past the tables read.
+    """Refuse a function call that may reach files, the network or the engine's state.
 
-    An engine that is `locked` can reach nothing, so it may be asked for a function unknown here.
-    On a warehouse such a function may be somebody's own, which can do anything.
+    A `locked` engine can reach none of those, so it may call functions that are not listed here. On
+    a warehouse an unlisted function may be user-defined and do anything, so it must be in
+    `allowed`.
     """
     name, owner = name_of(call), call.parent
     in_from = isinstance(owner, exp.Table | exp.Lateral) and call.arg_key == "this"

@@ -103,7 +103,11 @@ def _check_target(written: exp.Table, target: TableName) -> None:
 
 
 def _check_properties(tree: exp.Create) -> None:
-    """Keep what shapes the table. Nothing may say where the sandbox is stored."""
+    """Check the clauses of a CREATE TABLE, and remove the properties that do not affect its
+    contents.
+
+    A location is refused, because it would write outside the sandbox.
+    """
     properties = tree.args.get("properties")
     for item in list(properties.expressions) if properties else ():
         plain = type(item) is exp.Property
@@ -159,7 +163,7 @@ def _path(text: str) -> RefusedError:
 
 
 def _completed(parts: list[str], target: TableName) -> TableName:
-    """A short name lies in the target's catalog and schema."""
+    """Complete a short table name with the target's catalog and schema."""
     return TableName.of(*target.parts[: -len(parts)], *parts)
 
 
@@ -186,7 +190,9 @@ def _visible_queries(table: exp.Table) -> Iterator[str]:
 
 
 def _shorten_columns(tree: exp.Expr, target: TableName, tables: set[TableName]) -> None:
-    """`catalog.schema.table.column` becomes `table.column`, which still holds under an alias."""
+    """Shorten `catalog.schema.table.column` to `table.column`, which stays valid once tables are
+    aliased.
+    """
     for column in tree.find_all(exp.Column):
         parts = [part.name for part in column.parts[:-1]]
         if len(parts) > 1 and all(parts) and _completed(parts, target) in tables:

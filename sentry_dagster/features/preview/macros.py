@@ -1,4 +1,4 @@
-"""DuckDB macros for what Spark does by the type of a value, which is known only when it runs."""
+"""DuckDB macros that imitate Spark where the behaviour depends on a value's type at run time."""
 
 from collections.abc import Iterable
 
@@ -10,13 +10,14 @@ _AS_TEXT = (
 )
 _AS_TIME = "it casts a number, or a date without a day, to a time, which needs a warehouse"
 CAUSES = (_BY_ZERO, _MISFIT, _AS_TEXT, _AS_TIME)
-"""What the macros fail with. None quotes a value."""
+"""The error messages that the macros raise. They are safe to show, as none quotes a value."""
 
 _TEXT = "CAST(v AS VARCHAR)"
 _DOUBLE = "TRY_CAST(v AS DOUBLE)"
 _UNREAD = f"IF(lenient OR v IS NULL, NULL, error('{_MISFIT}'))"
 
-# Each is given its parameters after the first, and a body in which the first is `v`.
+# Each macro's extra parameters and its body. The first parameter is always there, and is called
+# `v`.
 _MACROS = {
     "spark_divisor": ("", f"IF({_DOUBLE} = 0, error('{_BY_ZERO}'), v)"),
     "spark_integer": (
@@ -61,7 +62,11 @@ _MACROS = {
 
 
 def definitions(statements: Iterable[str]) -> list[str]:
-    """Those that the statements call. The lambda keeps a nested argument from being copied."""
+    """Return a CREATE MACRO for each macro that the statements call.
+
+    The argument is bound through a lambda, because a plain macro would copy it at each use, and
+    nested calls would grow exponentially.
+    """
     text = " ".join(statements).lower()
     return [
         f"CREATE TEMPORARY MACRO {name}(given{more}) AS "

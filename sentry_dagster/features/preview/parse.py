@@ -1,4 +1,4 @@
-"""From text to the tree of exactly one write, within fixed limits."""
+"""Parses SQL text into the syntax tree of exactly one write, within limits on size and nesting."""
 
 import logging
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ WRITES = "INSERT, MERGE, UPDATE, DELETE or CREATE OR REPLACE TABLE"
 
 _FIRST_WORDS = ("INSERT", "MERGE", "UPDATE", "DELETE", "CREATE", "WITH")
 _NAMES_TOO = (TokenType.DROP, TokenType.ALTER, TokenType.GRANT, TokenType.REVOKE)
-"""Databricks lets a column have these names, and sqlglot does not."""
+"""Keywords that Databricks allows as column names and sqlglot does not."""
 _DEPTH = {
     **dict.fromkeys((TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE), 1),
     **dict.fromkeys((TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE), -1),
@@ -37,7 +37,11 @@ def refused(reason: str) -> RefusedError:
 def parse_write(
     sql: str, target: TableName, language: Language, *, quotes_names: bool = False
 ) -> tuple[exp.Expr, list[str]]:
-    """The tree, with `{{target}}` filled in, and any double-quoted text that was read as a name."""
+    """Parse a write, replacing `{{target}}` with the target's name.
+
+    Return the tree, and any double-quoted text that was read as a name because `quotes_names` is
+    set.
+    """
     if len(sql) > MAX_LENGTH:
         raise refused(
             f"the statement has {len(sql):,} characters, and the limit is {MAX_LENGTH:,}. "
@@ -59,7 +63,8 @@ def parse_write(
             tokens = list(_filled(tokens, target, sql))
             if language == "databricks":
                 _rename_datediff_by_unit(tokens)
-            # Some nestings take the parser exponential time. This counts what it backs out of, too.
+            # Some nested input takes the parser exponential time. `max_nodes` bounds that, because
+            # it also counts the nodes discarded in backtracking.
             parser = dialect.parser(max_nodes=20_000 + 10 * len(tokens))
             (tree,) = parser.parse(tokens, sql)
     except RecursionError:
@@ -82,7 +87,9 @@ def too_deep() -> RefusedError:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """sqlglot logs the SQL that it gives up on, which is refused here with a reason instead."""
+    """Silence sqlglot's log, which quotes SQL that it cannot parse. A refusal reports that
+    instead.
+    """
 
     def drop(_: logging.LogRecord) -> bool:
         return False
@@ -111,26 +118,30 @@ def _one_statement(tokens: list[Token]) -> list[Token]:
 
 
 def _filled(tokens: list[Token], target: TableName, sql: str) -> Iterator[Token]:
-    """Tokens are replaced, not text, so `{{target}}` in a string or a comment stays as it is."""
-    place = 0
-    while place < len(tokens):
-        first = tokens[place]
-        ahead = tokens[place : place + 5] if first.token_type == TokenType.L_BRACE else []
+    """Replace the tokens of `{{target}}` with the target's name, leaving strings and comments
+    alone.
+    """
+    index = 0
+    while index < len(tokens):
+        first = tokens[index]
+        ahead = tokens[index : index + 5] if first.token_type == TokenType.L_BRACE else []
         if [sql[token.start : token.end + 1].lower() for token in ahead] != _PLACEHOLDER:
             yield first
-            place += 1
+            index += 1
             continue
         where = first.line, first.col, first.start, ahead[-1].end
         for number, part in enumerate(target.parts):
             if number:
                 yield Token(TokenType.DOT, ".", *where)
             yield Token(TokenType.IDENTIFIER, part, *where)
-        place += 5
+        index += 5
 
 
 def _rename_datediff_by_unit(tokens: list[Token]) -> None:
-    """`datediff(DAY, a, b)` counts whole days and `datediff(b, a)` midnights, but sqlglot reads
-    them as one. So the first goes by its other name, and the second is kept as it was written.
+    """Rename the three-argument `datediff` to its synonym `timestampdiff`.
+
+    `datediff(DAY, a, b)` counts whole days and `datediff(b, a)` counts midnights crossed, but
+    sqlglot parses both to the same node. Renaming the first keeps them apart.
     """
     opened: list[tuple[Token, int]] = []
     for before, token in pairwise(tokens):

@@ -1,7 +1,8 @@
-"""Databricks expressions that DuckDB would run with another meaning, and no complaint.
+"""Rewrites Databricks expressions that DuckDB would silently evaluate differently.
 
-sqlglot carries these over by their spelling. A DELETE could then match nothing in the sandbox,
-pass, and match rows in production. So a function is rewritten, known to be alike, or refused.
+sqlglot translates these by their spelling alone. A DELETE could then match nothing in the sandbox,
+pass, and match rows in production. So every function is rewritten, known to behave the same, or
+refused.
 """
 
 import re
@@ -35,13 +36,16 @@ _PLAIN_FORMAT = re.compile(r"(?:%[YmdHMS](?:strict)?|[-/:., ])*")
 _AROUND = (exp.Filter, exp.Window, exp.IgnoreNulls)
 _NOT_NEGATIVE = "IF(($a) < 0, 0, $a)"
 _MOST_COPIED = 2000
-"""Nodes in an argument that is written out more than once, which nesting would multiply."""
+"""The most nodes allowed in an argument that a rewrite repeats, since nested rewrites multiply
+them.
+"""
 
 
 def keep_meaning(tree: exp.Expr, allowed: Collection[str] = ()) -> None:
-    """Change a Databricks statement so that, spelled for DuckDB, it computes what Spark would.
+    """Rewrite a Databricks statement in place so that DuckDB computes what Spark would.
 
-    The `allowed` functions are left to DuckDB.
+    What cannot be rewritten is refused, except for the `allowed` functions, which are left to
+    DuckDB.
     """
     for node in reversed(list(tree.walk())):
         if unlike := _unlike(node):
@@ -55,7 +59,7 @@ def keep_meaning(tree: exp.Expr, allowed: Collection[str] = ()) -> None:
 
 
 def convertible(value: exp.Expr, kind: exp.DataType, lenient: bool = False) -> exp.Expr:
-    """The value in a form that DuckDB casts to that type as Spark would cast the value itself."""
+    """Wrap a value so that DuckDB casts it to `kind` as Spark would. `lenient` is for TRY_CAST."""
     types = exp.DataType
     if kind.this in types.TEXT_TYPES:
         return value if value.is_string else _macro("text", value)
@@ -74,7 +78,9 @@ def _macro(name: str, *arguments: exp.Expr) -> exp.Expr:
 
 
 def _unlike(node: exp.Expr) -> str | None:
-    """A form of an otherwise alike function or clause that has no rewrite."""
+    """Describe the node if it is a form that DuckDB computes differently and that has no
+    rewrite.
+    """
     match node:
         case exp.Lambda(parent=exp.Func()) if len(node.expressions) > 1:
             return "a lambda with an index"
@@ -96,7 +102,7 @@ def _call(node: exp.Expr) -> exp.Expr | None:
             return _duckdb(_DAY_OF_WEEK, node.this)
         case exp.Extract() if template := _FIELDS.get(node.name.upper()):
             return _duckdb(template, node.expression)
-        case exp.TimestampDiff():  # Whole units, and not the boundaries crossed.
+        case exp.TimestampDiff():  # Spark counts whole units, and not the boundaries crossed.
             unit = exp.Literal.string(node.text("unit"))
             ends = (exp.cast(end, "timestamptz") for end in (node.expression, node.this))
             return exp.Anonymous(this="date_sub", expressions=[unit, *ends])
@@ -114,7 +120,7 @@ def _call(node: exp.Expr) -> exp.Expr | None:
             return _duckdb("coalesce(isnan($a), false)", node.this)
         case exp.Uuid():
             return _duckdb("CAST(uuid() AS VARCHAR)")
-        case exp.ArgMax() | exp.ArgMin():  # DuckDB's own would pass over a NULL.
+        case exp.ArgMax() | exp.ArgMin():  # DuckDB's plain versions skip NULL values.
             name = f"{node.sql_name()}_null"
             return exp.Anonymous(this=name, expressions=[node.this, node.expression])
         case exp.ArrayAgg() | exp.ArrayUniqueAgg() if not isinstance(node.parent, _AROUND):
@@ -138,11 +144,11 @@ def _operator(node: exp.Expr) -> exp.Expr | None:
         case exp.IntDiv():
             quotient = exp.IntDiv(this=node.this, expression=_divisor(node.expression))
             return exp.cast(_macro("integer", quotient, exp.false()), "bigint", copy=False)
-        case exp.Predicate() if (place := _beside_fraction(node)) is not None:
-            # Spark widens a FLOAT to meet 0.1, where DuckDB narrows the 0.1.
+        case exp.Predicate() if (arg_key := _beside_fraction(node)) is not None:
+            # To compare a FLOAT with 0.1, Spark widens the FLOAT, whereas DuckDB narrows the 0.1.
             widened = node.copy()
-            widened.set(place, exp.cast(node.args[place], "double"))
-            is_float = _duckdb("typeof($a) = 'FLOAT'", node.args[place])
+            widened.set(arg_key, exp.cast(node.args[arg_key], "double"))
+            is_float = _duckdb("typeof($a) = 'FLOAT'", node.args[arg_key])
             return exp.If(this=is_float, true=widened, false=node.copy())
         case exp.AtTimeZone():
             return _duckdb("timezone($b, CAST($a AS TIMESTAMPTZ))", node.this, node.args["zone"])
@@ -178,8 +184,8 @@ def _adjust(node: exp.Expr) -> None:
         case exp.Left() | exp.Right():
             _bound(node, "expression", _NOT_NEGATIVE)
         case exp.Ln() | exp.Log():
-            for place in ("this", "expression"):
-                _bound(node, place, "IF(($a) <= 0, NULL, $a)")
+            for arg_key in ("this", "expression"):
+                _bound(node, arg_key, "IF(($a) <= 0, NULL, $a)")
         case exp.Values(parent=exp.From() | exp.Join()) if not node.alias_column_names:
             width = len(node.expressions[0].expressions)
             names = [exp.to_identifier(f"col{n + 1}") for n in range(width)]
@@ -197,10 +203,12 @@ def _adjust(node: exp.Expr) -> None:
                 node.set("alias", exp.TableAlias(this=name, columns=[exp.to_identifier("id")]))
 
 
-def _bound(call: exp.Expr, place: str, template: str) -> None:
-    """Rewrite an argument that the two engines read alike only when it is positive."""
-    if (given := call.args.get(place)) and not (given.is_number and given.to_py() > 0):
-        call.set(place, _duckdb(template, given))
+def _bound(call: exp.Expr, arg_key: str, template: str) -> None:
+    """Wrap an argument in `template`, unless it is a positive literal, on which both
+    engines agree.
+    """
+    if (given := call.args.get(arg_key)) and not (given.is_number and given.to_py() > 0):
+        call.set(arg_key, _duckdb(template, given))
 
 
 def _divisor(value: exp.Expr) -> exp.Expr:
@@ -208,7 +216,9 @@ def _divisor(value: exp.Expr) -> exp.Expr:
 
 
 def _beside_fraction(comparison: exp.Expr) -> str | None:
-    """Where a column stands that is compared with a number like 0.1."""
+    """If a comparison is between a column and a fraction such as 0.1, return the column's argument
+    key.
+    """
     parts = list(comparison.iter_expressions())
     assigns = isinstance(comparison.parent, exp.Update)
     if assigns or not any(part.is_number and not part.is_int for part in parts):
@@ -218,7 +228,9 @@ def _beside_fraction(comparison: exp.Expr) -> str | None:
 
 
 def _replacement(found: re.Match[str]) -> str:
-    """Java writes a group as `$1` and escapes with a backslash. RE2 writes it as `\\1`."""
+    r"""Convert one escape in a regex replacement from Java's syntax, `$1`, to that of RE2,
+    `\\1`.
+    """
     return f"\\{found[2]}" if found[2] else found[1].replace("\\", "\\\\")
 
 

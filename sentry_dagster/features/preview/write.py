@@ -10,7 +10,7 @@ from sentry_dagster.features.preview.parse import Language, quietly, refused, to
 from sentry_dagster.model.names import TableName
 
 READ = "sentry_read"
-"""The key under which a table's node keeps its `Read`."""
+"""The key in a sqlglot table node's `meta` under which its name and version are stored."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Read:
 
 @dataclass(frozen=True)
 class Write:
-    """An engine is only ever sent SQL generated from `tree`, never the text that was given."""
+    """A checked write. Engines are sent only SQL generated from `tree`, never the original text."""
 
     tree: exp.Expr
     target: TableName
@@ -38,7 +38,9 @@ class Write:
 
     @property
     def moves_values(self) -> bool:
-        """Whether it can put one column's values in another."""
+        """Whether the write can copy values from one column into another, which all but
+        DELETE can.
+        """
         return not isinstance(self.tree, exp.Delete)
 
     @property
@@ -47,7 +49,9 @@ class Write:
         return tuple(column.name for column in found.this.expressions) if found else ()
 
     def aimed(self, sandbox: TableName, source: Callable[[Read], Read]) -> exp.Expr:
-        """A copy that writes to the sandbox, and reads what `source` gives for each table."""
+        """Return a copy of the tree that writes to `sandbox`, with each table read replaced by
+        `source`.
+        """
         tree = self.tree.copy()
         written = written_table(tree)
         for table in list(tree.find_all(exp.Table)):
@@ -67,7 +71,9 @@ def written_table(tree: exp.Expr) -> exp.Expr | None:
 
 
 def spell(tree: exp.Expr, language: Language) -> str:
-    """SQL without comments. What the engine cannot express is refused, never dropped."""
+    """Generate SQL without comments. Anything that the dialect cannot express is refused, not
+    dropped.
+    """
     try:
         with quietly():
             return tree.sql(language, comments=False, unsupported_level=ErrorLevel.RAISE)
@@ -79,7 +85,9 @@ def spell(tree: exp.Expr, language: Language) -> str:
 
 
 def _rename(table: exp.Table, parts: Sequence[str], *, alias: bool) -> None:
-    """The old name stays as an alias, since columns may be qualified by it."""
+    """Rename a table node. With `alias`, the old name stays as an alias, for columns qualified by
+    it.
+    """
     if alias and not table.alias:
         table.set("alias", exp.TableAlias(this=table.this.copy()))
     names = [None, None, *(exp.to_identifier(part, quoted=True) for part in parts)][-3:]

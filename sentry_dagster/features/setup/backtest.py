@@ -19,8 +19,8 @@ from sentry_dagster.project import Project
 def backtest(project: Project, table: str, limit: int = 50) -> Backtest:
     """Judge the last `limit` data commits as the gate would have, with nobody approving.
 
-    So a held commit does not become the base. Each later one is also judged against the commit
-    before it, which tells a new fault from one that is merely still there.
+    A held commit therefore does not become the base. Each commit after it is also judged against
+    its predecessor, to tell a new fault from the earlier one that is still there.
     """
     name = project.protected(table)
     backend = project.backend(name)
@@ -54,7 +54,7 @@ def backtest(project: Project, table: str, limit: int = 50) -> Backtest:
 
 
 def _readable(project: Project, live: Snapshot, commits: list[Commit]) -> list[Commit]:
-    """The commits after the last one whose files are gone. The newest always stays."""
+    """Return the commits after the last one whose files are gone. The newest is always included."""
     backend = project.backend(live.table)
     for index in range(len(commits) - 2, -1, -1):
         try:
@@ -65,7 +65,9 @@ def _readable(project: Project, live: Snapshot, commits: list[Commit]) -> list[C
 
 
 def _settled(commits: list[Commit], quiet: timedelta) -> Iterator[Commit]:
-    """The commits that the gate would have seen, with `settle_for`."""
+    """Yield the commits that would have been checked, skipping those that `settle_for` would wait
+    out.
+    """
     waited = timedelta(0)
     for commit, following in zip_longest(commits, commits[1:]):
         gap = following.at - commit.at if following and following.at and commit.at else quiet

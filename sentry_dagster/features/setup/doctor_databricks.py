@@ -17,7 +17,9 @@ from sentry_dagster.project import Project
 
 
 class UnityCatalogProbes:
-    """Making one connects, to learn whom the grants are for."""
+    """The tests for Databricks and Spark. The constructor connects, to learn which user needs the
+    grants.
+    """
 
     def __init__(self, project: Project, backend: SparkBackend) -> None:
         self._settings = project.config.settings
@@ -31,7 +33,7 @@ class UnityCatalogProbes:
         return Probe("spark", "connection", "ok", f"The session runs as {self._user}.")
 
     def select_from(self, table: TableName) -> None:
-        """BROWSE is enough to describe a table, so this asks for its rows."""
+        """Raise unless the table's rows can be selected. Describing it would need only BROWSE."""
         self._backend.runner.rows(f"SELECT 1 AS one FROM {table.sql} LIMIT 0")
 
     def unreadable(self, table: TableName, error: SentryError, health: Health = "fail") -> Probe:

@@ -1,4 +1,4 @@
-"""Starter configuration."""
+"""The `init` command, which writes a starter sentry.yml and policy.yml."""
 
 import textwrap
 from pathlib import Path
@@ -132,7 +132,9 @@ def _key_of(backend: Backend, table: TableName) -> ProposedTable:
 
 
 def _likely_keys(table: TableName, schema: TableSchema) -> list[str]:
-    """`id`, then names like the table's own, then any other identifier."""
+    """Return the columns that may be a key, best first: `id`, one named after the table,
+    other ids.
+    """
 
     def unlike(name: str) -> int:
         stem = name.lower().rpartition("_")[0]
@@ -150,7 +152,9 @@ def _entry(proposal: ProposedTable) -> str:
 
 
 def _scalar(text: str) -> str:
-    """Text as YAML on one line, safe inside brackets and from the environment."""
+    """Quote text as one line of YAML that is safe in a `[list]`, and is not expanded as
+    `${VARIABLE}`.
+    """
     listed: str = yaml.safe_dump(
         [text.replace("${", "$${")],
         default_style=None if text.isprintable() else '"',

@@ -1,4 +1,4 @@
-"""What `doctor` tried, and how each try went."""
+"""The results of `init` and `doctor`."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -6,12 +6,16 @@ from typing import Any, Literal
 from sentry_dagster.model.codec import FORMAT, dump
 
 Health = Literal["ok", "warn", "fail"]
-"""With `fail` tables cannot be assessed as configured. With `warn` some other feature suffers."""
+"""`fail` means that tables cannot be assessed as configured, and `warn` that another feature is
+affected.
+"""
 
 
 @dataclass(frozen=True)
 class Probe:
-    """`fix` holds the SQL statements that would put it right."""
+    """The result of one of `doctor`'s tests. `fix` has SQL statements that would correct a
+    fault.
+    """
 
     subject: str
     name: str

@@ -1,4 +1,4 @@
-"""What `doctor` found, with the statements that would put it right."""
+"""The reports of `init`, `doctor` and `backtest`."""
 
 from sentry_dagster.features.setup.model import Diagnosis, Health
 from sentry_dagster.model.text import count

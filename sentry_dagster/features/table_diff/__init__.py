@@ -1,1 +1,1 @@
-"""The `diff` command: any two tables compared, with nothing judged or recorded."""
+"""The `diff` command, in `workflow`: compares any two tables, with nothing judged or recorded."""

@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 _VERSIONED = re.compile(r"(.+)@[vV](\d{1,18})", re.DOTALL)
 _MOST_SAMPLES = 1000
 _WORTH_THE_LEDGER = 200_000_000
-"""Bytes. A smaller table is counted in less time than it takes to open the ledger."""
+"""The size in bytes above which a stored profile is used. Counting a smaller table is faster than
+opening the ledger.
+"""
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,11 @@ def diff(
     max_samples: int | None = None,
     memory_limit: int | None = None,
 ) -> Diff:
-    """A side is a table name, a Delta folder or a Parquet path, with `@vN` for a version.
+    """Compare two tables. Each is a name, a Delta folder or a Parquet path, with `@vN` for a
+    version.
 
-    Only names need the project, which may be given as a function that opens it. A named table
-    brings its settings and its masks, and each argument given here replaces that setting.
+    Only names need the project, which may be given as a function that opens it. A named table's
+    configured settings and masks apply, and each argument given here overrides its setting.
     """
     given = {
         "keys": _names(keys),
@@ -140,7 +143,10 @@ def _open(text: str, project: Callable[[], "Project | None"]) -> Source | _Named
 
 
 def _is_path(text: str) -> bool:
-    """A bare word is a name, unless a table of that name is in the working folder."""
+    """Return whether an argument is a path and not a table's name.
+
+    A bare word is a name, unless the working folder has a table at that path.
+    """
     if not text.strip():
         raise ConfigError("A side is empty. Give a table's name, a Delta folder or a Parquet file.")
     if "`" not in text and (set(text) & {"/", os.sep} or text.startswith((".", "~"))):
@@ -160,7 +166,9 @@ def _nearest(project: "Project", table: TableName) -> str:
 
 
 def _settings(named: list[_Named]) -> DiffOptions:
-    """Those of the first side that is protected, or else the defaults."""
+    """Return the diff options of the first protected table, or the defaults if neither is
+    protected.
+    """
     project, tables = named[0].project, [side.snapshot.table for side in named]
     protected = filter(project.config.protects, tables)
     return project.config.table(next(protected, tables[0])).diff_options

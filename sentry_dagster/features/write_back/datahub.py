@@ -31,7 +31,7 @@ _ABOUT = {
 
 
 class DataHubOutlet:
-    """`escape` makes text safe in Markdown, which is how DataHub shows a description."""
+    """Writes warnings to DataHub. `escape` makes text safe for a description, which is Markdown."""
 
     def __init__(self, hub: "DataHub", escape: Callable[[str], str]) -> None:
         self._hub = hub
@@ -39,7 +39,9 @@ class DataHubOutlet:
         self._tags_exist = False
 
     def show(self, entity: str, notices: Sequence[Notice]) -> bool:
-        """Make an entity show just these notices. False if DataHub has no such entity to mark."""
+        """Make an entity show exactly these notices. Return False if DataHub has no such editable
+        entity.
+        """
         urn = self._hub.urn(entity)
         if not (urn and self._exists(urn)):
             return False
@@ -66,7 +68,9 @@ class DataHubOutlet:
             self._change("batchRemoveTags", "BatchRemoveTags", tagUrns=stale, resources=resources)
 
     def _create_tags(self) -> None:
-        """A tag is an entity, and cannot be applied until it exists."""
+        """Create our tags if they are missing, since DataHub cannot apply a tag that does not
+        exist.
+        """
         for impact, name in () if self._tags_exist else TAGS.items():
             if not self._exists(_tag_urn(impact)):
                 self._change(
@@ -89,10 +93,11 @@ def _tag_urn(impact: str | None) -> str:
 
 
 def _described(edited: str, ingested: str, warnings: Sequence[str]) -> str:
-    """What people wrote, then the warnings.
+    """Return an entity's new description: the text that people wrote, followed by the warnings.
 
-    An edited description hides the ingested one, so that is copied in. A copy that nobody has
-    touched goes with the warnings, and ingestion shows through again.
+    In DataHub an edited description hides the ingested one, so the ingested text is copied in above
+    the warnings. When the warnings are withdrawn, a copy that nobody has edited is removed too, and
+    the ingested description shows again.
     """
     theirs = _OURS.sub("", edited)
     if _COPIED.format(fingerprint(theirs)[:12]) in edited:

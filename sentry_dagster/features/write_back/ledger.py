@@ -1,4 +1,4 @@
-"""The warnings that each catalog should show. A row is due until its catalog shows it."""
+"""Stores the warnings that each catalog should show. Each is due for delivery until it is shown."""
 
 import time
 from collections.abc import Iterable
@@ -16,7 +16,9 @@ class Notices:
         self._db = database
 
     def of(self, table: str) -> dict[Notice, float | None]:
-        """The notices that a table has caused, each with the time from which it is due."""
+        """Return a table's notices, each with the time its delivery is due, or None if it was
+        delivered.
+        """
         return {_notice(row): row.due for row in self._select(self._db.of(notices, table))}
 
     def due(self, outlet: str) -> list[Notice]:
@@ -24,7 +26,9 @@ class Notices:
         return list(map(_notice, rows))
 
     def standing(self, outlet: str, entity: str) -> list[Notice]:
-        """All that an entity should show, whichever table caused it, the worst first."""
+        """Return the notices that an entity should show now, from all tables, with the
+        worst first.
+        """
         mine = notices.c.outlet == outlet, notices.c.entity == entity, notices.c.impact.is_not(None)
         return sorted(map(_notice, self._select(*mine)), key=lambda n: n.impact != "breaking")
 
@@ -38,7 +42,11 @@ class Notices:
                 )
 
     def settle(self, settled: Iterable[Notice], retry_at: float | None = None) -> None:
-        """Mark notices as shown, or put them off. One that has changed since stays due."""
+        """Mark notices as delivered or, with `retry_at`, postpone them until then.
+
+        A notice whose text or impact has changed in the meantime stays due. A delivered withdrawal
+        is deleted.
+        """
         with self._db.write() as connection:
             for notice in settled:
                 key = {**self._key(notice), "impact": notice.impact, "text": notice.text}

@@ -11,7 +11,9 @@ Action = Literal["written", "removed", "unchanged", "queued", "absent", "failed"
 
 @dataclass(frozen=True)
 class Notice:
-    """What one table's trouble means for one consumer. With no `impact`, it is being withdrawn."""
+    """A warning to one consumer, in one catalog, about `table`. An `impact` of None
+    withdraws it.
+    """
 
     table: str
     cause: Cause
@@ -30,7 +32,7 @@ class Delivery:
 
 @dataclass(frozen=True)
 class WriteBack:
-    """What was done or, in a dry run, what would be."""
+    """The result of a write-back: what was delivered or, in a dry run, what would be."""
 
     table: str
     deliveries: tuple[Delivery, ...] = ()

@@ -1,7 +1,7 @@
-"""Warnings in Unity Catalog, as two tags.
+"""Writes warnings to Unity Catalog as two tags.
 
-A comment is left alone: it is people's text, and changing it is a Delta commit that can fail a
-write in progress.
+The table's comment is left alone: people write it, and changing it is a Delta commit that can make
+a write in progress fail.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""Disposable copies of a table, in which one write is tried."""
+"""Sandboxes: disposable copies of a table, in which one write is tried.
+
+`base` has the request and result types. `spark` makes a sandbox in a warehouse, and `local` makes
+one with DuckDB, in a temporary folder from `folders`.
+"""
 
 from contextlib import AbstractContextManager
 

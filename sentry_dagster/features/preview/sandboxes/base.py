@@ -1,4 +1,6 @@
-"""What every kind of sandbox is asked for, and gives."""
+"""The request that every kind of sandbox takes, the result it returns, and how sandboxes
+are named.
+"""
 
 import re
 import uuid
@@ -17,7 +19,9 @@ _NAME = re.compile(r"sentry_preview_(\d{10})_[0-9a-f]{16}")
 
 @dataclass(frozen=True)
 class Order:
-    """A write to try. `base` is None when it creates its table."""
+    """A write to try in the sandbox called `name`. `base` is the version to copy, or None for a new
+    table.
+    """
 
     name: TableName
     write: Write
@@ -47,13 +51,17 @@ def new_name(schema: str) -> TableName:
 
 
 def made_at(name: str) -> datetime | None:
-    """When the sandbox of that bare name was made. None if it is not a sandbox's name."""
+    """Return the creation time in a sandbox's unqualified name, or None if it is not a sandbox's
+    name.
+    """
     match = _NAME.fullmatch(name)
     return datetime.fromtimestamp(int(match[1]), UTC) if match else None
 
 
 def write_failed(cause: str) -> RefusedError:
-    """`cause` must hold no value from any row: agents are shown it."""
+    """Return the error for a failed write. Agents see it, so `cause` must not quote a row's
+    values.
+    """
     return RefusedError(
         f"The write failed in the sandbox: {cause.rstrip('.')}. Production is untouched. "
         "Correct the statement, and preview it again."

@@ -1,7 +1,7 @@
 """The private temporary folders of local sandboxes.
 
-Each holds a lock that the operating system releases when its process dies. That is how an
-abandoned folder is told from one in use. The lock is SQLite's, which works on every platform.
+Each contains a lock that the operating system releases when its process dies, which tells an
+abandoned folder from one in use. The lock is SQLite's, because that works on every platform.
 """
 
 import os
@@ -25,7 +25,8 @@ def private_folder(name: str) -> Iterator[Path]:
     try:
         with closing(sqlite3.connect(folder / _LOCK)) as lock:
             lock.execute("BEGIN EXCLUSIVE")
-            (folder / _MARK).touch()  # Only now, so that no cleanup sees it before it is locked.
+            # Cleanup finds folders by this mark, so it is made only once the lock is taken.
+            (folder / _MARK).touch()
             yield folder
     finally:
         remove(folder)

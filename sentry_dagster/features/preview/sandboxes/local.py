@@ -78,7 +78,9 @@ class _Copy(Source):
     path: Path
     table: TableName
     original: tuple[Path, object] | None = None
-    """A file without versions, and its state when it was copied."""
+    """The original DuckDB file and its size and time when copied. It keeps no versions, so this is
+    how a write during the preview is detected.
+    """
 
     def select(self, session: Session) -> str:
         session.rows(f"ATTACH IF NOT EXISTS {literal(self.path)} AS sentry_copy (READ_ONLY)")
@@ -88,7 +90,9 @@ class _Copy(Source):
 
 
 class _WithCopy(LocalBackend):
-    """Production, and the copy beside it."""
+    """A backend that reads the sandbox's copy as well as production's tables, so they can be
+    compared.
+    """
 
     def __init__(self, production: LocalBackend, copy: _Copy) -> None:
         self._production, self._copy = production, copy
@@ -138,7 +142,9 @@ def _in_copied_tables(backend: LocalBackend, order: Order, folder: Path) -> _Cop
 
 
 def _in_copied_file(backend: DuckDBBackend, order: Order, folder: Path) -> _Copy:
-    """The whole file is copied, so its views, macros, defaults and constraints all apply."""
+    """Run the write on a copy of the whole DuckDB file, so its views, defaults and constraints
+    apply.
+    """
     write, original, path = order.write, backend.path, folder / "sandbox.duckdb"
     if any(read.version is not None for read in write.reads):
         raise ConfigError(f"{original} keeps no versions. Leave out VERSION AS OF.")
@@ -149,7 +155,7 @@ def _in_copied_file(backend: DuckDBBackend, order: Order, folder: Path) -> _Copy
         state = _state(original)
         if original.exists():
             order.check_copy_size(original.stat().st_size)
-            # Attached, it is locked against writers while it is copied.
+            # Attaching the file locks out writers while it is copied.
             session.rows(f"ATTACH {literal(original)} AS original (TYPE duckdb, READ_ONLY)")
             for suffix in (".wal", ""):
                 with suppress(FileNotFoundError):
@@ -170,7 +176,7 @@ def _for_duckdb(order: Order, table: TableName, source: Callable[[Read], Read]) 
 
 
 def _refuse_loose_text(name: str, kind: DataType) -> None:
-    """Under a collation or as CHAR, Spark finds texts equal that DuckDB would not."""
+    """Refuse a CHAR or collated column, for which Spark finds texts equal that DuckDB would not."""
     padded = kind.declared and kind.declared.name == "char"
     if padded or kind.collation not in (None, PLAIN_COLLATION):
         what = kind.declared if padded else f"collated as {kind.collation}"
@@ -186,7 +192,11 @@ def _refuse_generated(source: Source) -> None:
 
 
 def run_locked(session: Session, steps: Sequence[Statement], timeout: timedelta) -> None:
-    """Lock the engine and run the write. DuckDB's messages are kept only until it reads a row."""
+    """Cut off the engine's access to files, and run the write within the timeout.
+
+    Errors from planning are shown in full. Those from execution may quote a row's values, so only
+    their kind is shown.
+    """
     session.lock()
     timer = threading.Timer(timeout.total_seconds(), session.connection.interrupt)
     timer.start()
@@ -214,7 +224,9 @@ def _run(session: Session, statement: str) -> object:
 
 
 def _enter(session: Session, path: Path, name: str) -> None:
-    """What spills goes in the sandbox's folder too, where a cleanup finds it."""
+    """Make the sandbox's file the default database. Spill files go beside it, so cleanup removes
+    them.
+    """
     session.rows(f"SET temp_directory = {literal(path.with_name('spill'))}")
     session.rows(f"ATTACH {literal(path)} AS {identifier(name)} (TYPE duckdb)")
     session.rows(f"USE {identifier(name)}.main")
@@ -229,7 +241,10 @@ def _source(backend: LocalBackend, order: Order, read: Read) -> Source:
 
 
 def _definition(column: Column) -> str:
-    """A default that cannot be translated fails only the write that needs it."""
+    """Return a column's DuckDB definition.
+
+    A default that cannot be translated becomes an error that is raised only if the write uses it.
+    """
     text = f"{identifier(column.name)} {type_sql(column.type)}"
     if column.default:
         try:

@@ -19,7 +19,9 @@ from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.model.spark_sql import literal
 
 _MARK = "sentry_dagster.sandbox"
-"""A table property that holds the sandbox's own name, so a clone of one is not taken for one."""
+"""A table property whose value is the sandbox's own name. A user's clone of a sandbox inherits the
+value but has another name, so cleanup leaves it alone.
+"""
 _NO_SCHEMA = ("SCHEMA_NOT_FOUND", "SCHEMA_DOES_NOT_EXIST", "NO_SUCH_CATALOG", "CATALOG_NOT_FOUND")
 _BEFORE_ANY_ROW = (
     *("UNRESOLVED_", "AMBIGUOUS_", "DATATYPE_MISMATCH", "PARSE_SYNTAX_ERROR", "FIELD_NOT_FOUND"),
@@ -59,7 +61,9 @@ def spark_sandbox(backend: SparkBackend, order: Order) -> Iterator[Sandbox]:
 
 
 def sandbox_tables(backend: SparkBackend, schema: TableName) -> list[TableName]:
-    """The tables that have both a sandbox's name and its mark."""
+    """List the sandboxes in a schema: tables that have both a sandbox's name and the `_MARK`
+    property.
+    """
     try:
         tables = backend.tables(schema)
     except ReadError as error:
@@ -79,7 +83,11 @@ def drop(backend: SparkBackend, name: TableName) -> None:
 
 
 class _WithCopy(SparkBackend):
-    """A copy lacks some of what production declares, which is no change that the write made."""
+    """A backend that ignores schema differences between production and its sandbox.
+
+    A copy lacks some of production's metadata, such as constraints. With `same_schema` the write
+    cannot have changed the schema, so any such difference comes from copying and is not reported.
+    """
 
     def __init__(self, production: SparkBackend, *, same_schema: bool) -> None:
         super().__init__(production.runner, workspace=production.workspace)
@@ -103,7 +111,12 @@ class _WithCopy(SparkBackend):
 
 
 def _create(backend: SparkBackend, order: Order) -> tuple[str, ...]:
-    """A clone cannot be replaced by a table, so CREATE OR REPLACE goes to a fresh name."""
+    """Create the sandbox as a shallow clone, or else as a full copy, and return notes for the
+    report.
+
+    A clone cannot be replaced by a table, so a CREATE OR REPLACE is instead run directly under the
+    sandbox's name.
+    """
     name, target, base = order.name, order.write.target, order.base
     if order.write.replaces or base is None:
         _write(backend, order, _replacement(order, _readable_version(backend, base)))
@@ -128,7 +141,9 @@ def _create(backend: SparkBackend, order: Order) -> tuple[str, ...]:
 
 
 def _readable_version(backend: SparkBackend, base: Snapshot | None) -> int | None:
-    """None where only the live table can be read, as under a row filter or a column mask."""
+    """Return the base's version, or None if time travel is refused, as under a row filter or column
+    mask.
+    """
     if base is None:
         return None
     try:
@@ -152,7 +167,11 @@ def _replacement(order: Order, version: int | None) -> str:
 
 
 def _write(backend: SparkBackend, order: Order, statement: str) -> None:
-    """Only a message from before any row was read is passed on. The others may quote a value."""
+    """Run a statement in the sandbox.
+
+    An error from before any row was read is shown in full. Others may quote a row's values, so only
+    their class is shown.
+    """
     try:
         backend.runner.write(statement)
     except StatementError as error:

@@ -138,9 +138,8 @@ def _reason(task_file: _TaskFile, edited: list[str]) -> str:
 
 
 def _missing(task_file: _TaskFile) -> str:
-    return (
-        f"{task_file.label} runs {listing(list(step.task.missing))}, which is not in the repository"
-    )
+    missing = listing(list(task_file.task.missing))
+    return f"{task_file.label} runs {missing}, which is not in the repository"
 
 
 def _programs_before(
