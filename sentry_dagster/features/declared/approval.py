@@ -1,4 +1,4 @@
-"""What the approval of a plan covers: its steps, until they have all run once."""
+"""Approvals of plans. An approval covers a plan's steps until they have all run once."""
 
 from dataclasses import replace
 
@@ -13,10 +13,12 @@ _IDENTITY = "plan"
 
 
 def candidate_of(planned: TablePlan, wanted: TableState) -> Snapshot:
-    """A plan as a snapshot. It has no version, so that a load does not void its approval.
+    """Represent a plan as a `Snapshot`, so that it can be approved like any other candidate.
 
-    The digest has a part for each step and each type that is lost, all bound to the declaration.
-    What is left of an interrupted plan therefore has some of its parts, and no others.
+    The snapshot has no version, so loading rows into the table does not cancel the approval. Its
+    digest has one part for each step and for each removed or retyped column, and every part depends
+    on the declaration. The remainder of an interrupted plan therefore has a subset of the approved
+    parts, which is how `with_approval` recognises it.
     """
     declared = fingerprint(wanted)
     lost = [c for c in planned.changes if c.kind in ("column_removed", "type_changed")]
@@ -25,7 +27,11 @@ def candidate_of(planned: TablePlan, wanted: TableState) -> Snapshot:
 
 
 def with_approval(project: Project, assessment: TableAssessment) -> TableAssessment:
-    """A held plan with its approval, or else recorded once, so that `approve` has an id to take."""
+    """Attach the approval that covers a held plan, if there is one.
+
+    Otherwise record the assessment, reusing an identical record, so that `approve` has an id to
+    take.
+    """
     if not assessment.held:
         return assessment
     ledger, table = project.ledger, assessment.table
@@ -41,7 +47,11 @@ def with_approval(project: Project, assessment: TableAssessment) -> TableAssessm
 
 
 def retire_approval(project: Project, applied: TablePlan) -> None:
-    """A dropped column may come back and fill, and the old approval must not drop it again."""
+    """Retire a plan's approval once the plan has been applied.
+
+    A dropped column may later be added back and filled, and the old approval must not allow
+    dropping it again.
+    """
     if applied.assessment and (approval := applied.assessment.approval):
         project.ledger.approvals.retire(approval.assessment)
 

@@ -42,18 +42,18 @@ def review_branch(
     own = project.config
     repository = Repository(own.folder)
     change, folder = repository.change(base), repository.path_of(own.folder) or ""
-    trusted, doubt = _config_at_base(own, repository, change)
+    trusted, base_error = _config_at_base(own, repository, change)
     config = trusted if base_policy and trusted else own
     with ExitStack() as stack:
         if config is not own:
             project = stack.enter_context(closing(project.with_config(config)))
         touched = touched_tables(_targeted(config, bundle_target), project.tables(), change, folder)
         rules, notes = change_findings(trusted or _strict(own), change, touched, folder)
-        if doubt:
-            notes.insert(0, f"Judged by this branch's own settings: {doubt}")
+        if base_error:
+            notes.insert(0, f"Judged by this branch's own settings: {base_error}")
         elif config is not own:
             notes.insert(0, f"Judged by the settings and policy of {base}, not of this branch.")
-        # An approval covers a commit, and so must not cover edits that are in none.
+        # An approval applies to a commit, so none may apply while there are uncommitted edits.
         commit = None if change.uncommitted - change.untracked else commit or change.head
         if chosen := [*tables, *candidates, *touched.tables]:
             return review(
@@ -71,7 +71,10 @@ def review_branch(
 def change_findings(
     config: Config, change: Change, touched: Touched, folder: str = ""
 ) -> tuple[list[FiredRule], list[str]]:
-    """The rules and the notes that a review owes to the change as a whole."""
+    """Return the fired rules and notes that concern the whole change and not one table.
+
+    The rules flag an edit to the policy or settings, and code that could not be traced.
+    """
     ci, rules = config.settings.ci, []
     if edited := sorted(set(_own_files(config, folder)) & (change.paths - change.untracked)):
         reason = f"this change edits {listing(edited)}, which decides how changes are judged"
@@ -117,7 +120,10 @@ def _own_files(config: Config, folder: str) -> Iterator[str]:
 def _config_at_base(
     own: Config, repository: Repository, change: Change
 ) -> tuple[Config | None, str | None]:
-    """The base's configuration, or why there is none. Files outside git are read as they are."""
+    """Load the configuration as it is on the base branch, or return why that failed.
+
+    Files that are not in git are read from disk.
+    """
     files = repository.files(change.base)
 
     def read(path: Path) -> str:
@@ -136,7 +142,9 @@ def _config_at_base(
 
 
 def _strict(config: Config) -> Config:
-    """A branch has no say in whether its own settings are flagged."""
+    """Force `on_policy_change` to `needs_human`, so that a branch cannot exempt its own
+    settings.
+    """
     return _with_ci(config, on_policy_change=Verdict.NEEDS_HUMAN)
 
 

@@ -47,7 +47,11 @@ def conclude(
     rules: Sequence[FiredRule] = (),
     notes: Sequence[str] = (),
 ) -> Assessment:
-    """One review out of recorded assessments, of which there may be none."""
+    """Combine recorded table assessments, of which there may be none, into one review.
+
+    `rules` concern the whole change. An approval of them for this `commit` is applied if one
+    exists.
+    """
     whole = project.ledger.assessments.group("review", tables, rules, notes, commit)
     if commit and any(rule.verdict.holds for rule in rules):
         approval = project.ledger.approvals.covering(WHOLE_CHANGE, commit, rules)
@@ -56,7 +60,7 @@ def conclude(
 
 
 def candidate_of(project: Project, table: TableName, pr: str | int | None) -> TableName:
-    """Where a pull request builds its version of a table."""
+    """Return the name under which a pull request builds its version of a table."""
     return fill_pattern(
         project.config.table(table).candidate, table, None if pr is None else str(pr)
     )
@@ -74,7 +78,9 @@ def _request(project: Project, table: TableName, candidate: TableName) -> Reques
     except ReadError as error:
         return Request(table, "review", None, None, str(error))
     if base is None:
-        project.protected(table)  # A creation has to be declared, or a typo would pass as one.
+        # A table that does not exist yet must be protected, or a misspelt name would pass as a new
+        # table.
+        project.protected(table)
     production = ProfiledSnapshot(base) if base else None
     if built is None:
         missing = f"the candidate {candidate} does not exist. Build it, then assess again."

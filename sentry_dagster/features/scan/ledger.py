@@ -11,7 +11,11 @@ from sentry_dagster.model.codec import dump, load
 
 
 class Findings:
-    """A stored finding has all its assets, so that a partial scan knows which it did not read."""
+    """The ledger's scan findings.
+
+    Each is stored with all its assets, not shortened, so that a later partial scan can keep those
+    that it did not read.
+    """
 
     def __init__(self, database: Database) -> None:
         self._db = database
@@ -24,7 +28,9 @@ class Findings:
     def change(
         self, source: str | None, revise: Callable[[list[Finding]], Iterable[Finding]]
     ) -> list[Finding]:
-        """Store what `revise` makes of the findings, with no other change coming in between."""
+        """Replace findings with the result of `revise`, under a lock that keeps out other
+        changes.
+        """
         with self._db.write(lock="findings") as connection:
             revised = list(revise(self.all(source)))
             for finding in revised:

@@ -88,9 +88,9 @@ def last_scan(project: Project) -> Scan:
     if not (sources := store.latest_scans()):
         raise ConfigError("No scan has been recorded yet. Run `sentry-dagster scan`.")
     findings = [finding.shortened() for finding in store.all()]
-    standing = tuple(f for f in findings if f.status != "resolved")
+    active = tuple(f for f in findings if f.status != "resolved")
     return Scan(
-        standing,
+        active,
         tuple(sources),
         tuple(f for f in findings if f.status == "resolved"),
         recorded=True,
@@ -98,7 +98,9 @@ def last_scan(project: Project) -> Scan:
 
 
 def acknowledge(project: Project, id: str, *, by: str, reason: str) -> Finding:
-    """Accept a finding. It stays so until it is resolved or reopened, or gains a credential."""
+    """Mark a finding as acknowledged, until it is resolved or reopened, or gains a new
+    credential.
+    """
     if not by.strip() or not reason.strip():
         raise ConfigError("Say who acknowledges the finding and why, with --by and --reason.")
     return _mark(project, id, "acknowledged", by, reason)
@@ -111,16 +113,18 @@ def reopen(project: Project, id: str) -> Finding:
 def _mark(
     project: Project, id: str, status: FindingStatus, by: str | None, reason: str | None
 ) -> Finding:
-    """`id` may be a heuristic's name, where only one source has that finding."""
+    """Set a finding's status. `id` may be a heuristic's name if only one source has that
+    finding.
+    """
 
     def revise(findings: list[Finding]) -> list[Finding]:
-        standing = [finding for finding in findings if finding.status != "resolved"]
-        named = [finding for finding in standing if id in (finding.id, finding.heuristic)]
+        active = [finding for finding in findings if finding.status != "resolved"]
+        named = [finding for finding in active if id in (finding.id, finding.heuristic)]
         if len(named) > 1:
             ids = ", ".join(f"{finding.id} ({finding.source})" for finding in named)
             raise ConfigError(f"Several sources have a {id} finding. Give one id: {ids}.")
         if not named:
-            hint = suggest(id, [name for f in standing for name in (f.id, f.heuristic)])
+            hint = suggest(id, [name for f in active for name in (f.id, f.heuristic)])
             raise ConfigError(
                 f"No finding '{id}' is open or acknowledged. "
                 + (hint or "Run `sentry-dagster scan` first.")
@@ -154,7 +158,10 @@ def _sources(
 
 
 def _folder(path: Path, home: Path) -> _Source:
-    """It is named from the project's folder, so every checkout shares its findings."""
+    """Return a folder as a source.
+
+    Its name is relative to the project's folder, so that all checkouts share the same findings.
+    """
 
     def collect(budget: Budget) -> None:
         folder = Folder(path, budget)
@@ -217,7 +224,7 @@ def _coverage(judgement: Judgement, budget: Budget, at: datetime) -> Coverage:
 
 
 def _protected(project: Project | None, use: TableUse) -> list[str]:
-    """The protected tables that a write may be to. A name that is wholly unknown fits none."""
+    """Return the protected tables that a write may go to, or none if its name is wholly unknown."""
     if project is None or is_vague(use.name):
         return []
     if use.table and project.config.protects(use.table):
