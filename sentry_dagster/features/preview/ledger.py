@@ -1,4 +1,8 @@
-"""Which warehouse sandboxes are in use. Each has a lease, whose row outlives a killed process."""
+"""Tracks which warehouse sandboxes are in use.
+
+Each has a lease in the ledger. A killed process leaves an expired lease, which marks its sandbox as
+abandoned.
+"""
 
 import time
 from contextlib import AbstractContextManager

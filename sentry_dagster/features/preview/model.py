@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Cleanup:
-    """Tables by name, and local sandboxes by folder. In a dry run `removed` are still there."""
+    """The sandboxes that a cleanup removed, or in a dry run would remove.
+
+    A warehouse sandbox is listed by its table's name, and a local one by its folder.
+    """
 
     removed: tuple[str, ...] = ()
     kept: tuple[str, ...] = ()

@@ -1,4 +1,6 @@
-"""Trying one write on a disposable copy of a table, and clearing up after a killed attempt."""
+"""Previews a write on a disposable copy of a table, and removes sandboxes left by killed
+processes.
+"""
 
 from collections.abc import Iterable
 from contextlib import nullcontext
@@ -59,7 +61,7 @@ def preview_write(project: Project, sql: str, target: str, keys: Iterable[str] =
             backend=sandbox.backend,
         )
         outcome = assess_table(project, request)
-    # The sandbox's own version numbers must not read as production's.
+    # The sandbox's version number is dropped, so that nobody takes it for a version of production.
     gone = Snapshot(str(order.name), "sandbox")
     found = outcome.assessment
     assessment = replace(
@@ -81,8 +83,8 @@ def cleanup(
 ) -> Cleanup:
     """Remove the sandboxes that killed processes left, and nothing else.
 
-    A warehouse sandbox that this ledger knows nothing of may be another's, and in use. It is
-    removed only once it is `older_than` this.
+    A warehouse sandbox that is not in this ledger may be in use by another project. It is removed
+    only once it is older than `older_than`.
     """
     from sentry_dagster.features.preview.sandboxes import folders
 
@@ -133,7 +135,10 @@ def _guarded(project: Project, sql: str, table: TableName) -> "Write":
 
 
 def _base(project: Project, write: "Write") -> Snapshot | None:
-    """Only a protected table may be previewed into being, or a typo would pass as a creation."""
+    """Return the live version of the write's target, or None if the write creates the table.
+
+    Only a protected table may be created, or a misspelt name would pass as a new table.
+    """
     table = write.target
     base = project.backend(table).snapshot(table)
     if base is None and not (write.replaces and project.config.protects(table)):
@@ -145,7 +150,11 @@ def _base(project: Project, write: "Write") -> Snapshot | None:
 def _options(
     project: Project, table: TableName, base: Snapshot | None, keys: tuple[str, ...]
 ) -> DiffOptions:
-    """Keys can be given only for a table that has none: others could hide its duplicates."""
+    """Return the diff options for a preview.
+
+    The caller may choose keys only for a table that has none, since other keys could hide
+    duplicates.
+    """
     options = project.config.table(table).diff_options
     schema = project.backend(table).schema(base) if base and not options.keys else None
     own = options.keys or (schema.primary_key if schema else ())
@@ -172,7 +181,12 @@ def _live_reads(write: "Write") -> list[TableName]:
 
 
 def _pin(project: Project, backend: Backend, table: TableName) -> Snapshot:
-    """Pinned before the write, so that a later commit can only make the preview look stale."""
+    """Record the current state of a table that the write reads, to tell later if the preview is
+    stale.
+
+    This is done before the write, so a commit in between makes the preview look stale, never
+    current.
+    """
     snapshot = backend.snapshot(table)
     if snapshot is None:
         hint = suggest(table, project.known_tables() | set(project.config.protected()))

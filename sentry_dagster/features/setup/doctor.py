@@ -1,4 +1,6 @@
-"""Trying everything that an assessment needs, before the night it is needed."""
+"""The `doctor` command, which tests everything that an assessment needs before one depends
+on it.
+"""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -24,7 +26,8 @@ _ADVISED_DAYS = 30
 def doctor(project: Project, tables: Iterable[str] = ()) -> Diagnosis:
     """Test the ledger, each connection, and each table's grants, settings and retention.
 
-    A fault is a result. No table is written, though a ledger that is missing is created.
+    A fault is reported in the result, not raised. No table is written, though a missing ledger is
+    created.
     """
     named = [project.protected(table) for table in tables]
     ledger = _ledger(project)
@@ -120,7 +123,7 @@ def _table(
 
 
 def _retention(project: Project, live: Snapshot, accepted: Snapshot | None) -> Probe:
-    """Whether the version that a rollback would go to can be read, and for how long."""
+    """Test whether the version that a rollback would restore can be read, and for how long."""
     target = accepted if accepted and live.follows(accepted) else live
     table, version = TableName(live.table), f"Version {target.version}"
 
@@ -151,7 +154,9 @@ def _retention(project: Project, live: Snapshot, accepted: Snapshot | None) -> P
 
 
 def _folder(project: Project, table: TableName) -> Iterator[Probe]:
-    """Whether an object store would take a write cannot be told without making one."""
+    """Test that a local Delta table is writable. An object store is skipped, as it needs a real
+    write.
+    """
     settings = project.config.backend(table)
     if not isinstance(settings, DeltaSettings) or "://" in settings.root:
         return

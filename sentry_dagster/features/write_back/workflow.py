@@ -1,7 +1,8 @@
-"""Warning a table's consumers in their own catalogs, and taking the warning back.
+"""Warns a table's consumers in their own catalogs, and withdraws the warnings afterwards.
 
-The ledger holds what each entity should show, and an outlet is then made to show it. So a failed
-write is tried again, and two tables can warn one consumer without undoing each other.
+The ledger records what each entity should show, and an outlet then makes the catalog match. A
+failed write can therefore be retried, and two tables can warn one consumer without undoing each
+other.
 """
 
 import logging
@@ -27,10 +28,12 @@ if TYPE_CHECKING:
 
 
 DAGSTER = "dagster"
-"""Its notices wait in the ledger for a Dagster step, which has the instance."""
+"""The Dagster outlet. Its notices wait in the ledger until a step, which has the instance, sends
+them.
+"""
 
 _CHECK_SECONDS = 20
-"""How long a check goes on delivering. The rest waits for the next one."""
+"""The longest that a check spends delivering notices. The rest wait for the next check."""
 _RETRY_SECONDS = 300
 _log = logging.getLogger(__name__)
 
@@ -72,9 +75,10 @@ def write_back(
     clear: bool = False,
     dry_run: bool = False,
 ) -> WriteBack:
-    """Warn of a table's hold or, with `columns`, of a plan to drop or retype them.
+    """Warn a table's consumers that it is held or, with `columns`, of a plan to drop or retype
+    those.
 
-    `clear` withdraws the plan's warnings. A hold's go only when the hold does.
+    `clear` withdraws the warnings of a plan. Those of a hold are withdrawn only when the hold ends.
     """
     name, columns = TableName(table), [columns] if isinstance(columns, str) else list(columns)
     if not project.config.settings.write_back.to:
@@ -87,15 +91,15 @@ def write_back(
     cause: Cause = "plan" if columns or clear else "hold"
     if cause == "plan":
         radius = impact(project, name, columns=columns)
-        news = f"{listing(sorted(columns), 3)} of {name} will be dropped or retyped"
-        wanted = _notices(project, name, cause, news, () if clear else radius.downstream)
+        headline = f"{listing(sorted(columns), 3)} of {name} will be dropped or retyped"
+        wanted = _notices(project, name, cause, headline, () if clear else radius.downstream)
         note, partial = radius.error or radius.cut_short, bool(radius.error and not clear)
     else:
         standing = _standing(project, name)
         wanted = _of_hold(project, standing) if standing else []
         note, partial = (standing.lineage_note, _partial(standing)) if standing else (None, False)
     due = _record(project, name, cause, wanted, partial, dry_run)
-    # A notice that is on record is sent again too, in case somebody has removed it.
+    # Notices that were already delivered are sent again, in case somebody removed them.
     sent = {} if dry_run else {d.notice: d for d in _deliver(project, due, math.inf)}
     deliveries = []
     for notice, at in due.items():
@@ -106,7 +110,9 @@ def write_back(
 
 
 def deliver_to(project: Project, outlet: Outlet, name: str) -> None:
-    """Send all that is due to an outlet that only the caller can reach. It never raises."""
+    """Send the due notices of the outlet called `name`, which the caller supplies. Failures are
+    logged.
+    """
     try:
         if _notices_store(project).due(name):
             with project.ledger.leases.acquire(f"write-back {name}"):
@@ -137,16 +143,19 @@ def _partial(assessment: TableAssessment) -> bool:
 
 
 def _of_hold(project: Project, assessment: TableAssessment) -> list[Notice]:
-    """The text has no value, version or id, so it stays the same for as long as the hold does."""
+    """Return the notices for a held table's consumers, or none if it is not held.
+
+    The text has no value, version or id, so it need not be rewritten while the hold lasts.
+    """
     if not assessment.held:
         return []
-    rules = listing([rule.name for rule in assessment.rules if rule.verdict.holds], 3)
-    news = f"{assessment.table} is held ({assessment.verdict}: {rules})"
-    return _notices(project, assessment.table, "hold", news, assessment.downstream)
+    rules = listing([rule.name for rule in assessment.rules if rule.verdict.in_catalog], 3)
+    headline = f"{assessment.table} is held ({assessment.verdict}: {rules})"
+    return _notices(project, assessment.table, "hold", headline, assessment.downstream)
 
 
 def _notices(
-    project: Project, table: str, cause: Cause, news: str, consumers: Sequence[Downstream]
+    project: Project, table: str, cause: Cause, headline: str, consumers: Sequence[Downstream]
 ) -> list[Notice]:
     outlets = dict.fromkeys(project.config.settings.write_back.to)
     assets = {n for g in project.graphs()[1:] for n in g.entities} if DAGSTER in outlets else ()
@@ -157,13 +166,13 @@ def _notices(
             continue
         effect = "Breaking" if consumer.impact == "breaking" else "At risk"
         path = " -> ".join(names.get(step, step) for step in consumer.path)
-        text = visible(f"{effect}: {news}. It reaches this through {path}.")
+        text = visible(f"{effect}: {headline}. It reaches this through {path}.")
         kind = split_node(consumer.id)[0]
-        holds = {"datahub": kind != "asset", "unity_catalog": kind == "table"}
+        in_catalog = {"datahub": kind != "asset", "unity_catalog": kind == "table"}
         notices += [
             Notice(str(table), cause, outlet, consumer.id, consumer.impact, text)
             for outlet in outlets
-            if holds.get(outlet, consumer.id in assets)
+            if in_catalog.get(outlet, consumer.id in assets)
         ]
     return notices
 
@@ -176,9 +185,10 @@ def _record(
     partial: bool,
     dry_run: bool = False,
 ) -> dict[Notice, float | None]:
-    """Replace one cause's notices, and give all the table's with the time each is due from.
+    """Replace a table's notices for one cause, and return all its notices with their due times.
 
-    While lineage is only `partial`, none is withdrawn: that consumer is unknown, not safe.
+    If lineage was only `partial`, none is withdrawn, since a consumer that is missing from it may
+    still be affected.
     """
     store, outlets = _notices_store(project), project.config.settings.write_back.to
     stored = {notice: at for notice, at in store.of(table).items() if notice.outlet in outlets}
@@ -207,9 +217,11 @@ def _deliver(project: Project, notices: Iterable[Notice], seconds: float) -> Ite
 def _send(
     project: Project, due: Sequence[Notice], deadline: float, outlet: Outlet | None = None
 ) -> Iterator[Delivery]:
-    """Deliver one outlet's notices. One that is down is not asked again for each entity."""
+    """Deliver one outlet's notices. If the outlet is down, the rest are postponed without being
+    tried.
+    """
     store = _notices_store(project)
-    for place, notice in enumerate(due):
+    for index, notice in enumerate(due):
         if time.monotonic() > deadline:
             return
         try:
@@ -218,7 +230,7 @@ def _send(
         except LedgerError:
             raise
         except SentryError as error:
-            failed = [notice] if isinstance(error, RefusedError) else due[place:]
+            failed = [notice] if isinstance(error, RefusedError) else due[index:]
             store.settle(failed, time.time() + _RETRY_SECONDS)
             yield from (Delivery(each, "failed", str(error)) for each in failed)
             if not isinstance(error, RefusedError):
