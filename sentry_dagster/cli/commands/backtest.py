@@ -21,7 +21,7 @@ def command(
     output: OutputOption = None,
 ) -> None:
     """Replay a table's history through the policy. It changes nothing."""
-    from sentry_dagster.features.setup.operating import backtest_document
+    from sentry_dagster.features.setup.report import backtest_document
 
     with opened(config) as sentry:
         result = sentry.backtest(table, limit)

@@ -31,7 +31,7 @@ def command(
     """Open the gate for a time, in an emergency. It accepts nothing."""
     from sentry_dagster.acceptance.bypass import new_bypass, start_bypass
     from sentry_dagster.config.base import parse_duration
-    from sentry_dagster.features.setup.operating import bypass_document, bypass_end_document
+    from sentry_dagster.reports.bypass import bypass_document, bypass_end_document
 
     if every == bool(table):
         raise ConfigError("Name one table, or give --all.")

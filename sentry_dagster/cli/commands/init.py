@@ -30,7 +30,7 @@ def command(
 ) -> None:
     """Write a starter sentry.yml and policy.yml, in observe mode. No file is overwritten."""
     from sentry_dagster.features.setup.init import init
-    from sentry_dagster.features.setup.operating import starter_document
+    from sentry_dagster.features.setup.report import starter_document
 
     result = init(config, backend, root, tuple(schema or ()))
     show(result, starter_document(result), format, output)

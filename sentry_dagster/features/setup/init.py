@@ -13,7 +13,7 @@ from sentry_dagster.config.policy import DEFAULT_POLICY
 from sentry_dagster.config.settings import SentrySettings
 from sentry_dagster.config.yaml_file import parse_yaml
 from sentry_dagster.errors import ConfigError, ReadError
-from sentry_dagster.features.setup.starter import ProposedTable, Starter
+from sentry_dagster.features.setup.model import ProposedTable, Starter
 from sentry_dagster.model.diff import DiffOptions
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.schema import TableSchema

@@ -34,3 +34,21 @@ class Diagnosis:
 
     def to_dict(self) -> dict[str, Any]:
         return {"format": FORMAT, "failed": self.failed, **dump(self)}
+
+
+@dataclass(frozen=True)
+class ProposedTable:
+    """A table that `init` found, the keys it proposes for it, and the reason for them."""
+
+    table: str
+    keys: tuple[str, ...]
+    why: str
+
+
+@dataclass(frozen=True)
+class Starter:
+    """The files that `init` wrote, those it kept because they existed, and the tables found."""
+
+    written: tuple[str, ...]
+    kept: tuple[str, ...]
+    tables: tuple[ProposedTable, ...] = ()

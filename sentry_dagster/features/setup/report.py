@@ -1,7 +1,9 @@
 """The reports of `init`, `doctor` and `backtest`."""
 
-from sentry_dagster.features.setup.model import Diagnosis, Health
+from sentry_dagster.features.setup.model import Diagnosis, Health, Starter
+from sentry_dagster.model.acceptance import Backtest, Replay
 from sentry_dagster.model.text import count
+from sentry_dagster.reports.advice import command_line
 from sentry_dagster.reports.document import (
     Block,
     Bullets,
@@ -9,11 +11,12 @@ from sentry_dagster.reports.document import (
     CodeBlock,
     Document,
     Heading,
+    Paragraph,
     Strong,
     Text,
     Tone,
 )
-from sentry_dagster.reports.words import capped_table
+from sentry_dagster.reports.words import badge, capped_table, moment
 
 _TONES: dict[Health, Tone] = {"fail": "bad", "warn": "warn", "ok": "good"}
 
@@ -35,3 +38,40 @@ def doctor_document(diagnosis: Diagnosis) -> Document:
         return Document(f"All {count(len(passes), 'test')} passed", blocks, "good")
     title = f"{count(len(fails), 'failure')} and {count(len(warns), 'warning')}"
     return Document(title, blocks, "bad" if fails else "warn")
+
+
+def starter_document(starter: Starter) -> Document:
+    files: list[Text] = [["Wrote ", Code(name)] for name in starter.written]
+    files += [["Kept ", Code(name), ", which was already there"] for name in starter.kept]
+    rows: list[list[Text]] = [[Code(t.table), ", ".join(t.keys), t.why] for t in starter.tables]
+    blocks: list[Block] = [Bullets(files), *capped_table(["Table", "Keys", "Why"], rows, most=None)]
+    if not starter.written:
+        return Document("Nothing was written", blocks, "warn")
+    first = "Look the keys over" if starter.tables else "Add your tables under tables:"
+    blocks += [
+        Heading("Next"),
+        Paragraph(f"{first}, then check them. In observe mode nothing is halted."),
+        CodeBlock(command_line("check"), "sh"),
+        Paragraph("To add the checks and the gate to Dagster:"),
+        CodeBlock("from sentry_dagster import protect\n\ndefs = protect(defs)", "python"),
+    ]
+    return Document("Ready, in observe mode", blocks, "good")
+
+
+def backtest_document(backtest: Backtest) -> Document:
+    rows: list[list[Text]] = [
+        [f"v{r.commit.version}", r.commit.operation, moment(r.commit.at), badge(r.verdict), _why(r)]
+        for r in backtest.commits
+    ]
+    blocks = capped_table(["Version", "Operation", "When", "Verdict", "Why"], rows, most=None)
+    blocks += [Paragraph(note, "muted") for note in backtest.notes]
+    blocks.append(Paragraph("Nothing was recorded. Lineage and tags are today's.", "muted"))
+    causes = sum(replay.held and replay.held_since is None for replay in backtest.commits)
+    tally = f": {causes:,} of {count(len(rows), 'commit')} would have caused a hold"
+    return Document([Code(backtest.table), tally], blocks, "hold" if causes else "good")
+
+
+def _why(replay: Replay) -> str:
+    if replay.held_since is not None:
+        return f"harmless in itself, but still held since v{replay.held_since}"
+    return "; ".join(f"{rule.name}: {rule.reason}" for rule in replay.rules)
