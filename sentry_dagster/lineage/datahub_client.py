@@ -90,7 +90,7 @@ class DataHub:
             said = redacted(said, self._token)
             raise RefusedError(f"DataHub declined: {said[:300].rstrip('.')}. Check its policies.")
         if not isinstance(body.get("data"), dict):
-            raise self._unusable("its answer holds no data")
+            raise self._unusable("its answer has no data")
         data: dict[str, Any] = body["data"]
         return data
 

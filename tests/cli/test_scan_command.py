@@ -119,7 +119,7 @@ def test_a_wrong_request_says_what_to_do(tmp_path, arguments, message):
     [
         ((200, {"choices": [{"message": {"content": "Start here."}}]}), "AI-generated, by m"),
         ((500, {}), "No AI summary: the endpoint answered HTTP 500"),
-        ((200, {"choices": []}), "held no chat completion"),
+        ((200, {"choices": []}), "had no chat completion"),
     ],
 )
 def test_the_summary_gets_only_counts_and_names_and_may_fail(tmp_path, answer, expected):

@@ -12,7 +12,7 @@ from sentry_dagster.backends.postgres import catalog
 from sentry_dagster.config.backends import PostgresSettings
 from sentry_dagster.diff.profiles import compare_profiles
 from sentry_dagster.errors import ConfigError, ReadError, missing_extra
-from sentry_dagster.features.contracts.model import Contract, Place
+from sentry_dagster.features.contracts.model import Contract, ExactName
 from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.diff import Comparison, Diff, DiffOptions, Profile
 from sentry_dagster.model.names import TableName
@@ -54,7 +54,7 @@ class PostgresBackend(Backend):
             relation = catalog.find(connection, TableName(snapshot.table))
             if relation is None:
                 raise ReadError(f"{snapshot.table} was dropped while it was being read. Try again.")
-            return catalog.describe(connection, [relation])[relation.place]
+            return catalog.describe(connection, [relation])[relation.exact_name]
 
     def profile(self, snapshot: Snapshot, options: DiffOptions) -> Profile:
         schema = self.schema(snapshot)
@@ -77,11 +77,13 @@ class PostgresBackend(Backend):
     def tables(self, schema: TableName) -> list[TableName]:
         with self._transaction() as connection:
             relations = catalog.relations(connection, [schema.parts[-1]])
-        names = {TableName.of(*schema.parts, r.place.table) for r in relations if not r.partition}
+        names = {
+            TableName.of(*schema.parts, r.exact_name.table) for r in relations if not r.partition
+        }
         return sorted(names)
 
     def contract(
-        self, schemas: Sequence[str], *, views: bool = True, also: Collection[Place] = ()
+        self, schemas: Sequence[str], *, views: bool = True, also: Collection[ExactName] = ()
     ) -> Contract:
         """The tables of those schemas that exist.
 
@@ -92,8 +94,8 @@ class PostgresBackend(Backend):
             relations = [
                 r
                 for r in catalog.relations(connection, present)
-                if r.place.schema in present
-                and (r.place in also or (not r.partition and (views or r.stored)))
+                if r.exact_name.schema in present
+                and (r.exact_name in also or (not r.partition and (views or r.stored)))
             ]
             return Contract("postgresql", catalog.describe(connection, relations), present)
 

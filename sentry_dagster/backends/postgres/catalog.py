@@ -17,7 +17,7 @@ from sqlalchemy.engine.interfaces import ReflectedColumn, ReflectedIndex
 from sqlalchemy.exc import SAWarning
 
 from sentry_dagster.errors import ConfigError, ReadError
-from sentry_dagster.features.contracts.model import Place
+from sentry_dagster.features.contracts.model import ExactName
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.schema import Column, DataType, ForeignKey, Index, TableSchema
 from sentry_dagster.schema.postgres_types import postgres_type
@@ -52,7 +52,7 @@ _FIRST_USER_OID = 16384
 @dataclass(frozen=True)
 class Relation:
     oid: int
-    place: Place
+    exact_name: ExactName
     stored: bool
     """A table, and not a view or a foreign table."""
     partition: bool
@@ -70,32 +70,35 @@ def relations(connection: Connection, names: Sequence[str]) -> list[Relation]:
     lowered = {name.lower() for name in names}
     matching = [name for name in schemas(connection) if name.lower() in lowered]
     rows: Iterable[Any] = connection.execute(text(_RELATIONS), {"schemas": matching})
-    return [Relation(oid, Place(schema, name), *rest) for oid, schema, name, *rest in rows]
+    return [Relation(oid, ExactName(schema, name), *rest) for oid, schema, name, *rest in rows]
 
 
 def find(connection: Connection, table: TableName) -> Relation | None:
     """The table that a name's last two parts mean. A name with one part is in `public`."""
     schema, name = ("public", *table.parts)[-2:]
-    found = [r for r in relations(connection, [schema]) if r.place.table.lower() == name]
+    found = [r for r in relations(connection, [schema]) if r.exact_name.table.lower() == name]
     if len(found) > 1:
+        names = " or ".join(str(r.exact_name) for r in found)
         raise ConfigError(
-            f"{table} could be {' or '.join(str(r.place) for r in found)}, which differ only in "
+            f"{table} could be {names}, which differ only in "
             "letter case. Protect a view of the one you mean."
         )
     return found[0] if found else None
 
 
-def describe(connection: Connection, wanted: Sequence[Relation]) -> dict[Place, TableSchema]:
+def describe(connection: Connection, wanted: Sequence[Relation]) -> dict[ExactName, TableSchema]:
     types = _Types(connection).of_columns([relation.oid for relation in wanted])
     described = {}
-    for schema, group in groupby(wanted, lambda relation: relation.place.schema):
+    for schema, group in groupby(wanted, lambda relation: relation.exact_name.schema):
         members = list(group)
-        reflected = _reflect(connection, schema, [r.place.table for r in members])
+        reflected = _reflect(connection, schema, [r.exact_name.table for r in members])
         for relation in members:
-            parts = {part: found.get(relation.place) for part, found in reflected.items()}
+            parts = {part: found.get(relation.exact_name) for part, found in reflected.items()}
             if {c["name"] for c in parts["columns"] or ()} != types[relation.oid].keys():
-                raise ReadError(f"{relation.place} changed while it was being read. Try again.")
-            described[relation.place] = _table(relation, types[relation.oid], parts)
+                raise ReadError(
+                    f"{relation.exact_name} changed while it was being read. Try again."
+                )
+            described[relation.exact_name] = _table(relation, types[relation.oid], parts)
     return described
 
 
@@ -126,7 +129,7 @@ def _table(relation: Relation, types: dict[str, DataType], parts: dict[str, Any]
         foreign_keys=tuple(
             ForeignKey(
                 tuple(key["constrained_columns"]),
-                str(Place(key["referred_schema"] or "public", key["referred_table"])),
+                str(ExactName(key["referred_schema"] or "public", key["referred_table"])),
                 tuple(key["referred_columns"]),
             )
             for key in parts["foreign"]

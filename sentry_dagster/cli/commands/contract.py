@@ -120,7 +120,7 @@ def diff(
 ) -> None:
     """Compare two files, or one with the live schemas. Exits 0 unless `--fail-on` is given."""
     from sentry_dagster.features.contracts import workflow as contracts
-    from sentry_dagster.features.contracts.live_schemas import take_like
+    from sentry_dagster.features.contracts.live_schemas import read_live_like
 
     if new and db_url:
         raise ConfigError("There are two things to compare with. Give NEW or --db-url, not both.")
@@ -130,7 +130,7 @@ def diff(
     expected = contracts.read_lock(old)
     with _project(config) as project:
         settings = contracts.contract_settings(project, policy)
-        actual = contracts.read_lock(new) if new else take_like(expected, project, db_url)
+        actual = contracts.read_lock(new) if new else read_live_like(expected, project, db_url)
         labels = str(old), str(new or contracts.LIVE)
         drift = contracts.drift(expected, actual, labels, settings, project)
     _report(
@@ -150,12 +150,12 @@ def snapshot(
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Write the live schemas to a file, for `contract diff`."""
-    from sentry_dagster.features.contracts.live_schemas import take_contract
+    from sentry_dagster.features.contracts.live_schemas import read_live
     from sentry_dagster.features.contracts.report import written_document
     from sentry_dagster.features.contracts.workflow import write_snapshot
 
     with _project(config) as project:
-        contract = take_contract(project, db_url, _split(schemas))
+        contract = read_live(project, db_url, _split(schemas))
     write_snapshot(output, contract)
     result = {"path": str(output), "tables": sorted(map(str, contract.tables))}
     show(result, written_document(str(output), contract), format)

@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 
 from sentry_dagster.config.contracts import ContractSettings
 from sentry_dagster.errors import ConfigError
-from sentry_dagster.features.contracts.driftbrake import sharpen
-from sentry_dagster.features.contracts.model import Contract, Place
+from sentry_dagster.features.contracts.driftbrake import with_detail
+from sentry_dagster.features.contracts.model import Contract, ExactName
 from sentry_dagster.model.schema import SchemaChange, Severity, TableSchema
 from sentry_dagster.schema.compare import added_case, compare_schemas
 from sentry_dagster.schema.fields import dotted, walk
@@ -20,18 +20,22 @@ def compare_contracts(
     expected: Contract,
     actual: Contract,
     settings: ContractSettings,
-    renames: Mapping[Place, Mapping[str, str]],
+    renames: Mapping[ExactName, Mapping[str, str]],
 ) -> dict[str, tuple[SchemaChange, ...]]:
     """The changes of every table that is not ignored, by name."""
     found, now_called = {}, _renamed_columns(expected, actual, settings, renames)
-    for place in sorted(expected.tables.keys() | actual.tables.keys()):
-        if any(_names(pattern, str(place)) for pattern in settings.ignore_tables):
+    for exact_name in sorted(expected.tables.keys() | actual.tables.keys()):
+        if any(_names(pattern, str(exact_name)) for pattern in settings.ignore_tables):
             continue
-        old, new = expected.tables.get(place), actual.tables.get(place)
+        old, new = expected.tables.get(exact_name), actual.tables.get(exact_name)
         if old and new and expected.coarse != actual.coarse:
-            old, new = (sharpen(old, new), new) if expected.coarse else (old, sharpen(new, old))
+            old, new = (
+                (with_detail(old, new), new) if expected.coarse else (old, with_detail(new, old))
+            )
         old = old and _following_parents(old, now_called)
-        found[str(place)] = table_drift(str(place), old, new, settings, renames.get(place, {}))
+        found[str(exact_name)] = table_drift(
+            str(exact_name), old, new, settings, renames.get(exact_name, {})
+        )
     return found
 
 
@@ -73,19 +77,19 @@ def _renamed_columns(
     expected: Contract,
     actual: Contract,
     settings: ContractSettings,
-    renames: Mapping[Place, Mapping[str, str]],
+    renames: Mapping[ExactName, Mapping[str, str]],
 ) -> dict[tuple[str, str], str]:
     """Map `(table, name in the contract)` to the current name, for each column that still
     exists.
     """
     return {
-        (str(place), old.name): new.name
-        for place, table in expected.tables.items()
-        if place in actual.tables
+        (str(exact_name), old.name): new.name
+        for exact_name, table in expected.tables.items()
+        if exact_name in actual.tables
         for old, new in pair_columns(
             table.columns,
-            actual.tables[place].columns,
-            _declared(str(place), settings, renames.get(place, {})),
+            actual.tables[exact_name].columns,
+            _declared(str(exact_name), settings, renames.get(exact_name, {})),
             table.dialect,
         )
     }

@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from sentry_dagster.features.contracts.model import Contract, Place
+from sentry_dagster.features.contracts.model import Contract, ExactName
 from sentry_dagster.model.schema import Column, DataType, ForeignKey, Index, TableSchema
 from sentry_dagster.schema.postgres_types import postgres_type
 
@@ -70,7 +70,7 @@ class _Lock(_Entry):
 def read_driftbrake(data: object) -> Contract:
     lock = _Lock.model_validate(data)
     tables = {
-        Place(schema, name): _table(table)
+        ExactName(schema, name): _table(table)
         for schema, entry in lock.schemas.items()
         for name, table in entry.tables.items()
     }
@@ -82,7 +82,7 @@ def _table(table: _Table) -> TableSchema:
     keys = (
         ForeignKey(
             key.constrained_columns,
-            str(Place(key.referred_schema or "public", key.referred_table)),
+            str(ExactName(key.referred_schema or "public", key.referred_table)),
             key.referred_columns,
         )
         for _, column in columns
@@ -106,7 +106,7 @@ def _index(index: _Index | str) -> Index:
     return Index(index.name, columns, index.unique, index.type, index.predicate)
 
 
-def sharpen(coarse: TableSchema, exact: TableSchema) -> TableSchema:
+def with_detail(coarse: TableSchema, exact: TableSchema) -> TableSchema:
     """Fill in the detail that a driftbrake schema omits, from a fully detailed schema of the same
     table.
 
@@ -128,19 +128,19 @@ def sharpen(coarse: TableSchema, exact: TableSchema) -> TableSchema:
     constraints = {*exact.unique, *((name,) for name in marked)}
     return replace(
         coarse,
-        columns=tuple(_sharp_column(c, columns.get(c.name, c)) for c in coarse.columns),
+        columns=tuple(_detailed_column(c, columns.get(c.name, c)) for c in coarse.columns),
         partition_by=exact.partition_by,
         foreign_keys=tuple(keys),
         unique=tuple(unique),
         indexes=tuple(
-            _sharp_index(index, indexes.get(index.name))
+            _detailed_index(index, indexes.get(index.name))
             for index in coarse.indexes
-            if index.name in indexes or not _behind(index, constraints)
+            if index.name in indexes or not _backs_constraint(index, constraints)
         ),
     )
 
 
-def _sharp_column(coarse: Column, exact: Column) -> Column:
+def _detailed_column(coarse: Column, exact: Column) -> Column:
     generated = coarse.default is None and (exact.default or "").startswith("GENERATED ")
     return replace(
         coarse,
@@ -149,7 +149,7 @@ def _sharp_column(coarse: Column, exact: Column) -> Column:
     )
 
 
-def _behind(index: Index, constraints: set[tuple[str, ...]]) -> bool:
+def _backs_constraint(index: Index, constraints: set[tuple[str, ...]]) -> bool:
     if not index.columns:
         return index.name.endswith("_key")
     return index.unique and index.columns in constraints
@@ -165,7 +165,7 @@ def _fits(coarse: DataType, exact: DataType) -> bool:
     return coarse == DataType(_FAMILIES.get(exact.name.partition(" ")[0], ""))
 
 
-def _sharp_index(coarse: Index, exact: Index | None) -> Index:
+def _detailed_index(coarse: Index, exact: Index | None) -> Index:
     if exact is None or not coarse.columns:
         return exact or coarse
     if len(coarse.columns) != len(exact.columns):

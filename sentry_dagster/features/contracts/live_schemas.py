@@ -11,14 +11,14 @@ from dotenv import dotenv_values
 from sentry_dagster.config.backends import PostgresSettings
 from sentry_dagster.config.yaml_file import read_text
 from sentry_dagster.errors import ConfigError, suggest
-from sentry_dagster.features.contracts.model import Contract, Place
+from sentry_dagster.features.contracts.model import Contract, ExactName
 from sentry_dagster.model.names import TableName
 
 if TYPE_CHECKING:
     from sentry_dagster.project import Project
 
 
-def take_contract(
+def read_live(
     project: "Project | None", db_url: str | None = None, schemas: Sequence[str] = ()
 ) -> Contract:
     """Read the live tables in `schemas`. The default is the protected tables, or PostgreSQL's
@@ -31,7 +31,9 @@ def take_contract(
     return not_empty(contract, schemas)
 
 
-def take_like(contract: Contract, project: "Project | None", db_url: str | None = None) -> Contract:
+def read_live_like(
+    contract: Contract, project: "Project | None", db_url: str | None = None
+) -> Contract:
     """Read the live schemas of the tables that a contract covers."""
     if contract.database_type == "postgresql":
         return _from_postgres(project, db_url, contract.schemas, contract)
@@ -42,7 +44,7 @@ def take_like(contract: Contract, project: "Project | None", db_url: str | None 
         )
     if contract.scope == "schemas":
         return _from_project(project, contract.schemas)
-    return _from_project(project, (), [table_at(place) for place in contract.tables])
+    return _from_project(project, (), [table_at(exact_name) for exact_name in contract.tables])
 
 
 def not_empty(contract: Contract, schemas: Sequence[str]) -> Contract:
@@ -50,7 +52,7 @@ def not_empty(contract: Contract, schemas: Sequence[str]) -> Contract:
 
     A wrong URL or a mistyped schema would otherwise give a contract that checks nothing.
     """
-    filled = {place.schema.lower() for place in contract.tables}
+    filled = {exact_name.schema.lower() for exact_name in contract.tables}
     empty = [name for name in schemas if name.lower() not in filled]
     if empty or not filled:
         where = ", ".join(empty or contract.schemas) or "what sentry.yml protects"
@@ -58,13 +60,15 @@ def not_empty(contract: Contract, schemas: Sequence[str]) -> Contract:
     return contract
 
 
-def table_at(place: Place) -> TableName:
-    return TableName.of(*(TableName(place.schema).parts if place.schema else ()), place.table)
+def table_at(exact_name: ExactName) -> TableName:
+    return TableName.of(
+        *(TableName(exact_name.schema).parts if exact_name.schema else ()), exact_name.table
+    )
 
 
-def _place(table: TableName) -> Place:
+def _exact_name(table: TableName) -> ExactName:
     *schema, name = table.parts
-    return Place(str(TableName.of(*schema)) if schema else "", name)
+    return ExactName(str(TableName.of(*schema)) if schema else "", name)
 
 
 def _names_tables(project: "Project") -> bool:
@@ -99,7 +103,7 @@ def _from_project(
     for table in tables:
         backend = project.backend(table)
         if snapshot := backend.snapshot(table):
-            found[_place(table)] = backend.schema(snapshot)
+            found[_exact_name(table)] = backend.schema(snapshot)
     kind = project.config.backend().type
     return Contract(kind, found, tuple(map(str, names)), "schemas" if names else "tables")
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.features.contracts.driftbrake import read_driftbrake
-from sentry_dagster.features.contracts.model import Contract, Place
+from sentry_dagster.features.contracts.model import Contract, ExactName
 from sentry_dagster.model.codec import FORMAT, dump
 from sentry_dagster.model.schema import Column, DataType, Dialect, ForeignKey, Index, TableSchema
 from sentry_dagster.schema.postgres_types import postgres_type, split_sizes
@@ -64,8 +64,10 @@ class _Lock(_Entry):
 
 def format_lock(contract: Contract) -> str:
     schemas: dict[str, Any] = {name: {"tables": {}} for name in contract.schemas}
-    for place, table in contract.tables.items():
-        schemas.setdefault(place.schema, {"tables": {}})["tables"][place.table] = _dump_table(table)
+    for exact_name, table in contract.tables.items():
+        schemas.setdefault(exact_name.schema, {"tables": {}})["tables"][exact_name.table] = (
+            _dump_table(table)
+        )
     lock = {
         "format": FORMAT,
         "generated_by": WRITER,
@@ -161,7 +163,7 @@ def _load(lock: _Lock) -> Contract:
         return name if kind == "postgresql" else name.lower()
 
     tables = {
-        Place(spelled(schema), spelled(name)): TableSchema(
+        ExactName(spelled(schema), spelled(name)): TableSchema(
             _load_columns(table.columns, table.dialect),
             primary_key=table.primary_key,
             partition_by=table.partition_by,

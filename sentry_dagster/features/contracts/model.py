@@ -8,7 +8,7 @@ from sentry_dagster.model.codec import dump
 from sentry_dagster.model.schema import SchemaChange, Severity, TableSchema
 
 
-class Place(NamedTuple):
+class ExactName(NamedTuple):
     """A table's schema and name. Unlike a `TableName` it keeps letter case, as PostgreSQL does."""
 
     schema: str
@@ -23,7 +23,7 @@ class Contract:
     """The schemas of a set of tables: all those in `schemas`, or a project's protected tables."""
 
     database_type: str
-    tables: Mapping[Place, TableSchema]
+    tables: Mapping[ExactName, TableSchema]
     schemas: tuple[str, ...] = ()
     scope: Literal["schemas", "tables"] = "schemas"
     coarse: bool = False

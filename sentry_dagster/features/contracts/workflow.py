@@ -13,10 +13,10 @@ from sentry_dagster.config.contracts import ContractSettings
 from sentry_dagster.config.yaml_file import parse_yaml, read_text
 from sentry_dagster.errors import ConfigError, suggest
 from sentry_dagster.features.contracts.drift import compare_contracts, table_drift
-from sentry_dagster.features.contracts.driftbrake import sharpen
-from sentry_dagster.features.contracts.live_schemas import not_empty, table_at, take_like
+from sentry_dagster.features.contracts.driftbrake import with_detail
+from sentry_dagster.features.contracts.live_schemas import not_empty, read_live_like, table_at
 from sentry_dagster.features.contracts.lock import format_lock, parse_lock
-from sentry_dagster.features.contracts.model import Contract, ContractDrift, Place
+from sentry_dagster.features.contracts.model import Contract, ContractDrift, ExactName
 from sentry_dagster.features.declared.declaration import promised_schema
 from sentry_dagster.features.declared.loading import is_reference, load_declarations
 from sentry_dagster.model.codec import fingerprint
@@ -112,8 +112,8 @@ def update_lock(
     """Rewrite a lock file from the live schemas, and return the drift that this accepted."""
     old = read_lock(path)
     covered = replace(old, schemas=tuple(schemas), scope="schemas") if schemas else old
-    live = not_empty(take_like(replace(covered, coarse=False), project, db_url), schemas)
-    seen = take_like(covered, project, db_url) if old.coarse else live
+    live = not_empty(read_live_like(replace(covered, coarse=False), project, db_url), schemas)
+    seen = read_live_like(covered, project, db_url) if old.coarse else live
     accepted = drift(old, seen, (str(path), LIVE), settings, project)
     write_lock(path, live)
     return replace(accepted, notes=())
@@ -156,25 +156,28 @@ def _promised(project: "Project", table: TableName, live: TableSchema) -> TableS
             raise ConfigError(f"{reference} does not declare {table}. {suggest(table, declared)}")
         return promised_schema(declared[table], live)
     contract = read_lock(folder / Path(reference).expanduser())
-    places = [place for place in contract.tables if _is_at(table, place, contract)]
-    if len(places) != 1:
+    exact_names = [
+        exact_name for exact_name in contract.tables if _is_at(table, exact_name, contract)
+    ]
+    if len(exact_names) != 1:
+        found = "more than one" if exact_names else "no"
         raise ConfigError(
-            f"{reference} has {'more than one' if places else 'no'} entry for {table}. Run "
+            f"{reference} has {found} entry for {table}. Run "
             f"`sentry-dagster contract update`, or remove the table's `contract` setting."
         )
-    expected = contract.tables[places[0]]
-    return sharpen(expected, live) if contract.coarse else expected
+    expected = contract.tables[exact_names[0]]
+    return with_detail(expected, live) if contract.coarse else expected
 
 
-def _is_at(table: TableName, place: Place, contract: Contract) -> bool:
-    if place.table.lower() != table.parts[-1]:
+def _is_at(table: TableName, exact_name: ExactName, contract: Contract) -> bool:
+    if exact_name.table.lower() != table.parts[-1]:
         return False
     if contract.database_type == "postgresql":
-        return ("public", *table.parts)[-2] == place.schema.lower()
-    return table_at(place) == table
+        return ("public", *table.parts)[-2] == exact_name.schema.lower()
+    return table_at(exact_name) == table
 
 
-def _renames(project: "Project | None", contract: Contract) -> dict[Place, Mapping[str, str]]:
+def _renames(project: "Project | None", contract: Contract) -> dict[ExactName, Mapping[str, str]]:
     if project is None:
         return {}
     config = project.config
@@ -183,8 +186,8 @@ def _renames(project: "Project | None", contract: Contract) -> dict[Place, Mappi
     )
     renamed = [table for table in known if config.table(table).renames]
     return {
-        place: config.table(table).renames
+        exact_name: config.table(table).renames
         for table in renamed
-        for place in contract.tables
-        if _is_at(table, place, contract)
+        for exact_name in contract.tables
+        if _is_at(table, exact_name, contract)
     }

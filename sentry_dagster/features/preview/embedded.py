@@ -9,8 +9,8 @@ from sqlglot.errors import SqlglotError
 
 from sentry_dagster.features.preview.macros import definitions
 from sentry_dagster.features.preview.parse import refused
-from sentry_dagster.features.preview.semantics import convertible, keep_meaning
-from sentry_dagster.features.preview.write import spell, written_table
+from sentry_dagster.features.preview.semantics import convertible, rewrite_for_duckdb
+from sentry_dagster.features.preview.write import to_sql, written_table
 from sentry_dagster.model.schema import INTEGERS, TableSchema
 
 _INCOMING = "sentry_incoming"
@@ -51,7 +51,7 @@ def translate(tree: exp.Expr, delta: TableSchema | None = None) -> list[Statemen
 
 
 def _step(tree: exp.Expr, fault: str | None = None) -> Statement:
-    return Statement(spell(tree, "duckdb"), fault)
+    return Statement(to_sql(tree, "duckdb"), fault)
 
 
 def _any_row(table: exp.Table, unless: exp.Expr) -> exp.Select:
@@ -67,7 +67,7 @@ def _constraint(table: exp.Table, check: str) -> Statement:
         query = _any_row(table, sqlglot.condition(check, "databricks"))
     except SqlglotError:
         raise refused("a CHECK constraint of the table needs a warehouse to apply it.") from None
-    keep_meaning(query)
+    rewrite_for_duckdb(query)
     return _step(query, "a row breaks a CHECK constraint")
 
 

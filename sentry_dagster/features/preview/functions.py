@@ -5,7 +5,7 @@ from collections.abc import Collection
 from sqlglot import exp
 
 from sentry_dagster.features.preview.parse import refused
-from sentry_dagster.features.preview.write import spell
+from sentry_dagster.features.preview.write import to_sql
 
 _UNKNOWN = (exp.Anonymous, exp.AnonymousAggFunc)
 _OUTSIDE = frozenset(
@@ -70,7 +70,7 @@ def check_alike(call: exp.Func, allowed: Collection[str]) -> None:
     """Refuse a Databricks function that DuckDB may compute another way."""
     if name_of(call) in ALIKE:
         return
-    written = spell(call, "databricks").partition("(")[0].lower()
+    written = to_sql(call, "databricks").partition("(")[0].lower()
     name = written if written.isidentifier() else name_of(call)
     if name not in map(str.lower, allowed):
         raise refused(

@@ -84,10 +84,12 @@ def _check_node(node: exp.Expr, root: exp.Expr) -> None:
             raise refused(reason)
     action = isinstance(node.parent, exp.When) and isinstance(node, exp.Insert | exp.Update)
     if isinstance(node, _WRITES) and node is not root and not action:
-        raise refused("it holds a second write. Preview one write at a time.")
+        raise refused("it contains a second write. Preview one write at a time.")
     inner = isinstance(node, exp.Subquery | exp.CTE)
     if inner and not isinstance(node.this, exp.Query | exp.Values | exp.Table | exp.Pivot):
-        raise refused(f"it holds a {node.this.key.upper()} statement. Only queries may be nested.")
+        raise refused(
+            f"it contains a {node.this.key.upper()} statement. Only queries may be nested."
+        )
     if isinstance(node, exp.Pivot) and node.this:
         raise refused("a PIVOT statement makes columns out of values. List them with FOR ... IN.")
 

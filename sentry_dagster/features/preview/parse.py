@@ -48,7 +48,7 @@ def parse_write(
             "Put its rows in a table, and read them from there."
         )
     if "\0" in sql or any("\ud800" <= character <= "\udfff" for character in sql):
-        raise refused("the statement holds a NUL or bytes that are not text. Save it as UTF-8.")
+        raise refused("the statement contains a NUL or bytes that are not text. Save it as UTF-8.")
     dialect, sql = Dialect.get_or_raise(language), sql.removeprefix("\ufeff")
     try:
         with quietly():

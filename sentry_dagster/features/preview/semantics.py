@@ -41,7 +41,7 @@ them.
 """
 
 
-def keep_meaning(tree: exp.Expr, allowed: Collection[str] = ()) -> None:
+def rewrite_for_duckdb(tree: exp.Expr, allowed: Collection[str] = ()) -> None:
     """Rewrite a Databricks statement in place so that DuckDB computes what Spark would.
 
     What cannot be rewritten is refused, except for the `allowed` functions, which are left to

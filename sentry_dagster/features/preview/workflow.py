@@ -35,7 +35,7 @@ def preview_write(project: Project, sql: str, target: str, keys: Iterable[str] =
     A statement that the guard refuses, or that fails, raises `RefusedError` and records nothing.
     """
     from sentry_dagster.features.preview.sandboxes import try_write
-    from sentry_dagster.features.preview.sandboxes.base import Order, new_name
+    from sentry_dagster.features.preview.sandboxes.base import SandboxRequest, new_name
 
     table, settings = TableName(target), project.config.settings
     write = _guarded(project, sql, table)
@@ -47,10 +47,12 @@ def preview_write(project: Project, sql: str, target: str, keys: Iterable[str] =
         options = replace(options, max_samples=0)
         notes.append("No values are shown, because the write could copy masked ones.")
     reads = tuple(_pin(project, backend, name) for name in _live_reads(write))
-    order = Order(new_name(settings.sandbox_schema), write, base, settings.agents)
+    sandbox_request = SandboxRequest(
+        new_name(settings.sandbox_schema), write, base, settings.agents
+    )
     remote = project.config.backend(table).type in _WAREHOUSES
-    lease = _sandboxes_store(project).using(order.name) if remote else nullcontext()
-    with project.diff_slot(), lease, try_write(backend, order) as sandbox:
+    lease = _sandboxes_store(project).using(sandbox_request.name) if remote else nullcontext()
+    with project.diff_slot(), lease, try_write(backend, sandbox_request) as sandbox:
         before = ProfiledSnapshot(base) if base else None
         request = Request(
             table,
@@ -62,7 +64,7 @@ def preview_write(project: Project, sql: str, target: str, keys: Iterable[str] =
         )
         outcome = assess_table(project, request)
     # The sandbox's version number is dropped, so that nobody takes it for a version of production.
-    gone = Snapshot(str(order.name), "sandbox")
+    gone = Snapshot(str(sandbox_request.name), "sandbox")
     found = outcome.assessment
     assessment = replace(
         found,

@@ -48,7 +48,7 @@ class Write:
         found = self.tree.find(exp.PartitionedByProperty)
         return tuple(column.name for column in found.this.expressions) if found else ()
 
-    def aimed(self, sandbox: TableName, source: Callable[[Read], Read]) -> exp.Expr:
+    def redirected(self, sandbox: TableName, source: Callable[[Read], Read]) -> exp.Expr:
         """Return a copy of the tree that writes to `sandbox`, with each table read replaced by
         `source`.
         """
@@ -70,7 +70,7 @@ def written_table(tree: exp.Expr) -> exp.Expr | None:
     return target if isinstance(target, exp.Expr) else None
 
 
-def spell(tree: exp.Expr, language: Language) -> str:
+def to_sql(tree: exp.Expr, language: Language) -> str:
     """Generate SQL without comments. Anything that the dialect cannot express is refused, not
     dropped.
     """

@@ -26,7 +26,7 @@ Protected = Callable[[TableUse], list[str]]
 """A function that returns the protected tables which a write may go to."""
 
 
-class Judgement:
+class SourceResults:
     """The results of the heuristics for one source, with credentials hidden in every name and
     message.
     """

@@ -46,7 +46,7 @@ def summarise(scan: Scan, settings: SummarySettings | None) -> Summary:
     except (ValueError, LookupError, TypeError, AttributeError):
         text = ""
     if not text:
-        return Summary(problem="the endpoint's answer held no chat completion")
+        return Summary(problem="the endpoint's answer had no chat completion")
     return Summary(hide_secrets(text[:_LONGEST], [key]), settings.model)
 
 

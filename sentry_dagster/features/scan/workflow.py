@@ -16,7 +16,7 @@ from sentry_dagster.errors import ConfigError, ReadError, suggest
 from sentry_dagster.features.scan import mining
 from sentry_dagster.features.scan.bundles import collect_bundles
 from sentry_dagster.features.scan.inventory import Inventory, SourceType
-from sentry_dagster.features.scan.judge import Judgement
+from sentry_dagster.features.scan.judge import SourceResults
 from sentry_dagster.features.scan.model import (
     Coverage,
     Finding,
@@ -61,13 +61,13 @@ def scan(
     for source in sources:
         at, budget = datetime.now(UTC), Budget(settings, Inventory(source.type))
         name = _collect(source, budget, alone=len(sources) == 1)
-        judgement = Judgement(name, budget.inventory, settings, protected, at)
-        suggestions += mining.mine(budget.inventory, protected, judgement.clean)
-        coverages.append(coverage := _coverage(judgement, budget, at))
+        results = SourceResults(name, budget.inventory, settings, protected, at)
+        suggestions += mining.mine(budget.inventory, protected, results.clean)
+        coverages.append(coverage := _coverage(results, budget, at))
         if project and record:
-            findings += _findings_store(project).record(coverage, judgement.findings)
+            findings += _findings_store(project).record(coverage, results.findings)
         else:
-            findings += judgement.findings(
+            findings += results.findings(
                 _findings_store(project).all(coverage.source) if project else ()
             )
     mined = mining.distinct(suggestions)
@@ -201,10 +201,10 @@ def _collect(source: _Source, budget: Budget, *, alone: bool) -> str:
     return name
 
 
-def _coverage(judgement: Judgement, budget: Budget, at: datetime) -> Coverage:
+def _coverage(results: SourceResults, budget: Budget, at: datetime) -> Coverage:
     settings = budget.settings
     return Coverage(
-        source=judgement.source,
+        source=results.source,
         at=at,
         requests=budget.requests,
         bytes=budget.bytes,
@@ -215,11 +215,11 @@ def _coverage(judgement: Judgement, budget: Budget, at: datetime) -> Coverage:
             "timeout": settings.timeout.total_seconds(),
         },
         read=budget.inventory.counts(),
-        partial=judgement.gaps,
-        judged=tuple(judgement.assets),
-        not_judged=judgement.not_judged,
-        incomplete=judgement.incomplete(),
-        waived=judgement.waived,
+        partial=results.gaps,
+        judged=tuple(results.assets),
+        not_judged=results.not_judged,
+        incomplete=results.incomplete(),
+        waived=results.waived,
     )
 
 

@@ -71,7 +71,7 @@ def _backend(
         else:
             schema = tables[0].parts[:-1] if tables else ()
             backend.tables(TableName.of(*schema or ["main"]))
-            yield _place(settings)
+            yield _location_probe(settings)
     except SentryError as error:
         yield Probe(settings.type, "connection", "fail", str(error))
         return
@@ -82,7 +82,7 @@ def _backend(
         yield from unity.workspace(tables)
 
 
-def _place(settings: BackendSettings) -> Probe:
+def _location_probe(settings: BackendSettings) -> Probe:
     local = isinstance(settings, DeltaSettings | DuckDBSettings) and "://" not in settings.location
     if local and not Path(settings.location).exists():
         setting = "root" if isinstance(settings, DeltaSettings) else "path"

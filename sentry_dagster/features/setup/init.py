@@ -54,7 +54,7 @@ _EXAMPLE = """\
   #   ignore: [loaded_at]
   #   paths: ["src/orders/**"]"""
 _POLICY = """\
-# All conditions of a rule must hold, and the most severe rule that matches sets the verdict:
+# All conditions of a rule must match, and the most severe rule that matches sets the verdict:
 # pass < warn < needs_human < block. The last two hold the table. These are the default rules.
 """
 

@@ -25,7 +25,7 @@ class Notices:
         rows = self._select(notices.c.outlet == outlet, notices.c.due <= time.time())
         return list(map(_notice, rows))
 
-    def standing(self, outlet: str, entity: str) -> list[Notice]:
+    def current(self, outlet: str, entity: str) -> list[Notice]:
         """Return the notices that an entity should show now, from all tables, with the
         worst first.
         """
@@ -57,8 +57,8 @@ class Notices:
                     connection.execute(notices.update().where(same).values(due=retry_at))
 
     def _key(self, notice: Notice) -> dict[str, str]:
-        place = {"cause": notice.cause, "outlet": notice.outlet, "entity": notice.entity}
-        return {**self._db.key(notice.table), **place}
+        identity = {"cause": notice.cause, "outlet": notice.outlet, "entity": notice.entity}
+        return {**self._db.key(notice.table), **identity}
 
     def _select(self, *where: sa.ColumnElement[bool]) -> list[Any]:
         return self._db.read(sa.select(notices).where(*where).order_by(*notices.primary_key))

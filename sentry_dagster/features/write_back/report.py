@@ -20,10 +20,10 @@ def write_back_document(result: WriteBack) -> Document:
         *(Paragraph(error, "bad") for error in errors),
         *(Paragraph(note, "warn") for note in result.notes),
     ]
-    standing = sum(1 for delivery in result.deliveries if delivery.notice.impact)
+    warnings = sum(1 for delivery in result.deliveries if delivery.notice.impact)
     title = [
         "Dry run: " if result.dry_run else "",
-        f"{count(standing, 'warning')} below ",
+        f"{count(warnings, 'warning')} below ",
         Code(result.table),
     ]
     return Document(title, blocks, "bad" if result.failed else "plain")

@@ -95,9 +95,9 @@ def write_back(
         wanted = _notices(project, name, cause, headline, () if clear else radius.downstream)
         note, partial = radius.error or radius.cut_short, bool(radius.error and not clear)
     else:
-        standing = _standing(project, name)
-        wanted = _of_hold(project, standing) if standing else []
-        note, partial = (standing.lineage_note, _partial(standing)) if standing else (None, False)
+        live = _live_assessment(project, name)
+        wanted = _of_hold(project, live) if live else []
+        note, partial = (live.lineage_note, _partial(live)) if live else (None, False)
     due = _record(project, name, cause, wanted, partial, dry_run)
     # Notices that were already delivered are sent again, in case somebody removed them.
     sent = {} if dry_run else {d.notice: d for d in _deliver(project, due, math.inf)}
@@ -123,7 +123,7 @@ def deliver_to(project: Project, outlet: Outlet, name: str) -> None:
         _log.warning("Write-back is put off. %s", error)
 
 
-def _standing(project: Project, table: TableName) -> TableAssessment | None:
+def _live_assessment(project: Project, table: TableName) -> TableAssessment | None:
     """The recorded assessment of the live version, or None if that version is accepted."""
     from sentry_dagster.acceptance.status import status
 
@@ -149,7 +149,7 @@ def _of_hold(project: Project, assessment: TableAssessment) -> list[Notice]:
     """
     if not assessment.held:
         return []
-    rules = listing([rule.name for rule in assessment.rules if rule.verdict.in_catalog], 3)
+    rules = listing([rule.name for rule in assessment.rules if rule.verdict.holds], 3)
     headline = f"{assessment.table} is held ({assessment.verdict}: {rules})"
     return _notices(project, assessment.table, "hold", headline, assessment.downstream)
 
@@ -226,7 +226,7 @@ def _send(
             return
         try:
             outlet = outlet or _outlet(project, notice.outlet)
-            found = outlet.show(notice.entity, store.standing(notice.outlet, notice.entity))
+            found = outlet.show(notice.entity, store.current(notice.outlet, notice.entity))
         except LedgerError:
             raise
         except SentryError as error:

@@ -2,14 +2,14 @@ import pytest
 
 from sentry_dagster.config.contracts import ContractSettings
 from sentry_dagster.features.contracts.drift import compare_contracts
-from sentry_dagster.features.contracts.model import Contract, Place
+from sentry_dagster.features.contracts.model import Contract, ExactName
 from sentry_dagster.model.schema import ForeignKey
 from tests.support.schemas import brief, schema
 
 
 def drift(before, after, **settings):
     old, new = (
-        Contract("delta", {Place("main.sales", name): table for name, table in side.items()})
+        Contract("delta", {ExactName("main.sales", name): table for name, table in side.items()})
         for side in (before, after)
     )
     found = compare_contracts(old, new, ContractSettings(**settings), {})

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from sentry_dagster.features.contracts.lock import format_lock
-from sentry_dagster.features.contracts.model import Place
+from sentry_dagster.features.contracts.model import ExactName
 from sentry_dagster.features.contracts.workflow import read_lock
 from sentry_dagster.model.codec import FORMAT
 from tests.support.cli import run
@@ -41,7 +41,7 @@ def test_a_lock_saved_on_windows_is_the_same_contract(tmp_path, encoding):
     stored, saved = LOCKS / "format-1-postgresql.json", tmp_path / "schema.lock.json"
     saved.write_text(stored.read_text(encoding="utf-8"), encoding=encoding, newline="\r\n")
     assert read_lock(saved) == read_lock(stored)
-    assert read_lock(saved).tables[Place("public", "orders")].primary_key == ("id",)
+    assert read_lock(saved).tables[ExactName("public", "orders")].primary_key == ("id",)
 
 
 def test_letter_case_does_not_count_in_the_lock_of_a_lakehouse(tmp_path):

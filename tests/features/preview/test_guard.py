@@ -3,7 +3,7 @@ import pytest
 from sentry_dagster.errors import RefusedError
 from sentry_dagster.features.preview.guard import guard
 from sentry_dagster.features.preview.parse import MAX_LENGTH, MAX_NESTING
-from sentry_dagster.features.preview.write import Read, spell
+from sentry_dagster.features.preview.write import Read, to_sql
 from sentry_dagster.model.names import TableName
 
 ORDERS, SANDBOX = TableName("main.sales.orders"), TableName("main.sandbox.copy")
@@ -11,10 +11,10 @@ INSERT = "INSERT INTO {{target}} "
 WHERE = "DELETE FROM {{target}} WHERE "
 
 
-def aimed(sql, **options):
+def redirected(sql, **options):
     write = guard(sql, ORDERS, **options)
-    tree = write.aimed(SANDBOX, lambda read: Read(SANDBOX) if read == Read(ORDERS) else read)
-    return spell(tree, "databricks").replace("`", "").replace(SANDBOX, "BOX")
+    tree = write.redirected(SANDBOX, lambda read: Read(SANDBOX) if read == Read(ORDERS) else read)
+    return to_sql(tree, "databricks").replace("`", "").replace(SANDBOX, "BOX")
 
 
 REFUSED = {
@@ -150,17 +150,21 @@ def test_the_guard_refuses_what_only_duckdb_has(sql, reason):
 def test_the_guard_has_limits(case):
     sql, reason = TOO_BIG[case]
     with pytest.raises(RefusedError, match=reason):
-        aimed(sql)
+        redirected(sql)
 
 
 def test_a_statement_at_the_limits_is_accepted():
-    assert aimed(WHERE + "(" * MAX_NESTING + "a" + ")" * MAX_NESTING).endswith(")" * MAX_NESTING)
-    assert aimed(INSERT + "VALUES " + ", ".join(["(1, 'a', -2.5)"] * 1000)).count("-2.5") == 1000
+    assert redirected(WHERE + "(" * MAX_NESTING + "a" + ")" * MAX_NESTING).endswith(
+        ")" * MAX_NESTING
+    )
+    assert (
+        redirected(INSERT + "VALUES " + ", ".join(["(1, 'a', -2.5)"] * 1000)).count("-2.5") == 1000
+    )
 
 
 @pytest.mark.parametrize(("sql", "expected"), ACCEPTED.items())
 def test_ordinary_sql_is_aimed_at_the_sandbox(sql, expected):
-    assert aimed(sql) == expected
+    assert redirected(sql) == expected
 
 
 @pytest.mark.parametrize("name", ["clean", "main.tools.clean", "main.tools.upper"])
@@ -168,7 +172,7 @@ def test_a_warehouse_runs_your_own_function_only_once_it_is_listed(name):
     sql = WHERE + f"{name}(a) = 1"
     with pytest.raises(RefusedError, match=rf"{name}\(\) is not known.*allow_functions"):
         guard(sql, ORDERS)
-    assert f"{name}(a)" in aimed(sql, allow_functions=[name.upper()]).lower()
+    assert f"{name}(a)" in redirected(sql, allow_functions=[name.upper()]).lower()
 
 
 def test_no_setting_allows_a_function_that_reads_files():
@@ -179,4 +183,4 @@ def test_no_setting_allows_a_function_that_reads_files():
 def test_an_odd_target_name_stays_a_name():
     target = TableName.of("main", "a.b", "x`; DROP TABLE y; --")
     write = guard("DELETE FROM {{target}}", target)
-    assert spell(write.tree, "databricks") == f"DELETE FROM {target.sql}"
+    assert to_sql(write.tree, "databricks") == f"DELETE FROM {target.sql}"

@@ -11,8 +11,8 @@ from sentry_dagster.features.preview.embedded import translate
 from sentry_dagster.features.preview.functions import ALIKE, name_of
 from sentry_dagster.features.preview.guard import guard
 from sentry_dagster.features.preview.macros import definitions
-from sentry_dagster.features.preview.semantics import keep_meaning
-from sentry_dagster.features.preview.write import spell
+from sentry_dagster.features.preview.semantics import rewrite_for_duckdb
+from sentry_dagster.features.preview.write import to_sql
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.schema import Column, DataType, TableSchema
 
@@ -34,8 +34,8 @@ def checked(expression, **options):
 
 def for_duckdb(expression, allowed=()):
     tree = checked(expression, locked=True)
-    keep_meaning(tree, allowed)
-    return spell(tree, "duckdb")
+    rewrite_for_duckdb(tree, allowed)
+    return to_sql(tree, "duckdb")
 
 
 def on_duckdb(*expressions):
@@ -58,14 +58,14 @@ def test_duckdb_and_a_warehouse_both_compute_what_was_written(spark_session):
 
     right = on_spark(EXPRESSIONS)
     assert by_expression(on_duckdb(*EXPRESSIONS)) == right
-    assert on_spark(spell(checked(sql), "databricks") for sql in EXPRESSIONS) == right
+    assert on_spark(to_sql(checked(sql), "databricks") for sql in EXPRESSIONS) == right
 
 
 def test_every_function_that_passes_as_alike_is_among_those_compared(monkeypatch):
     met = set()
     monkeypatch.setattr(meaning, "check_alike", lambda call, _: met.add(name_of(call)))
     for expression in EXPRESSIONS:
-        keep_meaning(checked(expression, locked=True))
+        rewrite_for_duckdb(checked(expression, locked=True))
     assert met == ALIKE
 
 
@@ -117,8 +117,8 @@ def test_a_conversion_that_only_spark_has_fails_when_it_is_met(expression):
 )
 def test_a_value_is_stored_as_spark_would_cast_it(write):
     write = guard(write.replace("late", "TIMESTAMP '2024-01-06 10:00:00'"), T, locked=True)
-    tree = write.aimed(TableName("main.box"), lambda read: read)
-    keep_meaning(tree)
+    tree = write.redirected(TableName("main.box"), lambda read: read)
+    rewrite_for_duckdb(tree)
     schema = TableSchema((Column("n", DataType("int")), Column("t", DataType("string"))))
     with open_session() as session:
         session.rows("CREATE TABLE box AS SELECT 0 AS n, '' AS t")

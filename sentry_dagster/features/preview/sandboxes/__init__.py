@@ -8,15 +8,15 @@ from contextlib import AbstractContextManager
 
 from sentry_dagster.backends.base import Backend
 from sentry_dagster.backends.spark import SparkBackend
-from sentry_dagster.features.preview.sandboxes.base import Order, Sandbox
+from sentry_dagster.features.preview.sandboxes.base import Sandbox, SandboxRequest
 
 
-def try_write(backend: Backend, order: Order) -> AbstractContextManager[Sandbox]:
+def try_write(backend: Backend, request: SandboxRequest) -> AbstractContextManager[Sandbox]:
     """Copy the table and run the write on the copy, which is gone when the block ends."""
     if isinstance(backend, SparkBackend):
         from sentry_dagster.features.preview.sandboxes.spark import spark_sandbox
 
-        return spark_sandbox(backend, order)
+        return spark_sandbox(backend, request)
     from sentry_dagster.features.preview.sandboxes.local import local_sandbox
 
-    return local_sandbox(backend, order)
+    return local_sandbox(backend, request)

@@ -18,7 +18,7 @@ _NAME = re.compile(r"sentry_preview_(\d{10})_[0-9a-f]{16}")
 
 
 @dataclass(frozen=True)
-class Order:
+class SandboxRequest:
     """A write to try in the sandbox called `name`. `base` is the version to copy, or None for a new
     table.
     """

@@ -54,4 +54,4 @@ def in_use(folder: Path) -> bool:
 def remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     if folder.exists():
-        raise ReadError(f"Cannot remove the sandbox {folder}. It holds table rows: delete it.")
+        raise ReadError(f"Cannot remove the sandbox {folder}. It has table rows: delete it.")

@@ -28,9 +28,9 @@ from sentry_dagster.errors import ConfigError, ReadError, RefusedError
 from sentry_dagster.features.preview.embedded import Statement, translate
 from sentry_dagster.features.preview.macros import CAUSES
 from sentry_dagster.features.preview.parse import refused
-from sentry_dagster.features.preview.sandboxes.base import Order, Sandbox, write_failed
+from sentry_dagster.features.preview.sandboxes.base import Sandbox, SandboxRequest, write_failed
 from sentry_dagster.features.preview.sandboxes.folders import private_folder
-from sentry_dagster.features.preview.semantics import keep_meaning
+from sentry_dagster.features.preview.semantics import rewrite_for_duckdb
 from sentry_dagster.features.preview.write import Read
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.schema import PLAIN_COLLATION, Column, DataType, TableSchema
@@ -53,17 +53,17 @@ _TRANSLATED = (
 
 
 @contextmanager
-def local_sandbox(backend: Backend, order: Order) -> Iterator[Sandbox]:
+def local_sandbox(backend: Backend, request: SandboxRequest) -> Iterator[Sandbox]:
     if not isinstance(backend, LocalBackend):
         raise RefusedError(
-            f"Only the schema of {order.write.target} is read, so it has no sandbox."
+            f"Only the schema of {request.write.target} is read, so it has no sandbox."
         )
     try:
-        with private_folder(order.name.parts[-1]) as folder:
+        with private_folder(request.name.parts[-1]) as folder:
             if isinstance(backend, DuckDBBackend):
-                copy, notes = _in_copied_file(backend, order, folder), []
+                copy, notes = _in_copied_file(backend, request, folder), []
             else:
-                copy, notes = _in_copied_tables(backend, order, folder), [_TRANSLATED]
+                copy, notes = _in_copied_tables(backend, request, folder), [_TRANSLATED]
             yield Sandbox(_WithCopy(backend, copy), copy.snapshot, tuple(notes))
     except OSError as error:
         raise RefusedError(
@@ -112,11 +112,11 @@ class _WithCopy(LocalBackend):
         return self._production.verify_restorable(snapshot)
 
 
-def _in_copied_tables(backend: LocalBackend, order: Order, folder: Path) -> _Copy:
-    write, path, table = order.write, folder / "sandbox.duckdb", TableName("main.target")
+def _in_copied_tables(backend: LocalBackend, request: SandboxRequest, folder: Path) -> _Copy:
+    write, path, table = request.write, folder / "sandbox.duckdb", TableName("main.target")
     wanted = [*([] if write.replaces else [Read(write.target)]), *write.reads]
-    sources = {read: _source(backend, order, read) for read in dict.fromkeys(wanted)}
-    order.check_copy_size(sum(backend.size(source.snapshot) or 0 for source in sources.values()))
+    sources = {read: _source(backend, request, read) for read in dict.fromkeys(wanted)}
+    request.check_copy_size(sum(backend.size(source.snapshot) or 0 for source in sources.values()))
     names = {read: TableName(f"main.read_{number}") for number, read in enumerate(sources)}
     names[Read(write.target)] = table
     before = None if write.replaces else sources[Read(write.target)].schema
@@ -126,7 +126,7 @@ def _in_copied_tables(backend: LocalBackend, order: Order, folder: Path) -> _Cop
                 _refuse_loose_text(*path_and_type)
     if before and write.moves_values:
         _refuse_generated(sources[Read(write.target)])
-    steps = translate(_for_duckdb(order, table, lambda read: Read(names[read])), before)
+    steps = translate(_for_duckdb(request, table, lambda read: Read(names[read])), before)
     with reading(list(sources.values()), backend.memory_limit) as session:
         _enter(session, path, "sandbox")
         for read, source in sources.items():
@@ -136,25 +136,25 @@ def _in_copied_tables(backend: LocalBackend, order: Order, folder: Path) -> _Cop
         for protocol in session.connection.list_filesystems():
             if protocol.startswith("lake"):
                 session.connection.unregister_filesystem(protocol)
-        run_locked(session, steps, order.limits.preview_timeout)
+        run_locked(session, steps, request.limits.preview_timeout)
     schema = before or replace(_schema(path, table), partition_by=write.partition_by)
-    return _Copy(Snapshot(str(order.name), "sandbox"), schema, path, table)
+    return _Copy(Snapshot(str(request.name), "sandbox"), schema, path, table)
 
 
-def _in_copied_file(backend: DuckDBBackend, order: Order, folder: Path) -> _Copy:
+def _in_copied_file(backend: DuckDBBackend, request: SandboxRequest, folder: Path) -> _Copy:
     """Run the write on a copy of the whole DuckDB file, so its views, defaults and constraints
     apply.
     """
-    write, original, path = order.write, backend.path, folder / "sandbox.duckdb"
+    write, original, path = request.write, backend.path, folder / "sandbox.duckdb"
     if any(read.version is not None for read in write.reads):
         raise ConfigError(f"{original} keeps no versions. Leave out VERSION AS OF.")
     table = _in_file(write.target)
-    steps = translate(_for_duckdb(order, table, lambda read: Read(_in_file(read.table))))
+    steps = translate(_for_duckdb(request, table, lambda read: Read(_in_file(read.table))))
     name = original.name.partition(".")[0]
     with reading([], backend.memory_limit) as session:
         state = _state(original)
         if original.exists():
-            order.check_copy_size(original.stat().st_size)
+            request.check_copy_size(original.stat().st_size)
             # Attaching the file locks out writers while it is copied.
             session.rows(f"ATTACH {literal(original)} AS original (TYPE duckdb, READ_ONLY)")
             for suffix in (".wal", ""):
@@ -163,15 +163,17 @@ def _in_copied_file(backend: DuckDBBackend, order: Order, folder: Path) -> _Copy
             session.rows("DETACH original")
         taken = name.lower() in ("", "main", "memory", "system", "temp")
         _enter(session, path, "sandbox" if taken else name)
-        run_locked(session, steps, order.limits.preview_timeout)
-    snapshot = Snapshot(str(order.name), "sandbox")
+        run_locked(session, steps, request.limits.preview_timeout)
+    snapshot = Snapshot(str(request.name), "sandbox")
     return _Copy(snapshot, _schema(path, table), path, table, (original, state))
 
 
-def _for_duckdb(order: Order, table: TableName, source: Callable[[Read], Read]) -> exp.Expr:
-    tree = order.write.aimed(table, source)
-    if order.write.language == "databricks":
-        keep_meaning(tree, order.limits.allow_functions)
+def _for_duckdb(
+    request: SandboxRequest, table: TableName, source: Callable[[Read], Read]
+) -> exp.Expr:
+    tree = request.write.redirected(table, source)
+    if request.write.language == "databricks":
+        rewrite_for_duckdb(tree, request.limits.allow_functions)
     return tree
 
 
@@ -232,9 +234,9 @@ def _enter(session: Session, path: Path, name: str) -> None:
     session.rows(f"USE {identifier(name)}.main")
 
 
-def _source(backend: LocalBackend, order: Order, read: Read) -> Source:
-    own = read == Read(order.write.target)
-    snapshot = order.base if own else backend.snapshot(read.table, read.version)
+def _source(backend: LocalBackend, request: SandboxRequest, read: Read) -> Source:
+    own = read == Read(request.write.target)
+    snapshot = request.base if own else backend.snapshot(read.table, read.version)
     if snapshot is None:
         raise ConfigError(f"The write reads {read.table}, which does not exist. Correct the name.")
     return backend.source(snapshot)

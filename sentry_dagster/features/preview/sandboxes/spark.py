@@ -11,8 +11,13 @@ from sentry_dagster.backends.spark import SparkBackend
 from sentry_dagster.backends.spark.runner import StatementError
 from sentry_dagster.backends.spark.versions import relation
 from sentry_dagster.errors import ConfigError, ReadError, RefusedError, SentryError
-from sentry_dagster.features.preview.sandboxes.base import Order, Sandbox, made_at, write_failed
-from sentry_dagster.features.preview.write import Read, spell
+from sentry_dagster.features.preview.sandboxes.base import (
+    Sandbox,
+    SandboxRequest,
+    made_at,
+    write_failed,
+)
+from sentry_dagster.features.preview.write import Read, to_sql
 from sentry_dagster.model.diff import Comparison, DiffOptions, Profile
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
@@ -33,8 +38,8 @@ _log = logging.getLogger(__name__)
 
 
 @contextmanager
-def spark_sandbox(backend: SparkBackend, order: Order) -> Iterator[Sandbox]:
-    write, name = order.write, order.name
+def spark_sandbox(backend: SparkBackend, request: SandboxRequest) -> Iterator[Sandbox]:
+    write, name = request.write, request.name
     described = backend.describe(write.target)
     if described and "VIEW" in described.kind:
         raise RefusedError(
@@ -42,11 +47,11 @@ def spark_sandbox(backend: SparkBackend, order: Order) -> Iterator[Sandbox]:
             "Build the new one under another name, and assess that as the candidate."
         )
     try:
-        notes = _create(backend, order)
+        notes = _create(backend, request)
         if not write.replaces:
             own = Read(write.target)
-            tree = write.aimed(name, lambda read: Read(name) if read == own else read)
-            _write(backend, order, spell(tree, "databricks"))
+            tree = write.redirected(name, lambda read: Read(name) if read == own else read)
+            _write(backend, request, to_sql(tree, "databricks"))
         snapshot = backend.snapshot(name)
         if snapshot is None:
             raise ReadError(
@@ -110,16 +115,16 @@ class _WithCopy(SparkBackend):
         return Comparison(replace(diff, schema=(), moved=moved), found.base, profile)
 
 
-def _create(backend: SparkBackend, order: Order) -> tuple[str, ...]:
+def _create(backend: SparkBackend, request: SandboxRequest) -> tuple[str, ...]:
     """Create the sandbox as a shallow clone, or else as a full copy, and return notes for the
     report.
 
     A clone cannot be replaced by a table, so a CREATE OR REPLACE is instead run directly under the
     sandbox's name.
     """
-    name, target, base = order.name, order.write.target, order.base
-    if order.write.replaces or base is None:
-        _write(backend, order, _replacement(order, _readable_version(backend, base)))
+    name, target, base = request.name, request.write.target, request.base
+    if request.write.replaces or base is None:
+        _write(backend, request, _replacement(request, _readable_version(backend, base)))
         return ()
     mark = f"TBLPROPERTIES ({literal(_MARK)} = {literal(name.parts[-1])})"
     try:
@@ -127,13 +132,15 @@ def _create(backend: SparkBackend, order: Order) -> tuple[str, ...]:
         backend.runner.write(f"CREATE TABLE {name.sql} SHALLOW CLONE {source} {mark}")
     except StatementError as error:
         if error.denied or error.is_a(*_NO_SCHEMA):
-            raise _no_sandbox(order, error) from None
+            raise _no_sandbox(request, error) from None
         why = error.error_class or "no reason given"
     else:
         return ()
-    order.check_copy_size(backend.size(base))
+    request.check_copy_size(backend.size(base))
     source = relation(target, _readable_version(backend, base))
-    _write(backend, order, f"CREATE TABLE {name.sql} USING DELTA {mark} AS SELECT * FROM {source}")
+    _write(
+        backend, request, f"CREATE TABLE {name.sql} USING DELTA {mark} AS SELECT * FROM {source}"
+    )
     return (
         f"A shallow clone was refused ({why}), so the rows were copied. The copy has no "
         "constraints, defaults or generated columns.",
@@ -153,20 +160,22 @@ def _readable_version(backend: SparkBackend, base: Snapshot | None) -> int | Non
     return base.version
 
 
-def _replacement(order: Order, version: int | None) -> str:
-    own = Read(order.write.target)
-    tree = order.write.aimed(order.name, lambda r: Read(own.table, version) if r == own else r)
+def _replacement(request: SandboxRequest, version: int | None) -> str:
+    own = Read(request.write.target)
+    tree = request.write.redirected(
+        request.name, lambda r: Read(own.table, version) if r == own else r
+    )
     mark = exp.Property(
-        this=exp.Literal.string(_MARK), value=exp.Literal.string(order.name.parts[-1])
+        this=exp.Literal.string(_MARK), value=exp.Literal.string(request.name.parts[-1])
     )
     given = tree.args["properties"].expressions if tree.args.get("properties") else []
     delta = exp.FileFormatProperty(this=exp.var("DELTA"))
     tree.set("properties", exp.Properties(expressions=[delta, *given, mark]))
     tree.set("replace", False)
-    return spell(tree, "databricks")
+    return to_sql(tree, "databricks")
 
 
-def _write(backend: SparkBackend, order: Order, statement: str) -> None:
+def _write(backend: SparkBackend, request: SandboxRequest, statement: str) -> None:
     """Run a statement in the sandbox.
 
     An error from before any row was read is shown in full. Others may quote a row's values, so only
@@ -177,7 +186,7 @@ def _write(backend: SparkBackend, order: Order, statement: str) -> None:
     except StatementError as error:
         leading = bool(error.error_class) and str(error).startswith(f"[{error.error_class}]")
         if leading and (error.denied or error.is_a(*_NO_SCHEMA)):
-            raise _no_sandbox(order, error) from None
+            raise _no_sandbox(request, error) from None
         if leading and error.is_a(*_BEFORE_ANY_ROW):
             raise write_failed(str(error)) from None
         kind = f"[{error.error_class}]" if leading else "an error"
@@ -186,8 +195,8 @@ def _write(backend: SparkBackend, order: Order, statement: str) -> None:
         ) from None
 
 
-def _no_sandbox(order: Order, error: StatementError) -> ConfigError:
-    schema = TableName.of(*order.name.parts[:-1])
+def _no_sandbox(request: SandboxRequest, error: StatementError) -> ConfigError:
+    schema = TableName.of(*request.name.parts[:-1])
     return ConfigError(
         f"Cannot use a sandbox in {schema}: {error} A preview needs that schema "
         "(`sandbox_schema`) to exist, CREATE TABLE on it, and SELECT on what the write reads."

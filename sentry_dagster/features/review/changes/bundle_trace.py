@@ -97,7 +97,7 @@ def _check_choice(files: Files, ci: CISettings, folder: str) -> None:
     paths = _chosen(files, ci, folder)
     for glob in ci.bundles or ():
         if not any(matches(path, join(folder, glob)) for path in paths):
-            raise ConfigError(f"`ci.bundles` names {glob}, which holds no databricks.yml.")
+            raise ConfigError(f"`ci.bundles` names {glob}, which has no databricks.yml.")
     if not (ci.bundle_target and paths):
         return
     try:

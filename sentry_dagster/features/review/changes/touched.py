@@ -120,7 +120,7 @@ def _dbt_folder(config: Config, manifest: Path, change: Change, folder: str) -> 
     if not projects:
         raise ConfigError(
             f"Cannot tell which dbt project in the repository {manifest} is of. Set "
-            f"`ci.dbt_project` in {config.path.name} to the folder that holds its dbt_project.yml."
+            f"`ci.dbt_project` in {config.path.name} to the folder that has its dbt_project.yml."
         )
     return projects[0]
 
