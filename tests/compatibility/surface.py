@@ -75,7 +75,7 @@ def settings():
 def results():
     """Whatever `Sentry` returns, and everything inside that."""
     names = {}
-    for package in (model, features):
+    for package in (features, model):  # Where two share a name, the core's is meant.
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             if "model" in module.name.split("."):
                 names |= vars(importlib.import_module(module.name))
