@@ -25,6 +25,7 @@ from sentry_dagster.orchestration.results import (
     unassessed_results,
 )
 from sentry_dagster.orchestration.translator import SentryTranslator
+from sentry_dagster.orchestration.unguarded import unguarded_readers
 from sentry_dagster.orchestration.write_back import report_warnings
 from sentry_dagster.reports.document import plain
 
@@ -88,7 +89,7 @@ def _run(context: dg.OpExecutionContext, table: TableName, key: dg.AssetKey) -> 
         report_warnings(gate.project, context.instance)
         results = check_results(assessment, key, gate.bypass(table) if assessment.held else None)
         if assessment.would_hold or assessment.held:
-            _name_unguarded(context, gate, table)
+            _warn_of_unguarded_readers(context, gate, table)
         if not internals.is_observable(context, key):
             yield from observation(gate.project, assessment, key)
     for result in results:
@@ -101,13 +102,18 @@ def _run(context: dg.OpExecutionContext, table: TableName, key: dg.AssetKey) -> 
             yield result
 
 
-def _name_unguarded(context: dg.OpExecutionContext, gate: Gate, table: TableName) -> None:
-    """`protect` cannot name at load what joins the definitions after it. A run sees them all."""
-    assets = [a for a in internals.location_assets(context.job_def) if a.is_materializable]
-    keys = {k for a in assets if a.dependency_keys and not internals.is_wrapped(a) for k in a.keys}
-    with suppress(dg.Failure):  # Without the ledger, every guard halts and says so.
-        below = [k for k, above in gate.upstream(keys).items() if table in gate.binding(k, above)]
-        if names := sorted(key.to_user_string() for key in below):
+def _warn_of_unguarded_readers(
+    context: dg.OpExecutionContext, gate: Gate, table: TableName
+) -> None:
+    """Log a warning that names the table's readers that have no guard to halt them."""
+
+    def halted_by_table(keys: set[dg.AssetKey]) -> dict[dg.AssetKey, set[TableName]]:
+        return {
+            key: gate.binding(key, above & {table}) for key, above in gate.upstream(keys).items()
+        }
+
+    with suppress(dg.Failure):  # The ledger is down, which every guard reports when it halts.
+        if names := unguarded_readers(context.job_def, halted_by_table):
             said = f"A hold on {table} does not halt {listing(names, 20)} in a later run."
             context.log.warning(f"{plain(said)} Call protect last, on all the definitions.")
 

@@ -49,9 +49,20 @@ class SentryComponent(dg.Component, dg.Model, dg.Resolvable):
             )
         defs = gathered(dg.Definitions.merge(*internals.other_components(context)))
         path = context.project_root / self.config
-        # A component can add definitions but not replace any, so specs stay, and assets are
-        # guarded where they are.
+        # A component can add definitions but cannot replace any. So a table's `AssetSpec` is kept,
+        # and each asset is changed in place into its guarded copy.
         coverage = replace(cover(defs, path, self.tables, self.get_translator()), keep_specs=True)
         for asset, guarded in guards(defs, coverage).items():
             internals.overwrite(asset, guarded)
+        _require_guards(context)
         return additions(defs, coverage)
+
+
+def _require_guards(context: dg.ComponentLoadContext) -> None:
+    """Ask Dagster for the other components' assets again, and fail if one has no guard."""
+    defs = gathered(dg.Definitions.merge(*internals.other_components(context)))
+    for asset in defs.assets or ():
+        if not isinstance(asset, dg.AssetsDefinition):
+            continue
+        if asset.has_keys and asset.is_materializable and not internals.is_wrapped(asset):
+            raise internals.incompatible(f"it loads a copy of {asset.node_def.name} with no guard")

@@ -1,18 +1,22 @@
 """What `protect` cannot do for a code location, to be named when it loads."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
 import dagster as dg
 
 from sentry_dagster.errors import suggest
+from sentry_dagster.lineage.graph import ancestors
+from sentry_dagster.model.lineage import Graph
 from sentry_dagster.model.text import listing
 from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.automation import waiting_assets
 from sentry_dagster.orchestration.coverage import TABLE, Coverage
 from sentry_dagster.orchestration.guard import divisible
+
+UpstreamTables = Callable[[set[dg.AssetKey]], Mapping[dg.AssetKey, Collection[str]]]
 
 _KNOWN = (dg.AssetsDefinition, dg.AssetSpec, dg.SourceAsset)
 
@@ -31,25 +35,42 @@ def gaps(defs: dg.Definitions, coverage: Coverage) -> list[str]:
     ]
 
 
-def unguarded_readers(asset_graph: Any) -> list[str]:
-    """The assets of a whole location that have no guard, though a hold could reach them.
+def unguarded_readers(source: Any, upstream_tables: UpstreamTables | None = None) -> list[str]:
+    """Name the assets of a code location that read a protected table but have no guard.
 
-    An external asset may be below a table that another location checks.
+    These are usually assets that were merged into the definitions after `protect` was called.
+
+    Args:
+        source: The location's asset graph, or the job of one of its runs.
+        upstream_tables: Finds the tables whose holds should halt each asset. A run asks its gate.
+            The default needs no ledger, so it can be used while the location loads.
     """
-    assets = internals.location_assets(asset_graph)
-    sources = {spec.asset_key for a in assets for spec in a.check_specs if TABLE in spec.metadata}
-    sources |= {key for asset in assets if not asset.is_materializable for key in asset.keys}
-    bare = {
-        k for a in assets if a.is_materializable and not internals.is_wrapped(a) for k in a.keys
-    }
-    readers = defaultdict(set)
-    for spec in (spec for asset in assets for spec in asset.specs if bare):
+    assets = internals.location_assets(source)
+    readers = (asset for asset in assets if asset.is_materializable and asset.dependency_keys)
+    keys = {key for asset in readers if not internals.is_wrapped(asset) for key in asset.keys}
+    if not keys:
+        return []
+    found = upstream_tables(keys) if upstream_tables else _possible_tables(assets, keys)
+    return sorted(key.to_user_string() for key in keys if found[key])
+
+
+def _possible_tables(
+    assets: Sequence[dg.AssetsDefinition], keys: set[dg.AssetKey]
+) -> dict[dg.AssetKey, set[str]]:
+    """Find the checked and the external assets upstream of each key, from definitions alone.
+
+    An external asset counts because it may be downstream of a table that another location checks.
+    """
+    checked = {spec.asset_key for a in assets for spec in a.check_specs if TABLE in spec.metadata}
+    external = {key for asset in assets if not asset.is_materializable for key in asset.keys}
+    wanted = {key.to_string() for key in checked | external}
+    edges: dict[str, list[str]] = defaultdict(list)
+    for spec in (spec for asset in assets for spec in asset.specs):
         for dep in spec.deps:
-            readers[dep.asset_key].add(spec.key)
-    below: set[dg.AssetKey] = set()
-    while sources := {key for source in sources for key in readers[source] - {source}} - below:
-        below |= sources
-    return sorted(key.to_user_string() for key in bare & below)
+            edges[dep.asset_key.to_string()].append(spec.key.to_string())
+    graph = Graph({node: tuple(readers) for node, readers in edges.items()})
+    found = ancestors([graph], (key.to_string() for key in keys), wanted.__contains__)
+    return {key: found[key.to_string()] for key in keys}
 
 
 def _unmatched_tables(coverage: Coverage) -> Iterator[str]:

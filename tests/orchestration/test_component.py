@@ -1,5 +1,6 @@
 """A `dg` project with one defs.yaml for the component."""
 
+import copy
 import subprocess
 import sys
 import traceback
@@ -54,6 +55,19 @@ def test_it_guards_the_whole_defs_folder(lake, project):
     lake.append(FAN_OUT)
     for name in ("d1", "d2", "d3"):
         assert "is held" in run(defs, name).failures[name]
+
+
+def test_it_fails_to_load_if_dagster_hands_it_copies_of_the_assets(lake, project, monkeypatch):
+    lake.configure()
+    build = dg.ComponentLoadContext.build_defs
+
+    def copies(context, location):
+        return dg.Definitions([copy.copy(asset) for asset in build(context, location).assets or ()])
+
+    monkeypatch.setattr(dg.ComponentLoadContext, "build_defs", copies)
+    with pytest.raises(Exception, match="Error while building") as caught:
+        dg.load_from_defs_folder(path_within_project=project)
+    assert "loads a copy of d1 with no guard" in "".join(traceback.format_exception(caught.value))
 
 
 def test_it_refuses_to_share_its_file(lake, project):

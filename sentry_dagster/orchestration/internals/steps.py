@@ -1,4 +1,4 @@
-"""What a step can learn of its run, and do to its own context."""
+"""What a step can learn about its run, and how it can change its own context."""
 
 from collections.abc import Iterator, Sequence
 from collections.abc import Set as AbstractSet
@@ -7,8 +7,9 @@ from typing import Any
 
 import dagster as dg
 from dagster._core.definitions.reconstruct import ReconstructableJob
-from dagster._core.execution.context.compute import current_execution_context
 from dagster._record import replace
+
+from sentry_dagster.orchestration.internals.compatibility import incompatible
 
 Events = Iterator[Any]
 ASSET_JOB = "__ASSET_JOB"
@@ -22,21 +23,27 @@ _ENDS = {
 
 
 def current_context() -> dg.OpExecutionContext | None:
-    context = current_execution_context.get()
-    return context.op_execution_context if context else None
+    """Return the context of the step that is running, or None outside a step."""
+    try:
+        return dg.OpExecutionContext.get()
+    except dg.DagsterInvariantViolationError:
+        return None
 
 
 def location_assets(source: Any) -> Sequence[dg.AssetsDefinition]:
-    """Every asset of the code location, given its repository, a run's job, or their graph."""
+    """Return every asset of the code location, including those that a run did not select.
+
+    `source` is the location's repository, a run's job, or the asset graph of either.
+    """
     graph = source.asset_layer.asset_graph if isinstance(source, dg.JobDefinition) else source
     graph = getattr(graph, "asset_graph", graph)
-    while getattr(graph, "source_asset_graph", graph) is not graph:
+    while graph.source_asset_graph is not graph:
         graph = graph.source_asset_graph
     return list(graph.assets_defs)
 
 
 def tick_of(context: dg.AutomationContext[Any]) -> tuple[object, dg.DagsterInstance]:
-    """An object that lasts as long as the condition's tick, and the tick's instance."""
+    """Return an object that identifies the automation tick while it lasts, and the instance."""
     return context.asset_graph_view, context.asset_graph_view.instance
 
 
@@ -55,7 +62,7 @@ def add_metadata(
 
 
 def run_assets(context: dg.OpExecutionContext) -> list[dg.AssetsDefinition]:
-    """The definitions that this run executes, each cut down to what is selected."""
+    """Return the definitions that this run executes, each reduced to its selected assets."""
     return [node.assets_def for node in context.job_def.asset_layer.data]
 
 
@@ -74,7 +81,7 @@ def is_being_made(context: dg.OpExecutionContext, keys: AbstractSet[dg.AssetKey]
 
 
 def step_outputs(context: dg.OpExecutionContext) -> dict[str, dg.AssetKey]:
-    """The selected assets that are this step's own outputs, by output name."""
+    """Return the selected assets that are this step's own outputs, by output name."""
     layer = context.job_def.asset_layer
     names = context.selected_output_names
     keys = {name: layer.get_asset_key_for_node_output(context.op_handle, name) for name in names}
@@ -82,20 +89,29 @@ def step_outputs(context: dg.OpExecutionContext) -> dict[str, dg.AssetKey]:
 
 
 def step_keys(context: dg.OpExecutionContext) -> set[dg.AssetKey]:
-    """The selected assets that this step works towards: within a graph, those it feeds."""
+    """Return the selected assets that this step helps to make.
+
+    For an op inside a graph-backed asset, these are the assets that its outputs feed.
+    """
+    selected = set(context.selected_asset_keys)
+    if not selected or isinstance(context.assets_def.node_def, dg.OpDefinition):
+        return selected
     layer = context.job_def.asset_layer
-    return {
-        key
-        for name in context.selected_output_names
-        for key in layer.downstream_dep_assets_and_checks(context.op_handle, name)
-        if isinstance(key, dg.AssetKey) and key in context.selected_asset_keys
-    }
+    fed_by = layer.downstream_dep_assets_and_checks
+    for key in selected:
+        # An op that feeds no asset is not guarded, so an empty answer must not be a wrong one.
+        last = layer.get_op_output_handle(key)
+        if key not in fed_by(last.node_handle, last.output_name):
+            raise incompatible(f"it does not say which ops feed {key.to_user_string()}")
+    fed = {key for name in context.selected_output_names for key in fed_by(context.op_handle, name)}
+    return selected & fed
 
 
 class Narrowed(dg.OpExecutionContext):
-    """The context of one call of a step's function, which makes a part of the step's assets."""
+    """A step's context while its function is called for only some of the step's assets."""
 
     part: dg.AssetsDefinition
+    """The step's definition, reduced to the assets and checks of this call."""
     waiting: AbstractSet[dg.AssetKey]
     """The step's assets that neither this call nor an earlier one makes."""
 
@@ -119,21 +135,24 @@ def narrowed(
     checks: AbstractSet[dg.AssetCheckKey],
     waiting: AbstractSet[dg.AssetKey],
 ) -> Iterator[None]:
-    """Let the step's function see a smaller selection.
+    """Let the step's function see only `keys` and `checks` as selected, within the block.
 
-    The object is changed in place, because Dagster collects the function's events from it.
+    The context's class is changed in place. A new context object would not do, because Dagster
+    collects the function's logged events from the original and returns that from `get()`.
     """
     kind, part = type(context), context.assets_def.subset_for(keys, checks)
     context.__class__ = Narrowed
     vars(context).update(part=part, waiting=waiting)
     try:
+        if any(c.selected_asset_keys != keys for c in (context, dg.AssetExecutionContext.get())):
+            raise incompatible(f"the guard cannot leave assets out of {context.op_def.name}")
         yield
     finally:
         context.__class__ = kind
 
 
 def without_halting(context: dg.OpExecutionContext, result: dg.AssetCheckResult) -> Events:
-    """A blocking check's failure, as red as ever, that does not fail its step."""
+    """Report a blocking check as failed with its full severity, but let its step succeed."""
     evaluation = result.to_asset_check_evaluation(context.get_step_execution_context())
     name = context.assets_def.get_output_name_for_asset_check_key(evaluation.asset_check_key)
     yield dg.Output(None, name)
@@ -141,7 +160,10 @@ def without_halting(context: dg.OpExecutionContext, result: dg.AssetCheckResult)
 
 
 def asset_job_of(context: dg.OpExecutionContext) -> ReconstructableJob | None:
-    """The location's assets as a job that any executor can load, unless the run is in memory."""
+    """Return a job of the location's assets that another process can load.
+
+    Returns None if the current run's definitions exist only in this process's memory.
+    """
     job = context.get_step_execution_context().job
     if not isinstance(job, ReconstructableJob):
         return None
@@ -149,4 +171,5 @@ def asset_job_of(context: dg.OpExecutionContext) -> ReconstructableJob | None:
 
 
 def repository_of(context: dg.OpExecutionContext) -> dg.RepositoryDefinition | None:
+    """Return the repository of the run's code location, or None for a job executed on its own."""
     return context.get_step_execution_context()._execution_data.repository_def
