@@ -1,4 +1,4 @@
-"""What holds for every page of the manual. The files beside this one run each page's examples."""
+"""What is true of every page of the manual. The files beside this one run each page's examples."""
 
 import ast
 import json

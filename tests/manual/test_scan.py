@@ -12,7 +12,7 @@ PAGE = DOCS / "scan.md"
 STAR = "SELECT * FROM t"
 
 
-def test_each_command_scans_its_source_and_the_waiver_holds(tmp_path, monkeypatch):
+def test_each_command_scans_its_source_and_the_waiver_applies(tmp_path, monkeypatch):
     files = {"sentry.yml": "{}", "top.sql": STAR, "path/to/repo/q.sql": STAR}
     write(tmp_path, files | {"waived.sql": block(PAGE, "sql", "sentry: ignore")})
     workspace = FakeWorkspace()
