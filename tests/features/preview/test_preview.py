@@ -191,7 +191,7 @@ def test_a_write_to_a_duckdb_file_is_judged_on_a_copy(lake, scratch, sql, expect
 PAUSED = """
 import sys
 from sentry_dagster import Sentry
-from sentry_dagster.workflows import preview
+from sentry_dagster.features.preview import workflow as preview
 preview.assess_table = lambda *_: (print("paused", flush=True), sys.stdin.read())
 Sentry().preview_write("DELETE FROM {{target}}", "main.sales.orders")
 """
