@@ -174,7 +174,7 @@ class Sentry:
         return rollback(self.project, table, to=to, execute=execute)
 
     def audit(self, table: str, staging: str | None = None) -> Assessment:
-        """Assess a staged load, which holds the whole next table, against production."""
+        """Assess a staged load, which has the full next contents, against production."""
         from sentry_dagster.acceptance.publish import audit
 
         return audit(self.project, table, staging)
@@ -211,7 +211,7 @@ class Sentry:
         return backtest(self.project, table, limit)
 
     def prune(self, older_than: timedelta) -> int:
-        """Delete old assessments that nothing rests on, and return how many."""
+        """Delete old assessments that nothing refers to, and return how many."""
         from sentry_dagster.acceptance.prune import prune
 
         return prune(self.project, older_than)

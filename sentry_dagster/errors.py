@@ -1,4 +1,4 @@
-"""Errors that stop a call. Each message names the cause and the remedy, and holds no secret."""
+"""Errors that stop a call. Each message names the cause and the remedy, and contains no secret."""
 
 import difflib
 from collections.abc import Iterable
@@ -17,7 +17,9 @@ class ReadError(SentryError):
 
 
 class VersionUnavailableError(ReadError):
-    """An old version is gone for good (retention, VACUUM), so its stored profile must stand in."""
+    """An old version has been removed by retention or VACUUM, so only its stored profile can be
+    compared.
+    """
 
 
 class LedgerError(SentryError):
@@ -40,7 +42,10 @@ def missing_extra(extra: str, purpose: str) -> ConfigError:
 
 
 def redacted(text: str, *secrets: str | None) -> str:
-    """What a service said, fit for a message. The longest goes first, as it may hold another."""
+    """Replace each secret in a service's message with `***`.
+
+    The longest secret is replaced first, because it may contain a shorter one.
+    """
     for secret in sorted(filter(None, secrets), key=len, reverse=True):
         text = text.replace(secret, "***")
     return text

@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from sentry_dagster.ledger import Ledger
 
 DAGSTER_GRAPHS = "dagster:"
-"""What a code location's source in `ledger.graphs` starts with."""
+"""The prefix of the names under which Dagster code locations store their graphs in `ledger.graphs`.
+"""
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Project:
         self.caller.progress(message)
 
     def backend(self, table: str | None = None) -> Backend:
-        """The backend that holds a table, or the project's main one."""
+        """Return the backend that a table is in or, with no table, the project's main backend."""
         settings = self.config.backend(table)
         for known, backend in self._backends:
             if known == settings:
@@ -94,7 +95,9 @@ class Project:
         return self.config.protected(self.known_tables() if self.config.globs else ())
 
     def known_tables(self) -> set[str]:
-        """Every table that the stored list, dbt, lineage in memory or the ledger names."""
+        """Return every table named by `table_list`, the dbt manifest, the lineage graphs or the
+        ledger.
+        """
         graphs = self.graphs()
         nodes = {n for g in graphs for n in (*g.entities, *g.edges)}
         nodes |= {n for g in graphs for targets in g.edges.values() for n in targets}
@@ -126,7 +129,9 @@ class Project:
         return tables
 
     def graphs(self) -> list[Graph]:
-        """Lineage that needs no catalog: the configuration's, then Dagster's."""
+        """Return the lineage that needs no catalog: first the configuration's graph, then
+        Dagster's.
+        """
         stored = self.ledger.graphs.all(DAGSTER_GRAPHS).values()
         return [self._static, *filter(None, [self.graph]), *stored]
 
@@ -153,7 +158,9 @@ class Project:
         return self.ledger.leases.acquire(f"{self._place(table)} {table}")
 
     def diff_slot(self) -> AbstractContextManager[None]:
-        """Wait for one of the `max_concurrent_diffs` turns, which the ledger's users share."""
+        """Wait for one of the `max_concurrent_diffs` slots, which all processes that use this
+        ledger share.
+        """
         slots = range(self.config.settings.max_concurrent_diffs)
         return self.ledger.leases.acquire(*(f"diff {slot}" for slot in slots))
 
@@ -164,7 +171,9 @@ class Project:
             self.ledger.database.close()
 
     def abandon(self) -> None:
-        """Let go of backends that are stuck in a call. Each is closed once its call ends."""
+        """Stop using the current backends, because a call is stuck. Each is closed in the
+        background when its call ends.
+        """
         stuck, self._backends = self._backends, []
         for _, backend in stuck:
             threading.Thread(target=backend.close, daemon=True).start()
@@ -181,7 +190,11 @@ class Project:
         return ledger_url(secret.get_secret_value() if secret else None, self.config.folder)
 
     def _place(self, table: str) -> str:
-        """A path is kept relative to a SQLite ledger, so a project moves with its history."""
+        """Return the backend location under which the ledger files this table's records.
+
+        With a SQLite ledger, a local path is made relative to the ledger's folder, so that moving
+        the whole project keeps its history.
+        """
         settings, url = self.config.backend(table), self._ledger_url
         location = settings.location
         if url.get_backend_name() == "sqlite" and Path(location).is_absolute():

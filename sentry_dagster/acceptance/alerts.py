@@ -1,4 +1,4 @@
-"""Telling people of a hold once, and of its end. No failure here changes a verdict."""
+"""Sends one alert when a hold begins and one when it ends. A failure here changes no verdict."""
 
 import logging
 
@@ -14,7 +14,11 @@ _log = logging.getLogger(__name__)
 
 
 def announce(project: Project, assessment: TableAssessment) -> None:
-    """Pass a live table's standing on to the alert channels and the catalogs."""
+    """Give a live table's assessment to the plugins' listeners and to the alert channels.
+
+    A channel gets an alert only if its last one said the opposite, so calling this after every
+    check sends no duplicates.
+    """
     for listener in project.plugins.after_check:
         listener(project, assessment)
     owners = {assessment.owner, *(consumer.owner for consumer in assessment.downstream)}
@@ -23,9 +27,10 @@ def announce(project: Project, assessment: TableAssessment) -> None:
         for channel in project.config.settings.alerts:
             outbox, name = project.ledger.alerts, _name(channel)
             routed = not channel.owners or concerned & {owner.lower() for owner in channel.owners}
-            # With lineage unreadable anyone may be concerned. An all-clear goes where the hold did.
+            # If lineage could not be read, any owner may be affected, so every channel is told. An
+            # all-clear is offered to every channel, and reaches those that were told of the hold.
             wanted = routed or assessment.lineage_error or not assessment.held
-            if wanted and outbox.said_held(assessment.table, name) != assessment.held:
+            if wanted and outbox.last_was_hold(assessment.table, name) != assessment.held:
                 outbox.add(
                     assessment.table, name, assessment.held, dump(_alert(project, assessment))
                 )
@@ -35,7 +40,10 @@ def announce(project: Project, assessment: TableAssessment) -> None:
 
 
 def deliver(project: Project) -> None:
-    """Send the alerts that are due. One that fails stays queued, with those behind it."""
+    """Send the queued alerts that are due, in order.
+
+    An alert that fails stays queued, and so do the later ones for the same channel.
+    """
     for channel in project.config.settings.alerts:
         for pending in project.ledger.alerts.claim(_name(channel)):
             from sentry_dagster.outlets.webhooks import send
@@ -44,13 +52,13 @@ def deliver(project: Project) -> None:
                 send(channel, load(Alert, pending.body))
             except ReadError as error:
                 _log.warning("%s It will be tried again.", error)
-                project.ledger.alerts.settle(pending, delivered=False)
+                project.ledger.alerts.record_attempt(pending, delivered=False)
                 break
-            project.ledger.alerts.settle(pending, delivered=True)
+            project.ledger.alerts.record_attempt(pending, delivered=True)
 
 
 def _name(channel: AlertSettings) -> str:
-    """A webhook's URL is its secret, so the ledger gets only a digest of it."""
+    """Name a channel in the ledger by a digest of its URL, because a webhook's URL is a secret."""
     return fingerprint(channel.url.get_secret_value())[:16]
 
 

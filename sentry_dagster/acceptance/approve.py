@@ -28,11 +28,12 @@ def approve(
     force: bool = False,
     authenticated: bool | None = None,
 ) -> Assessment:
-    """Accept exactly what was assessed: all of an assessment's held tables, or none.
+    """Accept exactly what was assessed: all of an assessment's held tables, or none of them.
 
-    The approver is the backend's signed-in user where it has one, and otherwise `by`, marked as
-    self-declared. A caller that acts for others, under its own credentials, says whether it has
-    `authenticated` them, and the backend is not asked.
+    The approver is the user signed in to the backend. If the backend has no users, it is `by`,
+    marked as self-declared. A caller that acts for other people under its own credentials, such as
+    a Dagster job, passes `authenticated` to say whether it verified `by`; the backend's user is
+    then ignored.
     """
     ledger = project.ledger
     whole = ledger.assessments.get(id)
@@ -70,14 +71,18 @@ def approve(
 
 
 def _follow_up(project: Project, approved: TableAssessment, live: Snapshot) -> None:
-    """Sound the all-clear, or say why this approval may not have opened the gate."""
+    """Send the all-clear after an approval, or warn that the table may still be held.
+
+    It may still be held if it was written, or its contract was edited, after the assessment.
+    """
     table = TableName(approved.table)
-    seen = LiveTable(table, project.ledger.baselines.current(table), ProfiledSnapshot(live))
+    state = LiveTable(table, project.ledger.baselines.current(table), ProfiledSnapshot(live))
     if live == approved.candidate and still_accepted(
-        project, seen, drift_digest(project, table, seen.live)
+        project, state, drift_digest(project, table, state.live)
     ):
         announce(project, approved)
-    elif live.version is not None:  # Without versions, only a check can tell.
+    elif live.version is not None:
+        # A table without versions gets no warning: only a check can tell whether it has changed.
         _log.warning(
             f"{table} or its contract has changed since this assessment, so it may still be held. "
             f"Run `{command_line('check', table)}`."
@@ -85,14 +90,22 @@ def _follow_up(project: Project, approved: TableAssessment, live: Snapshot) -> N
 
 
 def _blocked_since(project: Project, held: TableAssessment) -> bool:
-    """Whether the latest word on the same version, under a newer policy perhaps, is `block`."""
+    """Whether the latest assessment of the same version has the verdict `block`.
+
+    The policy may have been tightened since `held` was made, and approving the older assessment
+    must not be a way around `--force`.
+    """
     recent = project.ledger.assessments.recent(held.table, 50)
     same = (a for a in recent if (a.candidate, a.context) == (held.candidate, held.context))
     return next(same, held).verdict == Verdict.BLOCK
 
 
 def _live(project: Project, held: TableAssessment) -> Snapshot | None:
-    """The live table, if this is an assessment of it."""
+    """Return the current snapshot of the table whose live version `held` assessed.
+
+    Return None for a review or an audit, whose approval moves no baseline. Refuse if the assessment
+    has no version to accept, or if the table has been dropped since.
+    """
     if held.candidate is None:
         raise RefusedError(
             f"Assessment {held.id} saw no version of {held.table} to accept: {held.error}"

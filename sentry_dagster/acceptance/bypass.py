@@ -60,7 +60,10 @@ def end_bypass(project: Project, table: str | None) -> list[Bypass]:
 
 
 def parse_bypass(text: str, by: str) -> list[Bypass]:
-    """The bypasses in a run tag or the environment variable, expired ones too."""
+    """Parse the text of a run tag or of the environment variable. Expired bypasses are included.
+
+    `by` names where the text came from. It is shown in errors, and as the author of each bypass.
+    """
     fields = {name.lower(): value.strip() for name, value in _fields(text)}
     if not all(fields.values()) or set(fields) != {"table", "until", "reason"}:
         raise ConfigError(f"The bypass in {by} needs a table, an end and a reason, as in: {_FORM}")
@@ -78,7 +81,11 @@ def parse_bypass(text: str, by: str) -> list[Bypass]:
 
 
 def _fields(text: str) -> Iterator[tuple[str, str]]:
-    """A `;` ends a field, unless it is in a quoted name or in the reason, which comes last."""
+    """Split `name=value; name=value` into pairs.
+
+    A semicolon inside backticks does not end a field. Nor does one in `reason`, which comes last
+    and takes the rest of the text.
+    """
     for part in re.finditer(r"(?:`[^`]*`|[^;])+", text):
         name, equals, value = part[0].partition("=")
         if name.strip().lower() == "reason":
@@ -99,7 +106,11 @@ def covering(bypasses: Iterable[Bypass], table: str) -> Bypass | None:
 
 
 def active_bypass(project: Project, table: str, given: Iterable[Bypass] = ()) -> Bypass | None:
-    """The bypass in force. The ledger is asked last, so the other two forms work without it."""
+    """Return the bypass that covers the table now, if any.
+
+    Those in `given` and in the environment are tried before the ledger, so they still work while
+    the ledger is down.
+    """
     return covering([*given, *unrecorded_bypasses()], table) or covering(
         project.ledger.bypasses.active(), table
     )

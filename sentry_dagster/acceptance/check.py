@@ -1,4 +1,4 @@
-"""The `run` assessment of live tables, which is what moves the accepted version."""
+"""Checks a table's live version against its baseline, and accepts the version if it passes."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -36,114 +36,146 @@ def check(project: Project, tables: Iterable[str] = (), *, settle: bool = True) 
 
 
 def check_table(project: Project, table: str, *, settle: bool = False) -> TableAssessment:
-    """The assessment of a table's live version, made now unless the ledger already has it.
+    """Return the assessment of a table's live version, making one if the ledger has none.
 
-    With `settle`, a table that was just written is first given its `settle_for` to go quiet.
+    With `settle`, first wait until the table has had no write for its `settle_for`, so that a load
+    of several commits is not judged half way.
     """
     name = project.protected(table)
-    seen = read_live_table(project, name)
-    drift = drift_digest(project, name, seen.live)
-    assessment = recorded(project, seen, drift)
+    state = read_live_table(project, name)
+    drift = drift_digest(project, name, state.live)
+    assessment = recorded(project, state, drift)
     if assessment is None:
         if settle:
-            with suppress(ReadError):  # The assessment meets the same error, and records it.
+            # A read error is ignored here because the assessment will raise it again, and record
+            # it.
+            with suppress(ReadError):
                 wait_until_settled(project, name)
         with project.table_lease(name):
-            costly = seen.live and seen.live.profile and not settle
-            if not costly or project.ledger.baselines.current(name) != seen.baseline:
-                seen = read_live_table(project, name)
+            # Read the table again, since it may have changed during the wait. A table without
+            # versions costs a full scan to read, so that is skipped unless its baseline has moved.
+            profiled = state.live and state.live.profile and not settle
+            if not profiled or project.ledger.baselines.current(name) != state.baseline:
+                state = read_live_table(project, name)
             drift = drift_digest(
                 project,
                 name,
-                seen.live,
+                state.live,
                 # The contract may have been edited during the wait.
             )
-            assessment = recorded(project, seen, drift) or _assess(project, seen, drift)
+            assessment = recorded(project, state, drift) or _assess(project, state, drift)
     announce(project, assessment)
     return assessment
 
 
-def recorded(project: Project, seen: LiveTable, drift: str | None) -> TableAssessment | None:
-    """The assessment that already stands for what was seen."""
-    if seen.is_accepted and still_accepted(project, seen, drift):
-        return project.ledger.assessments.get(baseline_key(seen.baseline)).tables[0]
+def recorded(project: Project, state: LiveTable, drift: str | None) -> TableAssessment | None:
+    """Return the ledger's assessment of this state of the table, or None if a new one is needed.
+
+    `drift` is the `drift_digest` of the live version.
+    """
+    if state.is_accepted and still_accepted(project, state, drift):
+        return project.ledger.assessments.get(baseline_key(state.baseline)).tables[0]
     return (
         None
-        if seen.error
-        else project.ledger.assessments.find(fingerprint_of(project, seen, drift))
+        if state.error
+        else project.ledger.assessments.find(fingerprint_of(project, state, drift))
     )
 
 
-def _assess(project: Project, seen: LiveTable, drift: str | None) -> TableAssessment:
+def _assess(project: Project, state: LiveTable, drift: str | None) -> TableAssessment:
+    """Assess the live version, record the result, and accept the version unless it is held.
+
+    The caller has the table's lease. No diff is run if the data is known to be accepted already.
+    """
     try:
-        if not seen.is_accepted and (inherited := _inherit(project, seen)):
+        if not state.is_accepted and (inherited := _inherit(project, state)):
             if inherited.drift == drift:
                 return inherited
-            seen = read_live_table(project, seen.table)
-            drift = drift_digest(project, seen.table, seen.live)
-        seen = pinned(project, seen)
+            state = read_live_table(project, state.table)
+            drift = drift_digest(project, state.table, state.live)
+        state = with_baseline(project, state)
     except ReadError as error:
-        seen, drift = replace(seen, live=None, error=str(error)), None
+        state, drift = replace(state, live=None, error=str(error)), None
     ledger = project.ledger
-    if seen.is_accepted and seen.baseline and seen.live and drift in (None, seen.baseline.drift):
+    if (
+        state.is_accepted
+        and state.baseline
+        and state.live
+        and drift in (None, state.baseline.drift)
+    ):
         fit = "differs from its contract as it did then" if drift else "breaks no contract"
-        source, repair = replace(seen.baseline, drift=drift), partial(as_repair, project, seen)
+        source, repair = replace(state.baseline, drift=drift), partial(as_repair, project, state)
         summary = f"The data is as accepted, and {fit}."
-        return accept_unread(project, seen, source, seen.live, "upkeep", summary, repair)
-    key = None if seen.error else fingerprint_of(project, seen, drift)
+        return accept_unread(project, state, source, state.live, "upkeep", summary, repair)
+    key = None if state.error else fingerprint_of(project, state, drift)
     with project.diff_slot():
-        outcome = assess_table(project, run_request(project, seen, seen.live))
-    if drift != drift_digest(project, seen.table, seen.live):
-        drift, key = "unknown", None  # Its contract was edited meanwhile, so it is judged again.
+        outcome = assess_table(project, run_request(project, state, state.live))
+    if drift != drift_digest(project, state.table, state.live):
+        # The contract was edited during the diff, so it is not known which text was applied.
+        # "unknown" equals no digest, which makes the next check assess the table again.
+        drift, key = "unknown", None
     assessment = replace(outcome.assessment, drift=drift)
     if not assessment.verdict.holds:
-        assessment = as_repair(project, seen, assessment)
-    # What failed for a passing cause is tried again at the next look. An absence is no such fault.
-    reusable = not assessment.lineage_error and (assessment.diff or not seen.live)
-    with ledger.database.write(lock=seen.table):
+        assessment = as_repair(project, state, assessment)
+    # A failed diff or lineage query may work next time, so such an assessment is stored without a
+    # fingerprint and is never reused. The assessment of an absent table is reused.
+    reusable = not assessment.lineage_error and (assessment.diff or not state.live)
+    with ledger.database.write(lock=state.table):
         record = ledger.assessments.add(
             assessment,
             outcome.candidate,
             fingerprint=key if reusable else None,
-            baseline=baseline_key(seen.baseline),
+            baseline=baseline_key(state.baseline),
         )
-        if seen.baseline and outcome.base:
-            ledger.baselines.pin(seen.table, seen.baseline.snapshot, outcome.base)
+        if state.baseline and outcome.base:
+            ledger.baselines.pin(state.table, state.baseline.snapshot, outcome.base)
         if record.id == assessment.id and record.candidate and not record.held:
-            ground: AcceptedBy = "observe" if record.would_hold else "verdict"
-            accept(project, record, outcome.candidate, ground, baseline_key(seen.baseline))
+            accepted_by: AcceptedBy = "observe" if record.would_hold else "verdict"
+            accept(project, record, outcome.candidate, accepted_by, baseline_key(state.baseline))
     return record
 
 
-def pinned(project: Project, seen: LiveTable) -> LiveTable:
-    """Give a table that is seen for the first time its base."""
-    if seen.baseline or not seen.live:
-        return seen
-    base = before_last_change(project.backend(seen.table), seen.live.snapshot)
-    return replace(seen, baseline=project.ledger.baselines.pin(seen.table, base))
+def with_baseline(project: Project, state: LiveTable) -> LiveTable:
+    """Return the state with a baseline, recording one if the table has never been checked.
+
+    The first baseline is the version before the last data change, so the first check judges that
+    change.
+    """
+    if state.baseline or not state.live:
+        return state
+    base = before_last_change(project.backend(state.table), state.live.snapshot)
+    return replace(state, baseline=project.ledger.baselines.pin(state.table, base))
 
 
-def _inherit(project: Project, seen: LiveTable) -> TableAssessment | None:
-    """Accept without a diff a version whose data has been accepted already."""
-    baseline, live = seen.baseline, seen.live
+def _inherit(project: Project, state: LiveTable) -> TableAssessment | None:
+    """Accept the live version without a diff, if its data has been accepted already.
+
+    That is so after upkeep such as OPTIMIZE, after an edit of settings that changed only the
+    digest, and after an accepted audit was published. Otherwise return None.
+    """
+    baseline, live = state.baseline, state.live
     if live is None:
         return None
     if baseline and (accepted := baseline.accepted):
-        if same_data(project.backend(seen.table), accepted, live.snapshot):
+        if same_data(project.backend(state.table), accepted, live.snapshot):
             summary = f"Only upkeep since version {accepted.version}, so no data was read."
-            return accept_unread(project, seen, baseline, live, "upkeep", summary)
+            return accept_unread(project, state, baseline, live, "upkeep", summary)
         if _only_settings_changed(
-            project, seen.table, ProfiledSnapshot(accepted, baseline.profile), live
+            project, state.table, ProfiledSnapshot(accepted, baseline.profile), live
         ):
             summary = "The data is as accepted. It was profiled again under the new settings."
-            return accept_unread(project, seen, baseline, live, "upkeep", summary)
-    return inherit_publication(project, seen)
+            return accept_unread(project, state, baseline, live, "upkeep", summary)
+    return inherit_publication(project, state)
 
 
 def _only_settings_changed(
     project: Project, table: TableName, base: ProfiledSnapshot, live: ProfiledSnapshot
 ) -> bool:
-    """For a table without versions, whose digest depends on the settings it was made under."""
+    """Whether a table without versions has a new digest only because its settings were edited.
+
+    The digest depends on `keys`, `ignore` and `where`. So the live table is profiled again under
+    the baseline's settings, and that digest is compared with the baseline's.
+    """
     if not (base.profile and live.profile) or base.profile.scope == live.profile.scope:
         return False
     options = project.config.table(table).diff_options.within(base.profile.scope)

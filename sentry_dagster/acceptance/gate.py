@@ -1,4 +1,4 @@
-"""The gate: is a table's live version accepted? Answered from the table and the ledger."""
+"""The gate, which says whether a table may be read: it may if its live version is accepted."""
 
 from collections.abc import Iterable
 
@@ -21,10 +21,10 @@ def clearance(
     *,
     settle: bool = True,
 ) -> Clearance:
-    """Whether a table may be read now. A version that nobody has assessed is assessed here.
+    """Say whether a table may be read now. A live version with no assessment gets one here.
 
-    `bypass` adds to those in the environment and the ledger. Whatever goes wrong shuts the gate,
-    except in observe mode, where nothing does.
+    `bypass` is considered along with the bypasses in the environment and the ledger. Any error
+    shuts the gate, except in observe mode, where the gate is always open.
     """
     name = project.protected(table)
     given = [bypass] if isinstance(bypass, Bypass) else list(bypass or ())
@@ -61,7 +61,9 @@ def clearance(
 def protected_ancestors_by_node(
     project: Project, nodes: Iterable[str]
 ) -> dict[str, set[TableName]]:
-    """The protected tables above each node, whatever `lineage.depth` says."""
+    """Map each lineage node to the protected tables upstream of it. `lineage.depth` does not limit
+    the search.
+    """
 
     def is_protected(node: str) -> bool:
         return split_node(node)[0] == "table" and project.config.protects(node)

@@ -1,4 +1,4 @@
-"""Looking at a live table beside its baseline, and moving the baseline."""
+"""Reads a live table together with its baseline, and moves the baseline when a version is accepted."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -23,7 +23,11 @@ from sentry_dagster.project import Project
 
 @dataclass(frozen=True)
 class LiveTable:
-    """A table at one moment. With no `live` it is absent, or else `error` says what is wrong."""
+    """The state of a table at one moment: its baseline from the ledger, and its live version.
+
+    `live` is None if the table could not be read, in which case `error` says why, or if it does not
+    exist.
+    """
 
     table: TableName
     baseline: Baseline | None
@@ -44,16 +48,17 @@ class LiveTable:
 
     @property
     def problem(self) -> str | None:
-        """Why there is no version to judge."""
+        """The reason why there is no live version to judge, or None if there is one."""
         if self.live or self.error:
             return self.error
         return f"{self.table} does not exist. Its readers wait until it is written."
 
 
 def read_live_table(project: Project, table: TableName) -> LiveTable:
-    """Pin the live version. Only a table without versions has its rows read, for a profile.
+    """Read the table's baseline and pin its live version.
 
-    The baseline is read first, so that it is never of a later version than the snapshot.
+    Rows are read only if the table has no versions, since a profile is then the only way to
+    identify its data. The baseline is read first, so that it can never be newer than the snapshot.
     """
     baseline, backend = project.ledger.baselines.current(table), project.backend(table)
     try:
@@ -70,7 +75,11 @@ def read_live_table(project: Project, table: TableName) -> LiveTable:
 
 
 def drift_digest(project: Project, table: TableName, side: ProfiledSnapshot | None) -> str | None:
-    """A digest of how a version breaks its table's contract. None if it does not, or has none."""
+    """Return a digest of how a version's schema differs from its table's contract.
+
+    Return None if it matches or if the table has no contract. If the contract or the schema cannot
+    be read, return a digest of the error.
+    """
     if not (side and project.config.table(table).contract):
         return None
     try:
@@ -79,61 +88,75 @@ def drift_digest(project: Project, table: TableName, side: ProfiledSnapshot | No
             project, table, schema or project.backend(table).schema(side.snapshot)
         )
     except (ReadError, ConfigError) as error:
-        # The assessment meets the same error. Its approval covers no other, on any machine.
+        # The assessment will report the same error. Using its text as the digest means that an
+        # approval covers this error only. The folder is left out so that all machines agree.
         return fingerprint(str(error).replace(str(project.config.folder), ""))
     return fingerprint(found) if found else None
 
 
-def still_accepted(project: Project, seen: LiveTable, drift: str | None) -> bool:
-    """Whether the acceptance of the live data holds good.
+def still_accepted(project: Project, state: LiveTable, drift: str | None) -> bool:
+    """Whether an accepted version needs no new assessment. `drift` is its current `drift_digest`.
 
-    It outlasts any edit of the settings or the policy, but a contract is a promise about the live
-    table: data that fits it otherwise than when it was accepted is judged again.
+    Editing the settings or the policy never withdraws an acceptance. Editing the contract does, if
+    the version now differs from the contract in another way than when it was accepted.
     """
-    if not (seen.baseline and seen.baseline.drift == drift):
+    if not (state.baseline and state.baseline.drift == drift):
         return False
-    last = project.ledger.assessments.against(seen.table, seen.baseline)
-    return not (last and last.candidate == seen.accepted)  # Else a hold of it is yet to be ended.
+    last = project.ledger.assessments.against(state.table, state.baseline)
+    # If the accepted version itself was assessed again, a contract edit caused that and the version
+    # was held. The edit has been undone, but a new assessment must record that the hold is over.
+    return not (last and last.candidate == state.accepted)
 
 
 def fingerprint_of(
-    project: Project, seen: LiveTable, drift: str | None, staged: Snapshot | None = None
+    project: Project, state: LiveTable, drift: str | None, staged: Snapshot | None = None
 ) -> str:
-    """What a `run` assessment is keyed by: both snapshots, the settings and the policy."""
+    """Return the key under which a `run` assessment is stored, so that it can be reused.
+
+    The key covers the baseline, the snapshots, the settings, the policy, the drift and the approved
+    reviews. For an audit, `staged` is the staged snapshot. `drift` is the `drift_digest` of the
+    version being judged, which is the staged one if given and otherwise the live one.
+    """
     return fingerprint(
-        project.ledger.database.key(seen.table),
-        baseline_key(seen.baseline),
-        seen.snapshot,
+        project.ledger.database.key(state.table),
+        baseline_key(state.baseline),
+        state.snapshot,
         staged,
-        criteria_with_baseline(project, seen),
+        criteria_with_baseline(project, state),
         drift,
-        project.ledger.approvals.reviews_pending(seen.table),
+        project.ledger.approvals.reviews_pending(state.table),
     )
 
 
-def criteria_with_baseline(project: Project, seen: LiveTable) -> str:
-    """What a candidate is judged by: the accepted data, the table's settings and the policy."""
-    config, base = project.config, seen.baseline
-    data = base.profile.digest if base and base.profile and seen.accepted else seen.accepted
-    return fingerprint(data, config.table(seen.table).mode, config.criteria(seen.table))
+def criteria_with_baseline(project: Project, state: LiveTable) -> str:
+    """Return a digest of what a candidate is judged by: the accepted data, the mode, the table's
+    settings and the policy.
+    """
+    config, base = project.config, state.baseline
+    data = base.profile.digest if base and base.profile and state.accepted else state.accepted
+    return fingerprint(data, config.table(state.table).mode, config.criteria(state.table))
 
 
-def run_request(project: Project, seen: LiveTable, candidate: ProfiledSnapshot | None) -> Request:
-    """The `run` assessment of a candidate against the table's baseline."""
-    baseline, live, base = seen.baseline, seen.snapshot, None
+def run_request(project: Project, state: LiveTable, candidate: ProfiledSnapshot | None) -> Request:
+    """Build the request that assesses a candidate against the table's baseline.
+
+    If the table is held, the request carries the rules that caused the hold, so that they keep
+    holding it when they cannot be evaluated again.
+    """
+    baseline, live, base = state.baseline, state.snapshot, None
     if baseline and (pinned := baseline.snapshot):
         kept = live and live.version is not None and (live == pinned or live.follows(pinned))
         base = ProfiledSnapshot(pinned, baseline.profile, gone=not kept)
-    last = project.ledger.assessments.against(seen.table, baseline, compared=True)
+    last = project.ledger.assessments.against(state.table, baseline, compared=True)
     by_rows = bool(last and last.diff and last.diff.base and last.diff.method != "profile")
     hold = Hold(tuple(r for r in last.rules if r.verdict.holds), by_rows) if last else None
     return Request(
-        seen.table,
+        state.table,
         "run",
         base,
         candidate,
-        error=None if candidate else seen.problem,
-        trust_base=seen.accepted is not None,
+        error=None if candidate else state.problem,
+        trust_base=state.accepted is not None,
         hold=hold,
     )
 
@@ -142,12 +165,18 @@ def accept(
     project: Project,
     assessment: TableAssessment,
     profile: Profile | None,
-    ground: AcceptedBy,
+    accepted_by: AcceptedBy,
     over: str,
 ) -> bool:
-    """Make a recorded assessment's candidate the baseline. False if a later one already is."""
+    """Make a recorded assessment's candidate the baseline.
+
+    `over` is the key of the baseline that the assessment was made against. Return False if a later
+    version has been accepted in the meantime.
+    """
     now = datetime.now(UTC)
-    baseline = Baseline(assessment.candidate, profile, ground, assessment.id, now, assessment.drift)
+    baseline = Baseline(
+        assessment.candidate, profile, accepted_by, assessment.id, now, assessment.drift
+    )
     with project.ledger.database.write():
         accepted = project.ledger.baselines.accept(assessment.table, baseline, over=over)
         if accepted and assessment.diff and assessment.diff.schema:
@@ -157,22 +186,26 @@ def accept(
 
 def accept_unread(
     project: Project,
-    seen: LiveTable,
+    state: LiveTable,
     source: Baseline,
     live: ProfiledSnapshot,
-    ground: AcceptedBy,
+    accepted_by: AcceptedBy,
     summary: str,
     amend: Callable[[TableAssessment], TableAssessment] = lambda assessment: assessment,
 ) -> TableAssessment:
-    """Accept a version that is known to hold the data of one accepted before."""
+    """Accept `live` without reading its rows, because it has the same data as `source`.
+
+    This records a passing assessment built from the stored profile. `amend` may add to that
+    assessment before it is stored.
+    """
     ledger, profile, diff = project.ledger, live.profile or source.profile, None
     if source.snapshot and profile:
-        options = project.config.table(seen.table).diff_options
+        options = project.config.table(state.table).diff_options
         diff = compare_profiles(source.snapshot, profile, live.snapshot, profile, options)
         if diff.rows:
             rows = replace(diff.rows, changed=0, unchanged=diff.rows.base)
             diff = replace(diff, rows=rows, method="keyed" if profile.key_columns else "keyless")
-    last = ledger.assessments.get(baseline_key(seen.baseline)).tables[0]
+    last = ledger.assessments.get(baseline_key(state.baseline)).tables[0]
     assessment = TableAssessment(
         id=new_id(),
         table=last.table,
@@ -188,11 +221,11 @@ def accept_unread(
         downstream=tuple(replace(d, impact="unaffected", columns={}) for d in last.downstream),
         lineage_error=last.lineage_error,
         lineage_note=last.lineage_note,
-        mode=project.config.table(seen.table).mode,
+        mode=project.config.table(state.table).mode,
         drift=source.drift,
     )
     assessment = amend(assessment)
-    with ledger.database.write(lock=seen.table):
+    with ledger.database.write(lock=state.table):
         ledger.assessments.add(assessment, profile)
-        accept(project, assessment, profile, ground, baseline_key(seen.baseline))
+        accept(project, assessment, profile, accepted_by, baseline_key(state.baseline))
     return assessment

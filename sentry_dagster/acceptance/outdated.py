@@ -1,4 +1,4 @@
-"""Whether an assessment still speaks for the tables and the policy as they are now."""
+"""Tells whether the tables or the policy have changed since an assessment was made."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,7 +14,11 @@ from sentry_dagster.project import Project
 
 
 def criteria_changed(project: Project, assessment: TableAssessment) -> bool:
-    """Whether it would be judged otherwise now. A live version that was accepted stays so."""
+    """Whether the settings or the policy have changed since a review or an audit was made.
+
+    For an audit, a change of the accepted data counts too. It is always False for a check of the
+    live table, which records no criteria.
+    """
     if assessment.terms is None:
         return False
     if assessment.staged:
@@ -25,9 +29,13 @@ def criteria_changed(project: Project, assessment: TableAssessment) -> bool:
 
 
 def moved_since(project: Project, assessment: TableAssessment) -> list[str]:
-    """The tables that have been written, dropped or created since. Upkeep does not count."""
+    """List the tables that the assessment read and that have been written, dropped or created
+    since.
+
+    Upkeep, such as OPTIMIZE, does not count as a write.
+    """
     backend, moved = project.backend(assessment.table), []
-    for name, then, options in _seen(project, assessment):
+    for name, then, options in _tables_read(project, assessment):
         now = backend.snapshot(TableName(name))
         if now and then and now.version is None:
             try:
@@ -39,10 +47,12 @@ def moved_since(project: Project, assessment: TableAssessment) -> list[str]:
     return moved
 
 
-def _seen(
+def _tables_read(
     project: Project, assessment: TableAssessment
 ) -> Iterator[tuple[str, Snapshot | None, DiffOptions]]:
-    """Each table that the verdict rests on, and the options under which it was profiled."""
+    """Yield each table that the assessment read, its snapshot then, and the options it was profiled
+    with.
+    """
     options = project.config.table(assessment.table).diff_options
     if profile := project.ledger.assessments.profile(assessment.id):
         options = options.within(profile.scope)

@@ -1,8 +1,10 @@
-"""Which live tables need a check: the polling behind the drift sensor and `watch`.
+"""Finds the live tables that need a check. The Dagster sensor for new data and `watch` both poll
+with it.
 
-A table needs one while its last check is not of its present data, or an edit has outdated its
-verdict. That is asked afresh whenever the table or its terms look different, so what is remembered
-only saves work, and losing it repeats no check.
+A table needs a check if its last one was of other data, or if an edit to its contract, its settings
+or the policy has outdated the verdict. That is worked out from the ledger whenever the table or its
+criteria appear to have changed. `Memory` only saves that work, so losing it causes no check to be
+repeated.
 """
 
 import time
@@ -27,16 +29,22 @@ SHORT = 6
 _MARKER, _VERSION, _UNVERSIONED = "m", "v", "u"
 _LONGEST_PAUSE = 6 * 3600
 COLD_START = 600
-"""Seconds for which a table that cannot be read is tried at every round, whatever its interval."""
+"""For this many seconds an unreadable table is retried at every round, whatever its interval, since
+its warehouse may be starting.
+"""
 
 
 def short(*values: object) -> str:
-    """A digest of 36 bits, for cursors."""
+    """Return a 36-bit digest as six characters, short enough to keep one for each table in a sensor
+    cursor.
+    """
     return urlsafe_b64encode(bytes.fromhex(fingerprint(*values))).decode()[:SHORT]
 
 
 def pause(attempts: int) -> float:
-    """Seconds from one attempt to the next: none, then a minute, doubling."""
+    """Return the seconds to wait before retrying a check: none after the first attempt, then a
+    minute, doubling up to six hours.
+    """
     return min(60 << min(attempts - 2, 10), _LONGEST_PAUSE) if attempts > 1 else 0
 
 
@@ -46,21 +54,34 @@ def wakes_warehouse(config: Config, table: str | None = None) -> bool:
 
 
 class Entry(NamedTuple):
-    """What is remembered of a table. Times are seconds since 1970."""
+    """What the poller remembers about one table between rounds. Times are seconds since 1970."""
 
     mark: str = ""
-    """How the table was told (one letter), and a digest of how it then looked."""
+    """Identifies the state in which the table was last found.
+
+    The first letter says how changes are detected: `m` by the catalog's marker, `v` by version, `u`
+    by the clock for a table without versions. The rest is a digest of that state.
+    """
     held: bool = False
     since: float = 0
-    """When it began to wait for a look that has not happened yet."""
+    """When the table began to wait, because it was busy, just written or unreadable. 0 if it is not
+    waiting.
+    """
     asked: float = 0
+    """When a check was last requested."""
     attempts: int = 0
-    """How many checks of `mark` have been asked for, while none is known to have finished."""
+    """How many checks were requested for this `mark`. It returns to 0 once one of them gives a
+    verdict.
+    """
 
 
 @dataclass
 class Memory:
-    """Entries by `short(table)`. A round goes through the tables once, in the order of names."""
+    """The poller's state between calls. `entries` is keyed by `short(table)`.
+
+    A round visits every table once, in name order, and may be spread over several calls. `began`
+    and `began_before` are the start times of this round and the previous one.
+    """
 
     entries: dict[str, Entry] = field(default_factory=dict)
     after: str | None = None
@@ -71,7 +92,7 @@ class Memory:
 
 @dataclass(frozen=True)
 class Checked:
-    """A check that finished. `held` is what it showed at the time."""
+    """A finished check. `held` is its result at the time, which an approval may since have changed."""
 
     assessment: str
     held: bool
@@ -79,17 +100,20 @@ class Checked:
 
 
 class Checks(Protocol):
-    """Whoever runs the checks."""
+    """Tells the poller about checks, which Dagster or `watch` runs."""
 
     def last(self, table: TableName) -> Checked | None: ...
 
     def running(self, table: TableName) -> str | None:
-        """The name of unfinished work that writes or checks the table."""
+        """Name the unfinished run that is writing or checking the table, if there is one."""
 
 
 @dataclass(frozen=True)
 class Visit:
-    """`live` is given when the table was found different, and has gone quiet."""
+    """The result of polling one table. The state `changed` means that it needs a check.
+
+    `live` is set only if the table was found to have changed and is no longer being written.
+    """
 
     table: TableName
     entry: Entry
@@ -99,7 +123,11 @@ class Visit:
 
 
 class Poller:
-    """`visit` changes nothing, so one that hangs can be given up on. `note` keeps its result."""
+    """Polls tables one at a time.
+
+    `visit` changes no state, so the caller can abandon a visit that hangs. The caller passes each
+    finished visit to `note`, which stores it in the memory.
+    """
 
     def __init__(self, project: Project, memory: Memory, checks: Checks) -> None:
         self._project = project
@@ -110,7 +138,7 @@ class Poller:
         self._contracts: dict[str, str] = {}
 
     def remaining(self, tables: Iterable[TableName]) -> list[TableName]:
-        """The rest of an unfinished round, or else a new one."""
+        """Return the tables left in the current round, or start a new round and return them all."""
         memory, ordered = self._memory, sorted(tables)
         self._last, self._contracts = ordered[-1] if ordered else None, {}
         if memory.after and (rest := [table for table in ordered if table > memory.after]):
@@ -140,7 +168,9 @@ class Poller:
         return Visit(table, entry, "unreadable", str(error))
 
     def _follow_up(self, table: TableName, entry: Entry) -> Visit:
-        """Learn what came of a check or a hold, which takes no look at the table."""
+        """Update the entry from the outcome of a requested check or an ended hold, then read the
+        table if that is due.
+        """
         if entry.attempts and (work := self._running(table, entry.asked)):
             return Visit(table, entry, "waiting", f"{work} is writing or checking it")
         if entry.attempts or entry.held:
@@ -152,23 +182,33 @@ class Poller:
             elif not entry.attempts and self._released(last, table):
                 entry = Entry()
         if entry.since or self._due(table, entry) or (entry.attempts and not _pausing(entry)):
-            return self._look(table, entry)
+            return self._poll(table, entry)
         return _as_before(table, entry)
 
-    def _look(self, table: TableName, entry: Entry) -> Visit:
-        """The marker is read first, so that a write after the snapshot moves it."""
+    def _poll(self, table: TableName, entry: Entry) -> Visit:
+        """Read the table's marker or version, and decide about a check if it differs from the
+        entry's.
+
+        The marker is read before the snapshot. A write between the two then changes the marker
+        again, and is noticed in the next round.
+        """
         backend, known = self._project.backend(table), not entry.attempts or _pausing(entry)
         marker = backend.marker(table)
-        mark = _MARKER + short(table, marker, self._terms(table)) if marker else None
+        mark = _MARKER + short(table, marker, self._criteria(table)) if marker else None
         if known and mark == entry.mark:
             return _as_before(table, entry)
         live = backend.snapshot(table)
         mark = mark or self._mark(table, live)
         if known and mark == entry.mark:
             return _as_before(table, entry)
-        return self._judge(table, entry if mark == entry.mark else _unasked(entry), mark, live)
+        return self._judge(
+            table, entry if mark == entry.mark else _without_requests(entry), mark, live
+        )
 
     def _judge(self, table: TableName, entry: Entry, mark: str, live: Snapshot | None) -> Visit:
+        """Decide whether a table that appears to have changed needs a check now, later or not at
+        all.
+        """
         now = time.time()
         waiting = entry._replace(since=entry.since or now)
         if work := self._running(table, waiting.since):
@@ -184,7 +224,11 @@ class Poller:
         return to_check(table, mark, live, entry.attempts)
 
     def _covers(self, last: Checked, assessment: TableAssessment, live: Snapshot | None) -> bool:
-        """Without versions, only a check can tell whether the data is the same."""
+        """Whether the last check is still valid for the live table.
+
+        For a table without versions the answer is always no, since only a check can tell whether
+        its data has changed.
+        """
         table = TableName(assessment.table)
         if live is None:
             return assessment.candidate is None
@@ -194,22 +238,29 @@ class Poller:
         return same and not self._outdated(last, assessment, live)
 
     def _outdated(self, last: Checked, assessment: TableAssessment, live: Snapshot) -> bool:
-        """An edited contract outdates any verdict. Edited settings or policy outdate a hold."""
+        """Whether an edit calls for a new check of unchanged data.
+
+        An edit to the contract can outdate any verdict. An edit to the settings or the policy
+        outdates only a hold.
+        """
         project, table = self._project, TableName(assessment.table)
         if assessment.drift != drift_digest(project, table, ProfiledSnapshot(live)):
             return True
         if not (last.held and assessment.candidate) or assessment.lineage_error:
             return False
-        seen = LiveTable(
+        state = LiveTable(
             table, project.ledger.baselines.current(table), ProfiledSnapshot(assessment.candidate)
         )
-        standing = project.ledger.assessments.find(
-            fingerprint_of(project, seen, drift_digest(project, table, seen.live))
+        current = project.ledger.assessments.find(
+            fingerprint_of(project, state, drift_digest(project, table, state.live))
         )
-        return standing is None or standing.id != assessment.id
+        return current is None or current.id != assessment.id
 
-    def _terms(self, table: TableName) -> tuple[str, ...]:
-        """What the table is judged by. A contract is read once a round, however many share it."""
+    def _criteria(self, table: TableName) -> tuple[str, ...]:
+        """Return the table's mode, and digests of its settings, the policy and its contract.
+
+        Each contract is read once in a round, however many tables share it.
+        """
         config = self._project.config
         settings = config.table(table)
         if (contract := settings.contract or "") and contract not in self._contracts:
@@ -219,7 +270,7 @@ class Poller:
         return settings.mode, config.criteria(table), self._contracts.get(contract, "")
 
     def _released(self, last: Checked, table: TableName) -> bool:
-        """Whether a check still shows a hold that an approval or a rollback has ended."""
+        """Whether the last check shows a hold that an approval or a rollback has since ended."""
         ledger = self._project.ledger
         return last.held and ledger.assessments.baseline_of(last.assessment) != baseline_key(
             ledger.baselines.current(table)
@@ -246,18 +297,24 @@ class Poller:
         if live and live.version is None:
             period = self._memory.began // self._interval(table, _UNVERSIONED)
             return _UNVERSIONED + short(table, period)
-        return _VERSION + short(table, live, self._terms(table))
+        return _VERSION + short(table, live, self._criteria(table))
 
     def _due(self, table: TableName, entry: Entry) -> bool:
-        """Intervals follow the clock, so tables that share one wake their warehouse together."""
+        """Whether the table's interval has come round.
+
+        Intervals are aligned to the clock, so tables with the same interval are due together and
+        wake their warehouse once.
+        """
         interval, memory = self._interval(table, entry.mark[:1]), self._memory
         if not (entry.mark and interval):
             return True
         return memory.began // interval != memory.began_before // interval
 
-    def _interval(self, table: TableName, told_by: str) -> float:
+    def _interval(self, table: TableName, detected_by: str) -> float:
         config = self._project.config
-        costly = told_by == _UNVERSIONED or (told_by == _VERSION and wakes_warehouse(config, table))
+        costly = detected_by == _UNVERSIONED or (
+            detected_by == _VERSION and wakes_warehouse(config, table)
+        )
         own = config.table(table).check_interval
         return (self._settings.costly_interval if costly and not own else own).total_seconds()
 
@@ -266,12 +323,12 @@ class Poller:
 
 
 def to_check(table: TableName, mark: str, live: Snapshot | None, attempts: int = 0) -> Visit:
-    """The visit of a table whose check is to be asked for now."""
+    """Build the visit that requests a check of the table now."""
     return Visit(table, Entry(mark, asked=time.time(), attempts=attempts + 1), "changed", live=live)
 
 
 def _failed(assessment: TableAssessment) -> bool:
-    """Whether it judged no data, so that another try may do better."""
+    """Whether the assessment compared no data, so that another attempt may give a real verdict."""
     return assessment.candidate is None or (assessment.held and assessment.diff is None)
 
 
@@ -279,8 +336,8 @@ def _pausing(entry: Entry) -> bool:
     return time.time() < entry.asked + pause(entry.attempts)
 
 
-def _unasked(entry: Entry) -> Entry:
-    """The table has moved on from the state whose check is outstanding."""
+def _without_requests(entry: Entry) -> Entry:
+    """Forget the checks that were requested for an earlier state of the table."""
     return Entry(since=entry.since) if entry.attempts else entry
 
 

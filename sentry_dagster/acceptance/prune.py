@@ -7,5 +7,7 @@ from sentry_dagster.project import Project
 
 
 def prune(project: Project, older_than: timedelta) -> int:
-    """Delete old assessments that no accepted version, approval or hold rests on."""
+    """Delete old assessments, except those that an accepted version, an approval or a hold refers
+    to.
+    """
     return pruning.prune(project.ledger.database, datetime.now(UTC) - older_than)

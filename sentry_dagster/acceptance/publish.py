@@ -33,15 +33,16 @@ def staging_of(project: Project, table: TableName) -> TableName:
 
 
 def audit(project: Project, table: str, staging: str | None = None) -> Assessment:
-    """Assess a staging table, which holds the whole next table, against production.
+    """Assess a staging table against production. The staging table must contain the table's full
+    next contents.
 
-    Auditing the same staged version again gives the same record, with any approval given since.
+    Auditing the same staged version again returns the same record, with any approval given since.
     """
     name = project.protected(table)
     source = TableName(staging) if staging else staging_of(project, name)
     if source == name:
         raise ConfigError(f"{name} cannot be its own staging table. Change its `staging`.")
-    seen = _production(project, name)
+    state = _production(project, name)
     staged = project.backend(name).snapshot(source)
     if staged is None or staged.version is None:
         raise RefusedError(
@@ -49,18 +50,18 @@ def audit(project: Project, table: str, staging: str | None = None) -> Assessmen
         )
     ledger = project.ledger
     drift = drift_digest(project, name, ProfiledSnapshot(staged))
-    key = fingerprint_of(project, seen, drift, staged)
+    key = fingerprint_of(project, state, drift, staged)
     record = ledger.assessments.find(key)
     if record is None:
         with project.diff_slot():
             outcome = assess_table(
-                project, replace(run_request(project, seen, ProfiledSnapshot(staged)), staged=True)
+                project, replace(run_request(project, state, ProfiledSnapshot(staged)), staged=True)
             )
         audited = replace(
             outcome.assessment,
             staged=True,
-            production=seen.snapshot,
-            terms=criteria_with_baseline(project, seen),
+            production=state.snapshot,
+            terms=criteria_with_baseline(project, state),
             drift=drift,
         )
         reusable = not (audited.diff_error or audited.lineage_error)
@@ -71,7 +72,11 @@ def audit(project: Project, table: str, staging: str | None = None) -> Assessmen
 
 
 def last_audit(project: Project, table: str) -> TableAssessment:
-    """The audit that stands for a table's staged load. None is made here."""
+    """Return the recorded audit of a table's staged load, without making one.
+
+    If none matches the staged version and the current settings, return the latest audit of that
+    staging table; `publish` decides whether it can still be used.
+    """
     name = project.protected(table)
     source, assessments = staging_of(project, name), project.ledger.assessments
     staged = project.backend(name).snapshot(source)
@@ -87,14 +92,19 @@ def last_audit(project: Project, table: str) -> TableAssessment:
 
 
 def publish(project: Project, id: str) -> Publication:
-    """Make an audited load the production table, in one commit. Everything is verified here."""
+    """Replace the production table with an audited load, in one commit.
+
+    This refuses if the audit is held, or if the staging table, production, the settings, the
+    contract or the policy have changed since the audit. Publishing the same audit twice writes
+    once.
+    """
     audited, staged = _publishable(project, id)
     table, backend = TableName(audited.table), project.backend(audited.table)
     with project.table_lease(table):
-        seen = read_live_table(project, table)
-        if seen.error:
-            raise ReadError(f"Cannot publish: {seen.error}")
-        live = seen.snapshot
+        state = read_live_table(project, table)
+        if state.error:
+            raise ReadError(f"Cannot publish: {state.error}")
+        live = state.snapshot
         done = published_by(project, live) if live else None
         staging = backend.snapshot(TableName(staged.table))
         repeated = live and done and done.id == audited.id
@@ -106,31 +116,35 @@ def publish(project: Project, id: str) -> Publication:
                     f"{table} was written after the audit, and publishing would overwrite that. "
                     f"Stage the load again. {_UNTOUCHED}"
                 )
-            terms = (
-                criteria_with_baseline(project, seen),
+            criteria = (
+                criteria_with_baseline(project, state),
                 drift_digest(project, table, ProfiledSnapshot(staged)),
             )
-            if terms != (audited.terms, audited.drift):
+            if criteria != (audited.terms, audited.drift):
                 raise RefusedError(
                     f"The accepted version of {table}, its settings, its contract or the policy "
                     f"have changed since the audit. {_again(table)}"
                 )
             live = backend.publish(staged, table, live, audited.id)
-        if live == seen.accepted:
+        if live == state.accepted:
             return Publication(audited.table, audited.id, live, accepted=True)
-        inherited = inherit_publication(project, replace(seen, live=ProfiledSnapshot(live)))
+        inherited = inherit_publication(project, replace(state, live=ProfiledSnapshot(live)))
     if inherited:
         announce(project, inherited)
     return Publication(audited.table, audited.id, live, accepted=inherited is not None)
 
 
 def _production(project: Project, table: TableName) -> LiveTable:
-    """Production with a verdict on its live version, so that no unseen write is overwritten."""
-    seen = read_live_table(project, table)
-    if seen.error:
-        raise ReadError(f"Cannot audit a load of {table}: {seen.error}")
-    if seen.live is None or seen.is_accepted:
-        return seen
+    """Read the production table, and check its live version if that is not accepted yet.
+
+    Publishing overwrites production, so every write that it overwrites must first have a verdict on
+    record.
+    """
+    state = read_live_table(project, table)
+    if state.error:
+        raise ReadError(f"Cannot audit a load of {table}: {state.error}")
+    if state.live is None or state.is_accepted:
+        return state
     judged = check_table(project, table).candidate
     baseline = project.ledger.baselines.current(table)
     return LiveTable(table, baseline, ProfiledSnapshot(judged) if judged else None)

@@ -1,4 +1,4 @@
-"""Passing an audit's acceptance on to the commit that published it."""
+"""Accepts the commit that published a load, on the strength of the audit of that load."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -16,7 +16,11 @@ from sentry_dagster.project import Project
 
 
 def published_by(project: Project, live: Snapshot) -> TableAssessment | None:
-    """The audit that the table's last data commit published, if it directly followed that audit."""
+    """Return the audit that the table's last data commit published, or None.
+
+    The audit counts only if it was not held, and if no other write came between the production
+    version that it compared and that commit.
+    """
     backend = project.backend(live.table)
     commit = next(data_commits(backend, live), None)
     if not (commit and commit.assessment):
@@ -31,15 +35,20 @@ def published_by(project: Project, live: Snapshot) -> TableAssessment | None:
     return audit if same_data(backend, audit.production, before) else None
 
 
-def inherit_publication(project: Project, seen: LiveTable) -> TableAssessment | None:
-    """Accept a published version. Any check does, so a publish that was killed half way heals."""
-    live, ledger = seen.snapshot, project.ledger
+def inherit_publication(project: Project, state: LiveTable) -> TableAssessment | None:
+    """Accept the live version if it was published from an accepted audit. Otherwise return None.
+
+    Every check calls this, so if a publish is killed after its commit, the next check finishes the
+    job.
+    """
+    live, ledger = state.snapshot, project.ledger
     audit = published_by(project, live) if live else None
     if not (live and audit):
         return None
     if staged := audit.candidate:
-        # A warehouse publishes by name, so it may have read a staging table made since the audit.
-        now = project.backend(seen.table).snapshot(TableName(staged.table))
+        # A warehouse reads the staging table by name. If that table was created again after the
+        # audit, the published rows may not be the audited ones.
+        now = project.backend(state.table).snapshot(TableName(staged.table))
         if now and now.identity != staged.identity:
             return None
     profile = ledger.assessments.profile(audit.id)
@@ -54,8 +63,8 @@ def inherit_publication(project: Project, seen: LiveTable) -> TableAssessment | 
         terms=None,
         notes=(*audit.notes, f"Published from the audit {audit.id}."),
     )
-    assessment = as_repair(project, seen, assessment)
-    with ledger.database.write(lock=seen.table):
-        ledger.assessments.add(assessment, profile, baseline=baseline_key(seen.baseline))
-        accept(project, assessment, profile, "publish", baseline_key(seen.baseline))
+    assessment = as_repair(project, state, assessment)
+    with ledger.database.write(lock=state.table):
+        ledger.assessments.add(assessment, profile, baseline=baseline_key(state.baseline))
+        accept(project, assessment, profile, "publish", baseline_key(state.baseline))
     return assessment

@@ -4,10 +4,10 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
-from sentry_dagster.acceptance.check import check_table, pinned
+from sentry_dagster.acceptance.check import check_table, with_baseline
 from sentry_dagster.acceptance.live_table import LiveTable, accept_unread, read_live_table
 from sentry_dagster.acceptance.stale import STREAMS_NOTE, written_since
-from sentry_dagster.assessment.commits import before_last_change, data_commits, last_alike
+from sentry_dagster.assessment.commits import before_last_change, data_commits, last_with_same_data
 from sentry_dagster.assessment.compare import ProfiledSnapshot
 from sentry_dagster.backends.base import Backend
 from sentry_dagster.errors import ReadError, RefusedError, VersionUnavailableError
@@ -25,12 +25,12 @@ def rollback(
 ) -> RollbackPlan:
     """Plan a restore of the accepted version, or of an earlier one, and maybe carry it out."""
     name = project.protected(table)
-    seen, backend = read_live_table(project, name), project.backend(name)
-    if (live := seen.snapshot) is None:
-        raise ReadError(f"Cannot roll back: {seen.problem}")
+    state, backend = read_live_table(project, name), project.backend(name)
+    if (live := state.snapshot) is None:
+        raise ReadError(f"Cannot roll back: {state.problem}")
     if live.version is None:
         raise RefusedError(f"{name} keeps no versions, so it cannot be rolled back. {_REPAIR}")
-    target = _target(project, seen, live, to)
+    target = _target(project, state, live, to)
     snapshot = target.snapshot
     if snapshot is None or snapshot.version is None:
         raise RefusedError(f"{name} has no earlier version to go back to. {_REPAIR}")
@@ -59,50 +59,62 @@ def rollback(
     if not execute:
         return plan
     if not undoes:
-        raise RefusedError(f"{nothing} To go further back, use --to. {_choices(project, seen)}")
-    return replace(plan, restored=_restore(project, pinned(project, seen), target, snapshot, plan))
+        raise RefusedError(f"{nothing} To go further back, use --to. {_choices(project, state)}")
+    return replace(
+        plan, restored=_restore(project, with_baseline(project, state), target, snapshot, plan)
+    )
 
 
 def _restorable(
     backend: Backend, target: Snapshot, live: Snapshot
 ) -> tuple[Snapshot, datetime | None]:
-    """The target or, if it is gone, a compacted version with the same data."""
+    """Return the snapshot to restore, and the time from which its files may be gone.
+
+    If the target has been vacuumed, a later version with the same data, such as the one that
+    OPTIMIZE made from it, is used instead.
+    """
     try:
         return target, backend.verify_restorable(target)
     except VersionUnavailableError:
-        if later := last_alike(backend, target, live):
+        if later := last_with_same_data(backend, target, live):
             return later, backend.verify_restorable(later)
         raise
 
 
-def _target(project: Project, seen: LiveTable, live: Snapshot, to: int | None) -> Baseline:
-    baseline = seen.baseline or Baseline(before_last_change(project.backend(seen.table), live))
+def _target(project: Project, state: LiveTable, live: Snapshot, to: int | None) -> Baseline:
+    baseline = state.baseline or Baseline(before_last_change(project.backend(state.table), live))
     if to is None or (baseline.snapshot and baseline.snapshot.version == to):
         return baseline
-    if earlier := project.ledger.baselines.accepted_at(seen.table, live.identity, to):
+    if earlier := project.ledger.baselines.accepted_at(state.table, live.identity, to):
         return earlier
     raise RefusedError(
-        f"Version {to} of {seen.table} was never accepted. {_choices(project, seen)}"
+        f"Version {to} of {state.table} was never accepted. {_choices(project, state)}"
     )
 
 
-def _choices(project: Project, seen: LiveTable) -> str:
-    accepted = (b.snapshot for b in project.ledger.baselines.accepted(seen.table, 10) if b.snapshot)
-    versions = [str(s.version) for s in accepted if seen.snapshot and seen.snapshot.follows(s)]
+def _choices(project: Project, state: LiveTable) -> str:
+    accepted = (
+        b.snapshot for b in project.ledger.baselines.accepted(state.table, 10) if b.snapshot
+    )
+    versions = [str(s.version) for s in accepted if state.snapshot and state.snapshot.follows(s)]
     return f"Accepted earlier: {listing(versions, 10)}." if versions else "No earlier one was."
 
 
 def _restore(
-    project: Project, seen: LiveTable, target: Baseline, snapshot: Snapshot, plan: RollbackPlan
+    project: Project, state: LiveTable, target: Baseline, snapshot: Snapshot, plan: RollbackPlan
 ) -> Snapshot:
-    """Under the table's lease, so that no check judges the restore before it is accepted."""
-    with project.table_lease(seen.table):
-        restored = project.backend(seen.table).restore(snapshot, plan.live)
+    """Restore the snapshot and, if it had been accepted, accept the restoring commit too.
+
+    Both happen under the table's lease, so that no check judges the restore as a new change in
+    between.
+    """
+    with project.table_lease(state.table):
+        restored = project.backend(state.table).restore(snapshot, plan.live)
         if plan.accepted:
             summary = f"Rolled back to version {plan.version}, which was accepted."
             undone = partial(replace, bad_since=plan.bad_since, stale=plan.stale)
             accept_unread(
-                project, seen, target, ProfiledSnapshot(restored), "rollback", summary, undone
+                project, state, target, ProfiledSnapshot(restored), "rollback", summary, undone
             )
-    check_table(project, seen.table)
+    check_table(project, state.table)
     return restored

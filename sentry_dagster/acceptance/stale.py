@@ -1,4 +1,4 @@
-"""Downstream tables that may have been built from data which has since been undone."""
+"""Finds the downstream tables that may have been built from data that was later undone."""
 
 import logging
 from collections.abc import Iterable
@@ -26,9 +26,9 @@ _log = logging.getLogger(__name__)
 
 
 def written_since(project: Project, table: TableName, since: datetime) -> tuple[str, ...]:
-    """The tables below this one, at any distance, with a write at or after a time.
+    """List the downstream tables, at any depth, that were written at or after `since`.
 
-    One whose history cannot be read is listed too: it is not known to be sound.
+    A table whose history cannot be read is listed too, because it may have been.
     """
     consumers = walk(project, table, _ANY_DEPTH).radius.downstream
     stored = (c for c in consumers if split_node(c.id)[0] == "table" and c.kind != "view")
@@ -36,19 +36,29 @@ def written_since(project: Project, table: TableName, since: datetime) -> tuple[
     return tuple(str(name) for name in tables if _written(project, name, since))
 
 
-def as_repair(project: Project, seen: LiveTable, assessment: TableAssessment) -> TableAssessment:
-    """The assessment of a good version, with what to rebuild if it ends a hold."""
-    first = project.ledger.assessments.against(seen.table, seen.baseline, first=True)
+def as_repair(project: Project, state: LiveTable, assessment: TableAssessment) -> TableAssessment:
+    """If this passing assessment ends a hold, add when the bad data arrived and which tables to
+    rebuild.
+
+    Otherwise return the assessment unchanged.
+    """
+    first = project.ledger.assessments.against(state.table, state.baseline, first=True)
     if not (first and first.held):
         return assessment
     since = _first_write(project, first)
-    undone = first.candidate != assessment.candidate  # Else the same data was only judged again.
-    stale = written_since(project, seen.table, since) if undone else ()
+    # If the candidate is the same, the hold ended by an edit of the settings. No data was undone,
+    # so no downstream table is stale.
+    undone = first.candidate != assessment.candidate
+    stale = written_since(project, state.table, since) if undone else ()
     return replace(assessment, bad_since=since, stale=stale)
 
 
 def last_incident(project: Project, table: TableName) -> tuple[datetime, datetime] | None:
-    """When the table's last hold or undone write began, and when that ended."""
+    """Return the start and end of the table's latest incident, or None if it has had none.
+
+    An incident starts with a write that was held or undone, and ends with the repair, rollback or
+    approval.
+    """
     for assessment in project.ledger.assessments.recent(table, _FURTHEST_BACK):
         if assessment.bad_since:
             return assessment.bad_since, assessment.at
@@ -58,10 +68,14 @@ def last_incident(project: Project, table: TableName) -> tuple[datetime, datetim
 
 
 def _first_write(project: Project, held: TableAssessment) -> datetime:
-    """The assessment lists only the latest writes, so the history is read for the rest."""
+    """Return the time of the first write after the base of a held assessment.
+
+    An assessment lists only its latest writes, so the table's history is read to find earlier ones.
+    """
     writes: Iterable[Commit] = held.writes
     if held.writes and held.base and held.base.version is not None and held.candidate:
-        with suppress(ReadError):  # The listed ones have to do.
+        # If the history cannot be read, fall back on the writes that the assessment lists.
+        with suppress(ReadError):
             writes = list(
                 data_commits(project.backend(held.table), held.candidate, held.base.version)
             )

@@ -1,4 +1,6 @@
-"""What is held and why, and each table's trail. Nothing here assesses or accepts."""
+"""Reports which tables are held and why, and each table's history. Nothing here assesses or
+accepts.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -19,7 +21,7 @@ from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.names import TableName
 from sentry_dagster.project import Project
 
-_GROUNDS = {
+_ACCEPTED_BY = {
     "verdict": "by its verdict",
     "approval": "by approval",
     "upkeep": "as the same data",
@@ -30,7 +32,10 @@ _GROUNDS = {
 
 
 def status(project: Project, tables: Iterable[str] = ()) -> Status:
-    """The standing of the named tables, or of every protected one and those left out."""
+    """Report the state of the named tables.
+
+    With no names, report every protected table, and list the known tables that are not protected.
+    """
     named = [tables] if isinstance(tables, str) else list(tables)
     names = project.select(named) if named else project.tables()
     others = () if named else sorted(map(str, project.known_tables() - set(names)))
@@ -44,13 +49,15 @@ def history(project: Project, table: str, limit: int = 50) -> list[Event]:
 
 
 def _status(project: Project, table: TableName) -> TableStatus:
-    seen = read_live_table(project, table)
+    state = read_live_table(project, table)
     mode, bypass = project.config.table(table).mode, active_bypass(project, table)
-    found = TableStatus(str(table), "unchecked", mode, seen.snapshot, seen.accepted, bypass=bypass)
-    if seen.live is None:
-        return replace(found, state="unreadable" if seen.error else "absent", error=seen.problem)
+    found = TableStatus(
+        str(table), "unchecked", mode, state.snapshot, state.accepted, bypass=bypass
+    )
+    if state.live is None:
+        return replace(found, state="unreadable" if state.error else "absent", error=state.problem)
     try:
-        assessment, current = _last_word(project, seen)
+        assessment, current = _deciding_assessment(project, state)
     except ReadError as error:
         return replace(found, state="unreadable", error=str(error))
     if assessment and assessment.held:
@@ -58,20 +65,21 @@ def _status(project: Project, table: TableName) -> TableStatus:
     return replace(found, state="accepted" if current else "unchecked", assessment=assessment)
 
 
-def _last_word(project: Project, seen: LiveTable) -> tuple[TableAssessment | None, bool]:
-    """The assessment that stands, and whether it is of the live data.
+def _deciding_assessment(project: Project, state: LiveTable) -> tuple[TableAssessment | None, bool]:
+    """Return the assessment that decides the table's state, and whether it is of the live data.
 
-    A hold stands over later writes until one of them is checked.
+    If the live data has not been checked, this is the latest earlier assessment. A held table
+    therefore still shows as held after later writes, until one of them is checked.
     """
     assessments = project.ledger.assessments
-    drift = drift_digest(project, seen.table, seen.live)
-    if assessment := recorded(project, seen, drift):
+    drift = drift_digest(project, state.table, state.live)
+    if assessment := recorded(project, state, drift):
         return assessment, True
-    accepting = assessments.get(baseline_key(seen.baseline)).tables[0] if seen.accepted else None
-    same = accepting and same_data(project.backend(seen.table), seen.accepted, seen.snapshot)
-    if same and still_accepted(project, seen, drift):
+    accepting = assessments.get(baseline_key(state.baseline)).tables[0] if state.accepted else None
+    same = accepting and same_data(project.backend(state.table), state.accepted, state.snapshot)
+    if same and still_accepted(project, state, drift):
         return accepting, True
-    last = assessments.against(seen.table, seen.baseline)
+    last = assessments.against(state.table, state.baseline)
     return (last if last and last.candidate else accepting), False
 
 
@@ -86,7 +94,7 @@ def _events(project: Project, table: TableName, limit: int) -> Iterator[Event]:
         )
     for baseline in ledger.baselines.accepted(table, limit):
         if baseline.at and baseline.snapshot and baseline.ground:
-            version, why = baseline.snapshot.version, _GROUNDS[baseline.ground]
+            version, why = baseline.snapshot.version, _ACCEPTED_BY[baseline.ground]
             yield Event(
                 baseline.at, name, "accepted", version, None, baseline.assessment, None, why
             )

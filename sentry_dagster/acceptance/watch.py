@@ -13,7 +13,9 @@ from sentry_dagster.project import Project
 
 
 class _OwnChecks:
-    """Checks made in this process, one at a time."""
+    """The `Checks` of a watch. It runs them itself, one at a time, so none is running while it
+    polls.
+    """
 
     def __init__(self) -> None:
         self.done: dict[TableName, Checked] = {}
@@ -26,7 +28,9 @@ class _OwnChecks:
 
 
 class Watch:
-    """Watches the named tables, or every protected one. Faults go to `project.progress`."""
+    """Watches the named tables, or every protected one. Errors are reported through
+    `project.progress`.
+    """
 
     def __init__(self, project: Project, tables: Iterable[str] = ()) -> None:
         self._project = project
@@ -34,16 +38,16 @@ class Watch:
         self.tables = project.select(self._names)
         self._checks = _OwnChecks()
         self._poller = Poller(project, Memory(), self._checks)
-        self._said: dict[str, str] = {}
+        self._reported: dict[str, str] = {}
 
     def round(self) -> Iterator[TableAssessment]:
-        """The assessment of each table that is new or has changed. The ledger's is reused."""
+        """Poll each table once, and yield the assessment of each that is new or has changed."""
         try:
             deliver(self._project)
             self.tables = self._project.select(self._names)
-            self._say("", "")
+            self._report("", "")
         except SentryError as error:
-            self._say("", str(error))
+            self._report("", str(error))
         for table in self._poller.remaining(self.tables):
             visit = self._poller.visit(table)
             self._poller.note(visit)
@@ -51,20 +55,22 @@ class Watch:
                 yield from self._check(table)
             else:
                 verb = "cannot be read" if visit.state == "unreadable" else "waits"
-                self._say(table, visit.reason and f"{table} {verb}: {visit.reason}")
+                self._report(table, visit.reason and f"{table} {verb}: {visit.reason}")
 
     def _check(self, table: TableName) -> Iterator[TableAssessment]:
         try:
             assessment = check_table(self._project, table)
         except SentryError as error:
-            self._say(table, f"{table} was not checked, and will be tried again: {error}")
+            self._report(table, f"{table} was not checked, and will be tried again: {error}")
             return
         self._checks.done[table] = Checked(assessment.id, assessment.held, time.time())
-        self._say(table, "")
+        self._report(table, "")
         yield assessment
 
-    def _say(self, subject: str, message: str) -> None:
-        """Once, however many rounds it stays true."""
-        if message and message != self._said.get(subject):
+    def _report(self, subject: str, message: str) -> None:
+        """Report a message about a subject, unless it is the same as the last one about that
+        subject.
+        """
+        if message and message != self._reported.get(subject):
             self._project.progress(message)
-        self._said[subject] = message
+        self._reported[subject] = message

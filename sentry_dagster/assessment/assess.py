@@ -30,7 +30,7 @@ _CONSTRAINTS = ("check_", "primary_key_", "foreign_key_")
 
 @dataclass(frozen=True)
 class Request:
-    """What to assess. With no `candidate` there is nothing to judge, and `error` says why."""
+    """What to assess. If `candidate` is None there is nothing to judge, and `error` says why."""
 
     table: TableName
     context: Context
@@ -38,9 +38,12 @@ class Request:
     candidate: ProfiledSnapshot | None
     error: str | None = None
     trust_base: bool = True
-    """False for a base that nobody accepted, whose duplicate keys count as new."""
+    """False if the base was never accepted. Duplicate keys that it already had then count as new.
+    """
     hold: Hold | None = None
+    """The table's current hold, if it has one."""
     staged: bool = False
+    """True if the candidate is a staged load that would replace the table."""
     options: DiffOptions | None = None
     """Diff options to use in place of those in the table's settings."""
     backend: Backend | None = None
@@ -62,12 +65,17 @@ class _Evidence:
     error: str | None = None
     writes: tuple[Commit, ...] = ()
     expectation_failures: int | None = 0
-    floors: list[FiredRule] = field(default_factory=list)
+    built_in: list[FiredRule] = field(default_factory=list)
+    """Built-in rules that fired while the evidence was gathered. No policy can switch them off."""
     notes: list[str] = field(default_factory=list)
 
 
 def assess_table(project: Project, request: Request) -> Outcome:
-    """Diff, blast radius, verdict and rollback. A diff that fails is a result, not an error."""
+    """Compare the snapshots, find the affected consumers, apply the policy and work out the
+    rollback.
+
+    Nothing is recorded. A diff that fails is reported in the assessment, not raised.
+    """
     table, backend = request.table, _backend(project, request)
     started, statements = time.monotonic(), backend.statements
     lineage = walk(project, table)
@@ -121,7 +129,7 @@ def _gather(project: Project, request: Request, radius: BlastRadius) -> _Evidenc
     evidence = _Evidence(error=request.error)
     if request.candidate is None:
         reason = request.error or "there is no version to judge"
-        evidence.floors.append(FiredRule("no-version", Verdict.NEEDS_HUMAN, reason, ("error",)))
+        evidence.built_in.append(FiredRule("no-version", Verdict.NEEDS_HUMAN, reason, ("error",)))
         return evidence
     backend, snapshot = _backend(project, request), request.candidate.snapshot
     options = request.options or project.config.table(request.table).diff_options
@@ -167,12 +175,17 @@ def _compare(
         comparison = compare(backend, None, candidate, settings, options)
         reason = f"only the key checks were made: {error}"
         verdict = Verdict.NEEDS_HUMAN if request.trust_base else Verdict.WARN
-        evidence.floors.append(FiredRule("base-unreadable", verdict, reason))
+        evidence.built_in.append(FiredRule("base-unreadable", verdict, reason))
         return comparison
 
 
 def _as_judged(project: Project, request: Request, comparison: Comparison) -> Comparison:
-    """The diff with what only the workflow knows: digests, the contract, and whom to trust."""
+    """Adjust the backend's diff to what the policy should judge.
+
+    Snapshots without versions get their digests. If the table has a contract, drift from the
+    contract replaces the schema changes since the base. If the base was never accepted, all
+    duplicate keys count as new.
+    """
     diff = comparison.diff
     diff = replace(
         diff,
@@ -182,7 +195,8 @@ def _as_judged(project: Project, request: Request, comparison: Comparison) -> Co
     if project.config.table(request.table).contract:
         drift = project.plugins.contracts.drift(project, request.table, comparison.candidate.schema)
         diff = replace(diff, schema=drift, moved=diff.moved or bool(drift))
-    elif request.staged:  # Publishing replaces rows and columns. Production keeps its constraints.
+    elif request.staged:
+        # Publishing keeps the constraints of production, so those of the staging table are ignored.
         diff = replace(
             diff, schema=tuple(c for c in diff.schema if not c.kind.startswith(_CONSTRAINTS))
         )
@@ -209,17 +223,18 @@ def _judge(
         expectation_failures=evidence.expectation_failures,
     )
     if request.candidate is None:
-        return Judgement(tuple(evidence.floors), ())
+        return Judgement(tuple(evidence.built_in), ())
     return evaluate(
         project.config.settings.policy,
         facts,
         hold=request.hold,
         unusable=list(unusable_rules(project, table, request.context, columns)) if columns else (),
-        floors=evidence.floors,
+        built_in=evidence.built_in,
     )
 
 
 def _less_preapproved(project: Project, request: Request, diff: Diff, evidence: _Evidence) -> Diff:
+    """Drop the schema changes from the diff if exactly these were approved in a review."""
     if request.context != "run" or not diff.schema:
         return diff
     approval = project.ledger.approvals.of_schema(request.table, diff.schema)
@@ -240,7 +255,10 @@ def owners_to_notify(project: Project, verdict: Verdict, radius: BlastRadius) ->
 
 
 def _rollback(project: Project, request: Request, diff: Diff | None) -> Rollback | None:
-    """No statement is offered for a version that is known to be gone, or that is the live one."""
+    """Return the statement that restores the base.
+
+    Return None if the base cannot be restored, or is the same version as the candidate.
+    """
     base = request.base
     if base is None or base.gone or base.snapshot.version is None:
         return None

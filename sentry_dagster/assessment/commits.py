@@ -12,13 +12,17 @@ from sentry_dagster.project import Project
 
 _FIRST_PAGE = 20
 LONGEST_WAIT = 3
-"""In units of `settle_for`. A table that is never quiet is judged after this long."""
+"""The longest wait for writes to stop, in multiples of `settle_for`. After that the table is judged
+anyway.
+"""
 
 
 def data_commits(backend: Backend, snapshot: Snapshot, after: int = -1) -> Iterator[Commit]:
-    """The commits that readers can notice, from the snapshot back to just after a version.
+    """Yield the commits that changed rows or columns, newest first, from the snapshot's version
+    down to but not including `after`.
 
-    Where the log has expired they end in one `UNKNOWN` commit, so a gap never reads as upkeep.
+    If the log has expired before that point, the last commit yielded has the operation `UNKNOWN`,
+    so that missing history is never mistaken for no change.
     """
     version, page = -1 if snapshot.version is None else snapshot.version, _FIRST_PAGE
     while version > after:
@@ -34,7 +38,7 @@ def data_commits(backend: Backend, snapshot: Snapshot, after: int = -1) -> Itera
 
 
 def same_data(backend: Backend, earlier: Snapshot | None, later: Snapshot | None) -> bool:
-    """Whether two snapshots are one, or only upkeep lies between them."""
+    """Whether two snapshots are equal, or are separated only by upkeep commits such as OPTIMIZE."""
     if earlier == later:
         return True
     if not (earlier and later and earlier.version is not None and later.follows(earlier)):
@@ -48,8 +52,12 @@ def before_last_change(backend: Backend, live: Snapshot) -> Snapshot | None:
     return replace(live, version=change.version - 1) if change and change.version else None
 
 
-def last_alike(backend: Backend, base: Snapshot, live: Snapshot) -> Snapshot | None:
-    """A later version that holds the base's data, and may outlast it: the upkeep straight after."""
+def last_with_same_data(backend: Backend, base: Snapshot, live: Snapshot) -> Snapshot | None:
+    """Return the last version after `base` that has the same data, or None if there is none.
+
+    Upkeep such as OPTIMIZE rewrites the same rows into new files, so that version can often still
+    be read after VACUUM has removed the base's files.
+    """
     if base.version is None or not live.follows(base):
         return None
     first = min(
@@ -62,7 +70,7 @@ def last_alike(backend: Backend, base: Snapshot, live: Snapshot) -> Snapshot | N
 
 
 def settles_in(project: Project, table: TableName, live: Snapshot) -> timedelta:
-    """How much longer the table has to stay quiet before `settle_for` has passed."""
+    """Return how much longer the table must go without a write before its `settle_for` has passed."""
     quiet = project.config.table(table).settle_for
     last = next(data_commits(project.backend(table), live), None) if quiet else None
     if not (last and last.at):
@@ -71,7 +79,9 @@ def settles_in(project: Project, table: TableName, live: Snapshot) -> timedelta:
 
 
 def wait_until_settled(project: Project, table: TableName) -> None:
-    """Let a load that takes several commits finish."""
+    """Wait until the table has had no write for its `settle_for`, so that a load of several commits
+    can finish.
+    """
     longest = project.config.table(table).settle_for.total_seconds() * LONGEST_WAIT
     deadline = time.monotonic() + longest
     while (left := deadline - time.monotonic()) > 0:

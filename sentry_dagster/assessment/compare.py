@@ -1,8 +1,8 @@
-"""The best comparison that two sides allow: by rows, by a sample of them, or by profile."""
+"""Chooses how to compare two snapshots: by all rows, by a sample of rows, or by their profiles."""
 
 from dataclasses import dataclass, replace
 
-from sentry_dagster.assessment.commits import last_alike
+from sentry_dagster.assessment.commits import last_with_same_data
 from sentry_dagster.backends.base import Backend
 from sentry_dagster.config.tables import TableSettings
 from sentry_dagster.diff.profiles import compare_profiles
@@ -27,7 +27,9 @@ class ProfiledSnapshot:
 
     @classmethod
     def of(cls, snapshot: Snapshot, profile: Profile | None) -> "ProfiledSnapshot":
-        """A side whose snapshot, if it has no version, is told from others by its profile."""
+        """Pair a snapshot with its profile. A snapshot with no version takes the profile's digest
+        to identify its data.
+        """
         if snapshot.version is None and profile and not snapshot.digest:
             snapshot = replace(snapshot, digest=profile.digest)
         return cls(snapshot, profile)
@@ -40,7 +42,10 @@ def compare(
     settings: TableSettings,
     options: DiffOptions,
 ) -> Comparison:
-    """Raises `VersionUnavailableError` when neither the base's rows nor a profile of it is left."""
+    """Compare by rows if the base's rows can still be read, and otherwise with its stored profile.
+
+    Raise `VersionUnavailableError` if neither is possible.
+    """
     if base is None:
         return backend.compare(None, candidate.snapshot, options)
     known = base.profile if base.profile and base.profile.scope == options.scope else None
@@ -49,7 +54,7 @@ def compare(
         try:
             return _read_both(backend, base.snapshot, known, candidate, settings, options)
         except VersionUnavailableError as error:
-            if later := last_alike(backend, base.snapshot, candidate.snapshot):
+            if later := last_with_same_data(backend, base.snapshot, candidate.snapshot):
                 return compare(backend, replace(base, snapshot=later), candidate, settings, options)
             why = str(error).rstrip(".")
     if base.profile is None:

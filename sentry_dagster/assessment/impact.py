@@ -16,9 +16,11 @@ from sentry_dagster.project import Project
 def impact(
     project: Project, table: str, *, columns: Iterable[str] = (), depth: int | None = None
 ) -> BlastRadius:
-    """A table's consumers. With `columns`, graded for those columns being dropped or retyped.
+    """List a table's consumers. With `columns`, grade each by how dropping or retyping those
+    columns would affect it.
 
-    A name that nothing knows is an error, so that a typo cannot read as "nothing downstream".
+    An unknown table or column is an error, so that a typo is never reported as having nothing
+    downstream.
     """
     name, columns = TableName(table), [columns] if isinstance(columns, str) else list(columns)
     found = walk(project, name, depth)
@@ -38,7 +40,9 @@ def walk(project: Project, table: TableName, depth: int | None = None) -> Walk:
 
 
 def change_of(diff: Diff | None) -> Change:
-    """What a diff means for the table's consumers."""
+    """Reduce a diff to what affects consumers: which columns break or changed, and whether whole
+    rows did.
+    """
     if diff is None:
         return Change(rows=True)
     columns: dict[str, Impact] = dict.fromkeys(edited_columns(diff), "at_risk")

@@ -17,7 +17,9 @@ _NODES_A_QUESTION = 200
 
 @dataclass(frozen=True)
 class LineageChange:
-    """`first` means that there was no copy of this table's lineage to compare with."""
+    """How one table's consumers have changed. `first` means that no earlier copy of its lineage was
+    stored.
+    """
 
     table: TableName
     consumers: tuple[Downstream, ...]
@@ -27,14 +29,17 @@ class LineageChange:
 
 
 def stored_copy(project: Project) -> Graph:
-    """Read from the ledger alone. Every node that was asked about is a key of `edges`."""
+    """Return the copy of the lineage that is in the ledger, without asking any catalog.
+
+    Every node whose consumers were requested is a key of `edges`, even if it has none.
+    """
     return project.ledger.graphs.get(SOURCE) or Graph()
 
 
 def read_lineage(project: Project, tables: Collection[TableName]) -> Graph:
-    """All that is downstream of the tables, asked of every source one hop at a time.
+    """Read everything downstream of the tables from every lineage source, one hop at a time.
 
-    A source that cannot be read raises, so its consumers are never taken to be gone.
+    A source that cannot be read raises, so that its consumers are never reported as removed.
     """
     settings, providers = project.config.settings.lineage, project.lineage()
     edges: dict[str, tuple[str, ...]] = {}
@@ -70,7 +75,9 @@ def lineage_changes(
 
 
 def store_copy(project: Project, fresh: Graph) -> None:
-    """What other code locations stored of their own tables is kept."""
+    """Merge `fresh` into the stored copy, keeping what other code locations stored about their
+    tables.
+    """
     with project.ledger.database.write(lock=SOURCE):
         old = stored_copy(project)
         edges = {**old.edges, **fresh.edges}
@@ -82,7 +89,11 @@ def store_copy(project: Project, fresh: Graph) -> None:
 def _consumers(
     provider: LineageProvider, nodes: Sequence[str], most: int
 ) -> dict[str, Sequence[str]]:
-    """A catalog cuts an answer short at `most` consumers, so a full one is asked for in halves."""
+    """Return each node's direct consumers.
+
+    A catalog truncates an answer that has more than `most` consumers. When that happens, the nodes
+    are split into two halves and each half is requested again.
+    """
     found: dict[str, Sequence[str]] = {}
     pending = _batches(nodes)
     while pending:

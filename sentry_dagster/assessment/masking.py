@@ -10,7 +10,11 @@ from sentry_dagster.model.lineage import BlastRadius, has_tag
 def masked(
     options: DiffOptions, tables: Sequence[BlastRadius]
 ) -> tuple[DiffOptions, tuple[str, ...]]:
-    """The options that show none of these tables' tagged values, and what a report must say."""
+    """Return diff options that mask the tables' `pii` columns, and any notes for the report.
+
+    If the tags could not be read, any column may be sensitive, so the options show no values at
+    all.
+    """
     columns = (column for table in tables for column in table.entity.column_tags.items())
     pii = (name for name, tags in columns if has_tag(tags, "pii"))
     options = replace(options, masked=(*options.masked, *pii))

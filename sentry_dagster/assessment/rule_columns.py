@@ -1,4 +1,4 @@
-"""Finding rules that can never fire, for a column or a table that is not there."""
+"""Finds rules that can never fire because they name a column or a table that does not exist."""
 
 from collections.abc import Collection, Iterator
 from weakref import WeakKeyDictionary
@@ -23,7 +23,7 @@ def column_paths(schema: TableSchema) -> set[str]:
 
 
 def unmatched_rules(project: Project) -> Iterator[str]:
-    """A note for each rule whose `table` takes in no protected table."""
+    """Yield a note for each rule whose `table` matches no protected table."""
     scoped = [rule for rule in project.config.settings.policy.rules if rule.when.table]
     tables = project.tables() if scoped else []
     for rule in scoped:
@@ -34,7 +34,10 @@ def unmatched_rules(project: Project) -> Iterator[str]:
 def unusable_rules(
     project: Project, table: TableName, context: Context, columns: Collection[str]
 ) -> Iterator[SkippedRule]:
-    """The rules on this table that can never fire. `columns` are its own, in lower case."""
+    """Yield the rules for this table that name a column which none of their tables has.
+
+    `columns` are this table's column paths, in lower case.
+    """
     for rule in project.config.settings.policy.rules:
         when = rule.when
         if not when.column or not covers(when, table) or when.context not in (None, context):
@@ -46,7 +49,10 @@ def unusable_rules(
 
 
 def _elsewhere(project: Project, table: TableName, when: When, names: set[str]) -> bool:
-    """The tables last found to have the column are asked first, so the search is usually short."""
+    """Whether another table that the rule covers has, or may have, one of these columns.
+
+    Tables already known to have it are tried first, so that usually no schema has to be read.
+    """
     cached = _column_cache.setdefault(project, {})
     others = [other for other in project.tables() if other != table and covers(when, other)]
     for other in sorted(others, key=lambda t: names.isdisjoint(cached.get(t, ()))):
@@ -54,9 +60,11 @@ def _elsewhere(project: Project, table: TableName, when: When, names: set[str]) 
             try:
                 schema = live_schema(project, other)
             except ReadError:
-                return True  # It may have the column. Its own check reports that it is unreadable.
+                # The table may have the column. Its own check reports that it is unreadable.
+                return True
             if schema is None:
-                return True  # Likewise, once it is built.
+                # The table may have the column once it is created.
+                return True
             cached[other] = column_paths(schema)
         if not names.isdisjoint(cached[other]):
             return True

@@ -33,7 +33,9 @@ _BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
 
 
 def problem(message: str, *below: str | int) -> PydanticCustomError:
-    """An error for a validator to raise. `below` leads from the value to the faulty line."""
+    """Build the error for a validator to raise. `below` is the path from the validated value to the
+    faulty part, used to find its line.
+    """
     return PydanticCustomError("sentry", "{message}", {"message": message, "below": below})
 
 
@@ -137,12 +139,12 @@ def _duration(value: object) -> object:
 
 
 def as_list(value: object) -> object:
-    """Let one item stand for a list of it."""
+    """Wrap a single item in a list, so that users may leave out the brackets."""
     return value if isinstance(value, list | tuple) else [value]
 
 
 def from_folder(path: Path, info: ValidationInfo) -> Path:
-    """A path as the file being validated means it."""
+    """Resolve a path against the folder of the file that is being validated."""
     if "\0" in str(path):
         raise problem("a path cannot hold a NUL character. Remove it.")
     folder: Path = (info.context or {}).get("folder", Path.cwd())
@@ -150,7 +152,10 @@ def from_folder(path: Path, info: ValidationInfo) -> Path:
 
 
 def _password_is_whole(url: SecretStr) -> SecretStr:
-    """After a bare @, the rest of a password would be taken for the host, and shown as it."""
+    """Reject a URL whose password has an unescaped @.
+
+    The rest of the password would be read as the host name, and shown in error messages.
+    """
     if re.match(r"[^:]*://[^:/]*:[^@]*@[^=]*@", url.get_secret_value()):
         raise problem("has an @ in its password. Write that as %40.")
     return url

@@ -19,7 +19,9 @@ CASES = (
     *("column_added_nullable", "column_added_with_default", "column_added_not_null"),
     *("not_null_constraint_added", "not_null_constraint_removed"),
 )
-"""The parts of `column_added` and `nullable_changed` that can be overridden alone."""
+"""Narrower cases of `column_added` and `nullable_changed`, whose severity can be overridden
+separately.
+"""
 
 
 class ContractSettings(Settings):

@@ -14,7 +14,9 @@ from sentry_dagster.config.settings import SentrySettings
 
 
 class _AsPeopleWriteIt(GenerateJsonSchema):
-    """Allows what the loader does: empty sections, second names, and numbers as text."""
+    """Generates a schema that allows what the loader allows: empty sections, aliases of keys, and
+    numbers written as text.
+    """
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False

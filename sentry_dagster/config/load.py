@@ -47,7 +47,9 @@ class Config:
         return list(dict.fromkeys([*named, *map(TableName, filter(self.protects, others))]))
 
     def table(self, table: str) -> TableSettings:
-        """A table's settings: its own entry, over matching globs, over dbt, over the defaults."""
+        """Return a table's settings. Its own entry overrides matching globs, which override dbt,
+        which overrides the defaults.
+        """
         if table not in self._resolved:
             layers = [self._dbt.get(TableName(table)), *self._matching(table)]
             merged = self._defaults
@@ -61,12 +63,14 @@ class Config:
         return (self.table(table).backend if table else None) or self.settings.backend
 
     def criteria(self, table: str) -> str:
-        """A fingerprint of what a table's changes are judged by: its settings and the policy."""
+        """Return a fingerprint of what a table's changes are judged by: its settings and the
+        policy.
+        """
         settings = self.table(table)
-        return fingerprint([getattr(settings, name) for name in _JUDGED], self.judging)
+        return fingerprint([getattr(settings, name) for name in _JUDGED], self._policy_digest)
 
     @cached_property
-    def judging(self) -> str:
+    def _policy_digest(self) -> str:
         """A fingerprint of the policy and of the static lineage that its rules read."""
         lineage = self.settings.lineage.model_dump(exclude={"datahub"})
         return fingerprint(self.settings.policy.model_dump(exclude_none=True), lineage)
@@ -82,7 +86,11 @@ class Config:
         return [*(_read_names(path) if path else ()), *self._dbt]
 
     def _matching(self, table: str) -> list[TableSettings]:
-        """A glob takes in sandboxes, staged loads and candidates only if it names their schema."""
+        """Return the settings of each glob that matches the table.
+
+        A sandbox, staging or candidate table matches only a glob that names its schema outright, so
+        that `main.*` does not protect scratch tables.
+        """
         matches = {glob: entry for glob, entry in self.globs.items() if fnmatchcase(table, glob)}
         if matches and any(fnmatchcase(table, glob) for glob in self._scratch):
             schema = TableName(table).parts[-2:-1]

@@ -54,7 +54,7 @@ TagTests = Annotated[
 
 
 class When(Settings):
-    """A rule's conditions. All of them must hold; a list holds when any of its items does."""
+    """A rule's conditions. All of them must match; a list matches when any of its items does."""
 
     noun: ClassVar[str] = "condition"
 
@@ -109,7 +109,10 @@ class Rule(Settings):
 
 
 def _spell(rule: Rule) -> str:
-    """A name that stays when other rules come and go, as a number would not."""
+    """Make a name for an unnamed rule from its verdict and conditions.
+
+    Unlike a position in the list, this name stays the same when other rules are added or removed.
+    """
     conditions = rule.when.model_dump(mode="json", exclude_none=True)
     said = (name if value is True else f"{name}={value}" for name, value in conditions.items())
     return f"{rule.then} on {', '.join(said)}"
@@ -127,7 +130,7 @@ class Policy(Settings):
 
     @model_validator(mode="after")
     def _distinct_names(self) -> Self:
-        """Approvals and holds refer to rules by name."""
+        """Require distinct rule names, because approvals and holds refer to rules by name."""
         rules = [rule.model_copy(update={"name": rule.name or _spell(rule)}) for rule in self.rules]
         seen: set[str] = set()
         for index, rule in enumerate(rules):

@@ -97,11 +97,13 @@ class TableSettings(Settings):
         return self
 
     def over(self, other: "TableSettings") -> "TableSettings":
-        """These settings, with the other's where these are silent."""
+        """Return these settings, with any that are not set taken from the other."""
         return other.model_copy(update={key: getattr(self, key) for key in self.model_fields_set})
 
     def shared(self) -> "TableSettings":
-        """These settings for one of many tables, which may lack a column that they name."""
+        """Adapt settings that come from a glob or the defaults, so that a table need not have every
+        column that they name.
+        """
         copy = self.model_copy()
         copy._optional = (*self.ignore, *self.tolerance, *self.segment_by)
         return copy

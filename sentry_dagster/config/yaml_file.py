@@ -20,7 +20,7 @@ MAX_BYTES = 10_000_000
 MAX_DEPTH = 50
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten it."
 MAX_VALUES = 1_000_000
-"""The most values a file may hold once its aliases are expanded."""
+"""The most values that a file may contain once its aliases are expanded."""
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -70,7 +70,9 @@ class Node:
     """A scalar's text in the file, if the environment changed it."""
 
     def at(self, path: Sequence[str | int]) -> "Node":
-        """The deepest part of the path that the file has."""
+        """Return the node at this path or, if the path does not exist, its deepest ancestor that
+        does.
+        """
         node = self
         for part in path:
             node = node.children.get(part, node)
@@ -80,7 +82,9 @@ class Node:
         return self.at(path).line
 
     def variables(self) -> Iterator[tuple[str, str]]:
-        """Each value in or below this node that came from the environment, and its text."""
+        """Yield each value in or below this node that came from the environment, with the text that
+        the file has for it.
+        """
         if self.written:
             yield self.value, self.written
         for child in self.children.values():

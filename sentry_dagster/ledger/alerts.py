@@ -1,4 +1,4 @@
-"""The outbox of alerts. A row is due until it is delivered, and then says what a channel knows."""
+"""The queue of alerts. A delivered row is kept, to record what its channel was last told."""
 
 import time
 from collections.abc import Iterator
@@ -26,8 +26,8 @@ class Alerts:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def said_held(self, table: str, channel: str) -> bool:
-        """Whether the channel's last news of the table is a hold."""
+    def last_was_hold(self, table: str, channel: str) -> bool:
+        """Whether the last alert queued for this table and channel announced a hold."""
         query = sa.select(alerts.c.held).where(
             self._db.of(alerts, table), alerts.c.channel == channel
         )
@@ -35,14 +35,21 @@ class Alerts:
         return bool(rows and rows[0].held)
 
     def add(self, table: str, channel: str, held: bool, body: dict[str, Any]) -> None:
-        """Queue a hold or an all-clear, unless it is no news to the channel."""
+        """Queue a hold or an all-clear, unless the last alert for this table and channel said the
+        same.
+        """
         with self._db.write(lock=table) as connection:
-            if self.said_held(table, channel) != held:
+            if self.last_was_hold(table, channel) != held:
                 row = {"channel": channel, "held": held, "body": body, "attempts": 0, "due": 0}
                 connection.execute(alerts.insert().values(**self._db.key(table), **row))
 
     def claim(self, channel: str) -> Iterator[Pending]:
-        """A channel's due alerts, in order, each kept from other processes while it is sent."""
+        """Yield a channel's due alerts in order, reserving each so that no other process sends it
+        too.
+
+        Stop at the first alert that is not due or is reserved, so that alerts never arrive out of
+        order.
+        """
         waiting = sa.select(alerts).where(alerts.c.channel == channel, alerts.c.due.is_not(None))
         for row in self._db.read(waiting.order_by(alerts.c.seq)):
             now = time.time()
@@ -51,7 +58,8 @@ class Alerts:
                 return
             yield Pending(row.seq, row.body, row.attempts)
 
-    def settle(self, alert: Pending, *, delivered: bool) -> None:
+    def record_attempt(self, alert: Pending, *, delivered: bool) -> None:
+        """Mark an alert as delivered, or schedule its next attempt."""
         pause = min(alert.attempts * _PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
         values = {"due": None if delivered else time.time() + pause, "attempts": alert.attempts + 1}
         self._run(alerts.update().where(alerts.c.seq == alert.seq).values(values))

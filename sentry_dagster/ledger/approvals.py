@@ -1,4 +1,4 @@
-"""Approvals, and what an approved review goes on covering."""
+"""Stores approvals, and finds an earlier approval that covers a later build of the same change."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,8 @@ from sentry_dagster.model.schema import SchemaChange
 from sentry_dagster.model.verdict import FiredRule
 
 WHOLE_CHANGE = "*"
-"""In place of a table, for findings about a change as a whole."""
+"""Used as the table name of an approval whose rules are about a whole change, not about one table.
+"""
 
 
 def subject_of(assessment: TableAssessment) -> str:
@@ -32,7 +33,11 @@ class Approvals:
         subject: str | None = None,
         schema: Sequence[SchemaChange] = (),
     ) -> None:
-        """Record an approval. That of a review has a `subject`, and pre-approves its `schema`."""
+        """Record an approval.
+
+        For a review, `subject` identifies the change (see `subject_of`), and `schema` lists the
+        schema changes that may then reach production without a second approval.
+        """
         row = {
             **self._db.key(table),
             "assessment": approval.assessment,
@@ -45,7 +50,9 @@ class Approvals:
             connection.execute(self._db.insert(approvals).values(row).on_conflict_do_nothing())
 
     def covering(self, table: str, subject: str, rules: Sequence[FiredRule]) -> Approval | None:
-        """An approval of this subject that was given knowing of every rule that now holds it."""
+        """Return an approval of this subject that covers all of the `rules` that hold it, with the
+        same verdicts.
+        """
         query = sa.select(approvals).where(
             self._db.of(approvals, table), approvals.c.subject == subject
         )
@@ -53,7 +60,9 @@ class Approvals:
         return next((load(Approval, row.body) for row in covering), None)
 
     def of_schema(self, table: str, schema: Sequence[SchemaChange]) -> Approval | None:
-        """An approved review of exactly these schema changes, if it has not been used up."""
+        """Return the approval of a review with exactly these schema changes, unless they have
+        reached production already.
+        """
         rows = self._db.read(sa.select(approvals.c.body).where(self._same_schema(table, schema)))
         return load(Approval, rows[0].body) if rows else None
 
@@ -65,13 +74,17 @@ class Approvals:
         )
 
     def use_up(self, table: str, schema: Sequence[SchemaChange]) -> None:
-        """These schema changes have reached production, so they are pre-approved no more."""
+        """Record that these schema changes have reached production, so that their approval cannot
+        be used again.
+        """
         with self._db.write() as connection:
             where = self._same_schema(table, schema)
             connection.execute(approvals.update().where(where).values(schema_changes=None))
 
     def retire(self, assessment: str) -> None:
-        """An approved plan has run. Its approval stays on record, and covers nothing more."""
+        """Stop the approval of a plan from covering anything more, once the plan has run. It stays
+        in the history.
+        """
         with self._db.write() as connection:
             where = approvals.c.assessment == assessment
             connection.execute(approvals.update().where(where).values(subject=None))

@@ -34,10 +34,11 @@ class Assessments:
         fingerprint: str | None = None,
         baseline: str | None = None,
     ) -> TableAssessment:
-        """Record an assessment and its candidate's profile, and return the record.
+        """Record an assessment and its candidate's profile, and return the stored record.
 
-        There is one record for each `fingerprint`: a second assessment gets the first's.
-        `baseline` is given for an assessment of the live table only.
+        If an assessment with the same `fingerprint` is already stored, that one is returned and the
+        new one is dropped. `baseline` is the key of the baseline it was made against, and is given
+        only for a live table.
         """
         row = {
             **self._db.key(assessment.table),
@@ -107,9 +108,10 @@ class Assessments:
     def against(
         self, table: str, baseline: Baseline | None, *, compared: bool = False, first: bool = False
     ) -> TableAssessment | None:
-        """The last (or `first`) assessment of the live table against a baseline.
+        """Return the last assessment of the live table made against this baseline, or with `first`
+        the earliest.
 
-        With `compared`, those whose diff failed are passed over.
+        With `compared`, assessments whose diff failed are skipped.
         """
         where = [self._db.of(assessments, table), assessments.c.baseline == baseline_key(baseline)]
         where += [~assessments.c.failed] if compared else []

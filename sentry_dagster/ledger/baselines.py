@@ -13,7 +13,7 @@ from sentry_dagster.model.snapshot import Snapshot
 
 
 def baseline_key(baseline: Baseline | None) -> str:
-    """What tells one baseline from the next, and what assessments against it are filed under."""
+    """Identify a baseline by the id of the assessment that accepted it, or by '' if none has."""
     return (baseline.assessment if baseline else None) or ""
 
 
@@ -22,7 +22,7 @@ class Baselines:
         self._db = database
 
     def current(self, table: str) -> Baseline | None:
-        """None for a table that `run` has not seen yet."""
+        """Return the table's baseline, or None if the table has never been checked."""
         return next(iter(self._select(table, limit=1)), None)
 
     def accepted(self, table: str, limit: int) -> list[Baseline]:
@@ -35,14 +35,19 @@ class Baselines:
         return next(iter(found), None)
 
     def tables(self) -> list[str]:
-        """Every table that has been seen."""
+        """List every table that has a baseline."""
         rows = self._db.read(sa.select(baselines.c.table_name, baselines.c.place).distinct())
         return [row.table_name for row in rows if row.place == self._db.place(row.table_name)]
 
     def pin(
         self, table: str, snapshot: Snapshot | None, profile: Profile | None = None
     ) -> Baseline:
-        """Fix the base of a table with nothing accepted. The first pin stands, and is returned."""
+        """Record the first baseline of a table, which is not an accepted version, and return the
+        table's baseline.
+
+        If the table already has one it is kept. A later call can only add the profile that the
+        first lacked.
+        """
         with self._db.write(lock=table):
             current = self.current(table)
             if current is None:
@@ -54,8 +59,9 @@ class Baselines:
     def accept(self, table: str, baseline: Baseline, *, over: str) -> bool:
         """Make a version the baseline, unless that would move the baseline backwards.
 
-        `over` is the key of the baseline that the caller saw. If another has taken its place, the
-        new one must be a later version of the same identity: no other two can be put in order.
+        `over` is the key of the baseline that the caller compared with. If another version has been
+        accepted since, the new one replaces it only if it is a later version of the same table.
+        Return whether the version is now the baseline.
         """
         with self._db.write(lock=table):
             current = self.current(table)

@@ -31,7 +31,7 @@ class Bypasses:
         return [_bypass(row) for row in self._db.read(query.order_by(bypasses.c.until.desc()))]
 
     def end(self, table: str | None) -> list[Bypass]:
-        """End one table's own bypasses, or with None every bypass. They stay in the trail."""
+        """End one table's own bypasses, or with None every bypass. They stay in the history."""
         with self._db.write() as connection:
             ended = [bypass for bypass in self.active() if table in (None, bypass.table)]
             where = [bypasses.c.table_name == str(table)] if table else []

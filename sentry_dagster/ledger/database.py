@@ -42,7 +42,11 @@ def ledger_url(text: str | None, folder: Path) -> sa.URL:
 
 
 class Database:
-    """Connects on first use, and brings the tables up to date then."""
+    """The connection to the ledger. It connects, and migrates the ledger, on first use.
+
+    `place` maps a table name to the backend location that it is in. Rows are keyed by both, so that
+    tables of the same name in different backends have separate histories.
+    """
 
     def __init__(self, url: sa.URL, place: Callable[[str], str]) -> None:
         self.place = place
@@ -71,7 +75,10 @@ class Database:
 
     @contextmanager
     def write(self, lock: str | None = None) -> Iterator[sa.Connection]:
-        """A transaction, which those nested in it join. Those that name one `lock` take turns."""
+        """Open a transaction, or join the one that this thread already has open.
+
+        Transactions that name the same `lock` run one after another.
+        """
         if connection := getattr(self._current, "connection", None):
             self._lock(connection, lock)
             yield connection
@@ -90,11 +97,11 @@ class Database:
         return sqlite.insert(table) if self._file else postgresql.insert(table)
 
     def of(self, rows: sa.Table, table: str) -> sa.ColumnElement[bool]:
-        """The condition for one protected table's rows."""
+        """Return the WHERE condition that selects the rows about one protected table."""
         return sa.and_(rows.c.table_name == str(table), rows.c.place == self.place(table))
 
     def key(self, table: str) -> dict[str, str]:
-        """The values that `of` matches."""
+        """Return the column values that mark a new row as being about this protected table."""
         return {"table_name": str(table), "place": self.place(table)}
 
     def close(self) -> None:
@@ -118,7 +125,7 @@ class Database:
             ) from None
 
     def _is_new_file(self) -> bool:
-        """Whether it is a SQLite file that has not been made yet, and could be."""
+        """Whether the ledger is a SQLite file that does not exist yet but could be created."""
         if self._file is None or self._file.exists():
             return False
         return next(folder for folder in self._file.parents if folder.exists()).is_dir()
@@ -132,7 +139,9 @@ class Database:
             yield connection
 
     def _lock(self, connection: sa.Connection, name: str | None) -> None:
-        """SQLite's writers take turns anyway."""
+        """Take a PostgreSQL advisory lock until the transaction ends. SQLite needs none, as it
+        allows one writer at a time.
+        """
         if name and not self._file:
             key = sa.cast(zlib.crc32(f"sentry {name}".encode()), sa.BigInteger)
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
@@ -156,7 +165,7 @@ class Database:
         self._migrated = True
 
     def _upgrade(self, latest: str) -> None:
-        """A new ledger is made as it is today. Only an old one needs Alembic."""
+        """Create a new ledger directly in the current format, or migrate an old one with Alembic."""
         with _migrating, self._begin("migrations") as connection:
             if not sa.inspect(connection).has_table(_VERSION.name):
                 metadata.create_all(connection, checkfirst=False)

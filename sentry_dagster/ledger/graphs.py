@@ -14,7 +14,7 @@ class Graphs:
         self._parsed: dict[str, tuple[str, Graph]] = {}
 
     def put(self, source: str, graph: Graph) -> None:
-        """Store a graph in place of its source's last. An unchanged one costs no write."""
+        """Replace the stored graph of a source. Nothing is written if the graph is unchanged."""
         row = {"fingerprint": fingerprint(graph), "body": dump(graph)}
         if self._fingerprints().get(source) != row["fingerprint"]:
             insert = self._db.insert(graphs).values(source=source, **row)

@@ -14,7 +14,7 @@ from sentry_dagster.ledger.database import Database
 from sentry_dagster.ledger.tables import leases
 
 SECONDS = 30.0
-"""How long a lease outlives a holder that was killed. A living holder keeps renewing it."""
+"""How long a lease lasts if its owner is killed. A running owner keeps renewing it."""
 
 _log = logging.getLogger(__name__)
 
@@ -58,7 +58,11 @@ class Leases:
             return bool(found == holder)
 
     def _try(self, statement: sa.Executable) -> None:
-        """A lost lease costs only repeated work: the ledger still keeps one record of it."""
+        """Renew or release a lease, and only log a failure.
+
+        At worst the lease expires and another process repeats the work, of which the ledger still
+        keeps a single record.
+        """
         try:
             with self._db.write() as connection:
                 connection.execute(statement)

@@ -1,4 +1,4 @@
-"""Dropping old assessments and scan records that nothing rests on."""
+"""Deletes old assessments and scan records that nothing refers to."""
 
 from datetime import datetime
 

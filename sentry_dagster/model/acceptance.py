@@ -1,4 +1,6 @@
-"""Where a table stands with the gate, how it got there, and the ways out of a hold."""
+"""The results of the acceptance workflows: a table's state and history, bypasses, rollbacks and
+alerts.
+"""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -15,10 +17,11 @@ AcceptedBy = Literal["verdict", "approval", "upkeep", "rollback", "publish", "ob
 
 @dataclass(frozen=True)
 class Baseline:
-    """What a table's next `run` assessment is compared with.
+    """The version that a table's next check is compared with.
 
-    `ground` says why it was accepted. Until something is, `ground` is None and the baseline is
-    the version pinned when the table was first seen, or has no snapshot if there was none.
+    `ground`, a stored field name, says how the version was accepted. It is None until the table has
+    an accepted version. The baseline is then the version that was pinned at the first check, and
+    has no snapshot if there was no earlier version.
     """
 
     snapshot: Snapshot | None
@@ -45,7 +48,7 @@ class Bypass:
 
     @property
     def text(self) -> str:
-        """The bypass on one line, as a run tag or an environment variable holds it."""
+        """The bypass on one line, in the form used by the run tag and the environment variable."""
         until = self.until.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         table = self.table or "*"
         table = TableName(table).sql if set(table) & {";", ","} else table
@@ -70,7 +73,7 @@ class Clearance:
 
 @dataclass(frozen=True)
 class TableStatus:
-    """A table's standing, worked out without reading its rows."""
+    """Whether a table is accepted, held or unchecked, worked out without running a diff."""
 
     table: str
     state: Literal["accepted", "held", "unchecked", "absent", "unreadable"]
@@ -91,7 +94,7 @@ class Status:
 
 @dataclass(frozen=True)
 class Event:
-    """One line of a table's trail."""
+    """One entry in a table's history."""
 
     at: datetime
     table: str
@@ -134,9 +137,10 @@ class Publication:
 
 @dataclass(frozen=True)
 class Replay:
-    """What the gate would have said of one past commit, had nobody approved anything.
+    """The verdict that the gate would have given one past commit, if nobody had approved anything.
 
-    `held_since` names the earlier commit at fault when this one is harmless in itself.
+    If this commit is harmless but the table would still be held because of an earlier one,
+    `held_since` is that earlier version.
     """
 
     commit: Commit

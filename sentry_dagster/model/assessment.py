@@ -83,21 +83,27 @@ class TableAssessment:
     bad_since: datetime | None = None
     """When this version is a repair or a rollback: the time of the first write that it undid."""
     stale: tuple[str, ...] = ()
-    """The downstream tables written since then."""
+    """The downstream tables written since `bad_since`, which may have read the bad data."""
     mode: Mode = "enforce"
     approval: Approval | None = None
     commit: str | None = None
     """The git commit that a review was made for."""
     staged: bool = False
-    """The candidate is a staged load, waiting to be published over `production`."""
+    """True if the candidate is a staged load. `production` is then the live version that it would
+    replace.
+    """
     production: Snapshot | None = None
     terms: str | None = None
-    """A digest of what it was judged by: settings, policy and, for an audit, the accepted data."""
+    """For a review or an audit, a digest of the criteria it was judged by: the settings, the policy
+    and, for an audit, the accepted data.
+    """
     drift: str | None = None
-    """In `run`, a digest of how the candidate broke its contract, if it did."""
+    """For a check or an audit, a digest of how the candidate's schema differs from its contract, if
+    it does.
+    """
     base_accepted: bool = True
     preview: bool = False
-    """The candidate was a sandbox, which is gone."""
+    """True if the candidate was a preview's sandbox, which has since been deleted."""
     reads: tuple[Snapshot, ...] = ()
     """The other tables that a previewed write read."""
     notes: tuple[str, ...] = ()
@@ -105,7 +111,9 @@ class TableAssessment:
 
     @property
     def outstanding(self) -> Verdict:
-        """The verdict that still stands: an approved assessment counts as a pass."""
+        """The verdict after approvals: `pass` if the assessment was approved, and otherwise its own
+        verdict.
+        """
         return Verdict.PASS if self.approval else self.verdict
 
     @property
@@ -147,7 +155,9 @@ class Assessment:
         return any(v >= threshold for v in verdicts + [rule.verdict for rule in self.rules])
 
     def waived(self, approval: Approval) -> "Assessment":
-        """The assessment with its findings about the whole change approved."""
+        """Return a copy in which the rules about the whole change are approved, and appear as notes
+        instead.
+        """
         notes = (f"{approval.who} approved {rule.name}: {rule.reason}" for rule in self.rules)
         return replace(self, rules=(), notes=(*self.notes, *notes))
 

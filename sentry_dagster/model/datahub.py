@@ -1,11 +1,11 @@
-"""What the reader of DataHub's lineage and the writer of warnings both know of its schema."""
+"""Facts about DataHub's GraphQL schema that both lineage and write-back need."""
 
 from collections.abc import Iterable
 
 WITH_PROPERTIES = ("Dataset", "Chart", "Dashboard", "DataJob", "DataFlow")
 """The entity types whose name and ingested description are under `properties`."""
 MACHINE_LEARNING = ("MLFeature", "MLFeatureTable", "MLPrimaryKey", "MLModel", "MLModelGroup")
-"""Those that have them at the top."""
+"""The entity types whose name and description are top-level fields."""
 TYPES = (*WITH_PROPERTIES, *MACHINE_LEARNING)
 
 TAGS = {"breaking": "sentry-breaking", "at_risk": "sentry-at-risk"}
@@ -13,5 +13,5 @@ TAGS = {"breaking": "sentry-breaking", "at_risk": "sentry-at-risk"}
 
 
 def on(types: Iterable[str], fields: str) -> str:
-    """The same fields, asked of each of these entity types."""
+    """Build the GraphQL fragments that request the same fields from each of these entity types."""
     return " ".join(f"... on {name} {{ {fields} }}" for name in types)

@@ -22,7 +22,9 @@ class Tolerance:
 
 @dataclass(frozen=True)
 class Scope:
-    """The settings that decide what a profile counts. Profiles compare only within one scope."""
+    """The settings that decide what a profile counts. Two profiles can be compared only if their
+    scopes are equal.
+    """
 
     keys: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
@@ -53,7 +55,7 @@ class DiffOptions:
         return Scope(self.keys, self.ignore, self.where)
 
     def within(self, scope: Scope) -> "DiffOptions":
-        """The options that give a profile which compares with one of that scope."""
+        """Return these options with the `keys`, `ignore` and `where` of that scope."""
         return replace(self, keys=scope.keys, ignore=scope.ignore, where=scope.where)
 
 
@@ -139,7 +141,10 @@ class ColumnDiff:
 
 @dataclass(frozen=True)
 class Segment:
-    """A value in which the change is concentrated, beside its share of the whole table."""
+    """A column value in which the change is concentrated.
+
+    `share_pct` is its share of the affected rows, and `table_share_pct` its share of all rows.
+    """
 
     column: str
     value: str | None
@@ -156,7 +161,7 @@ class Partition:
 
 @dataclass(frozen=True)
 class Sample:
-    """One affected row, as text. A changed row holds only the columns that changed."""
+    """One affected row, as text. For a changed row, only the columns that changed are included."""
 
     kind: Literal["added", "removed", "changed"]
     key: Mapping[str, str | None]
@@ -166,9 +171,9 @@ class Sample:
 
 @dataclass(frozen=True)
 class Diff:
-    """The difference between two snapshots. `base` is None for a creation.
+    """The difference between two snapshots. `base` is None if the table is new.
 
-    `rows` is None only for the method `schema`. `columns` holds those that both sides have.
+    `rows` is None only for the method `schema`. `columns` has the columns that are on both sides.
     """
 
     method: Literal["keyed", "keyless", "profile", "schema"]

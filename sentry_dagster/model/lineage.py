@@ -60,7 +60,9 @@ class ColumnEdge:
 
 @dataclass(frozen=True)
 class Graph:
-    """Lineage held in memory: from the configuration, from Dagster, or a catalog's stored copy."""
+    """Lineage in memory, which comes from the configuration, from Dagster or from a stored copy of
+    a catalog's.
+    """
 
     edges: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     entities: Mapping[str, Entity] = field(default_factory=dict)
@@ -97,6 +99,7 @@ class BlastRadius:
     cut_short: str | None = None
     """Why the walk stopped while there was more to find."""
     overflowed: bool = False
-    """It stopped at `max_nodes`, so consumers within its depth are missing."""
+    """True if the walk stopped at `max_nodes`, so that some consumers within its depth are missing.
+    """
     tags_unknown: bool = False
     """The catalog gave no owners or tags, so any column may be sensitive."""

@@ -14,7 +14,7 @@ _ODD = re.compile(r"[.`]|^[-\s]|\s$")
 class TableName(str):
     """`catalog.schema.table`, or a shorter name, in its one canonical spelling.
 
-    Names are lower-cased as Unity Catalog does it. A part is written in backticks if it holds a
+    Names are lower-cased as Unity Catalog does it. A part is written in backticks if it has a
     dot or a backtick, has space around it, or starts like a command's option.
     """
 

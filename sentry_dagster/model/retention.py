@@ -10,7 +10,9 @@ _DEFAULT_DAYS = {FILES: 7, LOG: 30}
 
 
 def retention(properties: Mapping[str, str], name: str) -> timedelta:
-    """The property `FILES` or `LOG`, which reads like `interval 2 weeks`, or its default."""
+    """Read a retention period, written like `interval 2 weeks`, from the table property `FILES` or
+    `LOG`. If it is not set, return the default.
+    """
     parts = re.findall(r"(\d+)\s*(week|day|hour|minute|second)", properties.get(name, "").lower())
     spans = [timedelta(**{f"{unit}s": int(number)}) for number, unit in parts]
     return sum(spans, timedelta()) if spans else timedelta(_DEFAULT_DAYS[name])

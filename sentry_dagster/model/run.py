@@ -9,7 +9,9 @@ from sentry_dagster.model.verdict import Mode, Verdict
 
 @dataclass(frozen=True)
 class TableVerdict:
-    """A table's `policy` check. With no `assessment` none could be made, which needs a human."""
+    """The result of a table's `policy` check. If `assessment` is None, none could be made, and the
+    table needs a human.
+    """
 
     table: str
     verdict: Verdict
@@ -27,7 +29,9 @@ class TableVerdict:
 
 @dataclass(frozen=True)
 class ProjectRun:
-    """`faults` are what went wrong beside the verdicts, so that they cannot be relied on."""
+    """The result of a Dagster run started from CI. `faults` are failures other than verdicts; with
+    any, the verdicts may be incomplete.
+    """
 
     run_id: str
     status: str
@@ -39,7 +43,9 @@ class ProjectRun:
 
     @property
     def verdict(self) -> Verdict | None:
-        """The worst that nobody has approved. A run with a fault has none, unless it holds."""
+        """The worst verdict that nobody has approved. It is None if the run had a fault and no
+        verdict holds a table.
+        """
         if self.faults and not any(table.held for table in self.tables):
             return None
         return max((table.outstanding for table in self.tables), default=None)

@@ -33,7 +33,7 @@ class DataType:
     declared: "DataType | None" = field(default=None, compare=False)
     """For a `string`: the `string`, `char(n)` or `varchar(n)` that it was declared as, if known."""
     collation: str | None = field(default=None, compare=False)
-    """For a `string`, if known. Values are compared by their bytes whatever these two say."""
+    """For a `string`, its collation if known. Diffs compare bytes, whatever the collation."""
 
     def __str__(self) -> str:
         if self.name == "array":
@@ -69,7 +69,7 @@ class ForeignKey:
 
 @dataclass(frozen=True)
 class Index:
-    """`columns` holds names or expressions."""
+    """An index. Each item of `columns` is a column name or an expression."""
 
     name: str
     columns: tuple[str, ...] = ()

@@ -25,10 +25,10 @@ _LEAVE_DATA_ALONE = frozenset(
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A table's identity and a pinned version. A re-created table has a new identity.
+    """One version of a table. `identity` changes when the table is dropped and created again.
 
-    A table without versions (a view, a DuckDB file) has `version` None. Its snapshot is told
-    from another by `digest`, which the workflows take from its profile.
+    A table without versions, such as a view or a DuckDB table, has `version` None. Its data is
+    identified instead by `digest`, which comes from its profile.
     """
 
     table: str
@@ -67,7 +67,9 @@ class Commit:
 
 
 def git_commit_in(user_metadata: object) -> str | None:
-    """The hash in a write's `userMetadata`, like `git 1a2b3c4`. The rest may be secret."""
+    """Find the hash in a write's `userMetadata`, written like `git 1a2b3c4`. The other text is
+    dropped, as it may be secret.
+    """
     found = re.search(r"\bgit ([0-9a-f]{7,64})\b", str(user_metadata).lower())
     return found[1] if found else None
 

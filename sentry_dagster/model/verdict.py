@@ -41,14 +41,18 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class FiredRule:
-    """A rule that matched. `subjects` says what it looked at, and so which check shows it."""
+    """A rule that matched. `subjects` says what it examined, which decides the Dagster check that
+    shows it.
+    """
 
     name: str
     verdict: Verdict
     reason: str
     subjects: tuple[Subject, ...] = ()
     carried: bool = False
-    """It caused the current hold and cannot be evaluated again, so it keeps holding."""
+    """True if the rule caused the current hold and could not be evaluated again, so that it keeps
+    holding the table.
+    """
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Where results are sent: pull requests, catalogs and webhooks."""
+"""Sends alerts to webhooks."""

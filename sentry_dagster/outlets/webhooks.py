@@ -1,4 +1,6 @@
-"""Posting an alert to Slack, Teams or any webhook. Each form is one that shows text as text."""
+"""Posts an alert to Slack, Teams or a plain webhook, in formats that never treat its text as
+markup.
+"""
 
 import logging
 import time
@@ -35,7 +37,7 @@ def send(channel: AlertSettings, alert: Alert) -> None:
 
 
 def _post(url: str, body: dict[str, Any]) -> int:
-    """The URL is a secret, so the line in which httpx logs it is held back."""
+    """Post the request, suppressing httpx's log line for it because the URL is a secret."""
 
     def is_other(record: logging.LogRecord) -> bool:
         return str(httpx.URL(url)) not in record.getMessage()

@@ -24,7 +24,10 @@ def _on_diff(condition: Callable[[Diff, Facts, When], Finding]) -> Condition:
 
 
 def _on_rows(condition: Callable[[RowCounts, Diff, Facts, When], Finding]) -> Condition:
-    """For a condition that compares two sides. A creation is judged by the key checks alone."""
+    """Wrap a condition that compares the rows of the base and the candidate.
+
+    It does not match if nothing changed, or if the table is new and so has no base.
+    """
 
     @_on_diff
     def compared(diff: Diff, facts: Facts, when: When) -> Finding:
@@ -38,7 +41,10 @@ def _on_rows(condition: Callable[[RowCounts, Diff, Facts, When], Finding]) -> Co
 
 
 def _exceeds(part: int, whole: int, limit: float | None) -> bool:
-    """Exactly, so that 7 of 100 is not over 7%. Growth from zero exceeds any limit."""
+    """Whether `part` is more than `limit` percent of `whole`. Growth from zero exceeds any limit.
+
+    Fractions are used because floats would make 7 of 100 come out above 7%.
+    """
     return part * 100 > Fraction(str(limit)) * whole
 
 
@@ -51,7 +57,9 @@ def _share(rows: int, of: int, limit: float | None, what: str) -> Finding:
 def _sampled_share(
     diff: Diff, rows: RowCounts, part: int, limit: float | None, what: str
 ) -> Finding:
-    """The share of the base rows that were compared: all of them, or the sample."""
+    """Compare `part` with the limit, as a share of the base rows that were compared, which under
+    sampling is only the sample.
+    """
     compared = rows.removed + (rows.changed or 0) + (rows.unchanged or 0)
     if rows.base and not compared:
         return Finding(None, "the sample holds no base rows; raise sample_pct")
@@ -63,7 +71,7 @@ def removed_pct_gt(rows: RowCounts, diff: Diff, facts: Facts, when: When) -> Fin
     net = _share(max(rows.base - rows.candidate, 0), rows.base, when.removed_pct_gt, "lost")
     if facts.full_refresh or diff.method != "keyed":
         return replace(net, net=diff.method == "profile" and not facts.full_refresh)
-    if diff.sample_pct and net.holds:
+    if diff.sample_pct and net.matched:
         return net
     return _sampled_share(diff, rows, rows.removed, when.removed_pct_gt, "removed")
 
@@ -71,7 +79,7 @@ def removed_pct_gt(rows: RowCounts, diff: Diff, facts: Facts, when: When) -> Fin
 @_on_rows
 def added_pct_gt(rows: RowCounts, diff: Diff, facts: Facts, when: When) -> Finding:
     net = _share(max(rows.candidate - rows.base, 0), rows.base, when.added_pct_gt, "gained")
-    if diff.method != "keyed" or (diff.sample_pct and net.holds):
+    if diff.method != "keyed" or (diff.sample_pct and net.matched):
         return replace(net, net=diff.method == "profile")
     return _sampled_share(diff, rows, rows.added, when.added_pct_gt, "added")
 
@@ -100,29 +108,33 @@ def row_count_drop_pct_gt(rows: RowCounts, diff: Diff, facts: Facts, when: When)
 def _per_column(
     diff: Diff, facts: Facts, when: When, test: Callable[[str, ColumnDiff], Finding]
 ) -> Finding:
-    """Whether the test holds for the rule's column or, if it names none, for any."""
+    """Apply `test` to the rule's column or, if it names none, to every column. One match is enough."""
     findings = [test(name, c) for name, c in diff.columns.items() if _named(when, name)]
     if when.column and not findings and when.column.lower() in facts.columns:
-        if _schema_changes(diff, when, lambda change: change.kind == "column_added").holds:
+        if _schema_changes(diff, when, lambda change: change.kind == "column_added").matched:
             return NO
         return Finding(None, f"{when.column} is nested, removed or ignored, so it has no figures")
-    if reasons := [finding.reason for finding in findings if finding.holds]:
+    if reasons := [finding.reason for finding in findings if finding.matched]:
         return Finding(True, listing(reasons, 3))
-    return next((finding for finding in findings if finding.holds is None), NO)
+    return next((finding for finding in findings if finding.matched is None), NO)
 
 
 def _named(when: When, column: str | None) -> bool:
-    """Whether the rule looks at a column. Naming a struct takes in its fields."""
+    """Whether the rule applies to a column. A rule that names a struct applies to its fields too."""
     return not when.column or f"{column}.".lower().startswith(f"{when.column}.".lower())
 
 
 def is_identifier(column: str) -> bool:
-    """Whether a column's total means nothing, unless a rule asks for it by name."""
+    """Whether the name looks like an id. The total of such a column is ignored unless a rule names
+    it.
+    """
     return column.lower().endswith("_id")
 
 
 def total_moved_pct(totals: Totals) -> float:
-    """The signed change of a total. From zero, or to or from NaN or infinity, it is infinite."""
+    """Return the signed percentage by which a total changed. A change from zero, or involving NaN
+    or infinity, is infinite.
+    """
     before, after = (Decimal(total or 0) for total in (totals.base, totals.candidate))
     if before == after or (before.is_nan() and after.is_nan()):
         return 0.0
@@ -166,7 +178,11 @@ def null_increase_gt(rows: RowCounts, diff: Diff, facts: Facts, when: When) -> F
 
 
 def edited_columns(diff: Diff) -> set[str]:
-    """Lower-case names of the columns whose schema, or whose values in kept rows, changed."""
+    """Return the lower-case names of the columns that changed in schema or in values, or could not
+    be compared.
+
+    Values count only in rows that both sides have.
+    """
     edited = [name for name, column in diff.columns.items() if column.changed]
     reshaped = [
         part for c in diff.schema if c.column for part in (c.column, c.column.split(".")[0])
@@ -175,7 +191,9 @@ def edited_columns(diff: Diff) -> set[str]:
 
 
 def edits_are_known(diff: Diff) -> bool:
-    """Whether `edited_columns` is complete."""
+    """Whether `edited_columns` is complete. It may not be after a sampled, profile-only or keyless
+    diff.
+    """
     if diff.rows is None or not diff.moved:
         return True
     if diff.sample_pct or diff.method == "profile":
@@ -205,7 +223,7 @@ def column_tag(diff: Diff, facts: Facts, when: When) -> Finding:
         if _named(when, name) and (found := matching_tag(tags, when.column_tag))
     }
     finding = _edited(diff, tagged) if diff.base else NO
-    if finding.holds is False and facts.radius.tags_unknown:
+    if finding.matched is False and facts.radius.tags_unknown:
         return Finding(None, "the columns' tags are unknown")
     return finding
 
@@ -242,7 +260,11 @@ def schema_severity(diff: Diff, facts: Facts, when: When) -> Finding:
 
 
 def _new_duplicates(diff: Diff, found: Duplicates, noun: str) -> Finding:
-    """Net counts cannot see an old duplicate swapped for a new one."""
+    """Match if the candidate has duplicates that the base did not.
+
+    A profile has only counts, which stay equal if one duplicate is fixed and another appears, so an
+    answer from profiles is marked `net`.
+    """
     net = diff.method == "profile" and diff.moved and found.candidate > 0
     return Finding(found.new > 0, count(found.new, f"new duplicate {noun}"), "keys", net)
 

@@ -37,7 +37,8 @@ CONDITIONS: dict[str, data.Condition] = {
     "downstream_count_gt": scope.downstream_count_gt,
     "lineage_error": scope.lineage_error,
 }
-"""Each field of `When` but `column`, in the order that its reason is given."""
+"""The function for each field of `When` except `column`. A rule's reasons are listed in this order.
+"""
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,13 @@ def evaluate(
     *,
     hold: Hold | None = None,
     unusable: Sequence[SkippedRule] = (),
-    floors: Sequence[FiredRule] = (),
+    built_in: Sequence[FiredRule] = (),
 ) -> Judgement:
-    """Judge a change. What is unknown never counts as safe.
+    """Apply the policy's rules to one change. What is unknown never counts as safe.
 
-    `hold` is the table's current one, `unusable` are the rules that name a column which
-    no table has, and `floors` findings that stand whatever the policy says.
+    `hold` is the table's current hold: its rules keep firing until they are shown not to match.
+    `unusable` are rules that name a column which no table has, and are reported as not evaluated.
+    `built_in` are rules that have already fired and that no policy can switch off.
     """
     fired: list[FiredRule] = []
     carried: list[FiredRule] = []
@@ -71,39 +73,45 @@ def evaluate(
     held_by = {rule.name: rule for rule in hold.rules} if hold else {}
     for rule in policy.rules:
         findings = list(_findings(rule.when, facts))
-        if all(finding.holds for finding in findings):
+        if all(finding.matched for finding in findings):
             reason = "; ".join(f.reason for f in findings if f.reason) or "the rule covers it"
             subjects = tuple(dict.fromkeys(f.subject for f in findings if f.subject))
             fired.append(FiredRule(rule.name, rule.then, reason, subjects))
         elif hold and rule.name in held_by and not _lifted(hold, held_by[rule.name], findings):
             carried.append(replace(held_by[rule.name], verdict=rule.then, carried=True))
-        elif facts.diff and all(finding.holds is not False for finding in findings):
-            reason = next(finding.reason for finding in findings if finding.holds is None)
+        elif facts.diff and all(finding.matched is not False for finding in findings):
+            reason = next(finding.reason for finding in findings if finding.matched is None)
             skipped.append(SkippedRule(rule.name, reason))
     if not fired and policy.default != Verdict.PASS:
         fired.append(FiredRule("default", policy.default, "no rule matched"))
-    fired += [*carried, *floors, *_unknowns(policy, facts, fired, skipped)]
+    fired += [*carried, *built_in, *_unknowns(policy, facts, fired, skipped)]
     return Judgement(tuple(sorted(fired, key=lambda rule: -rule.verdict.rank)), tuple(skipped))
 
 
 def _lifted(hold: Hold, rule: FiredRule, findings: list[Finding]) -> bool:
-    """Net counts cannot lift what the rows themselves showed."""
-    net_will_do = not (hold.by_rows or rule.carried)
-    return any(f.holds is False and (net_will_do or not f.net) for f in findings)
+    """Whether a rule that caused the current hold is now known not to match.
+
+    An answer from totals alone (`Finding.net`) is enough only if the hold was also based on totals.
+    """
+    totals_suffice = not (hold.by_rows or rule.carried)
+    return any(f.matched is False and (totals_suffice or not f.net) for f in findings)
 
 
 def _findings(when: When, facts: Facts) -> Iterator[Finding]:
     for name, condition in CONDITIONS.items():
         if (wanted := getattr(when, name)) is not None:
             finding = condition(facts, when)
-            if wanted is False and finding.holds is not None:
-                finding = replace(finding, holds=not finding.holds, reason=f"{name} is false")
+            if wanted is False and finding.matched is not None:
+                finding = replace(finding, matched=not finding.matched, reason=f"{name} is false")
             yield finding
 
 
 def _unknowns(
     policy: Policy, facts: Facts, fired: list[FiredRule], skipped: list[SkippedRule]
 ) -> Iterator[FiredRule]:
+    """Yield the built-in rules for what could not be judged: a failed diff, uncompared columns and
+    skipped rules.
+    """
     if facts.diff is None:
         on_error = {rule.name for rule in policy.rules if rule.when.diff_error}
         if not any(rule.name in on_error for rule in fired):

@@ -1,4 +1,4 @@
-"""What a policy's conditions look at, and what each can answer."""
+"""The input and the output of a policy condition."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -10,7 +10,9 @@ from sentry_dagster.model.verdict import Context, FiredRule, Subject
 
 @dataclass(frozen=True)
 class Facts:
-    """One change. `diff` is None when it failed, and `error` then says why."""
+    """Everything that conditions may know about one change. If the diff failed, `diff` is None and
+    `error` says why.
+    """
 
     table: str
     context: Context
@@ -25,7 +27,9 @@ class Facts:
 
 @dataclass(frozen=True)
 class Hold:
-    """The rules behind a table's current hold, and whether they saw the base's rows."""
+    """The rules that caused a table's current hold. `by_rows` is True if they were judged on a diff
+    of rows, not of profiles.
+    """
 
     rules: tuple[FiredRule, ...]
     by_rows: bool
@@ -33,13 +37,14 @@ class Hold:
 
 @dataclass(frozen=True)
 class Finding:
-    """A condition's answer. `holds` is None when the facts cannot tell.
+    """A condition's answer. `matched` is None when the facts are not enough to tell.
 
-    `net` marks an answer taken from net counts for want of the base's rows. It is good enough
-    to judge a new change, but not to lift a hold that the rows themselves caused.
+    `net` is True if the answer comes from totals only, because the base's rows could not be read.
+    Totals can hide a change (ten rows removed and ten added net to zero), so such an answer can
+    judge a new change but cannot end a hold that was found by comparing rows.
     """
 
-    holds: bool | None
+    matched: bool | None
     reason: str = ""
     subject: Subject | None = None
     net: bool = False

@@ -10,7 +10,7 @@ from sentry_dagster.policy.facts import Facts, Finding
 
 
 def matching_tag(tags: Tags, wanted: Sequence[Tag] | None) -> str | None:
-    """The first of the wanted tags that is there, as text."""
+    """Return the first of the `wanted` tags that is in `tags`, as text for a report, or None."""
     lowered = {name.lower(): value.lower() for name, value in tags.items()}
     for tag in wanted or ():
         if isinstance(tag, str):
@@ -26,7 +26,7 @@ def _has_value(actual: str | None, wanted: str) -> bool:
 
 
 def covers(when: When, table: str) -> bool:
-    """Whether a rule's `table` globs take in the table."""
+    """Whether the table matches the rule's `table` globs. A rule with none covers every table."""
     return not when.table or any(fnmatchcase(table, glob.lower()) for glob in when.table)
 
 

@@ -9,9 +9,9 @@ from sentry_dagster.policy.data_conditions import describe_total, is_identifier,
 
 
 def summarise(diff: Diff | None, error: str | None, radius: BlastRadius) -> str:
-    """What the change did, and what it reaches."""
-    said = list(_change(diff)) if diff else [f"not compared: {error}"]
-    return " ".join(f"{s[0].upper()}{s[1:].rstrip('.')}." for s in (*said, _reach(radius)))
+    """Say in a few sentences what the change did and which consumers read the table."""
+    phrases = list(_change(diff)) if diff else [f"not compared: {error}"]
+    return " ".join(f"{s[0].upper()}{s[1:].rstrip('.')}." for s in (*phrases, _reach(radius)))
 
 
 def _change(diff: Diff) -> Iterator[str]:
@@ -25,8 +25,8 @@ def _change(diff: Diff) -> Iterator[str]:
         yield f"{count(nulls, 'new row')} with a NULL key"
     if diff.schema:
         worst = sorted(diff.schema, key=lambda change: -change.severity.rank)
-        said = [f"{c.description.rstrip('.') or c.kind} ({c.severity})" for c in worst]
-        yield f"schema: {listing(said, 3)}"
+        phrases = [f"{c.description.rstrip('.') or c.kind} ({c.severity})" for c in worst]
+        yield f"schema: {listing(phrases, 3)}"
     if diff.base is None:
         return
     for rows, segments in (

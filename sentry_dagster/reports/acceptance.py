@@ -1,4 +1,4 @@
-"""Where tables stand with the gate, how they got there, and the ways out of a hold."""
+"""Reports for the acceptance workflows, such as status, history, the gate and rollbacks."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -22,7 +22,9 @@ def command_line(*words: str) -> str:
 
 
 def shell_word(text: str) -> str:
-    """One argument on one line. What cannot be seen is spelled in bytes, as bash and zsh read."""
+    """Quote text as one shell argument on one line. Invisible characters become byte escapes that
+    bash and zsh understand.
+    """
     if text == visible(text):
         return shlex.quote(text)
     spelled = (

@@ -25,16 +25,24 @@ _DIFF_FIELDS = (
     *("method", "base", "candidate", "rows", "moved", "sample_pct", "keys", "duplicate_rows"),
     *("schema", "segments", "partitions", "partition_count", "samples", "not_compared", "notes"),
 )
-"""Fields are listed, so that a new one reaches no agent until somebody has looked at it."""
+"""The fields that agents get are listed by name, so that a new field is withheld until it is known
+to be safe.
+"""
 _TOTALS = re.compile(r"went from \S+ to [^\s,;]*[^\s,;.]|rose by \d+,[\d,.]+%")
-"""A total, or a growth of so many digits that they spell it."""
+"""Matches text that gives a column total, or a percentage so long that its digits reveal the total.
+"""
 _BY_NAME = ("columns", "tags", "not_compared", "key", "before", "after", "values")
 _BOUNDS = ((200, 4000), (50, 2000), (20, 1000), (10, 500), (5, 400), (2, 300), (1, 200), (0, 200))
-"""The most items in a list and characters in a text, tried in turn."""
+"""Pairs of the most items in a list and the most characters in a text. They are tried in order
+until the reply fits.
+"""
 
 
 def without_values(table: TableAssessment) -> TableAssessment:
-    """The assessment with no cell value in any field. A total is one, if few rows are left."""
+    """Remove every cell value from an assessment.
+
+    Column totals are removed too, because the total of very few rows reveals their values.
+    """
     diff = table.diff and _diff_without_values(table.diff)
     absent = (table.error or "").startswith("the candidate ") and table.candidate is None
     error = table.error if absent or not table.error else WITHHELD
@@ -43,7 +51,8 @@ def without_values(table: TableAssessment) -> TableAssessment:
         unknown = table.lineage_note if table.lineage_error else None
         radius = BlastRadius(table.table, downstream=table.downstream, error=unknown)
         summary = summarise(diff, error, radius)
-    # Any note but a preview's own may repeat an engine's words, and a person's may quote anything.
+    # Notes can quote an engine's error, which can contain cell values. Only a preview's notes are
+    # kept, without the one that quotes its statement.
     notes = [n for n in table.notes if table.preview and not n.startswith(STATEMENT_NOTE)]
     return replace(
         table,
@@ -68,7 +77,7 @@ def table_reply(table: TableAssessment) -> Reply:
 
 
 def consumers_reply(consumers: Iterable[Downstream]) -> list[Reply]:
-    """The worst first, since the end of a long list is cut."""
+    """List consumers with the worst affected first, because a long list is cut from the end."""
     order = ("breaking", "at_risk", "unaffected")
     ranked = sorted(consumers, key=lambda consumer: (order.index(consumer.impact), consumer.depth))
     fields = ("name", "kind", "depth", "owner", "tags", "impact", "path")
@@ -101,7 +110,9 @@ def _cut(value: Any, field: str, items: int, characters: int, omitted: dict[str,
 
 
 def _diff_reply(diff: Diff) -> Reply:
-    """Only the columns in which something moved."""
+    """Turn a diff into a reply that lists only the columns whose values, NULL count or total
+    changed.
+    """
     moved = {
         name: column
         for name, column in diff.columns.items()
@@ -117,7 +128,11 @@ def _segmented(diff: Diff) -> bool:
 
 
 def _diff_without_values(diff: Diff) -> Diff:
-    """The note on a version that is gone names a file, whose folder is a partition's value."""
+    """Remove every cell value from a diff.
+
+    The notes of a profile diff go too: they can name a missing file, whose path contains a
+    partition's value.
+    """
     return replace(
         diff,
         keys=KeyChecks(diff.keys.columns, diff.keys.duplicate, diff.keys.null),

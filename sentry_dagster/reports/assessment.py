@@ -62,7 +62,9 @@ def table_document(table: TableAssessment, *, folded: bool = False) -> Document:
 
 
 def check_page(table: TableAssessment) -> Document:
-    """For Dagster, which folds away all but a check's first lines. Those have to be enough."""
+    """Build the page for a Dagster check. Dagster shows only the first lines until it is expanded,
+    so those give the essentials.
+    """
     lines: list[Text] = [
         [step.text, " ", Code(step.command)] if step.command else step.text for step in steps(table)
     ]
@@ -158,7 +160,7 @@ def _readers(table: TableAssessment) -> str:
 
 
 def _unremarkable(table: TableAssessment) -> bool:
-    """Whether its line in the overview says all that needs saying of a table that passed."""
+    """Whether a table passed with so little to report that its line in the overview is enough."""
     limits = table.diff is None or diffs.caveats(table.diff) or table.not_evaluated
     return not (limits or table.notes or table.stale or table.staged)
 
@@ -206,7 +208,11 @@ def _overview(tables: Sequence[TableAssessment], most: int | None) -> list[Block
 
 
 def _approve_all(assessment: Assessment) -> list[Block]:
-    """A finding about the whole change has no table by whose id it could be approved."""
+    """Offer the command that approves the whole assessment by its own id.
+
+    That is the only way to approve a rule about the whole change, since such a rule belongs to no
+    table.
+    """
     held = [table for table in assessment.tables if table.held]
     several = len(held) > 1 or any(rule.verdict.holds for rule in assessment.rules)
     if not several or not all(table.candidate for table in held):

@@ -145,7 +145,7 @@ def sample_blocks(diff: Diff) -> list[Block]:
 
 
 def caveats(diff: Diff) -> list[Block]:
-    """What this diff could not see."""
+    """List the limits of this diff, such as columns that could not be compared."""
     lines: list[Text] = []
     if diff.sample_pct:
         lines.append(
@@ -170,7 +170,7 @@ def _moves(rows: RowCounts) -> dict[str, int]:
 
 
 def _compared(diff: Diff, rows: RowCounts) -> int:
-    """How many of the base's rows the counts are of."""
+    """Return how many of the base's rows were compared: all of them, or the sample."""
     if diff.sample_pct and rows.unchanged is not None:
         return rows.removed + (rows.changed or 0) + rows.unchanged
     return rows.base

@@ -33,7 +33,7 @@ class Strong:
 
 @dataclass(frozen=True)
 class Link:
-    """A link that the report means to have. Anything but a web address is left unlinked."""
+    """A deliberate link. If its target is not a web address, it is rendered as plain text."""
 
     text: str
     url: str | None
@@ -89,7 +89,9 @@ class CodeBlock:
 
 @dataclass(frozen=True)
 class Details:
-    """Folded away where the format can fold. A terminal cannot, and leaves out the `optional`."""
+    """A section that is collapsed in formats that can collapse. A terminal cannot, so it prints the
+    section, or omits it if it is `optional`.
+    """
 
     summary: Text
     blocks: "Sequence[Block]"
@@ -98,7 +100,7 @@ class Details:
 
 @dataclass(frozen=True)
 class Bar:
-    """A share from 0 to 100, beside the share that would be unremarkable."""
+    """One bar of a chart: a percentage, and the percentage that would be expected for comparison."""
 
     label: str
     share: float
@@ -155,5 +157,5 @@ def visible(text: str) -> str:
 
 
 def plain(text: Text) -> str:
-    """The words alone, on one line."""
+    """Return the text on one line, without its formatting."""
     return visible("".join(span if isinstance(span, str) else span.text for span in spans(text)))

@@ -44,7 +44,7 @@ def to_markdown(content: Document | Sequence[Block], *, fold: bool = True) -> st
 
 def inline(text: Text, *, cell: bool = False) -> str:
     """One line of Markdown."""
-    line = "".join(_span(span, cell) for span in _settled(text)).strip()
+    line = "".join(_span(span, cell) for span in _prepared(text)).strip()
     return line if cell else _OPENS_BLOCK.sub(r"\1\\", line)
 
 
@@ -76,8 +76,12 @@ def _table(table: Table) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [head, rule, *body])
 
 
-def _settled(text: Text) -> Iterator[Span]:
-    """The spans with live words as code. Neighbours of a kind join, or their marks would merge."""
+def _prepared(text: Text) -> Iterator[Span]:
+    """Prepare spans for rendering: words that GitHub would turn into links or emoji become code.
+
+    Adjacent spans of the same kind are joined, because their Markdown delimiters would otherwise
+    run together.
+    """
     pieces: list[Span] = []
     for span in _merged([span for span in spans(text) if span != ""]):
         if isinstance(span, str):
@@ -126,7 +130,9 @@ def _backticks(text: str, least: int) -> str:
 
 
 def _summary(text: Text) -> str:
-    """A summary is HTML, in which Markdown is not read."""
+    """Render the title of a collapsed section as HTML, because Markdown is not parsed inside
+    `<summary>`.
+    """
 
     def tagged(span: Span) -> str:
         if isinstance(span, str):
@@ -135,4 +141,4 @@ def _summary(text: Text) -> str:
             return f"<code>{html.escape(visible(span.text))}</code>"
         return f"<b>{_summary(span.text)}</b>"
 
-    return "".join(map(tagged, _settled(text)))
+    return "".join(map(tagged, _prepared(text)))

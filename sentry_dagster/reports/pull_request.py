@@ -13,7 +13,9 @@ _MAX_ERROR_LENGTH = 4000
 
 
 def pull_request_markdown(assessment: Assessment, max_bytes: int, run: str | None = None) -> str:
-    """The fullest report that fits. The best tables lose their details first."""
+    """Render the most detailed report that fits GitHub's limit. Tables with the mildest verdicts
+    lose their details first.
+    """
 
     def render(document: Document, blocks: Sequence[Block]) -> str:
         return to_markdown(Document(document.title, [*blocks, _footer(run)]))
@@ -39,7 +41,9 @@ def pull_request_markdown(assessment: Assessment, max_bytes: int, run: str | Non
 
 
 def failure_markdown(message: str, run: str | None = None) -> str:
-    """Stands in for a verdict, so that an earlier commit's pass does not stay on show."""
+    """Render an error to post in place of a verdict, so that an earlier commit's pass is not left
+    showing.
+    """
     blocks: list[Block] = [CodeBlock(message[:_MAX_ERROR_LENGTH]), _footer(run)]
     return to_markdown(Document([Strong("ERROR"), " This change was not assessed"], blocks))
 

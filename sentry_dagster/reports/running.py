@@ -1,4 +1,4 @@
-"""What the sensors, `watch` and `run` have to say."""
+"""Reports for the sensors, `watch` and `run`."""
 
 from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
@@ -40,7 +40,9 @@ def lineage_line(consumers: Sequence[Downstream]) -> str:
 def lineage_warnings(
     added: Sequence[Downstream], guarded: Collection[str], protects: Callable[[str], bool]
 ) -> list[str]:
-    """The new consumers that matter most, and those that a hold would not shield."""
+    """Warn of the new consumers that matter most, and of those that would keep reading the table
+    during a hold.
+    """
     found = []
     for consumer in added:
         facts = ["is certified"] if has_tag(consumer.tags, "certified") else []
@@ -72,7 +74,7 @@ def run_document(run: ProjectRun) -> Document:
     tables = sorted(run.tables, key=lambda t: (-t.outstanding.rank, not t.held, t.table))
     held = [table for table in tables if table.held]
     verdict = run.verdict
-    standing = f"{len(held):,} held" if held else "none held"
+    state = f"{len(held):,} held" if held else "none held"
     blocks: list[Block] = [Bullets(run.faults)] if run.faults else []
     rows = [_row(table) for table in tables]
     blocks += capped_table(
@@ -86,16 +88,16 @@ def run_document(run: ProjectRun) -> Document:
     name = Link(run.run_id, run.url) if run.url else Code(run.run_id)
     blocks.append(Paragraph(["Dagster run ", name, f": {run.status.lower()}."], "muted"))
     lead = badge(verdict) if verdict else Strong("ERROR", "bad")
-    title = f" {count(len(tables), 'table')} checked, {standing}" if tables else " No check ran"
+    title = f" {count(len(tables), 'table')} checked, {state}" if tables else " No check ran"
     return Document([lead, title], blocks, TONES[verdict] if verdict else "bad")
 
 
 def _row(table: TableVerdict) -> list[Text]:
     if table.held:
-        standing = "held"
+        state = "held"
     elif table.approved_by:
-        standing = f"approved by {table.approved_by}"
+        state = f"approved by {table.approved_by}"
     else:
-        standing = "would have held" if table.verdict.holds else "accepted"
+        state = "would have held" if table.verdict.holds else "accepted"
     name = table.table if table.version is None else f"{table.table} v{table.version}"
-    return [badge(table.verdict), Code(name), standing, table.summary, table.assessment or ""]
+    return [badge(table.verdict), Code(name), state, table.summary, table.assessment or ""]

@@ -33,7 +33,7 @@ def badge(verdict: Verdict) -> Strong:
 
 
 def value(text: str | None) -> Span:
-    """A cell's value. NULL and the empty string cannot be mistaken for text that spells them."""
+    """Format a cell's value, so that NULL and the empty string look different from any text value."""
     if text is None:
         return "NULL"
     if text == MASK:
