@@ -171,8 +171,9 @@ class Project:
             self.ledger.database.close()
 
     def abandon(self) -> None:
-        """Stop using the current backends, because a call is stuck. Each is closed in the
-        background when its call ends.
+        """Stop using the current backends, because a call is stuck.
+
+        Each is closed in the background when its call ends.
         """
         stuck, self._backends = self._backends, []
         for _, backend in stuck:

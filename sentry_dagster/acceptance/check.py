@@ -47,8 +47,7 @@ def check_table(project: Project, table: str, *, settle: bool = False) -> TableA
     assessment = recorded(project, state, drift)
     if assessment is None:
         if settle:
-            # A read error is ignored here because the assessment will raise it again, and record
-            # it.
+            # A read error is ignored here, because the assessment meets it again and records it.
             with suppress(ReadError):
                 wait_until_settled(project, name)
         with project.table_lease(name):
@@ -57,12 +56,8 @@ def check_table(project: Project, table: str, *, settle: bool = False) -> TableA
             profiled = state.live and state.live.profile and not settle
             if not profiled or project.ledger.baselines.current(name) != state.baseline:
                 state = read_live_table(project, name)
-            drift = drift_digest(
-                project,
-                name,
-                state.live,
-                # The contract may have been edited during the wait.
-            )
+            # The contract may have been edited during the wait too.
+            drift = drift_digest(project, name, state.live)
             assessment = recorded(project, state, drift) or _assess(project, state, drift)
     announce(project, assessment)
     return assessment
@@ -75,11 +70,9 @@ def recorded(project: Project, state: LiveTable, drift: str | None) -> TableAsse
     """
     if state.is_accepted and still_accepted(project, state, drift):
         return project.ledger.assessments.get(baseline_key(state.baseline)).tables[0]
-    return (
-        None
-        if state.error
-        else project.ledger.assessments.find(fingerprint_of(project, state, drift))
-    )
+    if state.error:
+        return None
+    return project.ledger.assessments.find(fingerprint_of(project, state, drift))
 
 
 def _assess(project: Project, state: LiveTable, drift: str | None) -> TableAssessment:

@@ -61,8 +61,9 @@ def clearance(
 def protected_ancestors_by_node(
     project: Project, nodes: Iterable[str]
 ) -> dict[str, set[TableName]]:
-    """Map each lineage node to the protected tables upstream of it. `lineage.depth` does not limit
-    the search.
+    """Map each lineage node to the protected tables upstream of it.
+
+    `lineage.depth` does not limit the search.
     """
 
     def is_protected(node: str) -> bool:

@@ -1,4 +1,4 @@
-"""Reads a live table together with its baseline, and moves the baseline when a version is accepted."""
+"""Reads a live table with its baseline, and moves the baseline when a version is accepted."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

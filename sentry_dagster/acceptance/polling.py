@@ -1,5 +1,6 @@
-"""Finds the live tables that need a check. The Dagster sensor for new data and `watch` both poll
-with it.
+"""Finds the live tables that need a check.
+
+The Dagster sensor for new data and `watch` both poll with it.
 
 A table needs a check if its last one was of other data, or if an edit to its contract, its settings
 or the policy has outdated the verdict. That is worked out from the ledger whenever the table or its
@@ -64,14 +65,16 @@ class Entry(NamedTuple):
     """
     held: bool = False
     since: float = 0
-    """When the table began to wait, because it was busy, just written or unreadable. 0 if it is not
-    waiting.
+    """When the table began to wait, because it was busy, just written or unreadable.
+
+    0 if it is not waiting.
     """
     asked: float = 0
     """When a check was last requested."""
     attempts: int = 0
-    """How many checks were requested for this `mark`. It returns to 0 once one of them gives a
-    verdict.
+    """How many checks were requested for this `mark`.
+
+    It returns to 0 once one of them gives a verdict.
     """
 
 
@@ -92,7 +95,10 @@ class Memory:
 
 @dataclass(frozen=True)
 class Checked:
-    """A finished check. `held` is its result at the time, which an approval may since have changed."""
+    """A finished check.
+
+    `held` is its result at the time, which an approval may since have changed.
+    """
 
     assessment: str
     held: bool

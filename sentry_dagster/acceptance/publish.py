@@ -33,8 +33,9 @@ def staging_of(project: Project, table: TableName) -> TableName:
 
 
 def audit(project: Project, table: str, staging: str | None = None) -> Assessment:
-    """Assess a staging table against production. The staging table must contain the table's full
-    next contents.
+    """Assess a staging table against production.
+
+    The staging table must contain the table's full next contents.
 
     Auditing the same staged version again returns the same record, with any approval given since.
     """

@@ -1,5 +1,6 @@
-"""Reports which tables are held and why, and each table's history. Nothing here assesses or
-accepts.
+"""Reports which tables are held and why, and each table's history.
+
+Nothing here assesses or accepts.
 """
 
 from collections.abc import Iterable, Iterator

@@ -13,8 +13,9 @@ from sentry_dagster.project import Project
 
 
 class _OwnChecks:
-    """The `Checks` of a watch. It runs them itself, one at a time, so none is running while it
-    polls.
+    """The `Checks` of a watch.
+
+    It runs them itself, one at a time, so none is running while it polls.
     """
 
     def __init__(self) -> None:
@@ -28,8 +29,9 @@ class _OwnChecks:
 
 
 class Watch:
-    """Watches the named tables, or every protected one. Errors are reported through
-    `project.progress`.
+    """Watches the named tables, or every protected one.
+
+    Errors are reported through `project.progress`.
     """
 
     def __init__(self, project: Project, tables: Iterable[str] = ()) -> None:

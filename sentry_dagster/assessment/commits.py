@@ -12,8 +12,9 @@ from sentry_dagster.project import Project
 
 _FIRST_PAGE = 20
 LONGEST_WAIT = 3
-"""The longest wait for writes to stop, in multiples of `settle_for`. After that the table is judged
-anyway.
+"""The longest wait for writes to stop, in multiples of `settle_for`.
+
+After that the table is judged anyway.
 """
 
 
@@ -70,7 +71,7 @@ def last_with_same_data(backend: Backend, base: Snapshot, live: Snapshot) -> Sna
 
 
 def settles_in(project: Project, table: TableName, live: Snapshot) -> timedelta:
-    """Return how much longer the table must go without a write before its `settle_for` has passed."""
+    """Return how much longer the table must go unwritten before its `settle_for` has passed."""
     quiet = project.config.table(table).settle_for
     last = next(data_commits(project.backend(table), live), None) if quiet else None
     if not (last and last.at):

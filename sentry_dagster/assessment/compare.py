@@ -27,8 +27,9 @@ class ProfiledSnapshot:
 
     @classmethod
     def of(cls, snapshot: Snapshot, profile: Profile | None) -> "ProfiledSnapshot":
-        """Pair a snapshot with its profile. A snapshot with no version takes the profile's digest
-        to identify its data.
+        """Pair a snapshot with its profile.
+
+        A snapshot with no version takes the profile's digest to identify its data.
         """
         if snapshot.version is None and profile and not snapshot.digest:
             snapshot = replace(snapshot, digest=profile.digest)

@@ -16,8 +16,9 @@ from sentry_dagster.project import Project
 def impact(
     project: Project, table: str, *, columns: Iterable[str] = (), depth: int | None = None
 ) -> BlastRadius:
-    """List a table's consumers. With `columns`, grade each by how dropping or retyping those
-    columns would affect it.
+    """List a table's consumers.
+
+    With `columns`, grade each by how dropping or retyping those columns would affect it.
 
     An unknown table or column is an error, so that a typo is never reported as having nothing
     downstream.

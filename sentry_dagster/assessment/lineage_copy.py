@@ -17,8 +17,9 @@ _NODES_A_QUESTION = 200
 
 @dataclass(frozen=True)
 class LineageChange:
-    """How one table's consumers have changed. `first` means that no earlier copy of its lineage was
-    stored.
+    """How one table's consumers have changed.
+
+    `first` means that no earlier copy of its lineage was stored.
     """
 
     table: TableName

@@ -33,8 +33,9 @@ _BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
 
 
 def problem(message: str, *below: str | int) -> PydanticCustomError:
-    """Build the error for a validator to raise. `below` is the path from the validated value to the
-    faulty part, used to find its line.
+    """Build the error for a validator to raise.
+
+    `below` is the path from the validated value to the faulty part, used to find its line.
     """
     return PydanticCustomError("sentry", "{message}", {"message": message, "below": below})
 

@@ -47,8 +47,9 @@ class Config:
         return list(dict.fromkeys([*named, *map(TableName, filter(self.protects, others))]))
 
     def table(self, table: str) -> TableSettings:
-        """Return a table's settings. Its own entry overrides matching globs, which override dbt,
-        which overrides the defaults.
+        """Return a table's settings.
+
+        Its own entry overrides matching globs, which override dbt, which overrides the defaults.
         """
         if table not in self._resolved:
             layers = [self._dbt.get(TableName(table)), *self._matching(table)]

@@ -82,8 +82,9 @@ class Approvals:
             connection.execute(approvals.update().where(where).values(schema_changes=None))
 
     def retire(self, assessment: str) -> None:
-        """Stop the approval of a plan from covering anything more, once the plan has run. It stays
-        in the history.
+        """Stop the approval of a plan from covering anything more, once the plan has run.
+
+        It stays in the history.
         """
         with self._db.write() as connection:
             where = approvals.c.assessment == assessment

@@ -139,8 +139,9 @@ class Database:
             yield connection
 
     def _lock(self, connection: sa.Connection, name: str | None) -> None:
-        """Take a PostgreSQL advisory lock until the transaction ends. SQLite needs none, as it
-        allows one writer at a time.
+        """Take a PostgreSQL advisory lock until the transaction ends.
+
+        SQLite needs none, as it allows one writer at a time.
         """
         if name and not self._file:
             key = sa.cast(zlib.crc32(f"sentry {name}".encode()), sa.BigInteger)
@@ -165,7 +166,7 @@ class Database:
         self._migrated = True
 
     def _upgrade(self, latest: str) -> None:
-        """Create a new ledger directly in the current format, or migrate an old one with Alembic."""
+        """Create a new ledger in the current format, or migrate an old one with Alembic."""
         with _migrating, self._begin("migrations") as connection:
             if not sa.inspect(connection).has_table(_VERSION.name):
                 metadata.create_all(connection, checkfirst=False)

@@ -89,8 +89,9 @@ class TableAssessment:
     commit: str | None = None
     """The git commit that a review was made for."""
     staged: bool = False
-    """True if the candidate is a staged load. `production` is then the live version that it would
-    replace.
+    """True if the candidate is a staged load.
+
+    `production` is then the live version that it would replace.
     """
     production: Snapshot | None = None
     terms: str | None = None

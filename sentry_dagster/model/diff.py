@@ -22,8 +22,9 @@ class Tolerance:
 
 @dataclass(frozen=True)
 class Scope:
-    """The settings that decide what a profile counts. Two profiles can be compared only if their
-    scopes are equal.
+    """The settings that decide what a profile counts.
+
+    Two profiles can be compared only if their scopes are equal.
     """
 
     keys: tuple[str, ...] = ()

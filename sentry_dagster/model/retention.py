@@ -11,7 +11,9 @@ _DEFAULT_DAYS = {FILES: 7, LOG: 30}
 
 def retention(properties: Mapping[str, str], name: str) -> timedelta:
     """Read a retention period, written like `interval 2 weeks`, from the table property `FILES` or
-    `LOG`. If it is not set, return the default.
+    `LOG`.
+
+    If it is not set, return the default.
     """
     parts = re.findall(r"(\d+)\s*(week|day|hour|minute|second)", properties.get(name, "").lower())
     spans = [timedelta(**{f"{unit}s": int(number)}) for number, unit in parts]

@@ -9,8 +9,9 @@ from sentry_dagster.model.verdict import Mode, Verdict
 
 @dataclass(frozen=True)
 class TableVerdict:
-    """The result of a table's `policy` check. If `assessment` is None, none could be made, and the
-    table needs a human.
+    """The result of a table's `policy` check.
+
+    If `assessment` is None, none could be made, and the table needs a human.
     """
 
     table: str
@@ -29,8 +30,9 @@ class TableVerdict:
 
 @dataclass(frozen=True)
 class ProjectRun:
-    """The result of a Dagster run started from CI. `faults` are failures other than verdicts; with
-    any, the verdicts may be incomplete.
+    """The result of a Dagster run started from CI.
+
+    `faults` are failures other than verdicts; with any, the verdicts may be incomplete.
     """
 
     run_id: str
@@ -43,8 +45,9 @@ class ProjectRun:
 
     @property
     def verdict(self) -> Verdict | None:
-        """The worst verdict that nobody has approved. It is None if the run had a fault and no
-        verdict holds a table.
+        """The worst verdict that nobody has approved.
+
+        It is None if the run had a fault and no verdict holds a table.
         """
         if self.faults and not any(table.held for table in self.tables):
             return None

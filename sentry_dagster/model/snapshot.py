@@ -67,8 +67,9 @@ class Commit:
 
 
 def git_commit_in(user_metadata: object) -> str | None:
-    """Find the hash in a write's `userMetadata`, written like `git 1a2b3c4`. The other text is
-    dropped, as it may be secret.
+    """Find the hash in a write's `userMetadata`, written like `git 1a2b3c4`.
+
+    The other text is dropped, as it may be secret.
     """
     found = re.search(r"\bgit ([0-9a-f]{7,64})\b", str(user_metadata).lower())
     return found[1] if found else None

@@ -41,8 +41,9 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class FiredRule:
-    """A rule that matched. `subjects` says what it examined, which decides the Dagster check that
-    shows it.
+    """A rule that matched.
+
+    `subjects` says what it examined, which decides the Dagster check that shows it.
     """
 
     name: str

@@ -108,7 +108,10 @@ def row_count_drop_pct_gt(rows: RowCounts, diff: Diff, facts: Facts, when: When)
 def _per_column(
     diff: Diff, facts: Facts, when: When, test: Callable[[str, ColumnDiff], Finding]
 ) -> Finding:
-    """Apply `test` to the rule's column or, if it names none, to every column. One match is enough."""
+    """Apply `test` to the rule's column or, if it names none, to every column.
+
+    One match is enough.
+    """
     findings = [test(name, c) for name, c in diff.columns.items() if _named(when, name)]
     if when.column and not findings and when.column.lower() in facts.columns:
         if _schema_changes(diff, when, lambda change: change.kind == "column_added").matched:
@@ -120,20 +123,25 @@ def _per_column(
 
 
 def _named(when: When, column: str | None) -> bool:
-    """Whether the rule applies to a column. A rule that names a struct applies to its fields too."""
+    """Whether the rule applies to a column.
+
+    A rule that names a struct applies to its fields too.
+    """
     return not when.column or f"{column}.".lower().startswith(f"{when.column}.".lower())
 
 
 def is_identifier(column: str) -> bool:
-    """Whether the name looks like an id. The total of such a column is ignored unless a rule names
-    it.
+    """Whether the name looks like an id.
+
+    The total of such a column is ignored unless a rule names it.
     """
     return column.lower().endswith("_id")
 
 
 def total_moved_pct(totals: Totals) -> float:
-    """Return the signed percentage by which a total changed. A change from zero, or involving NaN
-    or infinity, is infinite.
+    """Return the signed percentage by which a total changed.
+
+    A change from zero, or involving NaN or infinity, is infinite.
     """
     before, after = (Decimal(total or 0) for total in (totals.base, totals.candidate))
     if before == after or (before.is_nan() and after.is_nan()):
@@ -191,8 +199,9 @@ def edited_columns(diff: Diff) -> set[str]:
 
 
 def edits_are_known(diff: Diff) -> bool:
-    """Whether `edited_columns` is complete. It may not be after a sampled, profile-only or keyless
-    diff.
+    """Whether `edited_columns` is complete.
+
+    It may not be after a sampled, profile-only or keyless diff.
     """
     if diff.rows is None or not diff.moved:
         return True

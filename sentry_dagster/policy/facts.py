@@ -10,8 +10,9 @@ from sentry_dagster.model.verdict import Context, FiredRule, Subject
 
 @dataclass(frozen=True)
 class Facts:
-    """Everything that conditions may know about one change. If the diff failed, `diff` is None and
-    `error` says why.
+    """Everything that conditions may know about one change.
+
+    If the diff failed, `diff` is None and `error` says why.
     """
 
     table: str
@@ -27,8 +28,9 @@ class Facts:
 
 @dataclass(frozen=True)
 class Hold:
-    """The rules that caused a table's current hold. `by_rows` is True if they were judged on a diff
-    of rows, not of profiles.
+    """The rules that caused a table's current hold.
+
+    `by_rows` is True if they were judged on a diff of rows, not of profiles.
     """
 
     rules: tuple[FiredRule, ...]

@@ -22,8 +22,9 @@ def command_line(*words: str) -> str:
 
 
 def shell_word(text: str) -> str:
-    """Quote text as one shell argument on one line. Invisible characters become byte escapes that
-    bash and zsh understand.
+    """Quote text as one shell argument on one line.
+
+    Invisible characters become byte escapes that bash and zsh understand.
     """
     if text == visible(text):
         return shlex.quote(text)

@@ -33,8 +33,9 @@ _TOTALS = re.compile(r"went from \S+ to [^\s,;]*[^\s,;.]|rose by \d+,[\d,.]+%")
 """
 _BY_NAME = ("columns", "tags", "not_compared", "key", "before", "after", "values")
 _BOUNDS = ((200, 4000), (50, 2000), (20, 1000), (10, 500), (5, 400), (2, 300), (1, 200), (0, 200))
-"""Pairs of the most items in a list and the most characters in a text. They are tried in order
-until the reply fits.
+"""Pairs of the most items in a list and the most characters in a text.
+
+They are tried in order until the reply fits.
 """
 
 

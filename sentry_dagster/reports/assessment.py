@@ -62,8 +62,9 @@ def table_document(table: TableAssessment, *, folded: bool = False) -> Document:
 
 
 def check_page(table: TableAssessment) -> Document:
-    """Build the page for a Dagster check. Dagster shows only the first lines until it is expanded,
-    so those give the essentials.
+    """Build the page for a Dagster check.
+
+    Dagster shows only the first lines until it is expanded, so those give the essentials.
     """
     lines: list[Text] = [
         [step.text, " ", Code(step.command)] if step.command else step.text for step in steps(table)
@@ -208,10 +209,10 @@ def _overview(tables: Sequence[TableAssessment], most: int | None) -> list[Block
 
 
 def _approve_all(assessment: Assessment) -> list[Block]:
-    """Offer the command that approves the whole assessment by its own id.
+    """Offer one command that approves the whole assessment.
 
-    That is the only way to approve a rule about the whole change, since such a rule belongs to no
-    table.
+    It is offered if several tables are held, or if a rule about the whole change holds it. Such a
+    rule belongs to no table, so it cannot be approved by a table's id.
     """
     held = [table for table in assessment.tables if table.held]
     several = len(held) > 1 or any(rule.verdict.holds for rule in assessment.rules)

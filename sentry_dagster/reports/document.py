@@ -89,8 +89,9 @@ class CodeBlock:
 
 @dataclass(frozen=True)
 class Details:
-    """A section that is collapsed in formats that can collapse. A terminal cannot, so it prints the
-    section, or omits it if it is `optional`.
+    """A section that is collapsed in formats that can collapse.
+
+    A terminal cannot, so it prints the section, or omits it if it is `optional`.
     """
 
     summary: Text
@@ -100,7 +101,7 @@ class Details:
 
 @dataclass(frozen=True)
 class Bar:
-    """One bar of a chart: a percentage, and the percentage that would be expected for comparison."""
+    """One bar of a chart: a percentage, beside the percentage that would be expected."""
 
     label: str
     share: float

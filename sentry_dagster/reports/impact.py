@@ -47,8 +47,9 @@ def impact_document(radius: BlastRadius) -> Document:
 
 
 def consumer_line(downstream: Sequence[Downstream], *, unknown: bool) -> str:
-    """Count the consumers by kind, as in `2 tables and 1 dashboard`. Unreadable lineage is never
-    reported as no consumers.
+    """Count the consumers by kind, as in `2 tables and 1 dashboard`.
+
+    Unreadable lineage is never reported as no consumers.
     """
     kinds = Counter(consumer.kind for consumer in downstream).most_common()
     known = listing([count(n, kind, "queries" if kind == "query" else None) for kind, n in kinds])
@@ -100,8 +101,9 @@ def _tags(tags: Tags) -> str:
 
 
 def _grade(consumer: Downstream) -> Strong:
-    """Choose how a consumer is marked in the tree. Only one that is known to break or to be
-    unaffected is highlighted.
+    """Choose how a consumer is marked in the tree.
+
+    Only one that is known to break or to be unaffected is highlighted.
     """
     return Strong("") if consumer.impact == "at_risk" else _IMPACTS[consumer.impact]
 

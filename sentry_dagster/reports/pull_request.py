@@ -13,8 +13,9 @@ _MAX_ERROR_LENGTH = 4000
 
 
 def pull_request_markdown(assessment: Assessment, max_bytes: int, run: str | None = None) -> str:
-    """Render the most detailed report that fits GitHub's limit. Tables with the mildest verdicts
-    lose their details first.
+    """Render the most detailed report that fits GitHub's limit.
+
+    Tables with the mildest verdicts lose their details first.
     """
 
     def render(document: Document, blocks: Sequence[Block]) -> str:

@@ -33,7 +33,7 @@ def badge(verdict: Verdict) -> Strong:
 
 
 def value(text: str | None) -> Span:
-    """Format a cell's value, so that NULL and the empty string look different from any text value."""
+    """Format a cell's value, so that NULL and the empty string cannot be mistaken for text."""
     if text is None:
         return "NULL"
     if text == MASK:

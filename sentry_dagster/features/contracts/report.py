@@ -1,9 +1,7 @@
 """Drift from a contract."""
 
-from collections.abc import Sequence
-
 from sentry_dagster.features.contracts.model import Contract, ContractDrift
-from sentry_dagster.model.schema import SchemaChange, Severity
+from sentry_dagster.model.schema import Severity
 from sentry_dagster.model.text import count, listing
 from sentry_dagster.reports.diff import SEVERITY_TONES
 from sentry_dagster.reports.document import (
@@ -13,9 +11,8 @@ from sentry_dagster.reports.document import (
     Heading,
     Paragraph,
     Strong,
-    Table,
-    Text,
 )
+from sentry_dagster.reports.schema import change_table
 
 
 def drift_document(drift: ContractDrift, *, accepted: bool = False) -> Document:
@@ -42,15 +39,6 @@ def drift_document(drift: ContractDrift, *, accepted: bool = False) -> Document:
     blocks.append(Paragraph(["If the changes are intended, accept them with ", update, "."]))
     tone = SEVERITY_TONES[drift.severity]
     return Document([Strong(drift.severity.value, tone), " schema drift"], blocks, tone)
-
-
-def change_table(changes: Sequence[SchemaChange], heading: str = "What happened") -> Table:
-    """Tabulate schema changes, with each one's kind spelled as `contracts.overrides` takes it."""
-    rows: list[list[Text]] = [
-        [Strong(c.severity.value, SEVERITY_TONES[c.severity]), Code(c.kind), c.description]
-        for c in changes
-    ]
-    return Table(["Severity", "Change", heading], rows)
 
 
 def written_document(path: str, contract: Contract) -> Document:

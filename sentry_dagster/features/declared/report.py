@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from sentry_dagster.features.contracts.report import change_table
 from sentry_dagster.features.declared.model import Plan, Status, Step, TablePlan
 from sentry_dagster.model.text import count, listing
 from sentry_dagster.reports.advice import approve_command
@@ -20,6 +19,7 @@ from sentry_dagster.reports.document import (
     Tone,
 )
 from sentry_dagster.reports.impact import consumer_blocks
+from sentry_dagster.reports.schema import change_table
 from sentry_dagster.reports.words import badge
 
 _TONES: dict[Status, Tone] = {

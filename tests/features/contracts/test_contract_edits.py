@@ -5,6 +5,8 @@ import pytest
 from sentry_dagster import RefusedError, TableHeldError
 from sentry_dagster.acceptance import approve, check
 from sentry_dagster.acceptance.watch import Watch
+from sentry_dagster.features.contracts import workflow
+from sentry_dagster.project import Project
 from sentry_dagster.reports.advice import next_step_text
 from tests.support.cli import run
 from tests.support.lake import ORDERS, orders
@@ -147,3 +149,21 @@ def test_an_audit_lapses_with_the_contract(lake, sentry):
     promise(lake, '"region"', '"area"')
     with pytest.raises(RefusedError, match="contract"):
         sentry.publish(audit.id)
+
+
+def test_a_project_cannot_be_made_without_the_plugin_that_enforces_contracts(sentry):
+    with pytest.raises(TypeError, match="plugins"):
+        Project(sentry.project.config)
+
+
+def test_drift_is_not_worked_out_more_often_than_the_contract_could_change(
+    lake, sentry, monkeypatch
+):
+    calls, real = [], workflow.contract_drift
+    monkeypatch.setattr(workflow, "contract_drift", lambda *a: calls.append(a) or real(*a))
+    lake.append(orders(10, 11))
+    sentry.check()
+    # Before the lease, under the lease, for the diff, and after it to catch an edit.
+    assert len(calls) == 4
+    sentry.check()
+    assert len(calls) == 5
