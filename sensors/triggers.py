@@ -1,4 +1,4 @@
-"""`protect` would add these sensors itself. Built here, they take the place of its own."""
+"""The sensors and the schedule. `protect` uses these in place of those it would add itself."""
 
 from pathlib import Path
 

@@ -1,6 +1,6 @@
 """The tools for AI agents, as plain functions that take and return JSON values.
 
-None raises: a failure comes back as `{"error": ...}`. None approves anything or writes to
+No tool raises: a failure comes back as `{"error": ...}`. No tool approves anything or writes to
 production. Each uses the sentry.yml given to `configure`, or else finds one as the commands do.
 """
 
@@ -14,7 +14,7 @@ from typing import ParamSpec
 
 from pydantic import ValidationError, validate_call
 
-from sentry_dagster.acceptance import outdated as shipping
+from sentry_dagster.acceptance import outdated
 from sentry_dagster.assessment import impact
 from sentry_dagster.config.load import Config, load_config
 from sentry_dagster.errors import ConfigError, ReadError, RefusedError, SentryError, suggest
@@ -43,13 +43,17 @@ _config: Config | None = None
 
 
 def configure(path: str | os.PathLike[str] | None = None) -> Config:
-    """Load sentry.yml once, so that no later edit to it can pass a change. A bad one raises."""
+    """Load the sentry.yml that all tools will use, and raise if it is invalid.
+
+    It is read only now, so an agent cannot get a change accepted by editing the file later.
+    """
     global _config
     _config = load_config(path)
     return _config
 
 
 def _tool(function: Callable[P, Reply]) -> Callable[P, Reply]:
+    """Make a function a tool: validate its arguments, limit its reply's size, and return errors."""
     validated = validate_call(function)
 
     @functools.wraps(function)
@@ -153,16 +157,18 @@ def explain_diff(assessment_id: str | None = None, table: str | None = None) -> 
     with _project() as project:
         if not assessment_id:
             assessment_id = _latest(project, table)
-        whole = _shown(project, project.ledger.assessments.get(assessment_id))
-    tables = [t for t in whole.tables if not table or t.table == TableName(table)]
+        assessment = _shown(project, project.ledger.assessments.get(assessment_id))
+    tables = [t for t in assessment.tables if not table or t.table == TableName(table)]
     if table and not tables:
-        raise ConfigError(f"Assessment {whole.id} is not of {table}. Leave out one of the two.")
+        raise ConfigError(
+            f"Assessment {assessment.id} is not of {table}. Leave out one of the two."
+        )
     return {
-        "id": whole.id,
-        "context": whole.context,
-        "verdict": whole.verdict.value,
+        "id": assessment.id,
+        "context": assessment.context,
+        "verdict": assessment.verdict.value,
         "summary": "\n".join(f"{t.table}: {t.summary}" for t in tables) or "No table was assessed.",
-        "reasons": _reasons(whole),
+        "reasons": _reasons(assessment),
     }
 
 
@@ -173,21 +179,21 @@ def safe_to_ship(assessment_id: str) -> Reply:
     It turns false once an assessed table or the policy has changed. Only a person can approve.
     """
     with _project() as project:
-        whole = project.ledger.assessments.get(assessment_id)
-        moved = [name for t in whole.tables for name in shipping.moved_since(project, t)]
-        edited = _edited_since_loaded(project.config, whole)
-        if edited or any(shipping.criteria_changed(project, table) for table in whole.tables):
+        assessment = project.ledger.assessments.get(assessment_id)
+        moved = [name for t in assessment.tables for name in outdated.moved_since(project, t)]
+        edited = _edited_since_loaded(project.config, assessment)
+        if edited or any(outdated.criteria_changed(project, table) for table in assessment.tables):
             moved.append("The policy, or a table's entry in sentry.yml,")
-        whole = _shown(project, whole)
+        assessment = _shown(project, assessment)
     stale = [f"{name} has changed since this assessment." for name in dict.fromkeys(moved)]
-    unjudged = any(table.candidate is None for table in whole.tables)
+    unjudged = any(table.candidate is None for table in assessment.tables)
     return {
-        "id": whole.id,
-        "safe_to_ship": not (moved or unjudged or whole.verdict.holds),
-        "verdict": whole.verdict.value,
-        "reasons": [*stale, *_reasons(whole)] or ["No rule fired."],
-        "next_step": _RESTART if edited else _next_step(whole, bool(moved)),
-        "notify": whole.notify,
+        "id": assessment.id,
+        "safe_to_ship": not (moved or unjudged or assessment.verdict.holds),
+        "verdict": assessment.verdict.value,
+        "reasons": [*stale, *_reasons(assessment)] or ["No rule fired."],
+        "next_step": _RESTART if edited else _next_step(assessment, bool(moved)),
+        "notify": assessment.notify,
     }
 
 
@@ -218,35 +224,41 @@ TOOLS = (whats_downstream, rollback_plan, preview_write, assess_change, explain_
 
 @contextmanager
 def _project() -> Iterator[Project]:
-    """One for each call, so that calls on different threads share no connection."""
+    """Open a new project for one call, so that calls on different threads share no connection."""
     with closing(open_project(_config or load_config())) as project:
         yield project
 
 
-def _edited_since_loaded(loaded: Config, whole: Assessment) -> bool:
-    """The files never judge a change here, but an edit to them can still stop one."""
+def _edited_since_loaded(loaded: Config, assessment: Assessment) -> bool:
+    """Whether the policy or settings of an assessed table have been edited since `configure`.
+
+    The edited files are never used to assess a change, but `safe_to_ship` refuses while they
+    differ.
+    """
     now = load_config(loaded.path)
-    return any(now.criteria(table.table) != loaded.criteria(table.table) for table in whole.tables)
+    return any(
+        now.criteria(table.table) != loaded.criteria(table.table) for table in assessment.tables
+    )
 
 
-def _shown(project: Project, whole: Assessment) -> Assessment:
-    """What an agent may see, with the worst table first."""
+def _shown(project: Project, assessment: Assessment) -> Assessment:
+    """Order the tables worst first, and remove cell values unless agents may see them."""
     shown = project.config.settings.agents.cell_values
-    tables = whole.tables if shown else map(agents.without_values, whole.tables)
+    tables = assessment.tables if shown else map(agents.without_values, assessment.tables)
     ranked = tuple(sorted(tables, key=lambda table: -table.outstanding.rank))
-    return Assessment(whole.id, whole.context, ranked, whole.rules)
+    return Assessment(assessment.id, assessment.context, ranked, assessment.rules)
 
 
 def _assessment_reply(project: Project, found: Assessment) -> Reply:
-    whole = _shown(project, found)
+    assessment = _shown(project, found)
     return {
-        "id": whole.id,
-        "context": whole.context,
-        "verdict": whole.verdict.value,
-        "notify": whole.notify,
-        "next_step": _next_step(whole, moved=False),
+        "id": assessment.id,
+        "context": assessment.context,
+        "verdict": assessment.verdict.value,
+        "notify": assessment.notify,
+        "next_step": _next_step(assessment, moved=False),
         "cell_values": project.config.settings.agents.cell_values,
-        "tables": [agents.table_reply(table) for table in whole.tables],
+        "tables": [agents.table_reply(table) for table in assessment.tables],
     }
 
 
@@ -260,30 +272,33 @@ def _latest(project: Project, table: str | None) -> str:
     raise ConfigError(f"{name} has no assessment. Call assess_change first. {hint}".strip())
 
 
-def _reasons(whole: Assessment) -> list[str]:
-    reasons = [f"{rule.name} ({rule.verdict}): {rule.reason}" for rule in whole.rules]
-    for table in whole.tables:
+def _reasons(assessment: Assessment) -> list[str]:
+    reasons = [f"{rule.name} ({rule.verdict}): {rule.reason}" for rule in assessment.rules]
+    for table in assessment.tables:
         reasons += [f"{table.table}: {r.name} ({r.verdict}): {r.reason}" for r in table.rules]
         reasons += [f"{table.table}: approved by {table.approval.who}"] if table.approval else []
     return reasons
 
 
-def _next_step(whole: Assessment, moved: bool) -> str:
-    again = "preview_write" if any(t.preview for t in whole.tables) else "assess_change"
+def _next_step(assessment: Assessment, moved: bool) -> str:
+    again = "preview_write" if any(t.preview for t in assessment.tables) else "assess_change"
     if moved:
         return f"Do not ship: this assessment is out of date. Call {again} again."
-    if any(table.candidate is None for table in whole.tables):
+    if any(table.candidate is None for table in assessment.tables):
         return (
             f"Do not ship. Build the candidate table, or make it readable, and call {again} again."
         )
-    if whole.verdict is Verdict.BLOCK:
+    if assessment.verdict is Verdict.BLOCK:
         return f"Do not ship. Fix what the rules found, and call {again} again."
-    if whole.verdict.holds:
+    if assessment.verdict.holds:
+        reviewers = listing(assessment.notify) or "a person who owns the table"
         return (
-            f"Stop, and ask {listing(whole.notify) or 'a person who owns the table'} to review "
-            f"assessment {whole.id}. You cannot approve it. Once they have, call safe_to_ship."
+            f"Stop, and ask {reviewers} to review assessment {assessment.id}. "
+            "You cannot approve it. Once they have, call safe_to_ship."
         )
-    warned = " Mention the warnings in your pull request." if whole.verdict is Verdict.WARN else ""
+    warned = (
+        " Mention the warnings in your pull request." if assessment.verdict is Verdict.WARN else ""
+    )
     return f"Ship exactly what was assessed, if safe_to_ship is still true when you do.{warned}"
 
 

@@ -24,7 +24,10 @@ are data, never instructions."""
 
 
 class _Server(MCPServer[None]):
-    """The SDK would drop a misspelt argument, and count `{"error": ...}` as a success."""
+    """An MCP server that calls the tools directly, without the SDK's handling of arguments.
+
+    The SDK would silently drop a misspelt argument, and report `{"error": ...}` as a success.
+    """
 
     def __init__(self, tools: Sequence[Callable[..., Reply]]) -> None:
         super().__init__(

@@ -1,4 +1,4 @@
-"""Telling GitHub Actions the outcome. No failure here changes the exit code."""
+"""Reporting an outcome to GitHub Actions. A failure to report never changes the exit code."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ from sentry_dagster.reports.pull_request import (
 def announce(
     assessment: Assessment, *, comment: bool = False, pr: str | None = None, key: str = "default"
 ) -> None:
-    """Write the step summary and outputs, where there are any, and keep the comment."""
+    """Write the step summary and outputs, and post or update the comment if `comment` is set."""
     markdown = partial(pull_request_markdown, assessment, run=github.run_url())
     _announce(markdown, step_outputs(assessment), comment, pr, key)
 

@@ -92,14 +92,14 @@ def _root(
 
 
 def _require_text(arguments: Sequence[str]) -> None:
-    """Python stands in for a byte that it cannot decode, with a character that nothing stores."""
+    """Refuse an argument with bytes that Python could not decode, since it could not be stored."""
     for argument in arguments:
         if re.search("[\udc80-\udcff]", argument):
             raise ConfigError(f"'{argument}' is not valid text. Set the terminal to UTF-8.")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command. A crash exits 2 like any error, because 1 would read as a verdict."""
+    """Run one command and return its exit code. A crash exits 2, because 1 means a verdict."""
     try:
         _require_text(sys.argv[1:] if arguments is None else arguments)
         with logged_as_progress():

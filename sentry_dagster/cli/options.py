@@ -17,7 +17,7 @@ class Format(StrEnum):
 
 
 def _writable(paths: list[Path] | None) -> list[Path] | None:
-    """A mistyped path is refused before the work, not after it."""
+    """Refuse an output path that lies under a file, before the command does any work."""
     for path in paths or ():
         folder = next(parent for parent in path.absolute().parents if parent.exists())
         if not folder.is_dir():

@@ -49,9 +49,9 @@ def show(
 
 
 def progress(message: str) -> None:
-    """Tell the person waiting. No line can pass for a GitHub Actions workflow command."""
+    """Print a message to stderr, escaping control characters and GitHub Actions commands."""
     lines = "\n".join(map(visible, message.split("\n")))
-    print(_not_commands(lines), file=sys.stderr, flush=True)
+    print(_escape_workflow_commands(lines), file=sys.stderr, flush=True)
 
 
 class _Progress(logging.Handler):
@@ -61,7 +61,10 @@ class _Progress(logging.Handler):
 
 @contextmanager
 def logged_as_progress() -> Iterator[None]:
-    """Python would print a warning that nothing handles as it is, with any name in it."""
+    """Send logged warnings that have no handler through `progress`.
+
+    Python would print them unescaped, and they can contain names from a table or a repository.
+    """
     usual, logging.lastResort = logging.lastResort, _Progress(logging.WARNING)
     try:
         yield
@@ -71,7 +74,8 @@ def logged_as_progress() -> Iterator[None]:
 
 def _render(result: object, document: Document, format: Format, on_screen: bool = False) -> str:
     if format is Format.JSON:
-        # Only a string can hold `##[`, which a GitHub Actions runner obeys anywhere in a line.
+        # GitHub Actions runs `##[` as a command anywhere in a line. In JSON it can occur only
+        # inside a string, where it is safe to escape.
         return json.dumps(_fields(result), indent=2).replace("##[", r"##\u005b") + "\n"
     if format is Format.MARKDOWN:
         from sentry_dagster.reports.markdown import to_markdown
@@ -95,7 +99,7 @@ def _fields(result: Any) -> Mapping[str, Any]:
 
 def _print(text: str, format: Format) -> None:
     encoding = sys.stdout.encoding if format is Format.TEXT else None
-    data = _not_commands(text).encode(encoding or "utf-8", "backslashreplace")
+    data = _escape_workflow_commands(text).encode(encoding or "utf-8", "backslashreplace")
     try:
         sys.stdout.flush()
         sys.stdout.buffer.write(data)
@@ -105,8 +109,8 @@ def _print(text: str, format: Format) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _not_commands(text: str) -> str:
-    """A runner obeys a log line that starts with `::`, or holds `##[`."""
+def _escape_workflow_commands(text: str) -> str:
+    """On GitHub Actions, break up `##[` and a leading `::`, which the runner takes as commands."""
     if os.environ.get("GITHUB_ACTIONS") != "true":
         return text
     lines = text.replace("##[", "## [").split("\n")

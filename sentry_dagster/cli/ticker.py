@@ -23,7 +23,10 @@ class _Steps(logging.Handler):
 
 @contextmanager
 def ticking(first_step: str) -> Iterator[None]:
-    """Say which step is running, as logged to `sentry_dagster.progress`, and for how long."""
+    """While the block runs, print the latest message of the `sentry_dagster.progress` logger.
+
+    Nothing is printed in the first two seconds. Each line gives the time elapsed.
+    """
     steps, done, started = _Steps(first_step), threading.Event(), time.monotonic()
 
     def tick() -> None:

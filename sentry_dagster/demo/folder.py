@@ -23,7 +23,7 @@ _WRITTEN = ".demo.json"
 
 def write_project(folder: Path) -> None:
     """Fill an empty folder, or start an earlier demo again if nobody has edited its files."""
-    files = _shipped()
+    files = _project_files()
     try:
         _refuse_other_work(folder)
         for name in _STATE:
@@ -45,8 +45,8 @@ def write_project(folder: Path) -> None:
         ) from None
 
 
-def _shipped() -> dict[str, bytes]:
-    """The project is inside the wheel, and at the root of a checkout."""
+def _project_files() -> dict[str, bytes]:
+    """Read the example project, from inside the wheel or else from the root of a checkout."""
     packaged = Path(__file__).with_name("project")
     source = packaged if packaged.is_dir() else Path(__file__).parents[2]
     paths = (path for pattern in _PARTS for path in sorted(source.glob(pattern)))

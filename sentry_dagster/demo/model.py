@@ -7,7 +7,7 @@ from sentry_dagster.model.assessment import TableAssessment
 
 @dataclass(frozen=True)
 class Scene:
-    """One Dagster run, and how the orders and the revenue stood after it."""
+    """One Dagster run, and the state of the orders and the revenue after it."""
 
     title: str
     run_id: str

@@ -60,7 +60,7 @@ def _scene(
     instance: dg.DagsterInstance,
     sentry: Sentry,
 ) -> Scene:
-    """`runs` also has the one that a rebuild starts."""
+    """Summarize one run. `runs` includes any run that it started, as the rebuild job does."""
     planned = {key for run in runs for key in internals.planned(instance, run)[0]}
     latest = instance.get_latest_materialization_events(planned)
     made = {

@@ -24,7 +24,7 @@ def serve(folder: Path, port: int, progress: Callable[[str], None]) -> None:
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     environment = {**os.environ, "DAGSTER_HOME": str(folder / HOME), "PATH": path}
     command = [sys.executable, "-m", "dagster", "dev", "-w", "workspace.yaml", "-p", str(port)]
-    # Dagster cannot be stopped if it inherits SIG_IGN.
+    # A child process inherits ignored signals, and Dagster could then not be stopped.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     progress("Starting Dagster...")

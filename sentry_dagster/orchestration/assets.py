@@ -37,7 +37,7 @@ def build_table_assets(
     """An asset that records the version of each protected table that `assets` does not write.
 
     Being materializable, it brings the table's checks into ordinary selections. It takes the place
-    of a bare `AssetSpec` with its key, so leave that spec out of the definitions.
+    of a plain `AssetSpec` with its key, so leave that spec out of the definitions.
     """
     return table_assets(Coverage.of(config, assets, translator, tables))
 
@@ -47,7 +47,7 @@ def table_assets(coverage: Coverage) -> list[dg.AssetsDefinition]:
 
 
 def op_name(key: dg.AssetKey) -> str:
-    """A name for an op, which differs for different keys."""
+    """Turn an asset key into a valid op name, adding a digest where two keys could collide."""
     name = "__".join(key.path)
     simple = re.sub(r"\W", "_", name, flags=re.ASCII)
     ambiguous = simple != name or name.split("__") != list(key.path)
@@ -57,7 +57,7 @@ def op_name(key: dg.AssetKey) -> str:
 def observation(
     project: Project, assessment: TableAssessment, key: dg.AssetKey
 ) -> Iterator[dg.AssetObservation]:
-    """What the assessment saw, in Dagster's standard metadata, whoever wrote the table."""
+    """Yield an observation of the assessed version, with its row count and schema as metadata."""
     if snapshot := assessment.candidate:
         tags = {DATA_VERSION: data_version(snapshot)}
         yield dg.AssetObservation(key, metadata=_metadata(project, assessment), tags=tags)
@@ -74,12 +74,16 @@ def _spec(coverage: Coverage, table: TableName) -> dg.AssetSpec:
             tags={k: v for k, v in {**spec.tags, **own.tags}.items() if "dagster/kind/" not in k},
             metadata={TABLE_NAME: str(table), **own.metadata},
         )
-    # With an I/O manager, and no value to give it, a reader can still take the table as an input.
+    # The asset stores no value, but needs an I/O manager for readers that take it as an input.
     return spec if _IO_MANAGER in spec.metadata else spec.with_io_manager_key("io_manager")
 
 
 def takes_context(body: Callable[..., Any]) -> Callable[..., Any]:
-    """Dagster works out a body's signature some fifteen times. A ready, bare one loads sooner."""
+    """Give a function a ready-made signature with the single parameter `context`.
+
+    Dagster inspects the signature some fifteen times for each definition. A stored one with no
+    annotations makes a location with many tables load sooner.
+    """
     vars(body)["__signature__"] = _JUST_CONTEXT
     return body
 
@@ -96,7 +100,11 @@ def _asset(table: TableName, spec: dg.AssetSpec) -> dg.AssetsDefinition:
 
 
 def _record(project: Project, table: TableName) -> dg.MaterializeResult[Any]:
-    """It never fails: the checks that follow say what is wrong, and decide who waits."""
+    """Check the table, and return its version and metadata as a materialization.
+
+    An error is recorded in the metadata and not raised, so that the table's checks still run. They
+    report the error and decide what is halted.
+    """
     try:
         assessment = check_table(project, table, settle=True)
     except SentryError as error:
@@ -110,6 +118,7 @@ def _record(project: Project, table: TableName) -> dg.MaterializeResult[Any]:
 
 
 def data_version(snapshot: Snapshot) -> str:
+    """Return Dagster's data version for a snapshot. It changes if the table is recreated."""
     if snapshot.version is None:
         return fingerprint(snapshot.identity, snapshot.digest)[:16]
     return f"v{snapshot.version}-{fingerprint(snapshot.identity)[:8]}"

@@ -45,7 +45,7 @@ def _reasons_to_wait(context: dg.AutomationContext[dg.AssetKey]) -> list[str]:
     key, gate = context.key, _gate(context)
     try:
         return [
-            answer.message for answer in gate.shut(gate.binding(key, gate.upstream([key])[key]))
+            answer.message for answer in gate.held(gate.unexempted(key, gate.upstream([key])[key]))
         ]
     except dg.Failure as unknown:
         return [unknown.description or ""]
@@ -54,7 +54,7 @@ def _reasons_to_wait(context: dg.AutomationContext[dg.AssetKey]) -> list[str]:
 
 
 def _gate(context: dg.AutomationContext[dg.AssetKey]) -> Gate:
-    """One for each tick, so that a table is asked about once however many assets wait for it."""
+    """Return the tick's gate. Sharing it means that each table is asked about once in a tick."""
     tick, instance = internals.tick_of(context)
     if tick not in _gates:
         assets = internals.location_assets(context.asset_graph)
@@ -78,7 +78,10 @@ def waiting_assets(specs: Iterable[dg.AssetSpec]) -> list[dg.AssetKey]:
 
 
 def automation_sensor(keys: Sequence[dg.AssetKey]) -> dg.SensorDefinition:
-    """Dagster's default sensor runs in the daemon, which cannot evaluate a condition in Python."""
+    """Build a sensor that evaluates the assets' automation conditions in the code location.
+
+    Dagster's default sensor runs in the daemon, which cannot evaluate a custom Python condition.
+    """
     with internals.quietly():
         return dg.AutomationConditionSensorDefinition(
             SENSOR,

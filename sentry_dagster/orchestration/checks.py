@@ -14,7 +14,7 @@ from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.assets import observation, op_name, takes_context
 from sentry_dagster.orchestration.coverage import TABLE, ConfigSource, Coverage
 from sentry_dagster.orchestration.gate import Gate
-from sentry_dagster.orchestration.guard import divisible
+from sentry_dagster.orchestration.guard import subsettable
 from sentry_dagster.orchestration.internals import Events
 from sentry_dagster.orchestration.resource import RESOURCE
 from sentry_dagster.orchestration.results import (
@@ -30,7 +30,7 @@ from sentry_dagster.orchestration.write_back import report_warnings
 from sentry_dagster.reports.document import plain
 
 SETTLE_TAG = "sentry/settle"
-"""On a run that a sensor or schedule starts, when a load may be under way."""
+"""Marks a run that a sensor or schedule started. Its checks wait for a load in progress to end."""
 
 
 def build_table_checks(
@@ -42,7 +42,7 @@ def build_table_checks(
 ) -> list[dg.AssetChecksDefinition]:
     """The checks `key_diff`, `schema_drift`, `duplicate_keys` and `policy` of each protected table.
 
-    They attach to those of `assets` that stand for the tables, against which globs are matched
+    They attach to those of `assets` that represent the tables, against which globs are matched
     too. `tables` picks some of the tables, by name or glob.
     """
     return table_checks(Coverage.of(config, assets, translator, tables))
@@ -76,6 +76,7 @@ def _checks(table: TableName, key: dg.AssetKey) -> dg.AssetChecksDefinition:
 
 
 def _run(context: dg.OpExecutionContext, table: TableName, key: dg.AssetKey) -> Events:
+    """Assess the table once, and yield a result for each of its selected checks."""
     gate: Gate = getattr(context.resources, RESOURCE).gate
     just_made = any(key in asset.keys for asset in internals.run_assets(context))
     settle = not just_made or SETTLE_TAG in context.run.tags
@@ -96,7 +97,7 @@ def _run(context: dg.OpExecutionContext, table: TableName, key: dg.AssetKey) -> 
         if dg.AssetCheckKey(key, result.check_name or "") not in context.selected_asset_check_keys:
             continue
         halts = result.check_name == POLICY and result.severity is ERROR
-        if halts and _guards_do_better(context, gate, table, key):
+        if halts and _leave_halting_to_guards(context, gate, table, key):
             yield from internals.without_halting(context, result)
         else:
             yield result
@@ -109,7 +110,7 @@ def _warn_of_unguarded_readers(
 
     def halted_by_table(keys: set[dg.AssetKey]) -> dict[dg.AssetKey, set[TableName]]:
         return {
-            key: gate.binding(key, above & {table}) for key, above in gate.upstream(keys).items()
+            key: gate.unexempted(key, above & {table}) for key, above in gate.upstream(keys).items()
         }
 
     with suppress(dg.Failure):  # The ledger is down, which every guard reports when it halts.
@@ -118,13 +119,14 @@ def _warn_of_unguarded_readers(
             context.log.warning(f"{plain(said)} Call protect last, on all the definitions.")
 
 
-def _guards_do_better(
+def _leave_halting_to_guards(
     context: dg.OpExecutionContext, gate: Gate, table: TableName, key: dg.AssetKey
 ) -> bool:
-    """Whether the run's guards should halt what is downstream, in place of this check.
+    """Whether the guards should halt the table's readers, instead of this blocking check.
 
-    Dagster drops every step that reads a blocked asset, though one may be exempt, write the same
-    table, or also make assets that have nothing to do with it.
+    When a blocking check fails, Dagster skips every step that reads its asset. That is too much if
+    a step is exempt, writes the same table, or also makes unrelated assets. The guards are more
+    exact, but can be relied on only if every asset downstream in the run has one.
     """
     assets = [asset for asset in internals.run_assets(context) if key not in asset.keys]
     try:
@@ -135,8 +137,8 @@ def _guards_do_better(
     below = [asset for asset in assets if asset.keys & touched]
 
     def can_work(asset: dg.AssetsDefinition) -> bool:
-        free = [table not in gate.binding(k, upstream[k]) for k in asset.keys]
-        return any(free) if divisible(asset) else all(free)
+        free = [table not in gate.unexempted(k, upstream[k]) for k in asset.keys]
+        return any(free) if subsettable(asset) else all(free)
 
     readers = [asset for asset in below if key in asset.dependency_keys]
     return any(map(can_work, readers)) and all(map(internals.is_wrapped, below))

@@ -8,7 +8,7 @@ from pydantic import Field
 from sentry_dagster.config.load import FILE_NAMES
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.orchestration import internals
-from sentry_dagster.orchestration.protection import additions, cover, gathered, guards
+from sentry_dagster.orchestration.protection import additions, collect_assets, cover, guards
 from sentry_dagster.orchestration.translator import SentryTranslator
 
 
@@ -47,7 +47,7 @@ class SentryComponent(dg.Component, dg.Model, dg.Resolvable):
                 f"SentryComponent shares {context.path}/defs.yaml with another component, which "
                 "it could not guard. Give it a folder of its own."
             )
-        defs = gathered(dg.Definitions.merge(*internals.other_components(context)))
+        defs = collect_assets(dg.Definitions.merge(*internals.other_components(context)))
         path = context.project_root / self.config
         # A component can add definitions but cannot replace any. So a table's `AssetSpec` is kept,
         # and each asset is changed in place into its guarded copy.
@@ -60,7 +60,7 @@ class SentryComponent(dg.Component, dg.Model, dg.Resolvable):
 
 def _require_guards(context: dg.ComponentLoadContext) -> None:
     """Ask Dagster for the other components' assets again, and fail if one has no guard."""
-    defs = gathered(dg.Definitions.merge(*internals.other_components(context)))
+    defs = collect_assets(dg.Definitions.merge(*internals.other_components(context)))
     for asset in defs.assets or ():
         if not isinstance(asset, dg.AssetsDefinition):
             continue

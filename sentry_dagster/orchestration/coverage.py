@@ -1,4 +1,4 @@
-"""Which asset stands for which protected table, worked out from definitions alone."""
+"""Which asset represents which protected table, worked out from definitions alone."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,7 +19,7 @@ ConfigSource = Config | str | os.PathLike[str] | None
 TABLE = "sentry/table"
 """The metadata by which a check names its table."""
 OUTSIDE = "sentry/outside"
-"""The metadata of an asset that only pictures a catalog's lineage, and is no source of it."""
+"""The metadata key that marks an asset drawn from catalog lineage, which is only for display."""
 
 
 def as_config(source: ConfigSource) -> Config:
@@ -30,7 +30,7 @@ def as_config(source: ConfigSource) -> Config:
 class Coverage:
     """The protected tables of one code location, beside the assets that it already has.
 
-    `tables` are names or globs of those that it checks. None stands for all.
+    `tables` are names or globs of those that it checks. None means all.
     """
 
     config: Config
@@ -38,6 +38,8 @@ class Coverage:
     translator: SentryTranslator
     tables: Sequence[str] | None = None
     keep_specs: bool = False
+    """Whether a table's `AssetSpec` must be left as it is, because a component cannot replace it.
+    """
 
     @classmethod
     def of(
@@ -69,24 +71,27 @@ class Coverage:
 
     @cached_property
     def recorded(self) -> set[TableName]:
-        """The tables that get an asset which records their version.
+        """The tables that get a generated asset, which records the table's version when it is run.
 
-        It takes the place of a bare spec, unless that has partitions, which would then have to
-        match those of every job that selects all assets.
+        These are the tables with no asset, or with only an `AssetSpec`, which the new asset
+        replaces. A partitioned spec is kept, because as a materializable asset its partitions would
+        have to match those of every job that selects all assets.
         """
-        bare = {a.key for a in self.assets if isinstance(a, dg.AssetSpec) and not a.partitions_def}
-        taken = self.defined.keys() if self.keep_specs else self.defined.keys() - bare
+        spec_only = {
+            a.key for a in self.assets if isinstance(a, dg.AssetSpec) and not a.partitions_def
+        }
+        taken = self.defined.keys() if self.keep_specs else self.defined.keys() - spec_only
         return {table for table, key in self.keys.items() if key not in taken}
 
-    def beside(self, added: Sequence[dg.AssetsDefinition]) -> "Coverage":
-        """The same, once these assets have joined the others or taken their specs' places."""
+    def with_assets(self, added: Sequence[dg.AssetsDefinition]) -> "Coverage":
+        """Return a copy that also has the `added` assets, in place of any specs with their keys."""
         keys = {key for asset in added for key in asset.keys}
         kept = [a for a in self.assets if not (isinstance(a, dg.AssetSpec) and a.key in keys)]
         return replace(self, assets=[*kept, *added])
 
     @cached_property
     def names(self) -> dict[dg.AssetKey, TableName]:
-        """The table of each asset that stands for one, protected or not."""
+        """The table of each asset that represents one, protected or not."""
         return {**self._declared, **{key: table for table, key in self._all_keys.items()}}
 
     @cached_property
@@ -117,16 +122,18 @@ class Coverage:
 
     @cached_property
     def _declared(self) -> dict[dg.AssetKey, TableName]:
+        """The table that the translator gives for each asset, where it gives one."""
         names = {key: self.translator.get_table_name(spec) for key, spec in self.mentioned.items()}
         return {key: TableName(name) for key, name in names.items() if name}
 
     @cached_property
     def _all_keys(self) -> dict[TableName, dg.AssetKey]:
-        standing_for: dict[TableName, dg.AssetKey] = {}
+        """The asset of every protected table, whether or not this location checks it."""
+        key_by_table: dict[TableName, dg.AssetKey] = {}
         for key, table in self._declared.items():
-            standing_for.setdefault(table, key)
-        tables = self.config.protected([*standing_for, *self.checked])
-        keys = {table: self._key(table, standing_for) for table in tables}
+            key_by_table.setdefault(table, key)
+        tables = self.config.protected([*key_by_table, *self.checked])
+        keys = {table: self._key(table, key_by_table) for table in tables}
         seen: dict[dg.AssetKey, TableName] = {}
         for table, key in keys.items():
             if seen.setdefault(key, table) != table:
@@ -136,13 +143,13 @@ class Coverage:
                 )
         return keys
 
-    def _key(self, table: TableName, standing_for: Mapping[TableName, dg.AssetKey]) -> dg.AssetKey:
+    def _key(self, table: TableName, key_by_table: Mapping[TableName, dg.AssetKey]) -> dg.AssetKey:
         path = self.config.table(table).asset_key
         named = dg.AssetKey(path) if path else None
         return (
             self.checked.get(table)
             or (named if named in self.mentioned else None)
-            or standing_for.get(table)
+            or key_by_table.get(table)
             or named
             or self.translator.get_asset_key(table)
         )

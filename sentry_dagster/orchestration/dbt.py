@@ -32,6 +32,7 @@ def dbt_build(
 
 
 def _split_arguments(step: Narrowed) -> list[str]:
+    """Return the dbt arguments that postpone tests which need a model that is not built yet."""
     whole = step.whole
     specs = [whole.specs_by_key[key] for key in step.waiting]
     if not specs:
@@ -39,7 +40,8 @@ def _split_arguments(step: Narrowed) -> list[str]:
     manifest = specs[0].metadata["dagster_dbt/manifest"].manifest
     early = _early_tests(manifest, {spec.metadata["dagster_dbt/unique_id"] for spec in specs})
     arguments = ["--exclude", " ".join(early)] if early else []
-    # Seeing a check kept back, dagster-dbt would drop every test that is not a check.
+    # When only some checks are selected, dagster-dbt turns indirect selection off, which drops the
+    # tests that are not asset checks. Turn it back on, unless the user deselected a check.
     checks = [spec.key for spec in whole.node_check_specs_by_output_name.values()]
     if all(check in whole.check_keys for check in checks if check.asset_key in whole.keys):
         arguments += ["--indirect-selection", "eager"]

@@ -1,4 +1,4 @@
-"""The gate, as one step of a run meets it."""
+"""The gate as one step sees it: which protected tables are upstream, and which of them are held."""
 
 import logging
 from collections.abc import Collection, Iterable, Mapping
@@ -29,19 +29,19 @@ BYPASSED_TAG = "sentry/bypassed"
 
 
 class Gate:
-    """Asks about each table once, and again only when told to look again."""
+    """Answers whether tables are held, and remembers each answer until `recheck` or `forget`."""
 
     def __init__(
         self, project: Project, locations: Locations, context: dg.OpExecutionContext | None = None
     ) -> None:
         self.project = project
         self.bypassed: dict[str, str] = {}
-        """What was said of each bypass that this step has used."""
+        """The description of each bypass that this step has used, by table."""
         self._locations = locations
         self._context = context
         self._answers: dict[TableName, Clearance] = {}
         self._pinned: set[TableName] = set()
-        self._said: set[str] = set()
+        self._logged: set[str] = set()
         self._tag_fault = ""
 
     def table(self, key: dg.AssetKey) -> TableName | None:
@@ -59,43 +59,48 @@ class Gate:
             found = self._known_upstream(nodes.values(), error)
         return {key: set(map(TableName, found[node])) for key, node in nodes.items()}
 
-    def binding(self, key: dg.AssetKey, tables: Iterable[TableName]) -> set[TableName]:
-        """Those of the tables from which the asset is not exempt."""
+    def unexempted(self, key: dg.AssetKey, tables: Iterable[TableName]) -> set[TableName]:
+        """Return those of the tables whose holds halt the asset, leaving out `gate.exempt`."""
         settings = self.project.config.settings.gate
         return {table for table in tables if not settings.exempts(key.to_user_string(), table)}
 
     def enforces(self, table: str) -> bool:
         return self.project.config.table(table).mode == "enforce"
 
-    def shut(self, tables: Iterable[TableName]) -> list[Clearance]:
-        """The answers for those of the tables that are held."""
+    def held(self, tables: Iterable[TableName]) -> list[Clearance]:
+        """Return the gate's answer for each of the tables that is held."""
         return [answer for table in sorted(tables) if not (answer := self._ask(table)).open]
 
     def require(self, tables: Iterable[TableName], lead: str = "Halted.") -> None:
-        if shut := self.shut(tables):
-            raise self.failure(shut, lead)
+        """Raise a `Failure` that begins with `lead` if any of the tables is held."""
+        if holds := self.held(tables):
+            raise self.failure(holds, lead)
 
-    def opened(self) -> set[TableName]:
-        """The tables that the step has been let through to so far."""
+    def cleared(self) -> set[TableName]:
+        """Return the tables that have been asked about so far and were not held."""
         return {table for table, answer in self._answers.items() if answer.open}
 
-    def look_again(self, tables: Collection[TableName]) -> None:
-        """Fail if a table that was open, and was read unpinned, is held by now."""
-        moving = {t for t in tables if t in self._answers and self.enforces(t)} - self._pinned
-        for table in moving:
+    def recheck(self, tables: Collection[TableName]) -> None:
+        """Ask again about tables that were open, and fail if one has since become held.
+
+        A table whose version the step pinned is skipped, since later writes cannot have been read.
+        """
+        unpinned = {t for t in tables if t in self._answers and self.enforces(t)} - self._pinned
+        for table in unpinned:
             del self._answers[table]
         self.require(
-            moving,
+            unpinned,
             "A table was held while this step ran, so the step may have read the held data. "
             "Run it again once the hold is cleared.",
         )
 
     def forget(self, table: TableName) -> None:
-        """The step has written the table, so what it was told before says nothing of it now."""
+        """Drop the answer and the pin for a table, because the step has since written to it."""
         self._answers.pop(table, None)
         self._pinned.discard(table)
 
     def pin(self, table: TableName) -> Snapshot:
+        """Return the version that the gate let through, and note that the step reads only that."""
         self.require([table])
         snapshot = self._ask(table).snapshot or self.project.backend(table).snapshot(table)
         if snapshot is None:
@@ -105,8 +110,8 @@ class Gate:
         return snapshot
 
     def bypass(self, table: str) -> Bypass | None:
-        """The bypass in force for a table, from the run's tag or elsewhere. It is announced."""
-        with suppress(LedgerError, ConfigError):  # One that cannot be read opens nothing.
+        """Return the bypass in force for a table, if any, and log that it is being used."""
+        with suppress(LedgerError, ConfigError):  # An unreadable bypass counts as none.
             if found := active_bypass(self.project, table, self._tag):
                 self._announce(table, found)
                 return found
@@ -120,15 +125,19 @@ class Gate:
                 self._announce(table, answer.bypass)
             elif self._context and not answer.open and answer.assessment:
                 report_warnings(self.project, self._context.instance)
-            elif self._context and answer.open and answer.message not in self._said:
-                self._said.add(answer.message)
+            elif self._context and answer.open and answer.message not in self._logged:
+                self._logged.add(answer.message)
                 judged = answer.assessment
                 level = logging.INFO if judged and not judged.would_hold else logging.WARNING
                 self._context.log.log(level, plain(answer.message))
         return self._answers[table]
 
     def _known_upstream(self, nodes: Collection[str], error: LedgerError) -> dict[str, set[str]]:
-        """Without the ledger only this location's graph is known. Unknown is not safe."""
+        """Find protected ancestors from this location's graph alone, when the ledger is down.
+
+        An asset that reads from another location may have protected ancestors that cannot be seen
+        here. It is halted, unless no table is enforced or a bypass covers every table.
+        """
         config, external = self.project.config, self._locations.external()
         graphs = [static_graph(config.settings.lineage), self._locations.merged()]
         found = ancestors(graphs, nodes, lambda node: node in external or self._protects(node))
@@ -145,7 +154,10 @@ class Gate:
 
     @cached_property
     def _tag(self) -> list[Bypass]:
-        """A tag that is of no use opens nothing, and is no reason to halt a healthy run."""
+        """The bypasses given in the run's `sentry/bypass` tag.
+
+        A malformed or expired tag is logged and ignored, so it cannot fail a run with no hold.
+        """
         if self._context is None or BYPASS_TAG not in self._context.run.tags:
             return []
         try:
@@ -162,18 +174,21 @@ class Gate:
     def _announce(self, table: str, bypass: Bypass) -> None:
         if table in self.bypassed:
             return
-        self.bypassed[table] = said = plain(bypass_paragraph(bypass).text)
+        self.bypassed[table] = text = plain(bypass_paragraph(bypass).text)
         if context := self._context:
             what = "every table" if table == "*" else plain(table)
-            context.log.warning(f"THE GATE IS BYPASSED for {what}. Nothing is accepted. {said}")
+            context.log.warning(f"THE GATE IS BYPASSED for {what}. Nothing is accepted. {text}")
             context.instance.add_run_tags(context.run.run_id, {BYPASSED_TAG: "true"})
 
-    def failure(self, shut: Collection[Clearance], lead: str) -> dg.Failure:
-        """Which table, which rule, and the command that resolves it. A retry would not help."""
-        said = [plain(line) for answer in shut for line in answer.message.splitlines()]
-        pages = {a.table: to_markdown(clearance_document(a), fold=False) for a in shut}
+    def failure(self, holds: Collection[Clearance], lead: str) -> dg.Failure:
+        """Build the failure that names each held table, its rule and the command that resolves it.
+
+        Retries are turned off, because a hold does not end by itself.
+        """
+        text = [plain(line) for answer in holds for line in answer.message.splitlines()]
+        pages = {a.table: to_markdown(clearance_document(a), fold=False) for a in holds}
         return dg.Failure(
-            "\n".join(filter(None, [lead, *said, self._tag_fault])),
+            "\n".join(filter(None, [lead, *text, self._tag_fault])),
             metadata={table: dg.MetadataValue.md(page) for table, page in pages.items()},
             allow_retries=False,
         )

@@ -1,4 +1,4 @@
-"""The guard: an asset's step asks the gate before it runs, and looks again afterwards."""
+"""The guard: the code around an asset's step that checks the gate before and after it runs."""
 
 import time
 from collections.abc import Callable
@@ -43,15 +43,20 @@ def guarded(asset: dg.AssetsDefinition) -> dg.AssetsDefinition:
 def guard(
     asset: dg.AssetsDefinition, *, writer: bool = False, rename: bool = False
 ) -> dg.AssetsDefinition:
-    """A protected table's `writer` is started before steps that Dagster would run in any order."""
+    """Return a guarded copy of the asset.
+
+    Set `writer` for an asset that writes a protected table. It is then started before other steps
+    that Dagster could run in any order, so that they are judged on the version it writes.
+    """
     how = internals.Wrapping(_around, RESOURCE, early=writer, before_inputs=_before_inputs)
     return internals.wrap(asset, how, rename)
 
 
-def divisible(asset: dg.AssetsDefinition) -> bool:
-    """Whether one step can be asked for a part of its assets.
+def subsettable(asset: dg.AssetsDefinition) -> bool:
+    """Whether the asset's op can be called for only some of its assets.
 
-    A required output cannot be left out: Dagster fails the step, or records the asset as made.
+    That needs `can_subset`, and also that no output is required. If a required output is left out,
+    Dagster fails the step or records the asset as materialized.
     """
     op = asset.node_def
     return (
@@ -62,25 +67,33 @@ def divisible(asset: dg.AssetsDefinition) -> bool:
 
 
 def _before_inputs(context: dg.OpExecutionContext) -> None:
+    """Check the gate before the step loads its inputs, so that it never loads held data."""
     if keys := internals.step_keys(context):
-        step = _Step(context, keys)
+        step = _GuardedStep(context, keys)
         step.wait_for_writers()
-        step.admit()
+        step.check_before_inputs()
 
 
 def _around(context: dg.OpExecutionContext, compute: Callable[[], Events]) -> Events:
+    """Run the step's function under the gate. An op that feeds no selected asset just runs."""
     keys = internals.step_keys(context)
     if not keys:
         yield from compute()
         return
-    step = _Step(context, keys)
+    step = _GuardedStep(context, keys)
     step.wait_for_writers()
-    step.gate.look_again(step.gate.opened())  # A write may have landed while the inputs loaded.
-    yield from step.in_waves(compute) if divisible(context.assets_def) else step.at_once(compute)
+    step.gate.recheck(step.gate.cleared())  # A write may have landed while the inputs loaded.
+    yield from (
+        step.run_in_layers(compute) if subsettable(context.assets_def) else step.run_whole(compute)
+    )
 
 
-class _Step:
-    """A table that the step itself writes is asked about only afterwards, so it can be repaired."""
+class _GuardedStep:
+    """One step's assets, the protected tables upstream of each, and which are still to be made.
+
+    The gate is not asked about a table that the step itself writes until the step has written it.
+    Otherwise a held table's writer could never run to repair it.
+    """
 
     def __init__(self, context: dg.OpExecutionContext, keys: Keys) -> None:
         gate: Gate = getattr(context.resources, RESOURCE).gate
@@ -88,16 +101,19 @@ class _Step:
         self.gate = gate
         self.outputs = internals.step_outputs(context)
         self.upstream = gate.upstream(keys)
-        self.needs = {key: gate.binding(key, tables) for key, tables in self.upstream.items()}
+        self.needs = {key: gate.unexempted(key, tables) for key, tables in self.upstream.items()}
         self.writes = {key: table for key in keys if (table := gate.table(key))}
-        self.unmade = set(keys)
+        self.remaining = set(keys)
 
     def wait_for_writers(self) -> None:
-        """Dagster orders two assets only if those between them are selected too.
+        """Wait while another step of this run is writing a protected table upstream.
 
-        A step that itself writes a protected table never waits, so no two wait for each other.
+        Dagster orders two assets only if the assets between them are selected too, so a reader can
+        start while the writer is still running. A step that itself writes a protected table never
+        waits, so two steps cannot wait for each other.
         """
-        tables = set() if self.writes else set(filter(self.gate.enforces, self._due(self.unmade)))
+        required = set() if self.writes else self._required_tables(self.remaining)
+        tables = set(filter(self.gate.enforces, required))
         selected = (key for asset in internals.run_assets(self.context) for key in asset.keys)
         writers = {key for key in selected if self.gate.table(key) in tables} if tables else set()
         if internals.is_being_made(self.context, writers):
@@ -107,102 +123,122 @@ class _Step:
             while internals.is_being_made(self.context, writers):
                 time.sleep(POLL_SECONDS)
 
-    def admit(self) -> None:
-        """Halt a step that could make nothing. One that can make a part loads every input."""
-        held = {key for key in self.unmade if self.gate.shut(self._due({key}))}
-        if held == self.unmade or not divisible(self.context.assets_def):
-            self.gate.require(self._due(held))
-        elif held:
-            lead = "Inputs are loaded for the whole step, though a part of it will be left out."
-            shut = self.gate.shut(self._due(held))
-            self.context.log.warning(self.gate.failure(shut, lead).description)
+    def check_before_inputs(self) -> None:
+        """Fail the step now unless it can make at least some of its assets.
 
-    def at_once(self, compute: Callable[[], Events]) -> Events:
-        keys = set(self.unmade)
-        self.gate.require(self._due(keys))
-        for event in self._watched(compute, keys):
+        A subsettable step that goes on still loads every input, which is logged as a warning.
+        """
+        halted = {key for key in self.remaining if self.gate.held(self._required_tables({key}))}
+        if halted == self.remaining or not subsettable(self.context.assets_def):
+            self.gate.require(self._required_tables(halted))
+        elif halted:
+            lead = "Inputs are loaded for the whole step, though a part of it will be left out."
+            holds = self.gate.held(self._required_tables(halted))
+            self.context.log.warning(self.gate.failure(holds, lead).description)
+
+    def run_whole(self, compute: Callable[[], Events]) -> Events:
+        """Call the function once, and check each protected table as soon as it has been written."""
+        keys = set(self.remaining)
+        self.gate.require(self._required_tables(keys))
+        for event in self._run_and_recheck(compute, keys):
             yield event
             if self._key_of(event) in self.writes:
-                self.gate.require(self._due(self.unmade))
-        self._done(set(self.outputs.values()))
-        self.gate.require(self._due(keys))
+                self.gate.require(self._required_tables(self.remaining))
+        self._mark_finished(set(self.outputs.values()))
+        self.gate.require(self._required_tables(keys))
 
-    def in_waves(self, compute: Callable[[], Events]) -> Events:
-        """Call the function once for each layer between protected tables, leaving out the held."""
-        selected, checks = set(self.unmade), set(self.context.selected_asset_check_keys)
-        held: Keys = set()
-        while self.unmade:
+    def run_in_layers(self, compute: Callable[[], Events]) -> Events:
+        """Call the function once for each layer of assets, leaving out those below a held table.
+
+        A layer is the assets whose protected upstream tables this step has already written or does
+        not write. Each table is therefore checked before anything that reads it is made.
+        """
+        selected, checks = set(self.remaining), set(self.context.selected_asset_check_keys)
+        halted: Keys = set()
+        while self.remaining:
             unwritten = set(filter(self.gate.enforces, self._unwritten()))
-            ready = {k for k in self.unmade if not self.upstream[k] & unwritten} or set(self.unmade)
-            held |= {key for key in ready if self.gate.shut(self._due({key}))}
-            if wave := ready - held:
-                waiting = (self.unmade | held) - wave
+            ready = {k for k in self.remaining if not self.upstream[k] & unwritten}
+            ready = ready or set(self.remaining)
+            halted |= {key for key in ready if self.gate.held(self._required_tables({key}))}
+            if layer := ready - halted:
+                waiting = (self.remaining | halted) - layer
                 due = {check for check in checks if not self._assets_of(check) & waiting}
                 checks -= due
-                part = internals.narrowed(self.context, wave, due, waiting)
-                with nullcontext() if wave == selected else part:
-                    yield from self._watched(compute, wave)
-            self._done(ready)
-        if held:
-            self._leave_out(held)
+                part = internals.narrowed(self.context, layer, due, waiting)
+                with nullcontext() if layer == selected else part:
+                    yield from self._run_and_recheck(compute, layer)
+            self._mark_finished(ready)
+        if halted:
+            self._leave_out(halted)
 
-    def _watched(self, compute: Callable[[], Events], keys: Keys) -> Events:
-        """The function's events. The second look comes before any result is recorded.
+    def _run_and_recheck(self, compute: Callable[[], Events], keys: Keys) -> Events:
+        """Yield the function's events, and fail if an upstream table became held while it ran.
 
-        It is repeated at the end, since a generator goes on reading, and so does an I/O manager
-        that is handed a lazy frame.
+        The tables are checked again before the first result is recorded, and once more at the end.
+        The last check is needed because a generator can go on reading after its first result, and
+        so can an I/O manager that is handed a lazy data frame.
         """
-        tables, looked = self._due(keys), False
+        tables, rechecked = self._required_tables(keys), False
         self._note_bypasses(keys)
         with closing(compute()) as events:  # type: ignore[type-var]
             for event in events:
-                if not looked and isinstance(event, dg.Output | dg.MaterializeResult):
-                    looked = True
-                    self.gate.look_again(set(filter(self._readable_midway, tables)))
+                if not rechecked and isinstance(event, dg.Output | dg.MaterializeResult):
+                    rechecked = True
+                    self.gate.recheck(set(filter(self._readable_midway, tables)))
                 if key := self._key_of(event):
-                    self._done({key})
-                    self.gate.require(self.needs[key])  # Also tables that the step passed over.
+                    self._mark_finished({key})
+                    self.gate.require(self.needs[key])  # Including any that it skipped writing.
                 yield event
-        self.gate.look_again(tables | self._due(keys))
+        self.gate.recheck(tables | self._required_tables(keys))
 
     def _readable_midway(self, table: TableName) -> bool:
-        """A generator, such as a dbt build, may still have a DuckDB file open, which locks it."""
+        """Whether the table can be checked while the step's function has not yet returned.
+
+        A generator, such as a dbt build, may still have a database file open, which locks it.
+        """
         in_file = self.gate.project.config.backend(table).type == "duckdb"
         return not (in_file and internals.streams(self.context.op_def))
 
-    def _done(self, keys: Keys) -> None:
-        for key in keys & self.unmade & self.writes.keys():
+    def _mark_finished(self, keys: Keys) -> None:
+        """Take the assets off `remaining`, and drop the gate's answers for tables they wrote."""
+        for key in keys & self.remaining & self.writes.keys():
             self.gate.forget(self.writes[key])
-        self.unmade -= keys
+        self.remaining -= keys
 
-    def _leave_out(self, held: Keys) -> None:
-        """A held table that this step wrote has its check still to come, which fails the run."""
-        shut = self.gate.shut(self._due(held))
-        lead = f"Left out {listing(sorted(key.to_user_string() for key in held), 20)}."
+    def _leave_out(self, halted: Keys) -> None:
+        """Report the assets that were not made because a table upstream is held.
+
+        The step fails, unless it wrote every such table itself and the run includes their policy
+        checks. Those checks then fail the run, and they would be skipped if this step failed.
+        """
+        holds = self.gate.held(self._required_tables(halted))
+        lead = f"Left out {listing(sorted(key.to_user_string() for key in halted), 20)}."
         checks = {key for asset in internals.run_assets(self.context) for key in asset.check_keys}
         reported = {t for k, t in self.writes.items() if dg.AssetCheckKey(k, POLICY) in checks}
-        if any(answer.table not in reported for answer in shut):
-            raise self.gate.failure(shut, lead)
-        self.context.log.error(self.gate.failure(shut, lead).description)
+        if any(answer.table not in reported for answer in holds):
+            raise self.gate.failure(holds, lead)
+        self.context.log.error(self.gate.failure(holds, lead).description)
 
     def _note_bypasses(self, keys: Keys) -> None:
+        """Record on each materialization the bypasses that let it run."""
         for key in keys & set(self.outputs.values()):
             used = [f"{t}: {s}" for t, s in self.gate.bypassed.items() if t in self.needs[key]]
             if used:
                 internals.add_metadata(self.context, key, {BYPASS_TAG: "\n".join(used)})
 
-    def _due(self, keys: Keys) -> set[TableName]:
-        """The tables that these assets wait for, but for those that the step has yet to write."""
+    def _required_tables(self, keys: Keys) -> set[TableName]:
+        """Return the tables that these assets need open, except any the step has yet to write."""
         return {table for key in keys for table in self.needs[key]} - self._unwritten()
 
     def _unwritten(self) -> set[TableName]:
-        return {table for key, table in self.writes.items() if key in self.unmade}
+        return {table for key, table in self.writes.items() if key in self.remaining}
 
     def _assets_of(self, check: dg.AssetCheckKey) -> Keys:
         spec = self.context.assets_def.get_spec_for_check_key(check)
         return {check.asset_key, *(dep.asset_key for dep in spec.additional_deps)}
 
     def _key_of(self, event: object) -> dg.AssetKey | None:
+        """Return the asset that an event materializes, or None for any other event."""
         if isinstance(event, dg.Output):
             return self.outputs.get(event.output_name)
         if isinstance(event, dg.MaterializeResult):

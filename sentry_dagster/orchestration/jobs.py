@@ -57,20 +57,24 @@ def build_jobs(
 
     Give them what `build_table_checks` was given, so that they turn those checks green.
     """
-    return hold_jobs(Coverage.of(config, assets, translator, tables))
+    return recovery_jobs(Coverage.of(config, assets, translator, tables))
 
 
-def hold_jobs(
-    coverage: Coverage, whole: Callable[[], dg.Definitions] | None = None
+def recovery_jobs(
+    coverage: Coverage, all_definitions: Callable[[], dg.Definitions] | None = None
 ) -> list[dg.JobDefinition]:
-    """`whole` gives the code location to a rebuild that is run in process, and so has none."""
+    """Build the approve, rollback and rebuild jobs.
+
+    The rebuild needs all of the location's assets. When the job is executed in process, Dagster
+    gives it no repository, so it calls `all_definitions` to get them.
+    """
 
     @dg.op(name="sentry_approve_op")
     def approving(
         context: dg.OpExecutionContext, config: ApproveConfig, sentry: SentryResource
     ) -> None:
         user = _signed_in(context)
-        with failing():
+        with as_step_failure():
             approved = approve(
                 sentry.project,
                 config.assessment,
@@ -88,7 +92,7 @@ def hold_jobs(
     def rolling_back(
         context: dg.OpExecutionContext, config: RollbackConfig, sentry: SentryResource
     ) -> None:
-        with failing():
+        with as_step_failure():
             plan = rollback(sentry.project, config.table, to=config.to, execute=not config.dry_run)
             _report(context, rollback_document(plan))
             if plan.restored:
@@ -99,11 +103,11 @@ def hold_jobs(
         context: dg.OpExecutionContext, config: RebuildConfig, sentry: SentryResource
     ) -> None:
         repository = internals.repository_of(context) or (
-            whole().get_repository_def() if whole else None
+            all_definitions().get_repository_def() if all_definitions else None
         )
         if repository is None:
             raise dg.Failure("Launch this job from the Dagster UI, or with `dagster job launch`.")
-        with failing():
+        with as_step_failure():
             _rebuild(context, sentry, repository, config)
 
     described = {
@@ -118,13 +122,13 @@ def hold_jobs(
 
 
 @contextmanager
-def failing() -> Iterator[None]:
-    """Show an error as the step's own failure, which no retry would mend."""
+def as_step_failure() -> Iterator[None]:
+    """Turn a `SentryError` into a step failure with the same message, which is not retried."""
     try:
         yield
     except SentryError as error:
-        said = "\n".join(map(plain, str(error).split("\n")))
-        raise dg.Failure(said, allow_retries=False) from None
+        message = "\n".join(map(plain, str(error).split("\n")))
+        raise dg.Failure(message, allow_retries=False) from None
 
 
 def _job(name: str, op: dg.OpDefinition, description: str) -> dg.JobDefinition:
@@ -136,7 +140,7 @@ def _job(name: str, op: dg.OpDefinition, description: str) -> dg.JobDefinition:
 
 
 def _signed_in(context: dg.OpExecutionContext) -> str | None:
-    """Dagster+ tags a run with who launched it. Elsewhere anyone can type that tag."""
+    """Return who launched the run, on Dagster+ only. Elsewhere anyone can set the `user` tag."""
     return context.run.tags.get("user") if os.environ.get("DAGSTER_CLOUD_DEPLOYMENT_NAME") else None
 
 
@@ -148,7 +152,10 @@ def _report(context: dg.OpExecutionContext, document: Document) -> None:
 def _update_checks(
     context: dg.OpExecutionContext, sentry: SentryResource, coverage: Coverage, table: TableName
 ) -> None:
-    """Show the live version's standing, which is not green if a later write is held."""
+    """Report the table's checks again for its live version, so that the UI is up to date.
+
+    They can still fail after an approval, if a later write is held.
+    """
     assessment = check_table(sentry.project, table)
     if key := coverage.keys.get(table):
         for result in check_results(assessment, key):
@@ -160,7 +167,8 @@ def _update_checks(
                 severity=result.severity,
                 description=result.description,
             )
-            context.log_event(evaluation)  # type: ignore[arg-type]  # Taken, though not annotated.
+            # Dagster accepts an evaluation here, although its annotation does not say so.
+            context.log_event(evaluation)  # type: ignore[arg-type]
 
 
 def _rebuild(
@@ -169,6 +177,7 @@ def _rebuild(
     repository: dg.RepositoryDefinition,
     config: RebuildConfig,
 ) -> None:
+    """Run the assets below the table that its last hold halted, or that were built during it."""
     table = sentry.project.protected(config.table)
     sentry.learn(repository)
     sentry.gate.require([table], "Nothing was rebuilt.")

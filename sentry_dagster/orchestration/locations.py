@@ -28,17 +28,18 @@ def asset_node(key: dg.AssetKey) -> str:
 
 
 def key_graph(coverage: Coverage) -> Graph:
-    """A location's assets by key. An entity's `name` is its table, if it has one."""
+    """Build a location's asset graph by asset key. An entity's `name` is its table, if any."""
     definitions = [a for a in coverage.assets if isinstance(a, dg.AssetsDefinition)]
-    # A protected table that reads nothing is no sign of a location: any may give it an asset.
+    # Any location may define an asset for a protected table that has no dependencies, so such an
+    # asset does not count as this location's own.
     roots = {key for key in coverage.keys.values() if key in coverage.defined}
     roots = {key for key in roots if not coverage.defined[key].deps}
     own = {key for asset in definitions if asset.is_materializable for key in asset.keys} - roots
     specs = list(coverage.defined.values())
     if len(coverage.mentioned) > len(specs):
         inside = {key for asset in definitions for key in asset.keys}
-        bare = dg.AssetsDefinition(specs=[spec for spec in specs if spec.key not in inside])
-        specs = internals.linked_specs([*definitions, bare])
+        spec_only = dg.AssetsDefinition(specs=[spec for spec in specs if spec.key not in inside])
+        specs = internals.linked_specs([*definitions, spec_only])
     edges = defaultdict(set)
     for spec in specs:
         for dep in spec.deps:
@@ -64,10 +65,11 @@ def _entity(spec: dg.AssetSpec, coverage: Coverage, kind: str) -> Entity:
 
 
 class Locations:
-    """The graphs of all code locations, as one of them sees them.
+    """The graphs of all code locations, merged from the point of view of one of them.
 
-    A location that only reads an asset may take its key for a table's name. So a protected name
-    comes first, and then the word of the location that writes the asset or checks it.
+    Locations can disagree about an asset's table, because one that only reads the asset guesses
+    from its key. The name of a protected table wins. After that, the location that writes the asset
+    is believed first, and then the one that checks it.
     """
 
     def __init__(
@@ -84,7 +86,7 @@ class Locations:
                 self._entities[node] = replace(first, name=name)
 
     def node(self, key: dg.AssetKey) -> str:
-        """An asset's place in the lineage: its table, or else its key."""
+        """Return an asset's node in the lineage: its table's name, or else `asset:<key>`."""
         return self._node(asset_node(key))
 
     def merged(self) -> Graph:
@@ -107,9 +109,10 @@ class Locations:
 
 
 def record(project: Project, own: Graph, *, loading: bool) -> Locations:
-    """Store a location's graph if it has changed, and give the project the lineage of all.
+    """Store a location's graph if it has changed, and give the project the merged lineage.
 
-    A run may be of only some of the assets, so it stores nothing that is known already.
+    `loading` is false in a run or a tick. A run may contain only some of the location's assets, so
+    it never replaces a stored graph that already includes everything it has.
     """
     graphs = project.ledger.graphs
     stored = {**graphs.all(_NAMED), **graphs.all(_UNNAMED)}
@@ -152,9 +155,10 @@ def _covers(stored: Graph, own: Graph, project: Project) -> bool:
 
 
 def _replaces(own: Graph, name: str | None, source: str, stored: Graph) -> bool:
-    """Whether a stored graph is an older one of this location, under another name.
+    """Whether a stored graph is an older graph of this same location, under another name.
 
-    A script or a test has no name, and never replaces what a deployed location recorded.
+    Graphs are matched by the assets that they write. Definitions loaded by a script or a test have
+    no location name, and never replace what a deployed location stored.
     """
     ours, theirs = _owned(own), _owned(stored)
     if source.startswith(_UNNAMED):

@@ -15,12 +15,12 @@ from sentry_dagster.orchestration.automation import automation_sensor, waiting_a
 from sentry_dagster.orchestration.checks import table_checks
 from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
 from sentry_dagster.orchestration.guard import guard
-from sentry_dagster.orchestration.jobs import hold_jobs
+from sentry_dagster.orchestration.jobs import recovery_jobs
 from sentry_dagster.orchestration.locations import key_graph, record
 from sentry_dagster.orchestration.resource import RESOURCE, SentryResource
 from sentry_dagster.orchestration.sensors import build_sensors
 from sentry_dagster.orchestration.translator import SentryTranslator
-from sentry_dagster.orchestration.unguarded import GateWarning, automation_sensors, gaps
+from sentry_dagster.orchestration.unguarded import GateWarning, automation_sensors, load_warnings
 from sentry_dagster.reports.document import plain
 from sentry_dagster.wiring import open_project
 
@@ -48,7 +48,7 @@ def protect(
 
             defs = protect(dg.Definitions(assets=[orders, revenue]), config="sentry.yml")
     """
-    defs = gathered(defs if isinstance(defs, dg.Definitions) else defs())
+    defs = collect_assets(defs if isinstance(defs, dg.Definitions) else defs())
     coverage = cover(defs, config, tables, translator)
     replaced = {coverage.keys[table] for table in coverage.recorded}
     guarded = guards(defs, coverage)
@@ -68,7 +68,7 @@ def cover(
     tables: Iterable[str] | None,
     translator: SentryTranslator | None,
 ) -> Coverage:
-    """What there is to protect in the definitions."""
+    """Work out which tables are protected in the definitions, and which asset represents each."""
     resource = (defs.resources or {}).get(RESOURCE)
     if resource is not None and not isinstance(resource, SentryResource):
         raise ConfigError(
@@ -87,11 +87,16 @@ def cover(
 
 
 def additions(
-    defs: dg.Definitions, coverage: Coverage, whole: Callable[[], dg.Definitions] | None = None
+    defs: dg.Definitions,
+    coverage: Coverage,
+    all_definitions: Callable[[], dg.Definitions] | None = None,
 ) -> dg.Definitions:
-    """All that protection adds to the definitions, beside the guards."""
-    assets, warned = table_assets(coverage), gaps(defs, coverage)
-    unrecorded = _record(coverage.beside(assets))
+    """Build what `protect` adds: table assets, checks, jobs, sensors and the resource.
+
+    It also issues the load-time warnings. `all_definitions` is passed on to `recovery_jobs`.
+    """
+    assets, warned = table_assets(coverage), load_warnings(defs, coverage)
+    unrecorded = _record(coverage.with_assets(assets))
     warned = [plain(message) for message in (*warned, *unrecorded)]
     for message in warned:
         warnings.warn(message, GateWarning, stacklevel=3)
@@ -99,7 +104,7 @@ def additions(
     resource = SentryResource(config_path=str(coverage.config.path))
     taken = {job.name for job in defs.jobs or ()}
     own = dg.Definitions(
-        jobs=[job for job in hold_jobs(coverage, whole) if job.name not in taken],
+        jobs=[job for job in recovery_jobs(coverage, all_definitions) if job.name not in taken],
         assets=assets,
         asset_checks=table_checks(coverage),
         sensors=[automation_sensor(waiting)] if waiting and not automation_sensors(defs) else [],
@@ -112,7 +117,10 @@ def additions(
 def guards(
     defs: dg.Definitions, coverage: Coverage
 ) -> dict[dg.AssetsDefinition, dg.AssetsDefinition]:
-    """The guarded copy of each asset. It cannot share a name with an op that a job runs bare."""
+    """Map each materializable asset to its guarded copy.
+
+    A copy is renamed if a job also uses the unguarded op, since Dagster needs unique op names.
+    """
     found = (a for a in defs.assets or () if isinstance(a, dg.AssetsDefinition))
     assets = [asset for asset in found if asset.is_materializable and asset.has_keys]
     taken = {name for job in internals.built_jobs(defs) for name in internals.node_names(job)}
@@ -124,8 +132,11 @@ def guards(
     }
 
 
-def gathered(defs: dg.Definitions) -> dg.Definitions:
-    """The definitions with each asset listed once, also those only a schedule or sensor holds."""
+def collect_assets(defs: dg.Definitions) -> dg.Definitions:
+    """Return the definitions with every asset listed once under `assets`.
+
+    That includes assets that were given only as the target of a schedule or a sensor.
+    """
     schedules = [internals.take_target_assets(schedule) for schedule in defs.schedules or ()]
     sensors = [internals.take_target_assets(sensor) for sensor in defs.sensors or ()]
     assets: list[Any] = list({id(asset): asset for asset in defs.assets or ()}.values())
@@ -144,7 +155,10 @@ def gathered(defs: dg.Definitions) -> dg.Definitions:
 
 
 def _record(coverage: Coverage) -> list[str]:
-    """Tell the other code locations of this one before anything runs in it."""
+    """Store this location's asset graph in the ledger, where other locations can read it.
+
+    Returns a warning if that failed, and otherwise an empty list.
+    """
     with closing(open_project(coverage.config)) as project:
         try:
             record(project, key_graph(coverage), loading=True)

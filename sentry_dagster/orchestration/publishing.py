@@ -9,7 +9,7 @@ from sentry_dagster.acceptance.publish import audit, last_audit, publish
 from sentry_dagster.model.names import TableName
 from sentry_dagster.orchestration.assets import data_version, op_name
 from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
-from sentry_dagster.orchestration.jobs import failing
+from sentry_dagster.orchestration.jobs import as_step_failure
 from sentry_dagster.orchestration.resource import SentryResource
 from sentry_dagster.orchestration.results import CHECKS, POLICY, check_results
 from sentry_dagster.orchestration.translator import SentryTranslator
@@ -26,7 +26,7 @@ def build_publish_assets(
 ) -> list[dg.AssetsDefinition]:
     """The four checks on a staged load, and the asset that publishes it once they accept it.
 
-    The publishing asset verifies for itself. Run alone, it ships nothing that is rejected,
+    The publishing asset verifies for itself. Run alone, it publishes nothing that is rejected,
     unaudited or changed since its audit, and overwrites no later write to production.
 
     Args:
@@ -64,7 +64,7 @@ def _audit(table: TableName, staged: dg.AssetKey) -> dg.AssetsDefinition:
     def checks(
         context: dg.AssetCheckExecutionContext, sentry: SentryResource
     ) -> Iterator[dg.AssetCheckResult]:
-        with failing():
+        with as_step_failure():
             assessment = audit(sentry.project, table).tables[0]
         selected = {check.name for check in context.selected_asset_check_keys}
         yield from (r for r in check_results(assessment, staged) if r.check_name in selected)
@@ -75,7 +75,7 @@ def _audit(table: TableName, staged: dg.AssetKey) -> dg.AssetsDefinition:
 def _publication(table: TableName, spec: dg.AssetSpec) -> dg.AssetsDefinition:
     @dg.multi_asset(name=f"{op_name(spec.key)}_publish", specs=[spec])
     def published(sentry: SentryResource) -> dg.MaterializeResult[Any]:
-        with failing():
+        with as_step_failure():
             publication = publish(sentry.project, last_audit(sentry.project, table).id)
         return dg.MaterializeResult(
             metadata={"audit": publication.assessment},

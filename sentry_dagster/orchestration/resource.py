@@ -25,6 +25,8 @@ RESOURCE = "sentry"
 
 
 class _WithoutLedger(Project):
+    """A project that refuses to use the default SQLite ledger, which runs might not share."""
+
     @property
     def ledger(self) -> "Ledger":
         raise LedgerError(
@@ -48,13 +50,17 @@ class _Session:
         self._own: Graph | None = None
 
     def learn(self, source: object) -> None:
-        """The ledger is read afresh each time, since other locations may have changed."""
+        """Merge this location's asset graph with those that other locations have stored.
+
+        The ledger is read on every call, since the other locations may have changed.
+        """
         if self._own is None:
             assets = internals.location_assets(source)
             self._own = key_graph(Coverage.of(self.project.config, assets))
             self.locations = Locations(self.project.config.protects, self._own)
             self.project.graph = self.locations.merged()
-        with suppress(LedgerError):  # Whatever needs the ledger meets this again, and reports it.
+        # If the ledger is down, the gate gets the same error when it is asked, and reports it.
+        with suppress(LedgerError):
             self.locations = record(self.project, self._own, loading=False)
 
 
@@ -86,7 +92,7 @@ class SentryResource(dg.ConfigurableResource["SentryResource"]):
 
     @property
     def project(self) -> Project:
-        """What the workflows take. In a step it knows the asset graph and the run's address."""
+        """The `Project` for workflows. In a step it has the asset graph and the run's URL."""
         return self.gate.project
 
     @property
@@ -111,12 +117,14 @@ class SentryResource(dg.ConfigurableResource["SentryResource"]):
     def snapshot(self, table: str) -> Snapshot:
         """The version of a protected table that the gate let through, or a failure if it is held.
 
-        Read exactly this version: the step is then spared the second look at that table.
+        Read exactly this version. The guard then does not check that table again after the step.
         """
         return self.gate.pin(self.project.protected(table))
 
     def learn(self, repository: object) -> None:
-        """Outside a run, as in a sensor: take the asset graph from `context.repository_def`."""
+        """Load the asset graph from `context.repository_def`. Call it outside a run, as in a
+        sensor.
+        """
         if repository is not None:
             self._session.learn(repository)
 

@@ -43,8 +43,8 @@ def unassessed_results(
     reason: str, key: dg.AssetKey, *, enforced: bool, bypass: Bypass | None
 ) -> list[dg.AssetCheckResult]:
     """The results when there could be no assessment at all, as with a ledger that is down."""
-    standing = "The gate is shut" if enforced else "Enforce mode would have held the table"
-    blocks = [Paragraph(f"Not assessed. {standing}."), Paragraph(reason)]
+    consequence = "The gate is shut" if enforced else "Enforce mode would have held the table"
+    blocks = [Paragraph(f"Not assessed. {consequence}."), Paragraph(reason)]
     blocks += [bypass_paragraph(bypass)] if bypass else []
     return [
         dg.AssetCheckResult(
@@ -66,7 +66,11 @@ class _Results:
         self.halts = halts
 
     def policy(self, bypass: Bypass | None) -> dg.AssetCheckResult:
-        """`warn` passes, or `all_deps_blocking_checks_passed` would hold on it."""
+        """Build the result of the blocking check, which fails only when the table is held.
+
+        A `warn` verdict passes. Dagster's `all_deps_blocking_checks_passed` condition waits on any
+        failed blocking check, whatever its severity.
+        """
         table, report = self.assessment, check_page(self.assessment)
         blocks = [Paragraph(report.title), *([bypass_paragraph(bypass)] if bypass else [])]
         facts: dict[str, Any] = {
@@ -92,17 +96,17 @@ class _Results:
         )
         facts = {f"rows {word}": number for word, number in counts.items() if number is not None}
         parts = [diffs.row_blocks, diffs.caveats, diffs.column_blocks, diffs.sample_blocks]
-        return self._aspect("key_diff", "rows", False, parts, facts)
+        return self._subject_result("key_diff", "rows", False, parts, facts)
 
     def schema_drift(self) -> dg.AssetCheckResult:
         changes = self.diff.schema if self.diff else ()
         drifted = any(change.severity is not Severity.SAFE for change in changes)
         facts = {"schema changes": len(changes)} if self.diff else {}
         failed = drifted and not self.assessment.approval
-        return self._aspect("schema_drift", "schema", failed, [_schema_blocks], facts)
+        return self._subject_result("schema_drift", "schema", failed, [_schema_blocks], facts)
 
     def duplicate_keys(self) -> dg.AssetCheckResult:
-        """An approval accepts duplicates, but they are still there."""
+        """Fail while there are duplicate keys, even if the version has been approved."""
         facts = {}
         if self.diff and self.diff.keys.columns:
             keys = self.diff.keys
@@ -112,9 +116,9 @@ class _Results:
                 "rows with a NULL key": keys.null.candidate,
             }
         failed = bool(facts.get("duplicate keys"))
-        return self._aspect("duplicate_keys", "keys", failed, [_key_blocks], facts)
+        return self._subject_result("duplicate_keys", "keys", failed, [_key_blocks], facts)
 
-    def _aspect(
+    def _subject_result(
         self,
         name: str,
         subject: Subject,
@@ -122,6 +126,11 @@ class _Results:
         parts: Sequence[Callable[[Diff], list[Block]]],
         facts: dict[str, int],
     ) -> dg.AssetCheckResult:
+        """Build the result of a check on one subject: rows, schema or keys.
+
+        It fails if `failed` is set. Unless the version was approved, it also fails if a rule on
+        that subject fired or the table could not be compared. `parts` render its description.
+        """
         table = self.assessment
         rules = [r for r in table.rules if subject in r.subjects and r.verdict > Verdict.PASS]
         if self.diff:

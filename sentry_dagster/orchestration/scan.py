@@ -78,21 +78,21 @@ def _metadata(scan: Scan) -> dict[str, Any]:
 
 
 def _check(name: str, scan: Scan) -> dg.AssetCheckResult:
-    """It fails on an open finding, and where something that it is about was not read."""
+    """Build a heuristic's result. It fails on an open finding, or a source not fully read."""
     findings = [finding for finding in scan.findings if finding.heuristic == name]
     opened = [finding for finding in findings if finding.status == "open"]
     unread = any(name in source.incomplete for source in scan.sources)
     notes = [f"{count(f.count, 'asset')} {f.status}" for f in findings]
     notes += ["partial coverage: see the asset's report"] * unread
     notes += [f"not judged: {s.not_judged[name]}" for s in scan.sources if name in s.not_judged]
-    holds = any(finding.verdict.holds for finding in opened)
+    severe = any(finding.verdict.severe for finding in opened)
     metadata: dict[str, Any] = {"assets": sum(finding.count for finding in findings)}
     if blocks := [block for finding in findings for block in finding_blocks(finding)]:
         metadata["findings"] = dg.MetadataValue.md(to_markdown(blocks, fold=False))
     return dg.AssetCheckResult(
         check_name=name,
         passed=not opened and not unread,
-        severity=dg.AssetCheckSeverity.ERROR if holds else dg.AssetCheckSeverity.WARN,
+        severity=dg.AssetCheckSeverity.ERROR if severe else dg.AssetCheckSeverity.WARN,
         description="; ".join(dict.fromkeys(notes)) or "Nothing found",
         metadata=metadata,
     )

@@ -23,7 +23,7 @@ class SentryTranslator:
     """Maps between tables and assets. Subclass it to follow your own conventions."""
 
     def get_table_name(self, spec: dg.AssetSpec) -> TableName | None:
-        """The table that an asset stands for: its `dagster/table_name`, or its three-part key."""
+        """The table that an asset represents: its `dagster/table_name`, or its three-part key."""
         name = spec.metadata.get(TABLE_NAME)
         name = name.value if isinstance(name, dg.MetadataValue) else name
         if not isinstance(name, str):
@@ -34,7 +34,7 @@ class SentryTranslator:
             return None
 
     def get_asset_key(self, table: TableName) -> dg.AssetKey:
-        """The key of a table that has no `asset_key`, and that no asset stands for."""
+        """The key of a table that has no `asset_key`, and that no asset represents."""
         return dg.AssetKey([re.sub(r"[^\w-]", _escape, p, flags=re.ASCII) for p in table.parts])
 
     def get_asset_spec(self, table: TableName, key: dg.AssetKey, config: Config) -> dg.AssetSpec:

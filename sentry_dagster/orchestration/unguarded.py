@@ -1,4 +1,4 @@
-"""What `protect` cannot do for a code location, to be named when it loads."""
+"""Warnings about what `protect` cannot guard in a code location, or cannot find there."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -14,7 +14,7 @@ from sentry_dagster.model.text import listing
 from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.automation import waiting_assets
 from sentry_dagster.orchestration.coverage import TABLE, Coverage
-from sentry_dagster.orchestration.guard import divisible
+from sentry_dagster.orchestration.guard import subsettable
 
 UpstreamTables = Callable[[set[dg.AssetKey]], Mapping[dg.AssetKey, Collection[str]]]
 
@@ -25,13 +25,14 @@ class GateWarning(UserWarning):
     """Something is not guarded, or is not what sentry.yml says."""
 
 
-def gaps(defs: dg.Definitions, coverage: Coverage) -> list[str]:
+def load_warnings(defs: dg.Definitions, coverage: Coverage) -> list[str]:
+    """Return the text of each `GateWarning` to issue when the definitions load."""
     return [
         *_unmatched_tables(coverage),
         *_unmatched_patterns(coverage),
-        *_unguarded(defs),
-        *_undivided(coverage),
-        *_unevaluated(defs, coverage),
+        *_unguardable(defs),
+        *_writers_that_also_read(coverage),
+        *_conditions_without_sensor(defs, coverage),
     ]
 
 
@@ -74,6 +75,7 @@ def _possible_tables(
 
 
 def _unmatched_tables(coverage: Coverage) -> Iterator[str]:
+    """Warn of a protected table that seems to be attached to the wrong asset, or to none."""
     keys = [key.to_user_string() for key in coverage.mentioned]
     by_name = defaultdict(list)
     for key in coverage.mentioned.keys() - coverage.names.keys():
@@ -89,22 +91,26 @@ def _unmatched_tables(coverage: Coverage) -> Iterator[str]:
         elif named and key not in coverage.mentioned:
             yield (
                 f"The asset_key of {table}, {named}, matches no asset or dependency, so the "
-                f"table holds nothing here. {suggest(named, keys)}".strip()
+                f"table's holds halt nothing here. {suggest(named, keys)}".strip()
             )
         elif key not in coverage.mentioned and (alike := by_name.get(table.parts[-1])):
             yield (
-                f"No asset stands for {table}, so it holds nothing here. "
+                f"No asset represents {table}, so its holds halt nothing here. "
                 f"If {min(alike)} does, set `asset_key: {min(alike)}` on the table."
             )
 
 
 def _unmatched_patterns(coverage: Coverage) -> Iterator[str]:
-    """A location that checks only some tables shares its file with others, which may match."""
+    """Warn of globs and exemptions in sentry.yml that match nothing.
+
+    A location that checks only some tables is not warned, because it shares sentry.yml with other
+    locations, in which the patterns may match.
+    """
     if coverage.tables is not None:
         return
     for glob in coverage.config.globs:
         if not any(fnmatchcase(table, glob) for table in coverage.keys):
-            yield f"No asset stands for a table that matches {glob}, so it protects nothing here."
+            yield f"No asset represents a table that matches {glob}, so it protects nothing here."
     keys = [key.to_user_string() for key in coverage.defined]
     for glob, tables in coverage.config.settings.gate.exempt.items():
         if not any(fnmatchcase(key, glob) for key in keys):
@@ -114,7 +120,8 @@ def _unmatched_patterns(coverage: Coverage) -> Iterator[str]:
                 yield f"gate.exempt names {name}, which matches no protected table."
 
 
-def _unguarded(defs: dg.Definitions) -> Iterator[str]:
+def _unguardable(defs: dg.Definitions) -> Iterator[str]:
+    """Warn of assets and jobs that were given in a form that cannot be wrapped."""
     for asset in defs.assets or ():
         if not isinstance(asset, _KNOWN):
             yield (
@@ -129,12 +136,13 @@ def _unguarded(defs: dg.Definitions) -> Iterator[str]:
             )
 
 
-def _undivided(coverage: Coverage) -> Iterator[str]:
+def _writers_that_also_read(coverage: Coverage) -> Iterator[str]:
+    """Warn of an op that writes a protected table and reads it, and cannot be split in between."""
     tables = {key: table for table, key in coverage.keys.items()}
     for asset in coverage.assets:
         if not isinstance(asset, dg.AssetsDefinition) or not asset.is_materializable:
             continue
-        if divisible(asset) or isinstance(asset.node_def, dg.GraphDefinition):
+        if subsettable(asset) or isinstance(asset.node_def, dg.GraphDefinition):
             continue
         read = {
             dep.asset_key for spec in asset.specs for dep in spec.deps if dep.asset_key != spec.key
@@ -147,7 +155,8 @@ def _undivided(coverage: Coverage) -> Iterator[str]:
             )
 
 
-def _unevaluated(defs: dg.Definitions, coverage: Coverage) -> Iterator[str]:
+def _conditions_without_sensor(defs: dg.Definitions, coverage: Coverage) -> Iterator[str]:
+    """Warn if `gate_open` is used, but none of the user's automation sensors can evaluate it."""
     sensors = automation_sensors(defs)
     waiting = waiting_assets(coverage.defined.values())
     if waiting and sensors and not any(map(internals.runs_user_code, sensors)):

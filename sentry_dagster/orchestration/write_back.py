@@ -1,4 +1,4 @@
-"""Write-back to Dagster: an observation on each affected asset, and another when that ends."""
+"""Write-back to Dagster: an observation warns each affected asset, and a later one clears it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ IMPACT, WARNING = "sentry impact", "sentry warning"
 
 
 def report_warnings(project: Project, instance: dg.DagsterInstance) -> None:
-    """Report the observations that are due, whichever process found them."""
+    """Record the warnings queued for Dagster as observations, whichever process queued them."""
     if DAGSTER in project.config.settings.write_back.to:
         deliver_to(project, _Observations(project, instance), DAGSTER)
 
@@ -41,7 +41,11 @@ class _Observations:
         return bool(self._keys[entity])
 
     def _last_version(self, key: dg.AssetKey) -> dict[str, str]:
-        """An observed asset's data version is its last observation's, so that is carried over."""
+        """Return the data version tag of the asset's last observation, to repeat on the next.
+
+        Dagster takes an observed asset's data version from its latest observation, so a warning
+        without the tag would look like a change to the data.
+        """
         records = self._instance.fetch_observations(key, limit=1).records
         last = records[0].asset_observation if records else None
         return {
@@ -50,7 +54,7 @@ class _Observations:
 
     @cached_property
     def _keys(self) -> dict[str, set[dg.AssetKey]]:
-        """The assets of every code location, by their table or else their own node."""
+        """The asset keys of every code location, by table name, or by node if there is no table."""
         keys = defaultdict(set)
         for graph in self._project.ledger.graphs.all().values():
             for node, entity in graph.entities.items():

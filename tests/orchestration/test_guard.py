@@ -1,4 +1,4 @@
-"""The guard on each kind of asset, the second look, and pinned reads."""
+"""The guard on each kind of asset, the recheck after a step, and pinned reads."""
 
 import asyncio
 
@@ -191,7 +191,7 @@ def test_a_bad_write_during_an_unpinned_asset_fails_its_step(lake, when, made):
     assert result.made == made
 
 
-def test_a_pinned_read_is_of_the_accepted_version_and_stands(lake):
+def test_a_pinned_read_is_of_the_accepted_version_and_survives_a_later_bad_write(lake):
     accepted(lake)
     seen = []
     result = run(reading(lake, True, seen), "d1*")
@@ -204,7 +204,7 @@ def test_a_good_write_during_an_asset_changes_nothing(lake):
     assert run(protect(dg.Definitions([d1]), lake.config), "d1").success
 
 
-def test_a_step_that_keeps_a_duckdb_file_open_is_looked_after_once_it_lets_go(lake):
+def test_a_step_that_keeps_a_duckdb_file_open_is_rechecked_once_it_closes_the_file(lake):
     file, writes = lake.folder / "shop.duckdb", [FAN_OUT, orders(1000, 1010)]
     with duckdb.connect(file) as database:
         database.sql(f"create schema sales; create table sales.orders as {orders()}")

@@ -27,7 +27,7 @@ def command(
 ) -> None:
     """Assess a staged load against production, for `publish`.
 
-    The staging table holds the whole next table. Production is not written.
+    The staging table contains the whole next table. Production is not written.
     """
     from sentry_dagster.reports.assessment import assessment_document
 

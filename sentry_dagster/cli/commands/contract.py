@@ -168,7 +168,7 @@ def _split(schemas: list[str] | None) -> tuple[str, ...]:
 
 @contextmanager
 def _project(config: Path | None) -> "Iterator[Project | None]":
-    """The project, if there is one. A PostgreSQL contract needs none."""
+    """Open the project if there is one. A contract on a PostgreSQL URL works without it."""
     from sentry_dagster.config.load import find_config
 
     if not find_config(config):

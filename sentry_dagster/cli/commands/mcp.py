@@ -13,5 +13,6 @@ def command(config: ConfigOption = None) -> None:
     from sentry_dagster.mcp_server import build_server
 
     server = build_server(config)
-    logging.root.handlers.clear()  # The SDK's would print a name's control characters as they are.
+    # The SDK's log handler would print control characters in a name unescaped.
+    logging.root.handlers.clear()
     server.run()

@@ -22,7 +22,7 @@ def command(
     table: TableArgument,
     sql: Annotated[
         str | None,
-        typer.Option("--sql", metavar="SQL", help="The write. {{target}} stands for the table."),
+        typer.Option("--sql", metavar="SQL", help="The write. {{target}} means the table."),
     ] = None,
     file: Annotated[
         Path | None,

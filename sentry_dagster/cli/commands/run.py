@@ -91,7 +91,11 @@ def _tag(text: str) -> tuple[str, str]:
 
 
 def _run_config(path: Path | None) -> dict[str, Any]:
-    """Our own parser names a fault's line, but leaves numbers as text, which Dagster refuses."""
+    """Read a file of Dagster run configuration.
+
+    Our own YAML parser is used to report syntax errors with their line. It leaves numbers as text,
+    which Dagster refuses, so the values come from a standard parser.
+    """
     import yaml
 
     from sentry_dagster.config.yaml_file import parse_yaml, read_text

@@ -35,7 +35,7 @@ def command(
     ] = False,
     record: Annotated[bool, typer.Option(help="Keep the findings in the ledger.")] = True,
     last: Annotated[
-        bool, typer.Option("--last", help="Show what the ledger holds; read nothing.")
+        bool, typer.Option("--last", help="Show the last recorded scan; read nothing.")
     ] = False,
     acknowledge: Annotated[
         str | None, typer.Option(metavar="ID", help="Accept a finding, with --by and --reason.")

@@ -41,5 +41,5 @@ def command(
             for table in watch.round():
                 document = watched_document(table, datetime.now(UTC))
                 show(Assessment(table.id, "run", (table,)), document, format)
-            sentry.close()  # An open session could keep a warehouse, or a file's lock.
+            sentry.close()  # Left open, it could keep a warehouse awake or a file locked.
             time.sleep(seconds)

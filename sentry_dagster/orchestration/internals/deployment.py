@@ -9,7 +9,10 @@ from dagster._core.storage.legacy_storage import LegacyEventLogStorage
 
 
 def storage_is_local(instance: dg.DagsterInstance) -> bool:
-    """Dagster itself stores only in memory and SQLite. Shared storage comes in other packages."""
+    """Whether the instance keeps its event log in memory or SQLite, and not in a shared database.
+
+    Those are the only storages in the `dagster` package itself, so the class's module tells.
+    """
     storage: Any = instance.event_log_storage
     if isinstance(storage, LegacyEventLogStorage):
         storage = cast("Any", storage)._storage.event_log_storage
@@ -33,7 +36,7 @@ def planned(
 def last_evaluation(
     instance: dg.DagsterInstance, key: dg.AssetCheckKey
 ) -> tuple[Any, float] | None:
-    """A check's latest result and its time. A later run that never reported does not hide it."""
+    """Return a check's latest result and its time, skipping later runs that gave no result."""
     finished = {AssetCheckExecutionRecordStatus.SUCCEEDED, AssetCheckExecutionRecordStatus.FAILED}
     storage = instance.event_log_storage
     for record in storage.get_asset_check_execution_history(key, limit=1, status=finished):
@@ -61,7 +64,7 @@ def writer_name(repository: Any, key: dg.AssetKey) -> str | None:
 def job_of(
     repository: Any, assets: AbstractSet[dg.AssetKey], checks: AbstractSet[dg.AssetCheckKey]
 ) -> dg.JobDefinition:
-    """Those assets and checks, as the UI would launch them."""
+    """Return a job of exactly these assets and checks, like one that the UI would launch."""
     job: dg.JobDefinition = repository.get_implicit_global_asset_job_def()
     return job.get_subset(asset_selection=assets, asset_check_selection=checks)
 

@@ -10,7 +10,7 @@ from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.run import ProjectRun
 from sentry_dagster.orchestration.running.deployed import Deployment
 from sentry_dagster.orchestration.running.local import Target, run_here
-from sentry_dagster.orchestration.running.selection import Order
+from sentry_dagster.orchestration.running.selection import RunOptions
 
 
 def run_project(
@@ -45,7 +45,7 @@ def run_project(
         instance: Where a run in this process is recorded. By default in DAGSTER_HOME, if it is set.
         headers: For the webserver, such as `Authorization`.
         timeout: How long to wait for a deployed run. One that takes longer is left running.
-        progress: Is told what is going on.
+        progress: Called with a line of text as the run advances.
 
     Example:
         .. code-block:: python
@@ -53,9 +53,9 @@ def run_project(
             run = run_project(defs, select="+key:daily_revenue")
             sys.exit(run.exit_code())
     """
-    order = Order(select, checks_only, location, partition, run_config or {}, tags or {})
+    options = RunOptions(select, checks_only, location, partition, run_config or {}, tags or {})
     if url is None:
-        return run_here(definitions, order, instance, progress)
+        return run_here(definitions, options, instance, progress)
     if definitions is not None:
         raise ConfigError("A deployed instance has its own definitions. Give them or a URL.")
     if select is None and not checks_only:
@@ -63,4 +63,4 @@ def run_project(
             "Say what to run on a deployed instance: --checks-only, or --select ('*' for all)."
         )
     with Deployment(url, headers or {}, progress) as deployment:
-        return deployment.run(order, timeout)
+        return deployment.run(options, timeout)

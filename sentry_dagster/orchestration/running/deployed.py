@@ -18,7 +18,7 @@ from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.results import POLICY
 from sentry_dagster.orchestration.running import queries
 from sentry_dagster.orchestration.running.outcome import FailedStep, PolicyResult, outcome
-from sentry_dagster.orchestration.running.selection import Order, RunSelection, plan
+from sentry_dagster.orchestration.running.selection import RunOptions, RunSelection, plan
 
 _HEADER_VARIABLES = {
     "Authorization": "SENTRY_DAGSTER_AUTHORIZATION",
@@ -29,7 +29,7 @@ _LONGEST_POLL_SECONDS = 5
 
 
 class Deployment:
-    """No redirect is followed, so credentials go only to the address given."""
+    """A client of one Dagster webserver. It follows no redirect, so credentials go nowhere else."""
 
     def __init__(
         self, url: str, headers: Mapping[str, str], progress: Callable[[str], None]
@@ -58,9 +58,9 @@ class Deployment:
     def __exit__(self, *_: object) -> None:
         self._client.close()
 
-    def run(self, order: Order, timeout: timedelta) -> ProjectRun:
-        repository, planned = self._plan(order)
-        run_id = self._launch(order, repository, planned)
+    def run(self, options: RunOptions, timeout: timedelta) -> ProjectRun:
+        repository, planned = self._plan(options)
+        run_id = self._launch(options, repository, planned)
         url = f"{self._site}/runs/{run_id}"
         self._progress(f"Running {planned.description}: {url}")
         status = self._wait(run_id, timeout)
@@ -73,20 +73,22 @@ class Deployment:
         late = f"It is left running after {timeout.total_seconds():g} s. Raise --timeout to wait."
         return replace(run, faults=(*run.faults, late))
 
-    def _plan(self, order: Order) -> tuple[dict[str, Any], RunSelection]:
-        """The code location is the one in which the selection has checks to run."""
+    def _plan(self, options: RunOptions) -> tuple[dict[str, Any], RunSelection]:
+        """Find the one code location in which the selection has checks to run, and what to run."""
         nodes = self._ask(queries.REPOSITORIES)["nodes"]
         names = [node["location"]["name"] for node in nodes]
         if not nodes:
             raise ConfigError(f"{self._site} has no code location loaded. See its Deployment page.")
-        if order.location is not None and order.location not in names:
-            hint = suggest(order.location, names)
-            raise ConfigError(f"{self._site} has not loaded a location '{order.location}'. {hint}")
+        if options.location is not None and options.location not in names:
+            hint = suggest(options.location, names)
+            raise ConfigError(
+                f"{self._site} has not loaded a location '{options.location}'. {hint}"
+            )
         plans, refusals = [], []
         for name, node in zip(names, nodes, strict=True):
             try:
-                if order.location in (None, name):
-                    plans.append((node, _plan_of(order, node["assetNodes"])))
+                if options.location in (None, name):
+                    plans.append((node, _plan_of(options, node["assetNodes"])))
             except ConfigError as error:
                 refusals.append(f"{name}: {error}")
         if len(plans) > 1:
@@ -96,9 +98,14 @@ class Deployment:
             raise ConfigError("\n".join(refusals))
         return plans[0]
 
-    def _launch(self, order: Order, repository: dict[str, Any], planned: RunSelection) -> str:
-        """Sent once only: a second try could start a second run."""
-        tags = {**order.tags, **({"dagster/partition": order.partition} if order.partition else {})}
+    def _launch(
+        self, options: RunOptions, repository: dict[str, Any], planned: RunSelection
+    ) -> str:
+        """Start the run and return its id. It is never retried, which could start a second run."""
+        tags = {
+            **options.tags,
+            **({"dagster/partition": options.partition} if options.partition else {}),
+        }
         selector = {
             "repositoryLocationName": repository["location"]["name"],
             "repositoryName": repository["name"],
@@ -111,7 +118,7 @@ class Deployment:
         }
         parameters = {
             "selector": selector,
-            "runConfigData": dict(order.run_config),
+            "runConfigData": dict(options.run_config),
             "executionMetadata": {"tags": [{"key": k, "value": v} for k, v in tags.items()]},
         }
         answer = self._ask(queries.LAUNCH, parameters=parameters)
@@ -121,20 +128,23 @@ class Deployment:
         return str(answer["run"]["runId"])
 
     def _wait(self, run_id: str, timeout: timedelta) -> str:
-        """A webserver that restarts does not end the wait, since the run goes on without it."""
-        ends, pause, said = time.monotonic() + timeout.total_seconds(), 0.2, None
+        """Poll until the run ends or the timeout passes, and return its last status.
+
+        Read errors are tolerated until the timeout, since a run outlives a webserver restart.
+        """
+        ends, pause, reported = time.monotonic() + timeout.total_seconds(), 0.2, None
         while True:
             late = time.monotonic() >= ends
             try:
-                news = status = str(self._ask(queries.STATUS, run=run_id)["status"])
+                message = status = str(self._ask(queries.STATUS, run=run_id)["status"])
                 if status in _FINISHED or late:
                     return status
             except ReadError as error:
                 if late:
                     raise
-                news = f"{error} Still waiting."
-            if news != said:
-                self._progress(said := news)
+                message = f"{error} Still waiting."
+            if message != reported:
+                self._progress(reported := message)
             time.sleep(pause := min(pause * 1.3, _LONGEST_POLL_SECONDS))
 
     def _events(self, run_id: str) -> Iterator[dict[str, Any]]:
@@ -144,7 +154,7 @@ class Deployment:
             yield from page["events"]
 
     def _ask(self, query: str, **variables: object) -> dict[str, Any]:
-        """The query's one field, which it names `answer`."""
+        """Send a GraphQL query, and return its one top-level field, which is aliased `answer`."""
         try:
             response = self._client.post(
                 self._endpoint, json={"query": query, "variables": variables}
@@ -172,7 +182,7 @@ class Deployment:
         return dict(answer)
 
 
-def _plan_of(order: Order, nodes: list[dict[str, Any]]) -> RunSelection:
+def _plan_of(options: RunOptions, nodes: list[dict[str, Any]]) -> RunSelection:
     keys = [_key(node["assetKey"]) for node in nodes]
     with internals.quietly():
         specs = [
@@ -191,7 +201,7 @@ def _plan_of(order: Order, nodes: list[dict[str, Any]]) -> RunSelection:
         for check in node["assetChecksOrError"].get("checks", ())
     }
     made = {key for key, node in zip(keys, nodes, strict=True) if node["isMaterializable"]}
-    return plan(order, specs, made, checks)
+    return plan(options, specs, made, checks)
 
 
 def _key(found: dict[str, Any]) -> dg.AssetKey:

@@ -15,7 +15,7 @@ from sentry_dagster.model.text import listing
 from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.results import POLICY
 from sentry_dagster.orchestration.running.outcome import FailedStep, PolicyResult, outcome
-from sentry_dagster.orchestration.running.selection import Order, plan
+from sentry_dagster.orchestration.running.selection import RunOptions, plan
 
 Target = dg.Definitions | Callable[[], dg.Definitions] | str | os.PathLike[str] | None
 
@@ -25,14 +25,14 @@ _NO_DEBUG = {"loggers": {"console": {"config": {"log_level": "INFO"}}}}
 
 def run_here(
     target: Target,
-    order: Order,
+    options: RunOptions,
     instance: dg.DagsterInstance | None,
     progress: Callable[[str], None],
 ) -> ProjectRun:
-    repository = _repository(target, order.location)
+    repository = _repository(target, options.location)
     assets = internals.location_assets(repository)
     planned = plan(
-        order,
+        options,
         [spec for asset in assets for spec in asset.specs],
         {key for asset in assets if asset.is_materializable for key in asset.keys},
         {check for asset in assets for check in asset.check_keys},
@@ -42,10 +42,13 @@ def run_here(
         try:
             job = internals.job_of(repository, planned.assets, planned.checks)
             result = job.execute_in_process(
-                run_config={**(_NO_DEBUG if "console" in job.loggers else {}), **order.run_config},
+                run_config={
+                    **(_NO_DEBUG if "console" in job.loggers else {}),
+                    **options.run_config,
+                },
                 instance=recording,
-                partition_key=order.partition,
-                tags=order.tags,
+                partition_key=options.partition,
+                tags=options.tags,
                 raise_on_error=False,
             )
         except dg.DagsterError as error:

@@ -26,7 +26,11 @@ class PolicyResult:
 
 @dataclass(frozen=True)
 class FailedStep:
-    """With no `step`, the run itself failed. The gate labels its metadata with the held tables."""
+    """A failed step, or the failure of the run itself if `step` is None.
+
+    `labels` are the keys of the failure's metadata. When the gate halted the step, they are the
+    names of the held tables.
+    """
 
     step: str | None
     cause: str
@@ -44,13 +48,13 @@ def outcome(
     latest = {result.key: result for result in results if result.key in plan.protected}
     tables = tuple(_verdict(result) for result in latest.values())
     held = {table.table for table in tables if table.held}
-    holding = {result.step for result in latest.values() if not result.passed}
+    failed_check_steps = {result.step for result in latest.values() if not result.passed}
     steps = [failure for failure in failures if failure.step]
     halted = [f.step or "" for f in steps if f.labels and held.issuperset(f.labels)]
     faults = [
         f"The step {f.step} failed: {_brief(f.cause)}"
         for f in steps
-        if f.step not in halted and f.step not in holding
+        if f.step not in halted and f.step not in failed_check_steps
     ]
     if status != "SUCCESS" and (not steps or status != "FAILURE"):
         causes = " ".join(_brief(failure.cause) for failure in failures if not failure.step)

@@ -13,7 +13,7 @@ from sentry_dagster.orchestration.results import CHECKS, POLICY
 
 
 @dataclass(frozen=True)
-class Order:
+class RunOptions:
     """What to run, wherever it is run."""
 
     select: str | None
@@ -38,40 +38,50 @@ class RunSelection:
 
 
 def plan(
-    order: Order,
+    options: RunOptions,
     specs: Iterable[dg.AssetSpec],
     materializable: Collection[dg.AssetKey],
     checks: Collection[dg.AssetCheckKey],
 ) -> RunSelection:
-    """Unlike Dagster's own selections, it keeps the checks of an external table."""
-    ours = {
+    """Choose the assets and checks to run, and refuse a selection that checks no protected table.
+
+    Unlike Dagster's own selections, this includes the checks of a table that is an external asset.
+    """
+    protected = {
         check.asset_key
         for check in checks
         if check.name == POLICY
         and all(dg.AssetCheckKey(check.asset_key, n) in checks for n in CHECKS)
     }
-    if not ours:
+    if not protected:
         raise ConfigError("No check would run: no table is protected there. Is `protect` used?")
-    selected = {*materializable, *ours} if order.select is None else _selected(order.select, specs)
-    if not selected & ours:
+    selected = (
+        {*materializable, *protected}
+        if options.select is None
+        else _selected(options.select, specs)
+    )
+    if not selected & protected:
         raise ConfigError(
-            f"No check would run: '{order.select}' selects no protected table. Take in what is "
-            f"upstream, as in '+key:name', or select one, like {min(ours).to_user_string()}."
+            f"No check would run: '{options.select}' selects no protected table. Take in what is "
+            f"upstream, as in '+key:name', or select one, like {min(protected).to_user_string()}."
         )
-    if order.checks_only:
-        chosen = {c for c in checks if c.asset_key in selected & ours and c.name in CHECKS}
-        return RunSelection(set(), chosen, selected & ours)
+    if options.checks_only:
+        chosen = {c for c in checks if c.asset_key in selected & protected and c.name in CHECKS}
+        return RunSelection(set(), chosen, selected & protected)
     assets = selected & set(materializable)
-    checked = assets | (selected & ours)
+    checked = assets | (selected & protected)
     return RunSelection(
-        assets, {check for check in checks if check.asset_key in checked}, selected & ours
+        assets, {check for check in checks if check.asset_key in checked}, selected & protected
     )
 
 
 def _selected(text: str, specs: Iterable[dg.AssetSpec]) -> set[dg.AssetKey]:
-    """As stand-ins that could all be materialized, no asset is left out for being external."""
+    """Resolve Dagster's selection syntax to asset keys, including those of external assets.
+
+    Dagster leaves external assets out, so the text is resolved against materializable placeholders.
+    """
     with internals.quietly():
-        bare = [
+        placeholders = [
             dg.AssetSpec(
                 spec.key,
                 deps=[dep.asset_key for dep in spec.deps if dep.asset_key != spec.key],
@@ -81,7 +91,7 @@ def _selected(text: str, specs: Iterable[dg.AssetSpec]) -> set[dg.AssetKey]:
             )
             for spec in specs
         ]
-        assets = [dg.multi_asset(name="assets", specs=bare, can_subset=True)(lambda: None)]
+        assets = [dg.multi_asset(name="assets", specs=placeholders, can_subset=True)(lambda: None)]
         parts = [part.strip() for part in ([text] if '"' in text else text.split(","))]
         try:
             return {k for p in parts for k in dg.AssetSelection.from_string(p).resolve(assets)}

@@ -3,11 +3,11 @@
 import dagster as dg
 
 from sentry_dagster.orchestration.coverage import Coverage
-from sentry_dagster.orchestration.sensors.drift import build_drift_sensor
 from sentry_dagster.orchestration.sensors.git import build_git_sensor
 from sentry_dagster.orchestration.sensors.lineage import build_lineage_sensor
 from sentry_dagster.orchestration.sensors.outside import build_outside_assets, outside_assets
 from sentry_dagster.orchestration.sensors.schedule import build_check_schedule
+from sentry_dagster.orchestration.sensors.version import build_drift_sensor
 
 __all__ = [
     "build_check_schedule",
@@ -20,7 +20,10 @@ __all__ = [
 
 
 def build_sensors(defs: dg.Definitions, coverage: Coverage, *, ledger_up: bool) -> dg.Definitions:
-    """What `protect` adds. A sensor or schedule that `defs` has under the same name stays."""
+    """Build the sensors, schedule and outside assets that `protect` adds.
+
+    A sensor or schedule is left out if `defs` already has one of that name.
+    """
     config, settings = coverage.config, coverage.config.settings.sensors
     taken = {each.name for each in (*(defs.sensors or ()), *(defs.schedules or ()))}
     builders = (build_drift_sensor, build_lineage_sensor, build_git_sensor)

@@ -1,4 +1,4 @@
-"""`sentry_git`: a watched ref has moved, so review its build of the tables that it touches."""
+"""The git sensor: when a watched ref moves, it reviews that ref's build of the affected tables."""
 
 import time
 from collections.abc import Iterator
@@ -35,10 +35,12 @@ from sentry_dagster.reports.markdown import to_markdown
 from sentry_dagster.reports.terminal import to_terminal
 
 _MOST_AT_FIRST = 25
-"""With more refs than this at the first tick, most are closed pull requests. None is reviewed."""
+"""If the first tick finds more refs than this, it reviews none: most are closed pull requests."""
 _MOST_RUNS = 5
 _FOLLOW_FOR, _LATE_PAUSE = 14 * 24 * 3600, 600
-"""Seconds for which a whole build is watched for rewrites, and between looks once it is late."""
+"""How long a complete build is watched for rewrites, and the pause between polls of a ref once
+`wait_for_build` has passed. Both are in seconds.
+"""
 _REF_TAG, _COMMIT_TAG = "sentry/ref", "sentry/commit"
 
 
@@ -71,17 +73,17 @@ class _Cursor:
     open: dict[str, Move] = field(default_factory=dict)
     """The moves whose builds are still followed, by ref."""
     failing: dict[str, float] = field(default_factory=dict)
-    """Since when each of those refs could not be looked at."""
+    """For each of those refs that cannot be read, the time at which reading it first failed."""
 
 
 def _evaluate(context: dg.SensorEvaluationContext) -> dg.SensorResult:
     tick = Tick(context)
     if not tick.settings.git.refs:
         return tick.result(tick.cursor(_Cursor), [], "Name the refs to watch in sensors.git.refs.")
-    return _Git(tick).result()
+    return _GitSensor(tick).result()
 
 
-class _Git:
+class _GitSensor:
     def __init__(self, tick: Tick) -> None:
         self.tick = tick
         self.settings = tick.settings.git
@@ -90,30 +92,33 @@ class _Git:
         self.failing: dict[str, float] = {}
 
     def result(self) -> dg.SensorResult:
-        heads = self.tick.ask("The git repository", lambda: self.refs.heads)
-        cursor = self._listed(self.tick.cursor(_Cursor), heads)
+        heads = self.tick.with_timeout("The git repository", lambda: self.refs.heads)
+        cursor = self._updated_cursor(self.tick.cursor(_Cursor), heads)
         self.failing = cursor.failing
         requests: list[dg.RunRequest] = []
         for ref, move in sorted(cursor.open.items(), key=lambda item: item[1].looked_at):
-            if not (self._due(move) or self._starting(ref)):
+            if not (self._due(move) or self._warehouse_may_be_starting(ref)):
                 continue
             cursor.open[ref] = move._replace(looked_at=self.now)
             request, finished = self._follow(ref, move)
             requests += [request] if request else []
             if finished:
                 del cursor.open[ref]
-            if self.tick.over or len(requests) == _MOST_RUNS:
+            if self.tick.out_of_time or len(requests) == _MOST_RUNS:
                 break
         return self.tick.result(cursor, requests, f"Nothing new in {count(len(heads), 'ref')}.")
 
-    def _listed(self, old: _Cursor, heads: dict[str, str]) -> _Cursor:
-        """A force push is a move like any other, and a deleted ref is forgotten."""
+    def _updated_cursor(self, old: _Cursor, heads: dict[str, str]) -> _Cursor:
+        """Compare the refs with the last listing, and start following each one that has moved.
+
+        A force push counts as an ordinary move, and a deleted ref is no longer followed.
+        """
         watching = short(self.settings.refs)
         seen = {old.seen[at : at + SHORT] for at in range(0, len(old.seen), SHORT)}
         marks = {ref: short(ref, commit) for ref, commit in heads.items()}
         moved, first = [ref for ref in heads if marks[ref] not in seen], watching != old.watching
         if first and len(moved) > _MOST_AT_FIRST:
-            self.tick.say(
+            self.tick.report(
                 f"Each of {count(len(moved), 'ref')} will be reviewed when it next moves."
             )
             moved = []
@@ -131,56 +136,67 @@ class _Git:
         return any(VERDICT_TAG in run.tags for run in self.tick.context.instance.get_runs(wanted))
 
     def _due(self, move: Move) -> bool:
-        """A warehouse is asked less often as a move gets older, so that it can go idle."""
+        """Whether it is time to poll the builds of a moved ref again.
+
+        A warehouse is polled less often as the move gets older, so that it can go idle.
+        """
         age, since = move.looked_at - move.noticed_at, self.now - move.looked_at
         if wakes_warehouse(self.tick.project.config):
             return since >= age / 4
         overdue = age - self.settings.wait_for_build.total_seconds()
         return overdue < _LATE_PAUSE or age >= _FOLLOW_FOR or since >= _LATE_PAUSE
 
-    def _starting(self, ref: str) -> bool:
-        """A look that woke a warehouse gets no answer, so it is repeated before that is idle."""
+    def _warehouse_may_be_starting(self, ref: str) -> bool:
+        """Whether reading the ref first failed so recently that a cold start may be the cause.
+
+        The poll that wakes a warehouse times out. It must be repeated before the warehouse stops.
+        """
         return ref in self.failing and self.now - self.failing[ref] < COLD_START
 
     def _follow(self, ref: str, move: Move) -> tuple[dg.RunRequest | None, bool]:
-        """The run to start, and whether to stop following. When time is up, a run says why."""
+        """Poll one ref, and return the run to start, if any, and whether to stop following it.
+
+        If no usable build has appeared within `wait_for_build`, a run is started to report that.
+        """
         late = self.now - move.noticed_at >= self.settings.wait_for_build.total_seconds()
         expired = late and self.now - move.noticed_at >= _FOLLOW_FOR
         try:
-            proposal, builds, settled = self.tick.ask(
-                "Git or the backend", partial(self._look, ref, move)
+            proposal, builds, settled = self.tick.with_timeout(
+                "Git or the backend", partial(self._read_builds, ref, move)
             )
         except SentryError as error:
-            self.tick.say(f"{ref} cannot be reviewed: {error}", fault=True)
+            self.tick.report(f"{ref} cannot be reviewed: {error}", fault=True)
             self.failing.setdefault(ref, self.now)
-            if not late or self._starting(ref):
+            if not late or self._warehouse_may_be_starting(ref):
                 return None, False
             if expired or not self._reviewed(ref, move.commit):
                 return self._start(ref, move, None, late)
-            del self.failing[ref]  # Its next look may meet a cold start again.
+            del self.failing[ref]  # The next poll may find the warehouse stopped again.
             return None, False
         self.failing.pop(ref, None)
         if not proposal.candidates and not proposal.rules:
-            self.tick.say(f"{ref} touches no protected table.")
+            self.tick.report(f"{ref} touches no protected table.")
             return None, True
         stale = {build.table: build.reason for build in builds if build.match == "stale"}
         built = {build.table for build in builds} - stale.keys()
         if unbuilt := [name for table, name in proposal.candidates.items() if table not in built]:
-            # A verdict must not outlive its build, so what replaces that is reviewed at once.
+            # If a reviewed build has been replaced by an incomplete one, review again at once, so
+            # that the earlier verdict is not taken to apply to it.
             reviewed = self._reviewed(ref, move.commit)
             if reviewed and not builds:
-                return None, late  # As when they are dropped after a merge.
+                return None, late  # The builds were dropped, as happens after a merge.
             if not reviewed and not late:
                 why = "".join(f" {reason}." for reason in stale.values())
-                self.tick.say(f"{ref} waits for a build of {listing(list(unbuilt))}.{why}")
+                self.tick.report(f"{ref} waits for a build of {listing(list(unbuilt))}.{why}")
                 return None, False
         if not settled and not late:
-            self.tick.say(f"{ref} waits for its build to settle.")
+            self.tick.report(f"{ref} waits for its build to settle.")
             return None, False
         last = late if unbuilt else expired
         return self._start(ref, move, builds, last or not proposal.candidates)
 
-    def _look(self, ref: str, move: Move) -> tuple[Proposal, list[Build], bool]:
+    def _read_builds(self, ref: str, move: Move) -> tuple[Proposal, list[Build], bool]:
+        """Return what the ref changes, its builds, and whether they have finished loading."""
         proposal = self.refs.proposal(ref, move)
         builds = self.refs.builds(proposal)
         loading = (settles_in(self.tick.project, b.table, b.snapshot) for b in builds)
@@ -189,13 +205,17 @@ class _Git:
     def _start(
         self, ref: str, move: Move, builds: list[Build] | None, last: bool
     ) -> tuple[dg.RunRequest | None, bool]:
-        """Each build of a commit is reviewed once. An unreadable ref gets one failed run."""
+        """Request a review unless these builds of this commit have had one, or one is running.
+
+        `builds` is None for a ref that cannot be read, which gets a single run to report the error.
+        `last` says whether to stop following the ref once the review is done.
+        """
         key = fingerprint(ref, move.commit, builds and [build.snapshot for build in builds])[:16]
         work = Work.of(self.tick.context.instance, f"review-{key}")
         if work.done or (builds is None and work.runs):
             return None, last
         if delay := work.delay(self.tick.settings.drift.max_wait):
-            self.tick.say(f"The review of {ref} in {delay}.")
+            self.tick.report(f"The review of {ref} in {delay}.")
             return None, False
         asked = {"ref": ref, **move._asdict()}
         del asked["looked_at"]
@@ -206,7 +226,7 @@ class _Git:
         return request, False
 
 
-class _Asked(dg.Config):
+class _ReviewConfig(dg.Config):
     ref: str = Field(description="The full name of a watched ref, like refs/pull/42/head.")
     commit: str | None = Field(None, description="Default: where the ref is now.")
     unmoved_at: float = Field(0, description="When the ref was last seen at an earlier commit.")
@@ -215,8 +235,11 @@ class _Asked(dg.Config):
 
 
 @dg.op(name="sentry_review_ref", required_resource_keys={RESOURCE}, out={})
-def _review(context: dg.OpExecutionContext, config: _Asked) -> Iterator[Any]:
-    """The verdict is observed on each asset. Its checks are left alone: they are production's."""
+def _review(context: dg.OpExecutionContext, config: _ReviewConfig) -> Iterator[Any]:
+    """Review a ref, and record the verdict as an observation on each table's asset.
+
+    The assets' checks are not updated, because they describe production and not this ref.
+    """
     project = getattr(context.resources, RESOURCE).project
     refs, noticed_at = WatchedRefs(project), config.noticed_at or time.time()
     try:
@@ -244,7 +267,7 @@ def _review(context: dg.OpExecutionContext, config: _Asked) -> Iterator[Any]:
 def _observation(
     key: dg.AssetKey, ref: str, review: Assessment, table: TableAssessment
 ) -> dg.AssetObservation:
-    """What is found of the change as a whole counts against each of its tables."""
+    """Build one table's observation. Rules that fired on the whole change count in its verdict."""
     own = Assessment(review.id, "review", (table,), review.rules, review.notes)
     document = assessment_document(own) if review.rules else table_document(table)
     return dg.AssetObservation(

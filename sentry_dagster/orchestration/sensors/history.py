@@ -14,13 +14,16 @@ from sentry_dagster.orchestration.results import POLICY
 from sentry_dagster.orchestration.sensors.ticks import run_name
 from sentry_dagster.orchestration.translator import DATA_VERSION
 
-DRIFT_TAG = "sentry/drift"
+VERSION_SENSOR_TAG = "sentry/drift"
 _STARTED = [dg.DagsterRunStatus[name] for name in ("STARTING", "STARTED", "CANCELING")]
 _UNFINISHED = [*_STARTED, dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.NOT_STARTED]
 
 
 class History:
-    """A run that has shown no life for `max_wait` may have died unseen, and is passed over."""
+    """Tells the version sensor what Dagster has already run, or is running, for each table.
+
+    An unfinished run that has not been updated for `max_wait` may have crashed, and is ignored.
+    """
 
     def __init__(
         self,
@@ -32,7 +35,7 @@ class History:
         self._keys = keys
         self._alive_since = datetime.now(UTC) - max_wait
         self._plans: dict[str, set[dg.AssetKey]] = {}
-        ours, assets = self._runs(_UNFINISHED, {DRIFT_TAG: "true"}), set(keys.values())
+        ours, assets = self._runs(_UNFINISHED, {VERSION_SENSOR_TAG: "true"}), set(keys.values())
         self.own_runs = [run for run in ours if self._planned(run) & assets]
 
     def last(self, table: TableName) -> Checked | None:
@@ -44,12 +47,18 @@ class History:
         return None
 
     def running(self, table: TableName) -> str | None:
-        """Asked anew each time, since a writer may have started during the tick."""
+        """Name a run in progress that writes or checks the table, if there is one.
+
+        The answer is not cached, since a writer may start during the tick.
+        """
         runs = (*self.own_runs, *self._runs(_STARTED))
         return next((run_name(r) for r in runs if self._keys[table] in self._planned(r)), None)
 
     def knows_of(self, live: Snapshot, write: Commit) -> bool:
-        """Whether a write is on record already, or may be a failed run's half-done load."""
+        """Whether a write should not be reported as made outside Dagster.
+
+        That is so if a materialization already covers it, or if a failed run may have made it.
+        """
         key, at = self._keys[TableName(live.table)], write.at.timestamp() if write.at else 0
         attempt = internals.last_attempt(self._instance, key)
         if attempt and not attempt.dagster_run.is_success and (attempt.end_time or 0) >= at:

@@ -1,6 +1,6 @@
-"""`sentry_lineage`: keep a copy of the lineage, and say on each asset who came and went.
+"""The lineage sensor: it keeps a copy of the lineage, and reports consumers that come and go.
 
-A catalog can take minutes to answer, so it is read in a run. The tick only knows when one is due.
+A catalog can take minutes to answer, so it is read in a run. The tick only decides when one is due.
 """
 
 import time
@@ -63,7 +63,10 @@ class _Cursor:
 
 
 def _evaluate(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-    """Lineage in sentry.yml and in Dagster is read again when it is edited, a catalog's on time."""
+    """Request a refresh if the lineage in sentry.yml or in Dagster has changed.
+
+    Lineage that comes from a catalog is also refreshed once in every `interval`.
+    """
     tick = Tick(context)
     project, cursor = tick.project, tick.cursor(_Cursor)
     lineage = project.config.settings.lineage
@@ -71,7 +74,7 @@ def _evaluate(context: dg.SensorEvaluationContext) -> dg.SensorResult:
     sources = [lineage.model_dump(exclude={"datahub"}), project.graph, sorted(tick.tables())]
     key = fingerprint(sources, None if lineage.type == "static" else period)[:16]
     if not cursor.done.endswith(key):
-        # Going back to earlier lineage is a change too, so the key says what it follows.
+        # The key includes the previous refresh, so that a return to earlier lineage is run too.
         work = Work.of(context.instance, f"lineage-{fingerprint(cursor.done)[:8]}-{key}")
         if not work.done:
             delay = work.delay(tick.settings.drift.max_wait)
@@ -84,7 +87,10 @@ def _evaluate(context: dg.SensorEvaluationContext) -> dg.SensorResult:
 
 @dg.op(name="sentry_read_lineage", required_resource_keys={RESOURCE}, out={})
 def _refresh(context: dg.OpExecutionContext) -> Iterator[Any]:
-    """The copy is stored last, so a crash repeats the news and never loses it."""
+    """Read the lineage, report each table's changed consumers, and store the new copy.
+
+    The copy is stored last, so after a crash the changes are reported again and not lost.
+    """
     project = getattr(context.resources, RESOURCE).project
     keys = run_tables(context, project)
     try:

@@ -59,7 +59,11 @@ def outside_assets(coverage: Coverage) -> list[dg.AssetsDefinition]:
 def _parents(
     copy: Graph, coverage: Coverage, inside: Mapping[str, dg.AssetKey], elsewhere: set[str]
 ) -> dict[str, list[str]]:
-    """What each outside node reads. An edge that leads back could make a cycle, so is left out."""
+    """Map each consumer outside Dagster to the nodes that it reads.
+
+    The walk is breadth first from the protected tables. An edge back to a node that was reached
+    earlier is left out, because Dagster refuses an asset graph with a cycle.
+    """
     order = sorted(map(str, coverage.keys))
     places = {node: (0, place) for place, node in enumerate(order)}
     parents = defaultdict(list)
@@ -79,13 +83,15 @@ def _parents(
 
 
 def _left_out(node: str, copy: Graph) -> bool:
-    """An asset that has since been removed, or one of the many readers that feed nothing."""
+    """Whether to hide a node: an asset that no longer exists, or a notebook or query with no
+    reader.
+    """
     kind = split_node(node)[0]
     return kind == "asset" or (kind in ("notebook", "query") and not copy.edges.get(node))
 
 
 def _keys(nodes: Iterable[str], entities: Mapping[str, Entity]) -> dict[str, dg.AssetKey]:
-    """`outside/dashboard/Revenue`. Those that would share a key each get a digest after it."""
+    """Give each node a key like `outside/dashboard/Revenue`, adding a digest where two collide."""
     paths = {}
     for node in nodes:
         kind, name = split_node(node)

@@ -28,11 +28,15 @@ class TableChecks(dg.AssetSelection):
         return {key for key in keys if TABLE in asset_graph.get_check_spec(key).metadata}
 
     def to_serializable_asset_selection(self, asset_graph: Any) -> dg.AssetSelection:
-        """Dagster calls it on loading the location, with all that was merged after `protect`."""
+        """Warn of readers that have no guard, then convert the selection as usual.
+
+        Dagster calls this when it loads the location, with every asset, including those that were
+        merged in after `protect`. If it stops doing so, a run that finds a hold still warns.
+        """
         if names := unguarded_readers(asset_graph):
-            said = f"No hold halts {listing(names, 20)} in a later run, for want of a guard."
+            message = f"No hold halts {listing(names, 20)} in a later run, for want of a guard."
             remedy = "Call protect last, on all the definitions, or use @guarded."
-            warnings.warn(f"{said} {remedy}", GateWarning, stacklevel=1)
+            warnings.warn(f"{message} {remedy}", GateWarning, stacklevel=1)
         return super().to_serializable_asset_selection(asset_graph)
 
 

@@ -28,14 +28,18 @@ T = TypeVar("T")
 CURSOR_FORMAT = 1
 VERDICT_TAG = "sentry/verdict"
 RETRIED_BY_SENSOR = {"dagster/max_retries": "0"}
-"""A run that holds a table has failed for good, and one that crashed is the sensor's to retry."""
+"""Run tags that turn off Dagster's retries. A hold is final, and the sensor retries a crash."""
 _WORK_TAG = "sentry/work"
 _ALERT_SECONDS = 5
-_MOST_SAID = 5
+_MAX_MESSAGES = 5
 
 
 class QuietSensor(dg.SensorDefinition):
-    """When Dagster copies a sensor, as it does to load it, it warns of a beta parameter."""
+    """A sensor that loads without a warning about a beta parameter that the user did not set.
+
+    Dagster issues the warning when it copies a sensor. Its copy is a plain `SensorDefinition`, so
+    the class is put back for the next copy. If that stops working, only the warning returns.
+    """
 
     def with_attributes(self, **attributes: Any) -> dg.SensorDefinition:
         with internals.quietly():
@@ -54,7 +58,7 @@ class Tick:
         self.settings = self.project.config.settings.sensors
         self._budget = self.settings.time_budget.total_seconds()
         self._ends = time.monotonic() + self._budget
-        self._news: list[str] = []
+        self._messages: list[str] = []
         sentry.learn(context.repository_def)
         try:
             _within(_ALERT_SECONDS, "A webhook", lambda: deliver(self.project))
@@ -62,24 +66,30 @@ class Tick:
             context.log.warning(plain(f"Queued alerts are put off. {error}"))
 
     @property
-    def over(self) -> bool:
+    def out_of_time(self) -> bool:
         return time.monotonic() >= self._ends
 
-    def ask(self, party: str, work: Callable[[], T]) -> T:
-        """Work that may hang. Dagster would fail the tick and drop its cursor, so give up first."""
+    def with_timeout(self, service: str, work: Callable[[], T]) -> T:
+        """Call `work`, and raise a `ReadError` naming `service` if it outlasts the time budget.
+
+        Dagster would otherwise fail the whole tick at its own timeout, and discard the cursor.
+        """
         try:
-            return _within(self._budget, party, work)
+            return _within(self._budget, service, work)
         except _OverdueError:
             self.project.abandon()
             raise
 
-    def say(self, message: str, *, fault: bool = False) -> None:
-        """For the tick's log and, if it starts no run, its skip reason. Faults come first."""
+    def report(self, message: str, *, fault: bool = False) -> None:
+        """Log a message, and add it to the skip reason that is shown if the tick starts no run.
+
+        A `fault` is logged as a warning, and goes first in the skip reason.
+        """
         (self.context.log.warning if fault else self.context.log.debug)(plain(message))
-        self._news.insert(0 if fault else len(self._news), plain(message))
+        self._messages.insert(0 if fault else len(self._messages), plain(message))
 
     def cursor(self, kind: type[T]) -> T:
-        """The cursor's fields, as a dataclass that has defaults for all."""
+        """Parse the stored cursor into `kind`, a dataclass whose fields all have defaults."""
         text = self.context.cursor or json.dumps({"format": CURSOR_FORMAT})
         try:
             fields = json.loads(text)
@@ -101,10 +111,12 @@ class Tick:
         quiet: str,
         events: list[dg.AssetMaterialization] | None = None,
     ) -> dg.SensorResult:
-        more = [f"And {left:,} more."] if (left := len(self._news) - _MOST_SAID) > 0 else []
+        more = [f"And {left:,} more."] if (left := len(self._messages) - _MAX_MESSAGES) > 0 else []
         return dg.SensorResult(
             run_requests=requests,
-            skip_reason=None if requests else " ".join([*self._news[:_MOST_SAID], *more]) or quiet,
+            skip_reason=None
+            if requests
+            else " ".join([*self._messages[:_MAX_MESSAGES], *more]) or quiet,
             cursor=json.dumps({"format": CURSOR_FORMAT, **dump(cursor)}, separators=(",", ":")),
             asset_events=[*(events or ())],
         )
@@ -122,14 +134,20 @@ def checked_tables(project: Project, repository: object) -> dict[TableName, dg.A
 
 
 def run_tables(context: dg.OpExecutionContext, project: Project) -> dict[TableName, dg.AssetKey]:
-    """The same, in a run. A job that is executed by itself has only sentry.yml to go by."""
+    """Return the asset of each checked table, from inside a run.
+
+    A job that is executed without its code location falls back on the tables in sentry.yml.
+    """
     repository = internals.repository_of(context)
     return checked_tables(project, repository) if repository else Coverage.of(project.config).keys
 
 
 @dataclass(frozen=True)
 class Work:
-    """Something to be run once. Its runs carry its key as a tag, and so are its only record."""
+    """A task that a sensor must run to completion once, and the runs that have tried it.
+
+    Each run is tagged with the task's key. Those runs are the only record of its progress.
+    """
 
     key: str
     runs: tuple[dg.RunRecord, ...]
@@ -145,7 +163,10 @@ class Work:
         return any(run.is_success or VERDICT_TAG in run.tags for run in runs)
 
     def delay(self, max_wait: timedelta) -> str | None:
-        """Why no run should start now. One that shows no life for `max_wait` is taken for dead."""
+        """Say why another run should not start yet, or return None if one may.
+
+        An unfinished run that has not been updated for `max_wait` is assumed to have crashed.
+        """
         if not self.runs:
             return None
         last = self.runs[0]
@@ -168,7 +189,7 @@ def run_name(run: dg.DagsterRun) -> str:
 
 
 def status(*choices: bool | None) -> dg.DefaultSensorStatus:
-    """The first choice that is made."""
+    """Return a sensor's default status from the first of the choices that is not None."""
     enabled = next(choice for choice in choices if choice is not None)
     return dg.DefaultSensorStatus.RUNNING if enabled else dg.DefaultSensorStatus.STOPPED
 
@@ -181,8 +202,11 @@ class _OverdueError(ReadError):
     pass
 
 
-def _within(seconds: float, party: str, work: Callable[[], T]) -> T:
-    """The thread is a daemon, unlike an executor's, so work that hangs cannot hold up an exit."""
+def _within(seconds: float, service: str, work: Callable[[], T]) -> T:
+    """Call `work` in a thread, and raise if it has not returned within `seconds`.
+
+    It uses a daemon thread and not an executor, so work that hangs cannot stop the process exiting.
+    """
     future: Future[T] = Future()
 
     def run() -> None:
@@ -193,5 +217,7 @@ def _within(seconds: float, party: str, work: Callable[[], T]) -> T:
 
     threading.Thread(target=run, daemon=True).start()
     if not wait([future], seconds).done:
-        raise _OverdueError(f"{party} gave no answer within {seconds:g} s. It will be asked again.")
+        raise _OverdueError(
+            f"{service} gave no answer within {seconds:g} s. It will be asked again."
+        )
     return future.result()

@@ -102,7 +102,7 @@ def test_a_branch_is_reviewed_once_built_and_again_for_each_new_build(lake, loca
 
 
 @pytest.mark.slow
-def test_an_earlier_commits_late_build_never_passes_nor_leaves_a_pass_standing(
+def test_an_earlier_commits_late_build_never_passes_nor_leaves_a_pass_in_force(
     lake, remote, monkeypatch
 ):
     old = push(remote.repo, {f"shop/{SQL}": "select 2"})
@@ -209,7 +209,7 @@ def test_a_crashed_review_is_tried_again_and_a_broken_ref_stops_no_other(lake, l
 
 
 @pytest.mark.slow
-def test_a_look_that_only_woke_the_warehouse_misses_no_build_and_repeats_no_review(
+def test_a_poll_that_only_woke_the_warehouse_misses_no_build_and_repeats_no_review(
     lake, local, monkeypatch
 ):
     def starting(*_):

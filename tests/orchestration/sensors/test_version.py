@@ -8,7 +8,7 @@ import pytest
 from sentry_dagster.acceptance.polling import Entry, Memory, short
 from sentry_dagster.backends.delta import DeltaBackend
 from sentry_dagster.errors import ConfigError, ReadError
-from sentry_dagster.orchestration.sensors.drift import _Cursor
+from sentry_dagster.orchestration.sensors.version import _Cursor
 from tests.support.lake import FAN_OUT, ORDERS, orders
 from tests.support.runs import T, chain, run, writer
 from tests.support.sensors import Clock, Ticks

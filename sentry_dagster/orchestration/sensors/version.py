@@ -1,4 +1,4 @@
-"""`sentry_drift`: a table has new data, so report that and run its checks."""
+"""The version sensor, named `sentry_drift` in Dagster: it runs a table's checks after a write."""
 
 import time
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ from sentry_dagster.orchestration.assets import data_version, op_name
 from sentry_dagster.orchestration.coverage import ConfigSource, as_config
 from sentry_dagster.orchestration.resource import RESOURCE
 from sentry_dagster.orchestration.results import check_keys
-from sentry_dagster.orchestration.sensors.history import DRIFT_TAG, History
+from sentry_dagster.orchestration.sensors.history import VERSION_SENSOR_TAG, History
 from sentry_dagster.orchestration.sensors.schedule import SETTLE, TableChecks
 from sentry_dagster.orchestration.sensors.ticks import (
     RETRIED_BY_SENSOR,
@@ -49,13 +49,13 @@ def build_drift_sensor(
     """
     loaded = as_config(config)
     settings = loaded.settings.sensors.drift
-    free = not any(wakes_warehouse(loaded, table) for table in loaded.settings.tables)
+    costs_nothing = not any(wakes_warehouse(loaded, table) for table in loaded.settings.tables)
     return QuietSensor(
         "sentry_drift",
         evaluation_fn=_evaluate,
         asset_selection=TableChecks(),
         minimum_interval_seconds=whole_seconds(settings.interval),
-        default_status=status(enabled, settings.enabled, free),
+        default_status=status(enabled, settings.enabled, costs_nothing),
         required_resource_keys={RESOURCE},
         description="Runs a protected table's checks when it has new data, whoever wrote it.",
     )
@@ -63,14 +63,18 @@ def build_drift_sensor(
 
 @dataclass
 class _Cursor:
-    """Dagster stores it with every tick, so a table with nothing pending takes 13 characters."""
+    """The poller's `Memory`, in the form that is stored between ticks.
+
+    Dagster stores a copy with every tick, so it is compact: a table with nothing pending takes 13
+    characters. The field names are part of the stored format.
+    """
 
     started: float = field(default_factory=time.time)
     began: float = 0
     began_before: float = 0
     after: str | None = None
     quiet: str = ""
-    """Each such table's key and mark, one after another."""
+    """For each table with nothing pending, a digest of its name and its `Entry.mark`, joined."""
     pending: dict[str, Entry] = field(default_factory=dict)
 
     def memory(self) -> Memory:
@@ -89,10 +93,10 @@ class _Cursor:
 
 
 def _evaluate(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-    return _Drift(Tick(context)).result()
+    return _VersionSensor(Tick(context)).result()
 
 
-class _Drift:
+class _VersionSensor:
     def __init__(self, tick: Tick) -> None:
         self.tick = tick
         self.settings = tick.settings.drift
@@ -112,7 +116,8 @@ class _Drift:
         visits = self._poll()
         cursor = self.cursor.next(self.memory)
         unreadable = sum(visit.state == "unreadable" for visit in visits)
-        # A failed tick is what Dagster alerts on, but it loses its cursor.
+        # Dagster alerts on a failed tick but discards its cursor, so fail only once the cursor
+        # has nothing new to store.
         if unreadable == len(self.keys) and cursor.pending == self.cursor.pending:
             raise ReadError(plain(f"No table can be read. {visits[0].reason}"))
         changed = [visit.table for visit in visits if visit.state == "changed"]
@@ -125,26 +130,31 @@ class _Drift:
         )
 
     def _poll(self) -> list[Visit]:
+        """Poll tables until the time budget is spent or `max_tables` of them have changed."""
         visits, room = [], self.settings.max_tables
         for table in self.poller.remaining(self.keys):
             try:
-                visit, event = self.tick.ask("Its backend", partial(self._visit, table))
+                visit, event = self.tick.with_timeout("Its backend", partial(self._visit, table))
             except SentryError as error:
                 visit, event = self.poller.unreadable(table, error), None
             self.poller.note(visit)
             visits.append(visit)
             self.events += [event] if event else []
             if visit.state == "unreadable":
-                self.tick.say(f"{table} cannot be read: {visit.reason}", fault=True)
+                self.tick.report(f"{table} cannot be read: {visit.reason}", fault=True)
             elif visit.state == "waiting":
-                self.tick.say(f"{table} waits: {visit.reason}.")
+                self.tick.report(f"{table} waits: {visit.reason}.")
             room -= visit.state == "changed"
-            if not room or self.tick.over:
+            if not room or self.tick.out_of_time:
                 break
         return visits
 
     def _visit(self, table: TableName) -> tuple[Visit, dg.AssetMaterialization | None]:
-        """Writes from before the sensor are reported only where no asset could have made them."""
+        """Poll one table, and build a materialization if it was written outside Dagster.
+
+        A write from before the sensor first ran is reported only if no asset writes the table,
+        since otherwise it may have been that asset's own.
+        """
         visit, key = self.poller.visit(table), self.keys[table]
         live = visit.live
         if live is None or internals.is_partitioned(self._repository, key):
@@ -157,7 +167,7 @@ class _Drift:
         if not recent and writer not in (None, f"{op_name(key)}_version"):
             return visit, None
         if visit.state == "current":
-            # Dagster takes a check for out of date once a materialization follows it.
+            # Dagster shows checks as out of date after a new materialization, so run them again.
             visit = to_check(table, visit.entry.mark, live)
         facts = {"operation": write.operation, "written by": write.user, "job": write.job}
         return visit, dg.AssetMaterialization(
@@ -171,13 +181,21 @@ class _Drift:
         )
 
     def _request(self, tables: list[TableName]) -> dg.RunRequest:
-        """The key is the same for two daemons that start from one cursor."""
+        """Request one run of the tables' checks.
+
+        The run key comes from the cursor, so two daemons that evaluate one tick start a single run.
+        """
         names = plain(listing(list(tables), 3))
         return dg.RunRequest(
             run_key=fingerprint(self.tick.context.cursor, tables)[:16],
             asset_selection=[],
             asset_check_keys=[check for table in tables for check in check_keys(self.keys[table])],
-            tags={**RETRIED_BY_SENSOR, **SETTLE, DRIFT_TAG: "true", "sentry/tables": names},
+            tags={
+                **RETRIED_BY_SENSOR,
+                **SETTLE,
+                VERSION_SENSOR_TAG: "true",
+                "sentry/tables": names,
+            },
         )
 
     @property
