@@ -200,4 +200,4 @@ class Project:
         location = settings.location
         if url.get_backend_name() == "sqlite" and Path(location).is_absolute():
             location = Path(os.path.relpath(location, Path(url.database or "").parent)).as_posix()
-        return f"{'databricks' if settings.type == 'spark' else settings.type}:{location}"
+        return f"{settings.ledger_name}:{location}"

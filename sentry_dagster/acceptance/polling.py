@@ -51,7 +51,7 @@ def pause(attempts: int) -> float:
 
 def wakes_warehouse(config: Config, table: str | None = None) -> bool:
     """Whether asking for a table's version starts compute that is paid for by the minute."""
-    return config.backend(table).type == "databricks"
+    return config.backend(table).costly_to_wake
 
 
 class Entry(NamedTuple):

@@ -3,7 +3,7 @@
 import re
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
     BeforeValidator,
@@ -25,8 +25,37 @@ from sentry_dagster.config.base import (
 )
 
 
-class DeltaSettings(Settings):
+class _BackendSettings(Settings):
+    """What other code may ask about a backend without opening it, and so without its driver."""
+
+    ledger_name: ClassVar[str]
+    """The backend's part of each table's key in the ledger. It is stored, so it never changes."""
+    runs_spark_sql: ClassVar[bool] = False
+    """Whether the opened backend has the capability `RunsSparkSql`."""
+    sql_dialect: ClassVar[str] = "databricks"
+    """The dialect in which users write a statement for it, under the name that sqlglot uses."""
+    costly_to_wake: ClassVar[bool] = False
+    """Whether asking for a table's version starts compute that is paid for by the minute."""
+    locked_by_writer: ClassVar[bool] = False
+    """Whether its tables cannot be read while a writer has a connection open."""
+
+    def local_path(self) -> tuple[str, Path] | None:
+        """Return the setting that names a file or folder on this machine, and that path."""
+        return None
+
+    def workspace(self) -> "DatabricksSettings | None":
+        """Return the settings for signing in to Databricks, if this backend signs in there."""
+        return None
+
+    def database_url(self) -> str | None:
+        """Return the URL, with its password, if this backend reads a PostgreSQL database."""
+        return None
+
+
+class DeltaSettings(_BackendSettings):
     """Delta tables in folders: `catalog.schema.table` is `<root>/catalog/schema/table`."""
+
+    ledger_name = "delta"
 
     type: Literal["delta"] = "delta"
     root: str = Field("lake", validate_default=True, description="A folder or object-store URL.")
@@ -50,9 +79,16 @@ class DeltaSettings(Settings):
         """Where the tables are. The ledger keeps a separate history for each location."""
         return self.root
 
+    def local_path(self) -> tuple[str, Path] | None:
+        return None if "://" in self.root else ("root", Path(self.root))
 
-class DuckDBSettings(Settings):
+
+class DuckDBSettings(_BackendSettings):
     """The tables of one DuckDB file."""
+
+    ledger_name = "duckdb"
+    sql_dialect = "duckdb"
+    locked_by_writer = True
 
     type: Literal["duckdb"]
     path: LocalPath
@@ -62,8 +98,15 @@ class DuckDBSettings(Settings):
     def location(self) -> str:
         return str(self.path.resolve())
 
+    def local_path(self) -> tuple[str, Path]:
+        return "path", self.path.resolve()
 
-class _UnityCatalogSettings(Settings):
+
+class _UnityCatalogSettings(_BackendSettings):
+    # A warehouse and a SparkSession read the same tables, so they share one history.
+    ledger_name = "databricks"
+    runs_spark_sql = True
+
     event_logs: dict[Name, Name] = Field(
         {}, description="For a table or a glob, the table that its pipeline's event log is in."
     )
@@ -77,6 +120,8 @@ class _UnityCatalogSettings(Settings):
 class DatabricksSettings(_UnityCatalogSettings):
     """A SQL warehouse. Whatever is left out comes from Databricks unified authentication."""
 
+    costly_to_wake = True
+
     type: Literal["databricks"]
     warehouse_id: str | None = None
     http_path: str | None = None
@@ -87,6 +132,9 @@ class DatabricksSettings(_UnityCatalogSettings):
     retries: int = Field(5, ge=1, le=60, description="On 429, 503 or a lost connection.")
     query_tags: dict[str, str] = Field({}, description="Shown in the query history.")
 
+    def workspace(self) -> "DatabricksSettings":
+        return self
+
 
 class SparkSettings(_UnityCatalogSettings):
     """The active SparkSession."""
@@ -94,11 +142,16 @@ class SparkSettings(_UnityCatalogSettings):
     type: Literal["spark"]
 
 
-class PostgresSettings(Settings):
+class PostgresSettings(_BackendSettings):
     """An upstream database, of which only schemas are read."""
+
+    ledger_name = "postgres"
 
     type: Literal["postgres"]
     url: DatabaseUrl
+
+    def database_url(self) -> str:
+        return self.url.get_secret_value()
 
     @property
     def location(self) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from decimal import Context, Decimal
 
 from sentry_dagster.diff.plan import SidePlan
-from sentry_dagster.diff.types import parts_of
+from sentry_dagster.diff.types import nested_types
 from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.diff import ColumnProfile, Profile
 from sentry_dagster.model.schema import FLOATS, PLAIN_COLLATION, Column, DataType
@@ -105,10 +105,13 @@ def _read_as(side: SidePlan) -> Iterator[tuple[str, str]]:
 
 
 def _collations(kind: DataType) -> Iterator[str]:
-    if kind.collation not in (None, PLAIN_COLLATION):
-        yield str(kind.collation)
-    for name, part in parts_of(kind).items():
-        yield from (f"{name} {collation}" for collation in _collations(part))
+    """Yield each collation in a type other than the default, like `tags element UTF8_LCASE`.
+
+    This text goes into stored digests, so its form must not change.
+    """
+    for route, inner in nested_types(kind):
+        if inner.collation not in (None, PLAIN_COLLATION):
+            yield " ".join((*route, str(inner.collation)))
 
 
 def _text(total: Decimal, column: Column) -> str:

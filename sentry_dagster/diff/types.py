@@ -34,9 +34,16 @@ def parts_of(kind: DataType) -> dict[str, DataType]:
 
 def walk(name: str, kind: DataType) -> Iterator[tuple[str, DataType]]:
     """A column and everything inside it, in the order written, each with its dotted path."""
-    yield name, kind
+    return ((".".join((name, *route)), inner) for route, inner in nested_types(kind))
+
+
+def nested_types(
+    kind: DataType, route: tuple[str, ...] = ()
+) -> Iterator[tuple[tuple[str, ...], DataType]]:
+    """Yield a type and every type inside it, each with the field names that lead to it."""
+    yield route, kind
     for part, inner in parts_of(kind).items():
-        yield from walk(f"{name}.{part}", inner)
+        yield from nested_types(inner, (*route, part))
 
 
 def paths(name: str, kind: DataType) -> Iterator[str]:

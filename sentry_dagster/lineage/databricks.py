@@ -14,7 +14,7 @@ from sentry_dagster.model.names import TableName
 
 if TYPE_CHECKING:
     from sentry_dagster.backends.base import Backend
-    from sentry_dagster.backends.spark import SparkBackend
+    from sentry_dagster.backends.capabilities import RunsSparkSql
 
 MAX_COLUMN_EDGES = 100_000
 _OUR_TAGS = ("sentry_impact", "sentry_warning")
@@ -24,20 +24,21 @@ fire a policy rule.
 
 
 def from_config(config: Config, backend: "Backend") -> "UnityCatalogLineage":
-    if (kind := config.backend().type) not in ("databricks", "spark"):
+    if not (settings := config.backend()).runs_spark_sql:
         raise ConfigError(
             "`lineage: {type: databricks}` is read through the backend, which must be "
-            f"`databricks` or `spark`, not `{kind}`. Change one of them in {config.path.name}."
+            f"`databricks` or `spark`, not `{settings.type}`. "
+            f"Change one of them in {config.path.name}."
         )
     lineage = config.settings.lineage
     window = sql.Window(lineage.lookback_days, TableName(config.settings.sandbox_schema))
-    return UnityCatalogLineage(cast("SparkBackend", backend), window, lineage.max_nodes)
+    return UnityCatalogLineage(cast("RunsSparkSql", backend), window, lineage.max_nodes)
 
 
 class UnityCatalogLineage:
     """A `LineageProvider` over the system tables, which queries all the nodes of a hop at once."""
 
-    def __init__(self, backend: "SparkBackend", window: sql.Window, max_nodes: int) -> None:
+    def __init__(self, backend: "RunsSparkSql", window: sql.Window, max_nodes: int) -> None:
         self._backend = backend
         self._window = window
         self._max_nodes = max_nodes

@@ -3,7 +3,6 @@
 from typing import Any
 
 from sentry_dagster.backends.databricks import DatabricksBackend
-from sentry_dagster.config.backends import DatabricksSettings
 from sentry_dagster.errors import ConfigError, missing_extra
 from sentry_dagster.orchestration.resource import SentryResource
 from sentry_dagster.project import Project
@@ -32,12 +31,13 @@ class DatabricksSentryResource(SentryResource):
 
     def prepare(self, project: Project) -> None:
         config = project.config
-        if not isinstance(main := config.backend(), DatabricksSettings):
+        main = config.backend()
+        if (workspace := main.workspace()) is None:
             raise ConfigError(
                 f"DatabricksSentryResource needs `backend: {{type: databricks}}` in "
                 f"{config.path.name}, which has `{main.type}`. Use SentryResource for that."
             )
-        project.use_backend(DatabricksBackend(main, self._sign_in))
+        project.use_backend(DatabricksBackend(workspace, self._sign_in))
 
     def _sign_in(self) -> Any:
         return self.databricks.get_client().workspace_client.config

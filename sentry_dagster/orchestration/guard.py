@@ -196,7 +196,7 @@ class _GuardedStep:
 
         A generator, such as a dbt build, may still have a database file open, which locks it.
         """
-        in_file = self.gate.project.config.backend(table).type == "duckdb"
+        in_file = self.gate.project.config.backend(table).locked_by_writer
         return not (in_file and internals.streams(self.context.op_def))
 
     def _mark_finished(self, keys: Keys) -> None:

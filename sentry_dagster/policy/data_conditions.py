@@ -17,6 +17,7 @@ from sentry_dagster.policy.scope_conditions import matching_tag
 Condition = Callable[[Facts, When], Finding]
 _FAILED = Finding(None, "the diff failed")
 _NEEDS_ROWS = Finding(None, "it needs the base's rows, and only its profile was compared", "rows")
+_NO_ROWS = Finding(None, "it needs rows, and this backend reads only the schema", schema_only=True)
 
 
 def _on_diff(condition: Callable[[Diff, Facts, When], Finding]) -> Condition:
@@ -31,7 +32,9 @@ def _on_rows(condition: Callable[[RowCounts, Diff, Facts, When], Finding]) -> Co
 
     @_on_diff
     def compared(diff: Diff, facts: Facts, when: When) -> Finding:
-        if diff.rows is None or not diff.moved:
+        if diff.rows is None:
+            return _NO_ROWS
+        if not diff.moved:
             return NO
         if diff.base is None:
             return Finding(False, net=True)
@@ -212,6 +215,8 @@ def edits_are_known(diff: Diff) -> bool:
 
 @_on_diff
 def any_change(diff: Diff, facts: Facts, when: When) -> Finding:
+    if diff.rows is None and not diff.schema and not when.column:
+        return _NO_ROWS
     if diff.base is None and not diff.schema:
         return Finding(False, net=True)
     if when.column:
@@ -232,7 +237,7 @@ def column_tag(diff: Diff, facts: Facts, when: When) -> Finding:
         if _named(when, name) and (found := matching_tag(tags, when.column_tag))
     }
     finding = _edited(diff, tagged) if diff.base else NO
-    if finding.matched is False and facts.radius.tags_unknown:
+    if (finding.matched is False or finding.schema_only) and facts.radius.tags_unknown:
         return Finding(None, "the columns' tags are unknown")
     return finding
 
@@ -242,6 +247,8 @@ def _edited(diff: Diff, labels: dict[str, str]) -> Finding:
         return Finding(True, f"{listing([name + labels[name] for name in found])} changed", "rows")
     if inside := [name for name in labels if name.split(".")[0] in edited_columns(diff)]:
         return Finding(None, f"the struct around {inside[0]} changed, and is compared as a whole")
+    if labels and diff.rows is None:
+        return _NO_ROWS
     if labels and not edits_are_known(diff):
         return Finding(None, "it needs a keyed diff of every row")
     return NO
@@ -274,6 +281,8 @@ def _new_duplicates(diff: Diff, found: Duplicates, noun: str) -> Finding:
     A profile has only counts, which stay equal if one duplicate is fixed and another appears, so an
     answer from profiles is marked `net`.
     """
+    if diff.rows is None:
+        return _NO_ROWS
     net = diff.method == "profile" and diff.moved and found.candidate > 0
     return Finding(found.new > 0, count(found.new, f"new duplicate {noun}"), "keys", net)
 
@@ -291,6 +300,8 @@ def duplicate_rows(diff: Diff, facts: Facts, when: When) -> Finding:
 
 @_on_diff
 def null_keys(diff: Diff, facts: Facts, when: When) -> Finding:
+    if diff.rows is None:
+        return _NO_ROWS
     more = diff.keys.null.candidate - diff.keys.null.base
     return Finding(more > 0, f"{count(more, 'new row')} with a NULL key", "rows")
 

@@ -70,6 +70,8 @@ def evaluate(
     fired: list[FiredRule] = []
     carried: list[FiredRule] = []
     skipped = list(unusable)
+    # These are listed, but raise no warning: they would raise it at every change of the table.
+    need_rows: list[SkippedRule] = []
     held_by = {rule.name: rule for rule in hold.rules} if hold else {}
     for rule in policy.rules:
         findings = list(_findings(rule.when, facts))
@@ -80,12 +82,15 @@ def evaluate(
         elif hold and rule.name in held_by and not _lifted(hold, held_by[rule.name], findings):
             carried.append(replace(held_by[rule.name], verdict=rule.then, carried=True))
         elif facts.diff and all(finding.matched is not False for finding in findings):
-            reason = next(finding.reason for finding in findings if finding.matched is None)
-            skipped.append(SkippedRule(rule.name, reason))
+            unknown = [finding for finding in findings if finding.matched is None]
+            on_rows = [finding for finding in unknown if finding.schema_only]
+            listed = need_rows if on_rows else skipped
+            listed.append(SkippedRule(rule.name, (on_rows or unknown)[0].reason))
     if not fired and policy.default != Verdict.PASS:
         fired.append(FiredRule("default", policy.default, "no rule matched"))
     fired += [*carried, *built_in, *_unknowns(policy, facts, fired, skipped)]
-    return Judgement(tuple(sorted(fired, key=lambda rule: -rule.verdict.rank)), tuple(skipped))
+    worst_first = sorted(fired, key=lambda rule: -rule.verdict.rank)
+    return Judgement(tuple(worst_first), (*skipped, *need_rows))
 
 
 def _lifted(hold: Hold, rule: FiredRule, findings: list[Finding]) -> bool:
@@ -93,6 +98,8 @@ def _lifted(hold: Hold, rule: FiredRule, findings: list[Finding]) -> bool:
 
     An answer from totals alone (`Finding.net`) is enough only if the hold was also based on totals.
     """
+    if any(finding.schema_only for finding in findings):
+        return True  # With no rows to read, only the schema can have caused the hold.
     totals_suffice = not (hold.by_rows or rule.carried)
     return any(f.matched is False and (totals_suffice or not f.net) for f in findings)
 

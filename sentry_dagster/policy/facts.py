@@ -50,6 +50,8 @@ class Finding:
     reason: str = ""
     subject: Subject | None = None
     net: bool = False
+    schema_only: bool = False
+    """The condition is about rows, and the table's backend never reads any."""
 
 
 NO = Finding(False)

@@ -6,8 +6,12 @@ from datetime import timedelta
 import pytest
 
 from sentry_dagster.backends.delta import DeltaBackend, writes
+from sentry_dagster.backends.delta.log import Log
+from sentry_dagster.config.load import load_config
 from sentry_dagster.errors import ConfigError, ReadError, RefusedError, VersionUnavailableError
+from sentry_dagster.features.table_diff.workflow import diff
 from sentry_dagster.model.names import TableName
+from sentry_dagster.project import Project
 from tests.support.backend_contract import BY_ID
 from tests.support.lake import ORDERS, orders
 
@@ -161,3 +165,20 @@ def test_a_publish_keeps_the_tables_partitioning_and_properties(lake, backend):
 def test_a_publish_can_create_its_table(backend):
     published = backend.publish(backend.snapshot(TABLE), TableName("main.new.t"), None, "a1")
     assert (published.version, backend.profile(published, BY_ID).rows) == (0, 30)
+
+
+def test_a_diff_by_name_loads_each_version_once_and_sees_a_table_made_again(lake, monkeypatch):
+    lake.write(orders(0, 5))
+    lake.write(orders(0, 7))
+    project = Project(load_config(lake.configure(tables={ORDERS: {"keys": "order_id"}})))
+    latest, loads, load = lake.delta().version(), [], Log.load
+    monkeypatch.setattr(Log, "load", lambda log, at: loads.append(at) or load(log, at))
+    first = diff(f"{ORDERS}@v0", ORDERS, project=project)
+    assert loads == [0, latest]
+
+    shutil.rmtree(project.backend().folder(ORDERS).uri)
+    for _ in range(latest + 1):
+        lake.write(orders(0, 3))
+    again = diff(f"{ORDERS}@v0", ORDERS, project=project)
+    assert (again.rows.base, again.candidate.version) == (3, latest)
+    assert again.candidate.identity != first.candidate.identity

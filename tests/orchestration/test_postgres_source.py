@@ -72,3 +72,27 @@ def test_a_contract_that_cannot_be_read_holds_its_table(lake, protected):
     protected(contract="missing.json")
     ran = cli.run("check", SOURCE, cwd=lake.folder)
     assert (ran.code, "There is no contract at" in ran.out) == (1, True)
+
+
+def test_a_rule_on_rows_is_listed_as_not_evaluated(lake, postgres_url, protected):
+    on_rows = {
+        "lost": {"removed_pct_gt": 0},
+        "totals": {"sum_change_pct_gt": 0},
+        "repeats": {"duplicate_keys": True},
+        "copies": {"duplicate_rows": True},
+        "unkeyed": {"null_keys": True},
+    }
+    others = {"anything": {"any_change": True}, "elsewhere": {"table": "x.*", "null_keys": True}}
+    rules = [{"name": n, "when": when, "then": "block"} for n, when in (on_rows | others).items()]
+    source = {"backend": {"type": "postgres", "url": postgres_url}}
+    lake.configure(tables={SOURCE: source}, policy={"rules": rules})
+
+    def check(migration="SELECT 1"):
+        migrate(postgres_url, migration)
+        (table,) = cli.run("check", SOURCE, "-f", "json", cwd=lake.folder).json["tables"]
+        return table["verdict"], {rule["name"]: rule["reason"] for rule in table["not_evaluated"]}
+
+    why = "it needs rows, and this backend reads only the schema"
+    assert check() == ("pass", dict.fromkeys([*on_rows, "anything"], why))
+    assert check('ALTER TABLE "Orders" ADD note text') == ("block", dict.fromkeys(on_rows, why))
+    assert check('ALTER TABLE "Orders" DROP note')[0] == "pass"

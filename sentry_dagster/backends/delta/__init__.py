@@ -45,8 +45,12 @@ class DeltaBackend(LocalBackend):
         return folder
 
     def snapshot(self, table: TableName, version: int | None = None) -> Snapshot | None:
+        source = self.open_source(table, version)
+        return source.snapshot if source else None
+
+    def open_source(self, table: TableName, version: int | None = None) -> DeltaVersion | None:
         log = self._log(table)
-        return DeltaVersion(log, version).snapshot if log else None
+        return DeltaVersion(log, version) if log else None
 
     def source(self, snapshot: Snapshot) -> DeltaVersion:
         log = self._log(snapshot.table)
@@ -73,7 +77,7 @@ class DeltaBackend(LocalBackend):
         return version.log.history(version.version, limit)
 
     def size(self, snapshot: Snapshot) -> int:
-        return sum(file.size for file in self.source(snapshot).files)
+        return self.source(snapshot).size()
 
     def verify_restorable(self, snapshot: Snapshot) -> datetime | None:
         """Its files may be vacuumed a retention after the next commit, and its log cleaned."""

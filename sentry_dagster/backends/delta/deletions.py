@@ -3,15 +3,11 @@
 import base64
 import uuid
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from sentry_dagster.backends.delta.files import DataFile
-from sentry_dagster.backends.local.session import Session
-from sentry_dagster.errors import ReadError
+from deltalake import DeltaTable
 
-if TYPE_CHECKING:
-    from sentry_dagster.backends.delta.version import DeltaVersion
+from sentry_dagster.backends.delta.files import DataFile
 
 _Z85 = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#"
 _B85 = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~"
@@ -28,32 +24,30 @@ def vector_path(file: DataFile) -> str | None:
     return f"{prefix}/deletion_vector_{name}.bin".lstrip("/")
 
 
-def deleted_rows(session: Session, version: "DeltaVersion", files: Sequence[DataFile]) -> str:
-    """A table of deleted rows: `file` is the place in `files`, and `position` the row in it."""
+def deleted_rows(
+    table: DeltaTable, all_files: Sequence[DataFile], files: Sequence[DataFile]
+) -> object | None:
+    """Return an Arrow table of the rows that are deleted from `files`, which are among `all_files`.
+
+    Its column `file` is an index into `files`, and `position` is the row's number in that file.
+    The result is None if deltalake did not report exactly one vector for each file that has one.
+    """
     import pyarrow as pa
     import pyarrow.compute as pc
 
     places = {file.path: i for i, file in enumerate(files) if file.deleted}
-    paths = {_parts(file.path): file.path for file in version.files if file.deleted}
+    paths = {_parts(file.path): file.path for file in all_files if file.deleted}
     parts = []
-    try:
-        with version.folder.translating(f"read the deletion vectors of {version.snapshot.label}"):
-            for batch in pa.RecordBatchReader.from_stream(version.table.deletion_vectors()):
-                for uri, kept in zip(batch["filepath"], batch["selection_vector"], strict=True):
-                    # Partitions may name their files alike, so the longest match is the file.
-                    whole = _parts(unquote(uri.as_py()))
-                    ends = (paths.get(whole[start:]) for start in range(len(whole)))
-                    if (place := places.get(next(filter(None, ends), ""))) is not None:
-                        rows = pc.indices_nonzero(pc.invert(kept.values))
-                        parts.append(
-                            pa.table({"file": pa.repeat(place, len(rows)), "position": rows})
-                        )
-    except ReadError:
-        version.verify()
-        raise
-    if len(parts) != len(places):
-        raise ReadError(f"Cannot match the deletion vectors of {version.snapshot.label} to files.")
-    return session.keep(pa.concat_tables(parts))
+    for batch in pa.RecordBatchReader.from_stream(table.deletion_vectors()):
+        for uri, kept in zip(batch["filepath"], batch["selection_vector"], strict=True):
+            # deltalake gives a full URI, and the log a relative path. Files in two partitions may
+            # have the same name, so the longest path that ends the URI identifies the file.
+            whole = _parts(unquote(uri.as_py()))
+            ends = (paths.get(whole[start:]) for start in range(len(whole)))
+            if (place := places.get(next(filter(None, ends), ""))) is not None:
+                rows = pc.indices_nonzero(pc.invert(kept.values))
+                parts.append(pa.table({"file": pa.repeat(place, len(rows)), "position": rows}))
+    return pa.concat_tables(parts) if len(parts) == len(places) else None
 
 
 def _parts(path: str) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from sentry_dagster.backends.delta.deletions import deleted_rows, vector_path
 from sentry_dagster.backends.delta.files import DataFile, Files
 from sentry_dagster.backends.delta.log import Log
 from sentry_dagster.backends.delta.schemas import column_mapping, stored_columns, table_schema
@@ -19,6 +20,7 @@ from sentry_dagster.model.schema import DataType
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.model.text import count, listing
 
+_GENERATED = ("delta.generationExpression", "delta.identity.start")
 _READABLE = frozenset(
     {
         "columnMapping",
@@ -86,9 +88,13 @@ class DeltaVersion(Source):
         plain = (column.name for column in self.schema.columns if not is_nested(column.type))
         return frozenset(n for n in plain if set(self._files.field("null_count", n)) == {0})
 
-    def verify(self) -> None:
-        from sentry_dagster.backends.delta.deletions import vector_path
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
 
+    def generated_columns(self) -> list[str]:
+        return [f.name for f in self.table.schema().fields if f.metadata.keys() & _GENERATED]
+
+    def verify(self) -> None:
         paths = [self._relative(file.path) for file in self.files]
         vectors = {vector_path(file) for file in self.files if file.deleted}
         paths += [self._relative(path) for path in vectors if path]
@@ -168,11 +174,22 @@ class DeltaVersion(Source):
         schema = f", schema = MAP {{{', '.join(read)}}}" if read else ""
         rows = f"read_parquet([{addresses}], hive_partitioning = false{schema})"
         if any(file.deleted for file in files):
-            from sentry_dagster.backends.delta.deletions import deleted_rows
-
-            deleted = deleted_rows(session, self, files)
+            deleted = self._deleted_rows(session, files)
             rows += f" ANTI JOIN {deleted} ON file_index = file AND file_row_number = position"
         return f"SELECT {', '.join(picked)} FROM {rows}"
+
+    def _deleted_rows(self, session: Session, files: Sequence[DataFile]) -> str:
+        """Load the rows that deletion vectors remove from `files`, and return the table's name."""
+        label = self.snapshot.label
+        try:
+            with self.folder.translating(f"read the deletion vectors of {label}"):
+                deleted = deleted_rows(self.table, self.files, files)
+        except ReadError:
+            self.verify()  # If a vector's file was vacuumed, this raises the more exact error.
+            raise
+        if deleted is None:
+            raise ReadError(f"Cannot match the deletion vectors of {label} to files.")
+        return session.keep(deleted)
 
     def _address(self, file: DataFile) -> str:
         path = self._relative(file.path)

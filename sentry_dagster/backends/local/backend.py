@@ -12,6 +12,7 @@ from sentry_dagster.backends.local.session import Session, open_session
 from sentry_dagster.backends.local.source import Source
 from sentry_dagster.errors import ReadError
 from sentry_dagster.model.diff import Comparison, Diff, DiffOptions, Profile
+from sentry_dagster.model.names import TableName
 from sentry_dagster.model.schema import TableSchema
 from sentry_dagster.model.snapshot import Snapshot
 
@@ -26,6 +27,11 @@ class LocalBackend(Backend):
     @abstractmethod
     def source(self, snapshot: Snapshot) -> Source:
         """The rows of that version."""
+
+    def open_source(self, table: TableName, version: int | None = None) -> Source | None:
+        """Look up a version and open its rows in one step. None means there is no such table."""
+        snapshot = self.snapshot(table, version)
+        return self.source(snapshot) if snapshot else None
 
     def schema(self, snapshot: Snapshot) -> TableSchema:
         return self.source(snapshot).schema

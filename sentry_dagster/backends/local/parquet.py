@@ -10,6 +10,7 @@ import duckdb
 
 from sentry_dagster.backends.local.session import Session
 from sentry_dagster.backends.local.source import Source, describe, positional
+from sentry_dagster.backends.local.stamps import file_stamps
 from sentry_dagster.diff.duckdb.spelling import identifier, literal
 from sentry_dagster.diff.types import common_type, is_nested, parts_of
 from sentry_dagster.errors import ConfigError, ReadError
@@ -31,7 +32,7 @@ class ParquetFiles(Source):
     def __init__(self, path: Path, name: str) -> None:
         self.snapshot = Snapshot(name, str(path.resolve()))
         self._path, self._files = path, _files(path, name)
-        self._written = self._stamps()
+        self._written = file_stamps(self._files)
 
     def open(self, session: Session) -> None:
         try:
@@ -48,12 +49,8 @@ class ParquetFiles(Source):
 
     def close(self) -> None:
         """Unlike a Delta version, the files could differ from one statement to the next."""
-        if self._stamps() != self._written:
+        if file_stamps(self._files) != self._written:
             raise ReadError(f"{self.snapshot.table} was written while it was read. Try again.")
-
-    def _stamps(self) -> list[tuple[int, int] | None]:
-        found = (file.stat() if file.exists() else None for file in self._files)
-        return [stat and (stat.st_size, stat.st_mtime_ns) for stat in found]
 
 
 def _files(path: Path, name: str) -> list[Path]:

@@ -69,6 +69,14 @@ class Source(ABC):
         """The columns that are known, without reading rows, to hold no NULL."""
         return frozenset()
 
+    def size(self) -> int | None:
+        """Return the size of the data in bytes, if that is known without reading it."""
+        return None
+
+    def generated_columns(self) -> list[str]:
+        """Name the columns that a writer must compute: generated and identity columns."""
+        return []
+
     def verify(self) -> None:  # noqa: B027
         """Raise `VersionUnavailableError` or `ReadError` if files are missing."""
 

@@ -12,9 +12,9 @@ from sentry_dagster.backends.postgres import catalog
 from sentry_dagster.config.backends import PostgresSettings
 from sentry_dagster.diff.profiles import compare_profiles
 from sentry_dagster.errors import ConfigError, ReadError, missing_extra
-from sentry_dagster.features.contracts.model import Contract, ExactName
 from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.diff import Comparison, Diff, DiffOptions, Profile
+from sentry_dagster.model.exact_name import ExactName
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.schema import TableSchema
 from sentry_dagster.model.snapshot import Snapshot
@@ -82,9 +82,9 @@ class PostgresBackend(Backend):
         }
         return sorted(names)
 
-    def contract(
+    def table_schemas(
         self, schemas: Sequence[str], *, views: bool = True, also: Collection[ExactName] = ()
-    ) -> Contract:
+    ) -> tuple[dict[ExactName, TableSchema], tuple[str, ...]]:
         """The tables of those schemas that exist.
 
         Partitions come and go in the ordinary way, so they are left out unless `also` has them.
@@ -97,7 +97,7 @@ class PostgresBackend(Backend):
                 if r.exact_name.schema in present
                 and (r.exact_name in also or (not r.partition and (views or r.stored)))
             ]
-            return Contract("postgresql", catalog.describe(connection, relations), present)
+            return catalog.describe(connection, relations), present
 
     def schemas(self) -> list[str]:
         with self._transaction() as connection:

@@ -17,7 +17,7 @@ from sqlalchemy.engine.interfaces import ReflectedColumn, ReflectedIndex
 from sqlalchemy.exc import SAWarning
 
 from sentry_dagster.errors import ConfigError, ReadError
-from sentry_dagster.features.contracts.model import ExactName
+from sentry_dagster.model.exact_name import ExactName
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.schema import Column, DataType, ForeignKey, Index, TableSchema
 from sentry_dagster.schema.postgres_types import postgres_type

@@ -9,7 +9,8 @@ from fnmatch import fnmatchcase
 from sentry_dagster.config.contracts import ContractSettings
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.features.contracts.driftbrake import with_detail
-from sentry_dagster.features.contracts.model import Contract, ExactName
+from sentry_dagster.features.contracts.model import Contract
+from sentry_dagster.model.exact_name import ExactName
 from sentry_dagster.model.schema import SchemaChange, Severity, TableSchema
 from sentry_dagster.schema.compare import added_case, compare_schemas
 from sentry_dagster.schema.fields import dotted, walk

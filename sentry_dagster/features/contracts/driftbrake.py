@@ -10,7 +10,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from sentry_dagster.features.contracts.model import Contract, ExactName
+from sentry_dagster.features.contracts.model import Contract
+from sentry_dagster.model.exact_name import ExactName
 from sentry_dagster.model.schema import Column, DataType, ForeignKey, Index, TableSchema
 from sentry_dagster.schema.postgres_types import postgres_type
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from dotenv import dotenv_values
 
-from sentry_dagster.config.backends import PostgresSettings
 from sentry_dagster.config.yaml_file import read_text
 from sentry_dagster.errors import ConfigError, suggest
-from sentry_dagster.features.contracts.model import Contract, ExactName
+from sentry_dagster.features.contracts.model import Contract
+from sentry_dagster.model.exact_name import ExactName
 from sentry_dagster.model.names import TableName
 
 if TYPE_CHECKING:
@@ -104,8 +104,8 @@ def _from_project(
         backend = project.backend(table)
         if snapshot := backend.snapshot(table):
             found[_exact_name(table)] = backend.schema(snapshot)
-    kind = project.config.backend().type
-    return Contract(kind, found, tuple(map(str, names)), "schemas" if names else "tables")
+    main = project.config.backend()
+    return Contract(main.type, found, tuple(map(str, names)), "schemas" if names else "tables")
 
 
 def _from_postgres(
@@ -116,8 +116,9 @@ def _from_postgres(
     backend = PostgresBackend(db_url or _database_url(project))
     if like:
         coarse = like.coarse
-        return backend.contract(schemas, views=not coarse, also=like.tables if coarse else ())
-    contract = backend.contract(schemas)
+        also = like.tables if coarse else ()
+        return Contract("postgresql", *backend.table_schemas(schemas, views=not coarse, also=also))
+    contract = Contract("postgresql", *backend.table_schemas(schemas))
     if missing := [name for name in schemas if name not in contract.schemas]:
         nearest = suggest(missing[0], backend.schemas())
         raise ConfigError(f"There is no schema '{missing[0]}' in {backend.label}. {nearest}")
@@ -130,7 +131,7 @@ def _configured_urls(project: "Project | None") -> set[str]:
     settings = project.config.settings
     tables = (settings.defaults, *settings.tables.values())
     backends = (settings.backend, *(table.backend for table in tables))
-    return {b.url.get_secret_value() for b in backends if isinstance(b, PostgresSettings)}
+    return {url for backend in backends if backend and (url := backend.database_url())}
 
 
 def _database_url(project: "Project | None") -> str:

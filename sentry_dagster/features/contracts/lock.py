@@ -11,8 +11,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.features.contracts.driftbrake import read_driftbrake
-from sentry_dagster.features.contracts.model import Contract, ExactName
+from sentry_dagster.features.contracts.model import Contract
 from sentry_dagster.model.codec import FORMAT, dump
+from sentry_dagster.model.exact_name import ExactName
 from sentry_dagster.model.schema import Column, DataType, Dialect, ForeignKey, Index, TableSchema
 from sentry_dagster.schema.postgres_types import postgres_type, split_sizes
 

@@ -2,20 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from sentry_dagster.model.codec import dump
+from sentry_dagster.model.exact_name import ExactName
 from sentry_dagster.model.schema import SchemaChange, Severity, TableSchema
-
-
-class ExactName(NamedTuple):
-    """A table's schema and name. Unlike a `TableName` it keeps letter case, as PostgreSQL does."""
-
-    schema: str
-    table: str
-
-    def __str__(self) -> str:
-        return f"{self.schema}.{self.table}" if self.schema else self.table
 
 
 @dataclass(frozen=True)

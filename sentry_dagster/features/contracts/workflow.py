@@ -16,10 +16,11 @@ from sentry_dagster.features.contracts.drift import compare_contracts, table_dri
 from sentry_dagster.features.contracts.driftbrake import with_detail
 from sentry_dagster.features.contracts.live_schemas import not_empty, read_live_like, table_at
 from sentry_dagster.features.contracts.lock import format_lock, parse_lock
-from sentry_dagster.features.contracts.model import Contract, ContractDrift, ExactName
+from sentry_dagster.features.contracts.model import Contract, ContractDrift
 from sentry_dagster.features.declared.declaration import promised_schema
 from sentry_dagster.features.declared.loading import is_reference, load_declarations
 from sentry_dagster.model.codec import fingerprint
+from sentry_dagster.model.exact_name import ExactName
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.schema import SchemaChange, TableSchema
 

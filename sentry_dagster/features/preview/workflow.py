@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from sentry_dagster.assessment.assess import Request, assess_table
 from sentry_dagster.assessment.compare import ProfiledSnapshot
 from sentry_dagster.backends.base import Backend
+from sentry_dagster.backends.capabilities import RunsSparkSql
 from sentry_dagster.errors import ConfigError, RefusedError, suggest
 from sentry_dagster.features.preview.model import Cleanup
 from sentry_dagster.lineage.walk import Walk
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from sentry_dagster.features.preview.ledger import Sandboxes
     from sentry_dagster.features.preview.write import Write
 
-_WAREHOUSES = ("databricks", "spark")
 _LONGEST_STATEMENT = 2000
 
 
@@ -50,7 +50,7 @@ def preview_write(project: Project, sql: str, target: str, keys: Iterable[str] =
     sandbox_request = SandboxRequest(
         new_name(settings.sandbox_schema), write, base, settings.agents
     )
-    remote = project.config.backend(table).type in _WAREHOUSES
+    remote = project.config.backend(table).runs_spark_sql
     lease = _sandboxes_store(project).using(sandbox_request.name) if remote else nullcontext()
     with project.diff_slot(), lease, try_write(backend, sandbox_request) as sandbox:
         before = ProfiledSnapshot(base) if base else None
@@ -96,7 +96,7 @@ def cleanup(
         if abandoned[str(folder)] and not dry_run:
             folders.remove(folder)
     config = project.config
-    remote = [t for t in (None, *config.settings.tables) if config.backend(t).type in _WAREHOUSES]
+    remote = [t for t in (None, *config.settings.tables) if config.backend(t).runs_spark_sql]
     for backend in dict.fromkeys(map(project.backend, remote)):
         abandoned |= _clean_warehouse(project, backend, datetime.now(UTC) - older_than, dry_run)
     removed = tuple(name for name, left in abandoned.items() if left)
@@ -106,11 +106,10 @@ def cleanup(
 def _clean_warehouse(
     project: Project, backend: Backend, before: datetime, dry_run: bool
 ) -> dict[str, bool]:
-    from sentry_dagster.backends.spark import SparkBackend
     from sentry_dagster.features.preview.sandboxes import spark
     from sentry_dagster.features.preview.sandboxes.base import made_at
 
-    assert isinstance(backend, SparkBackend)
+    assert isinstance(backend, RunsSparkSql)
     tables = spark.sandbox_tables(backend, TableName(project.config.settings.sandbox_schema))
     known, abandoned = _sandboxes_store(project), {}
     alive = known.alive()
@@ -126,11 +125,13 @@ def _clean_warehouse(
 def _guarded(project: Project, sql: str, table: TableName) -> "Write":
     from sentry_dagster.features.preview.guard import guard
 
-    kind = project.config.backend(table).type
+    backend = project.config.backend(table)
     allowed = project.config.settings.agents.allow_functions
     # As in `where`, backticks outside strings mean Databricks SQL on any backend.
-    native = kind == "duckdb" and not any("`" in text for text in sql.split("'")[::2])
-    locked = kind not in _WAREHOUSES
+    native = backend.sql_dialect == "duckdb" and not any(
+        "`" in text for text in sql.split("'")[::2]
+    )
+    locked = not backend.runs_spark_sql
     return guard(
         sql, table, "duckdb" if native else "databricks", locked=locked, allow_functions=allowed
     )

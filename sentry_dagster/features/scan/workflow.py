@@ -175,8 +175,8 @@ def _folder(path: Path, home: Path) -> _Source:
 def _workspace(project: Project | None, settings: WorkspaceSettings) -> _Source:
     from sentry_dagster.backends.databricks.workspace import Workspace
 
-    backend = project.config.backend() if project else None
-    if settings.host or settings.profile or not isinstance(backend, DatabricksSettings):
+    backend = project.config.backend().workspace() if project else None
+    if settings.host or settings.profile or backend is None:
         backend = DatabricksSettings(
             type="databricks", host=settings.host, profile=settings.profile
         )

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from sentry_dagster.backends.spark import SparkBackend
-from sentry_dagster.config.backends import BackendSettings, DeltaSettings, DuckDBSettings
+from sentry_dagster.backends.capabilities import RunsSparkSql, StoresDeltaFolders
+from sentry_dagster.config.backends import BackendSettings
 from sentry_dagster.diff.plan import plan_diff
 from sentry_dagster.errors import RefusedError, SentryError, VersionUnavailableError
 from sentry_dagster.features.setup.doctor_databricks import UnityCatalogProbes
@@ -65,7 +65,7 @@ def _backend(
     unity = None
     try:
         backend = project.backend(tables[0] if tables else None)
-        if isinstance(backend, SparkBackend):
+        if isinstance(backend, RunsSparkSql):
             unity = UnityCatalogProbes(project, backend)
             yield unity.connection()
         else:
@@ -83,9 +83,8 @@ def _backend(
 
 
 def _location_probe(settings: BackendSettings) -> Probe:
-    local = isinstance(settings, DeltaSettings | DuckDBSettings) and "://" not in settings.location
-    if local and not Path(settings.location).exists():
-        setting = "root" if isinstance(settings, DeltaSettings) else "path"
+    setting, path = settings.local_path() or ("", None)
+    if path and not path.exists():
         text = f"{settings.location} does not exist. Check `backend.{setting}`."
         return Probe(settings.type, "connection", "fail", text)
     return Probe(settings.type, "connection", "ok", "Its tables can be listed.")
@@ -157,12 +156,10 @@ def _folder(project: Project, table: TableName) -> Iterator[Probe]:
     """Test that a local Delta table is writable. An object store is skipped, as it needs a real
     write.
     """
-    settings = project.config.backend(table)
-    if not isinstance(settings, DeltaSettings) or "://" in settings.root:
+    backend = project.backend(table)
+    if not (isinstance(backend, StoresDeltaFolders) and project.config.backend(table).local_path()):
         return
-    from sentry_dagster.backends.delta import from_settings
-
-    log = Path(from_settings(settings).folder(table).uri, "_delta_log")
+    log = Path(backend.folder(table).uri, "_delta_log")
     if os.access(log, os.W_OK):
         yield Probe(table, "write", "ok", "Rollback and publish can write it.")
     else:

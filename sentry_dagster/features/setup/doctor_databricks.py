@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sentry_dagster.backends.spark import SparkBackend
+from sentry_dagster.backends.capabilities import RunsSparkSql
 from sentry_dagster.backends.spark.catalog import in_unity_catalog
 from sentry_dagster.backends.spark.expectations import PIPELINE_KINDS
 from sentry_dagster.backends.spark.grants import grant, grants_with_use, has_privilege
@@ -21,7 +21,7 @@ class UnityCatalogProbes:
     grants.
     """
 
-    def __init__(self, project: Project, backend: SparkBackend) -> None:
+    def __init__(self, project: Project, backend: RunsSparkSql) -> None:
         self._settings = project.config.settings
         self._backend = backend
         self._user = backend.user() or ""

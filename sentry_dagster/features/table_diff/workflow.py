@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from sentry_dagster.assessment.masking import masked
 from sentry_dagster.backends import paths
-from sentry_dagster.backends.local.backend import LocalBackend, compare_sources
+from sentry_dagster.backends.capabilities import ReadsRowsLocally
+from sentry_dagster.backends.local.backend import compare_sources
 from sentry_dagster.backends.local.source import Source
 from sentry_dagster.errors import ConfigError, LedgerError, ReadError, suggest
 from sentry_dagster.model.diff import Diff, DiffOptions, Profile, Tolerance
@@ -35,6 +36,8 @@ class _Named:
     project: "Project"
     backend: "Backend"
     snapshot: Snapshot
+    source: Source | None = None
+    """The opened rows, if this process can read them. Keeping them saves loading a log again."""
 
 
 def diff(
@@ -95,7 +98,7 @@ def _compare(
     if isinstance(old, _Named) and isinstance(new, _Named) and _share_a_warehouse(old, new):
         return new.backend.compare(old.snapshot, new.snapshot, options, known).diff
     backends = (side.backend for side in (new, old) if isinstance(side, _Named))
-    limits = (backend.memory_limit for backend in backends if isinstance(backend, LocalBackend))
+    limits = (each.memory_limit for each in backends if isinstance(each, ReadsRowsLocally))
     limit = memory_limit or next(filter(None, limits), None)
     return compare_sources(_source(old), _source(new), options, limit, known)
 
@@ -111,7 +114,8 @@ def _stored_profile(base: _Named, options: DiffOptions) -> Profile | None:
     project, snapshot = base.project, base.snapshot
     if snapshot.version is None or not project.config.protects(snapshot.table):
         return None
-    if (base.backend.size(snapshot) or 0) <= _WORTH_THE_LEDGER:
+    size = base.source.size() if base.source else base.backend.size(snapshot)
+    if (size or 0) <= _WORTH_THE_LEDGER:
         return None
     found = project.ledger.baselines.accepted_at(
         snapshot.table, snapshot.identity, snapshot.version
@@ -137,9 +141,12 @@ def _open(text: str, project: Callable[[], "Project | None"]) -> Source | _Named
         raise ConfigError(f"'{text}' is no file or folder, and a table's name needs a sentry.yml.")
     table = TableName(text)
     backend = opened.backend(table)
-    if (snapshot := backend.snapshot(table, version)) is None:
-        raise ConfigError(f"There is no table {table}. {_nearest(opened, table)}".rstrip())
-    return _Named(opened, backend, snapshot)
+    if isinstance(backend, ReadsRowsLocally):
+        if source := backend.open_source(table, version):
+            return _Named(opened, backend, source.snapshot, source)
+    elif snapshot := backend.snapshot(table, version):
+        return _Named(opened, backend, snapshot)
+    raise ConfigError(f"There is no table {table}. {_nearest(opened, table)}".rstrip())
 
 
 def _is_path(text: str) -> bool:
@@ -175,18 +182,18 @@ def _settings(named: list[_Named]) -> DiffOptions:
 
 
 def _share_a_warehouse(old: _Named, new: _Named) -> bool:
-    return old.backend is new.backend and not isinstance(new.backend, LocalBackend)
+    return old.backend is new.backend and new.source is None
 
 
 def _source(side: Source | _Named) -> Source:
     if isinstance(side, Source):
         return side
-    if not isinstance(side.backend, LocalBackend):
+    if side.source is None:
         raise ConfigError(
             f"{side.snapshot.table} can be compared only with a table of the same backend, "
             "since its rows never leave it."
         )
-    return side.backend.source(side.snapshot)
+    return side.source
 
 
 def _names(names: str | Sequence[str]) -> tuple[str, ...]:

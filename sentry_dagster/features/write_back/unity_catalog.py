@@ -13,7 +13,7 @@ from sentry_dagster.model.names import TableName
 from sentry_dagster.model.spark_sql import literal, literals
 
 if TYPE_CHECKING:
-    from sentry_dagster.backends.spark import SparkBackend
+    from sentry_dagster.backends.capabilities import RunsSparkSql
 
 _TAGS = ("sentry_impact", "sentry_warning")
 _LONGEST_VALUE = 255
@@ -26,7 +26,7 @@ _KEYWORDS = {
 
 
 class UnityCatalogOutlet:
-    def __init__(self, backend: "SparkBackend") -> None:
+    def __init__(self, backend: "RunsSparkSql") -> None:
         self._backend = backend
 
     def show(self, entity: str, notices: Sequence[Notice]) -> bool:

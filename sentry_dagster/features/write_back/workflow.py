@@ -253,10 +253,10 @@ def _outlet(project: Project, name: str) -> Outlet:
         from sentry_dagster.reports.markdown import inline
 
         return DataHubOutlet(connect(project.config), inline)
-    from sentry_dagster.backends.spark import SparkBackend
+    from sentry_dagster.backends.capabilities import RunsSparkSql
     from sentry_dagster.features.write_back.unity_catalog import UnityCatalogOutlet
 
-    if not isinstance(backend := project.backend(), SparkBackend):
+    if not isinstance(backend := project.backend(), RunsSparkSql):
         raise ConfigError("Write-back to unity_catalog needs the databricks or spark backend.")
     return UnityCatalogOutlet(backend)
 

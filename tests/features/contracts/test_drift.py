@@ -2,7 +2,8 @@ import pytest
 
 from sentry_dagster.config.contracts import ContractSettings
 from sentry_dagster.features.contracts.drift import compare_contracts
-from sentry_dagster.features.contracts.model import Contract, ExactName
+from sentry_dagster.features.contracts.model import Contract
+from sentry_dagster.model.exact_name import ExactName
 from sentry_dagster.model.schema import ForeignKey
 from tests.support.schemas import brief, schema
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from sentry_dagster.features.contracts.lock import format_lock
-from sentry_dagster.features.contracts.model import ExactName
 from sentry_dagster.features.contracts.workflow import read_lock
 from sentry_dagster.model.codec import FORMAT
+from sentry_dagster.model.exact_name import ExactName
 from tests.support.cli import run
 from tests.support.lake import ORDERS
 

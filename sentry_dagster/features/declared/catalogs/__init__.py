@@ -3,20 +3,17 @@ implement.
 """
 
 from sentry_dagster.backends.base import Backend
+from sentry_dagster.backends.capabilities import RunsSparkSql, StoresDeltaFolders
 from sentry_dagster.features.declared.catalogs.base import Catalog
 
 
 def open_catalog(backend: Backend) -> Catalog | None:
     """Return the catalog for a backend, or None if the backend has no Delta tables."""
-    from sentry_dagster.backends.spark import SparkBackend
-
-    if isinstance(backend, SparkBackend):
+    if isinstance(backend, RunsSparkSql):
         from sentry_dagster.features.declared.catalogs.spark import SparkCatalog
 
         return SparkCatalog(backend)
-    from sentry_dagster.backends.delta import DeltaBackend
-
-    if isinstance(backend, DeltaBackend):
+    if isinstance(backend, StoresDeltaFolders):
         from sentry_dagster.features.declared.catalogs.delta import DeltaCatalog
 
         return DeltaCatalog(backend)

@@ -7,7 +7,7 @@ from typing import Any
 
 from deltalake import DeltaTable, Field, Schema, TableFeatures
 
-from sentry_dagster.backends.delta import DeltaBackend
+from sentry_dagster.backends.capabilities import StoresDeltaFolders
 from sentry_dagster.backends.delta.schemas import table_schema
 from sentry_dagster.features.declared.ddl import declared
 from sentry_dagster.features.declared.model import Refusal, Step, TableState
@@ -31,7 +31,7 @@ they are refused.
 class DeltaCatalog:
     note: str | None = "delta-rs makes these changes. The SQL is their equivalent."
 
-    def __init__(self, backend: DeltaBackend) -> None:
+    def __init__(self, backend: StoresDeltaFolders) -> None:
         self._backend = backend
 
     def read(self, table: TableName) -> TableState | None:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import replace
 from itertools import groupby
 
-from sentry_dagster.backends.spark import SparkBackend
+from sentry_dagster.backends.capabilities import RunsSparkSql
 from sentry_dagster.backends.spark.catalog import NO_UNITY_CATALOG, Description, in_unity_catalog
 from sentry_dagster.backends.spark.runner import Row, StatementError
 from sentry_dagster.errors import ReadError
@@ -46,7 +46,7 @@ _KEYS = """
 class SparkCatalog:
     note: str | None = None
 
-    def __init__(self, backend: SparkBackend) -> None:
+    def __init__(self, backend: RunsSparkSql) -> None:
         self._backend = backend
         self._unity: dict[str, bool] = {}
 

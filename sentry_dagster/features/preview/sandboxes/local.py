@@ -18,10 +18,12 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from sentry_dagster.backends.base import Backend
+from sentry_dagster.backends.capabilities import ReadsRowsLocally, StoresOneFile
 from sentry_dagster.backends.duckdb import DuckDBBackend
 from sentry_dagster.backends.local.backend import LocalBackend, reading
 from sentry_dagster.backends.local.session import Session
 from sentry_dagster.backends.local.source import Source, positional
+from sentry_dagster.backends.local.stamps import Stamps, file_stamps
 from sentry_dagster.diff.duckdb.spelling import identifier, literal, type_sql
 from sentry_dagster.diff.types import walk
 from sentry_dagster.errors import ConfigError, ReadError, RefusedError
@@ -45,7 +47,6 @@ _CAUSES: dict[type[duckdb.Error], str] = {
     duckdb.PermissionException: "it reads a file, perhaps through a view, and a sandbox cannot",
     duckdb.InterruptException: "it ran for longer than `agents.preview_timeout`",
 }
-_GENERATED = ("delta.generationExpression", "delta.identity.start")
 _TRANSLATED = (
     "DuckDB ran the write in Spark's place. A quotient's last digit, the type of a computed "
     "column, regular expressions and rare letters may differ, and Spark may refuse what passes."
@@ -54,13 +55,13 @@ _TRANSLATED = (
 
 @contextmanager
 def local_sandbox(backend: Backend, request: SandboxRequest) -> Iterator[Sandbox]:
-    if not isinstance(backend, LocalBackend):
+    if not isinstance(backend, ReadsRowsLocally):
         raise RefusedError(
             f"Only the schema of {request.write.target} is read, so it has no sandbox."
         )
     try:
         with private_folder(request.name.parts[-1]) as folder:
-            if isinstance(backend, DuckDBBackend):
+            if isinstance(backend, StoresOneFile):
                 copy, notes = _in_copied_file(backend, request, folder), []
             else:
                 copy, notes = _in_copied_tables(backend, request, folder), [_TRANSLATED]
@@ -77,7 +78,7 @@ class _Copy(Source):
     schema: TableSchema
     path: Path
     table: TableName
-    original: tuple[Path, object] | None = None
+    original: tuple[Path, Stamps] | None = None
     """The original DuckDB file and its size and time when copied. It keeps no versions, so this is
     how a write during the preview is detected.
     """
@@ -94,7 +95,7 @@ class _WithCopy(LocalBackend):
     compared.
     """
 
-    def __init__(self, production: LocalBackend, copy: _Copy) -> None:
+    def __init__(self, production: ReadsRowsLocally, copy: _Copy) -> None:
         self._production, self._copy = production, copy
         self.memory_limit = production.memory_limit
 
@@ -112,7 +113,7 @@ class _WithCopy(LocalBackend):
         return self._production.verify_restorable(snapshot)
 
 
-def _in_copied_tables(backend: LocalBackend, request: SandboxRequest, folder: Path) -> _Copy:
+def _in_copied_tables(backend: ReadsRowsLocally, request: SandboxRequest, folder: Path) -> _Copy:
     write, path, table = request.write, folder / "sandbox.duckdb", TableName("main.target")
     wanted = [*([] if write.replaces else [Read(write.target)]), *write.reads]
     sources = {read: _source(backend, request, read) for read in dict.fromkeys(wanted)}
@@ -141,7 +142,7 @@ def _in_copied_tables(backend: LocalBackend, request: SandboxRequest, folder: Pa
     return _Copy(Snapshot(str(request.name), "sandbox"), schema, path, table)
 
 
-def _in_copied_file(backend: DuckDBBackend, request: SandboxRequest, folder: Path) -> _Copy:
+def _in_copied_file(backend: StoresOneFile, request: SandboxRequest, folder: Path) -> _Copy:
     """Run the write on a copy of the whole DuckDB file, so its views, defaults and constraints
     apply.
     """
@@ -186,11 +187,8 @@ def _refuse_loose_text(name: str, kind: DataType) -> None:
 
 
 def _refuse_generated(source: Source) -> None:
-    from sentry_dagster.backends.delta.version import DeltaVersion
-
-    for field in source.table.schema().fields if isinstance(source, DeltaVersion) else ():
-        if field.metadata.keys() & _GENERATED:
-            raise refused(f"{field.name} is a generated column, which only a warehouse fills.")
+    if generated := source.generated_columns():
+        raise refused(f"{generated[0]} is a generated column, which only a warehouse fills.")
 
 
 def run_locked(session: Session, steps: Sequence[Statement], timeout: timedelta) -> None:
@@ -234,7 +232,7 @@ def _enter(session: Session, path: Path, name: str) -> None:
     session.rows(f"USE {identifier(name)}.main")
 
 
-def _source(backend: LocalBackend, request: SandboxRequest, read: Read) -> Source:
+def _source(backend: ReadsRowsLocally, request: SandboxRequest, read: Read) -> Source:
     own = read == Read(request.write.target)
     snapshot = request.base if own else backend.snapshot(read.table, read.version)
     if snapshot is None:
@@ -269,6 +267,6 @@ def _sql(table: TableName) -> str:
     return ".".join(map(identifier, table.parts))
 
 
-def _state(path: Path) -> object:
-    files = (file.stat() for file in (path, Path(f"{path}.wal")) if file.exists())
-    return [(file.st_ino, file.st_size, file.st_mtime_ns) for file in files]
+def _state(path: Path) -> Stamps:
+    """Stamp a DuckDB file and its write-ahead log, since a write may reach only the log."""
+    return file_stamps([path, Path(f"{path}.wal")])

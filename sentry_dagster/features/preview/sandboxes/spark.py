@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from sentry_dagster.backends.capabilities import RunsSparkSql
 from sentry_dagster.backends.spark import SparkBackend
 from sentry_dagster.backends.spark.runner import StatementError
 from sentry_dagster.backends.spark.versions import relation
@@ -38,7 +39,7 @@ _log = logging.getLogger(__name__)
 
 
 @contextmanager
-def spark_sandbox(backend: SparkBackend, request: SandboxRequest) -> Iterator[Sandbox]:
+def spark_sandbox(backend: RunsSparkSql, request: SandboxRequest) -> Iterator[Sandbox]:
     write, name = request.write, request.name
     described = backend.describe(write.target)
     if described and "VIEW" in described.kind:
@@ -65,7 +66,7 @@ def spark_sandbox(backend: SparkBackend, request: SandboxRequest) -> Iterator[Sa
             _log.warning("The sandbox %s may be left. Drop it. %s", name, error)
 
 
-def sandbox_tables(backend: SparkBackend, schema: TableName) -> list[TableName]:
+def sandbox_tables(backend: RunsSparkSql, schema: TableName) -> list[TableName]:
     """List the sandboxes in a schema: tables that have both a sandbox's name and the `_MARK`
     property.
     """
@@ -79,7 +80,7 @@ def sandbox_tables(backend: SparkBackend, schema: TableName) -> list[TableName]:
     return [t for t, found in named if found and found.properties.get(_MARK) == t.parts[-1]]
 
 
-def drop(backend: SparkBackend, name: TableName) -> None:
+def drop(backend: RunsSparkSql, name: TableName) -> None:
     try:
         backend.runner.write(f"DROP TABLE IF EXISTS {name.sql}")
     except StatementError as error:
@@ -94,7 +95,7 @@ class _WithCopy(SparkBackend):
     cannot have changed the schema, so any such difference comes from copying and is not reported.
     """
 
-    def __init__(self, production: SparkBackend, *, same_schema: bool) -> None:
+    def __init__(self, production: RunsSparkSql, *, same_schema: bool) -> None:
         super().__init__(production.runner, workspace=production.workspace)
         self._same_schema = same_schema
 
@@ -115,7 +116,7 @@ class _WithCopy(SparkBackend):
         return Comparison(replace(diff, schema=(), moved=moved), found.base, profile)
 
 
-def _create(backend: SparkBackend, request: SandboxRequest) -> tuple[str, ...]:
+def _create(backend: RunsSparkSql, request: SandboxRequest) -> tuple[str, ...]:
     """Create the sandbox as a shallow clone, or else as a full copy, and return notes for the
     report.
 
@@ -147,7 +148,7 @@ def _create(backend: SparkBackend, request: SandboxRequest) -> tuple[str, ...]:
     )
 
 
-def _readable_version(backend: SparkBackend, base: Snapshot | None) -> int | None:
+def _readable_version(backend: RunsSparkSql, base: Snapshot | None) -> int | None:
     """Return the base's version, or None if time travel is refused, as under a row filter or column
     mask.
     """
@@ -175,7 +176,7 @@ def _replacement(request: SandboxRequest, version: int | None) -> str:
     return to_sql(tree, "databricks")
 
 
-def _write(backend: SparkBackend, request: SandboxRequest, statement: str) -> None:
+def _write(backend: RunsSparkSql, request: SandboxRequest, statement: str) -> None:
     """Run a statement in the sandbox.
 
     An error from before any row was read is shown in full. Others may quote a row's values, so only

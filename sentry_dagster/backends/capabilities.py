@@ -1,0 +1,90 @@
+"""What some backends can do beyond `Backend`, each as a small Protocol.
+
+Code outside this folder tests for a capability, as in `isinstance(backend, RunsSparkSql)`, and
+never for a backend's class or type name. A new backend gains a capability by having its members.
+Importing this module loads no driver.
+
+Two capabilities need no Protocol, because the results show them. A backend that keeps no versions
+returns snapshots whose `version` is None, and one that reads no rows returns profiles whose `rows`
+is None. What must be known before a backend is opened, such as whether it is costly to wake, is
+stated by its settings in `config.backends`.
+"""
+
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
+
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.schema import TableSchema
+from sentry_dagster.model.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from sentry_dagster.backends.databricks.workspace import Workspace
+    from sentry_dagster.backends.delta.store import Folder
+    from sentry_dagster.backends.delta.version import DeltaVersion
+    from sentry_dagster.backends.local.source import Source
+    from sentry_dagster.backends.spark.catalog import Description
+    from sentry_dagster.backends.spark.runner import Runner
+
+
+class ReadsTables(Protocol):
+    """The methods of `Backend` that the users of a capability also call. See there for each."""
+
+    def snapshot(self, table: TableName, version: int | None = None) -> Snapshot | None: ...
+    def schema(self, snapshot: Snapshot) -> TableSchema: ...
+    def tables(self, schema: TableName) -> list[TableName]: ...
+    def size(self, snapshot: Snapshot) -> int | None: ...
+    def user(self) -> str | None: ...
+    def expectation_failures(self, snapshot: Snapshot) -> int: ...
+    def verify_restorable(self, snapshot: Snapshot) -> datetime | None: ...
+
+
+@runtime_checkable
+class ReadsRowsLocally(ReadsTables, Protocol):
+    """Its rows can be read by the DuckDB that runs inside this process.
+
+    They can therefore be compared with a file, or with a table of another such backend, and they
+    can be copied into a sandbox on this machine.
+    """
+
+    memory_limit: int | None
+
+    def source(self, snapshot: Snapshot) -> "Source":
+        """Open the rows of a version that was looked up earlier."""
+
+    def open_source(self, table: TableName, version: int | None = None) -> "Source | None":
+        """Look up a version and open its rows in one step. None means there is no such table."""
+
+
+@runtime_checkable
+class StoresOneFile(ReadsRowsLocally, Protocol):
+    """All its tables are in one DuckDB file, so a copy of that file makes a sandbox."""
+
+    path: Path
+
+
+@runtime_checkable
+class StoresDeltaFolders(ReadsTables, Protocol):
+    """Each table is a Delta folder, which the deltalake library can open and alter."""
+
+    def folder(self, table: str) -> "Folder":
+        """Return the folder that the table is in, or would be in if it were created."""
+
+    def source(self, snapshot: Snapshot) -> "DeltaVersion":
+        """Load the Delta log at that version."""
+
+
+@runtime_checkable
+class RunsSparkSql(ReadsTables, Protocol):
+    """It runs any Spark SQL statement, so it can reach Unity Catalog and clone a sandbox there."""
+
+    @property
+    def runner(self) -> "Runner":
+        """The session that runs the statements."""
+
+    @property
+    def workspace(self) -> "Workspace | None":
+        """The Databricks REST API, or None when only a SparkSession is available."""
+
+    def describe(self, table: TableName) -> "Description | None":
+        """Return what the catalog says about the table now, or None if it does not exist."""
