@@ -20,7 +20,7 @@ _GROUPING_TYPES = ("string", "boolean", "date", *INTEGERS)
 _MOST_COLUMNS = 50
 _NAMED_SHARE, _FOUND_SHARE = 0.2, 0.8
 _FEWEST_ROWS = 3
-_LEAD = 0.15
+_LEAST_EXCESS = 0.15
 _LEAST_EVIDENCE = math.log(500)
 
 
@@ -46,11 +46,11 @@ def segment_columns(plan: DiffPlan) -> tuple[Pair, ...]:
     return tuple(pair for pair in pairs if not plan.candidate.is_masked(pair.candidate))
 
 
-def can_stand_out(plan: DiffPlan, added: int, altered: int, base_rows: int) -> bool:
+def may_have_segments(plan: DiffPlan, added: int, altered: int, base_rows: int) -> bool:
     """False when so many of the base's rows were changed or removed that no value could."""
     if not (base_rows and segment_columns(plan)):
         return False
-    return max(1 - altered / base_rows, added / (added + altered)) >= _LEAD
+    return max(1 - altered / base_rows, added / (added + altered)) >= _LEAST_EXCESS
 
 
 def least_affected(plan: DiffPlan, affected: int) -> int:
@@ -66,20 +66,20 @@ def choose_segments(
     """The values that stand out: all those of named columns, or else the one that explains most."""
     ranked = []
     for item in counted if base_rows else ():
-        share, usual = item.affected / affected, item.in_base / base_rows
-        if item.affected < least_affected(plan, affected) or share - usual < _LEAD:
+        share, base_share = item.affected / affected, item.in_base / base_rows
+        if item.affected < least_affected(plan, affected) or share - base_share < _LEAST_EXCESS:
             continue
         evidence = affected * _divergence(share, (item.in_base + 0.5) / (base_rows + 1))
         groups = item.distinct <= min(MOST_VALUES, base_rows / 2)
         if plan.options.segment_by or (groups and evidence >= _LEAST_EVIDENCE):
-            percents = round(share * 100, 4), round(usual * 100, 4)
+            percents = round(share * 100, 4), round(base_share * 100, 4)
             segment = Segment(item.column, to_text(item.value), item.affected, *percents)
             ranked.append((evidence, segment))
     ranked.sort(key=lambda found: (-found[1].affected, -found[0], found[1].column, str(found[1])))
     return tuple(segment for _, segment in ranked[: None if plan.options.segment_by else 1])
 
 
-def _divergence(share: float, usual: float) -> float:
+def _divergence(share: float, base_share: float) -> float:
     """How surprising each row is, on average, if rows were affected whatever their value."""
-    sides = ((share, usual), (1 - share, 1 - usual))
+    sides = ((share, base_share), (1 - share, 1 - base_share))
     return sum(seen * math.log(seen / expected) for seen, expected in sides if seen)

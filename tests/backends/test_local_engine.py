@@ -24,7 +24,7 @@ pytestmark = pytest.mark.slow
 ROUTES = {
     "small": {},
     "large": {"LARGE": 0},
-    "mostly changed": {"LARGE": 0, "_MOSTLY": -1, "_GLANCE": 2},
+    "mostly changed": {"LARGE": 0, "_MOSTLY": -1, "_TRIAL_ROWS": 2},
     "beyond memory": {
         "LARGE": 0,
         "_MOSTLY": 2,
@@ -178,7 +178,7 @@ def test_a_profile_is_not_trusted_when_where_reads_the_clock(site):
 
 def test_a_change_that_the_glance_missed_is_still_found(site, monkeypatch):
     monkeypatch.setattr(narrow, "LARGE", 0)
-    monkeypatch.setattr(narrow, "_GLANCE", 10)
+    monkeypatch.setattr(narrow, "_TRIAL_ROWS", 10)
     edited = "amount + (order_id < 500)::int as amount, if(order_id = 900, 'x', region) as region"
     base = put(site, f"select * replace (amount + 0 as amount) from ({orders()})")
     diff = site.backend.compare(
@@ -193,7 +193,7 @@ def test_a_change_that_the_glance_missed_is_still_found(site, monkeypatch):
 
 def test_sides_in_opposite_orders_that_mostly_differ_are_joined_once(site, monkeypatch, caplog):
     monkeypatch.setattr(narrow, "LARGE", 0)
-    monkeypatch.setattr(narrow, "_GLANCE", 100)
+    monkeypatch.setattr(narrow, "_TRIAL_ROWS", 100)
     caplog.set_level("DEBUG", "sentry_dagster.progress")
     turned = f"select * replace ('x' as region) from ({orders()}) order by order_id desc"
     diff = site.backend.compare(put(site, orders()), put(site, turned), BY_ID).diff

@@ -22,8 +22,8 @@ def _nothing_is_left(tmp_path, monkeypatch):
 
 def test_an_error_stops_the_work_aside():
     def fail(session):
-        session.aside(session.row, ENDLESS)
-        session.aside(session.row, "SELECT error('broken')").result()
+        session.background(session.row, ENDLESS)
+        session.background(session.row, "SELECT error('broken')").result()
 
     with pytest.raises(duckdb.Error, match="broken"), module.open_session() as session:
         fail(session)

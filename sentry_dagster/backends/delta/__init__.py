@@ -94,7 +94,7 @@ class DeltaBackend(LocalBackend):
         return min(ends, default=None) if version.version < log.latest else None
 
     def restore(self, snapshot: Snapshot, over: Snapshot) -> Snapshot:
-        live = self._still(over.table, over)
+        live = self._require_latest(over.table, over)
         if live is None or snapshot.version == over.version:
             raise RefusedError(f"{snapshot.label} is already the latest version.")
         writes.restore(live, self.source(snapshot))
@@ -103,7 +103,7 @@ class DeltaBackend(LocalBackend):
     def publish(
         self, staged: Snapshot, table: TableName, over: Snapshot | None, assessment: str
     ) -> Snapshot:
-        live, folder = self._still(table, over), self.folder(table)
+        live, folder = self._require_latest(table, over), self.folder(table)
         writes.publish(self.source(staged), folder, live, assessment)
         published = self.snapshot(table, live.version + 1 if live else 0)
         if published is None:
@@ -113,7 +113,7 @@ class DeltaBackend(LocalBackend):
     def _log(self, table: str) -> Log | None:
         return Log.of(self.folder(table), table)
 
-    def _still(self, table: str, expected: Snapshot | None) -> DeltaVersion | None:
+    def _require_latest(self, table: str, expected: Snapshot | None) -> DeltaVersion | None:
         """The latest version, if it is the one expected."""
         log = self._log(table)
         live = DeltaVersion(log) if log else None

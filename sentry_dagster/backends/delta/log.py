@@ -43,7 +43,7 @@ class Log:
         entries = folder.entries(_LOG)
         found = [(int(m[1]), m[2], entries[m[0]]) for m in map(_ENTRY.fullmatch, entries) if m]
         if not found:
-            if "_last_checkpoint" in entries or _holds_data(folder):
+            if "_last_checkpoint" in entries or _has_data_files(folder):
                 raise ReadError(f"{name} has files in {folder.uri}, but no Delta log. {_REPAIR}")
             return None
         commits = {version: size or 0 for version, kind, size in found if kind == "json"}
@@ -113,5 +113,5 @@ def is_table(folder: Folder) -> bool:
     return _LOG in folder.entries()
 
 
-def _holds_data(folder: Folder) -> bool:
+def _has_data_files(folder: Folder) -> bool:
     return any(name.endswith(".parquet") or "=" in name for name in folder.entries())

@@ -20,6 +20,8 @@ from sentry_dagster.model.schema import DataType
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.model.text import count, listing
 
+_FILE = "file_index::BIGINT + 1"
+"""The position of a row's file in the list given to `read_parquet`, counted from 1."""
 _GENERATED = ("delta.generationExpression", "delta.identity.start")
 _READABLE = frozenset(
     {
@@ -148,8 +150,10 @@ class DeltaVersion(Source):
     def _select(self, session: Session, files: Sequence[DataFile], numbered: bool = False) -> str:
         columns = list(enumerate(self.schema.columns))
         if not files:
-            nulls = [f"CAST(NULL AS {type_sql(column.type)}) AS c{i}" for i, column in columns]
-            return f"SELECT {', '.join(nulls)}{', 0 AS origin' * numbered} LIMIT 0"
+            nulls = [
+                f"CAST(NULL AS {type_sql(column.type)}) AS column_{i}" for i, column in columns
+            ]
+            return f"SELECT {', '.join(nulls)}{', 0 AS file_number' * numbered} LIMIT 0"
         if not self.folder.is_local:
             from sentry_dagster.backends.delta.remote import mount
 
@@ -160,16 +164,15 @@ class DeltaVersion(Source):
                 place = self.schema.partition_by.index(column.name)
                 values = ", ".join(literal(file.partition[place]) for file in files)
                 kind = type_sql(column.type)
-                picked.append(f"CAST([{values}] AS {kind}[])[file_index::BIGINT + 1] AS c{i}")
+                picked.append(f"CAST([{values}] AS {kind}[])[{_FILE}] AS column_{i}")
                 continue
             kind = literal(type_sql(stored.type, variant="VARIANT"))
-            read.append(
-                f"{literal(stored.name)}: {{name: 'r{i}', type: {kind}, default_value: NULL}}"
-            )
-            picked.append(f"{_logical(f'r{i}', stored.type, column.type)} AS c{i}")
+            field = f"{{name: 'stored_{i}', type: {kind}, default_value: NULL}}"
+            read.append(f"{literal(stored.name)}: {field}")
+            picked.append(f"{_logical(f'stored_{i}', stored.type, column.type)} AS column_{i}")
         if numbered:
             numbers = {file: number for number, file in enumerate(self.files)}
-            picked.append(f"{[numbers[file] for file in files]}[file_index::BIGINT + 1] AS origin")
+            picked.append(f"{[numbers[file] for file in files]}[{_FILE}] AS file_number")
         addresses = ", ".join(literal(glob.escape(self._address(file))) for file in files)
         schema = f", schema = MAP {{{', '.join(read)}}}" if read else ""
         rows = f"read_parquet([{addresses}], hive_partitioning = false{schema})"

@@ -79,7 +79,7 @@ def reading(sources: Sequence[Source], memory_limit: int | None = None) -> Itera
     """A session in which DuckDB's errors become ours. None of them quotes a cell's value."""
     try:
         with open_session(memory_limit) as session:
-            for opening in [session.aside(source.open, session) for source in sources]:
+            for opening in [session.background(source.open, session) for source in sources]:
                 opening.result()
             yield session
         for source in sources:

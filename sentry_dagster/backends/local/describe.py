@@ -13,7 +13,7 @@ from sentry_dagster.diff.duckdb import groups, pairs
 from sentry_dagster.diff.duckdb.rows import among
 from sentry_dagster.diff.plan import DiffPlan, SidePlan
 from sentry_dagster.diff.samples import Cells, to_sample
-from sentry_dagster.diff.segments import can_stand_out
+from sentry_dagster.diff.segments import may_have_segments
 from sentry_dagster.diff.text import cells
 from sentry_dagster.model.diff import Partition, Sample, Segment
 
@@ -42,7 +42,7 @@ class Paired:
 
     def hashes(self) -> tuple[int, int]:
         """The sums of the paired rows' hashes, in the base and in the candidate."""
-        old, new = self.session.row(f"SELECT sum(bh), sum(ch) FROM {self.table}")
+        old, new = self.session.row(f"SELECT sum(base_hash), sum(candidate_hash) FROM {self.table}")
         return old or 0, new or 0
 
     def changes(self, base: str, base_rows: int) -> Changes:
@@ -52,7 +52,7 @@ class Paired:
         if not (changed or removed or added):
             return Changes()
         partitions, partition_count = self._partitions()
-        worth_it = can_stand_out(self.plan, added, changed + removed, base_rows)
+        worth_it = may_have_segments(self.plan, added, changed + removed, base_rows)
         return Changes(
             added=added,
             removed=removed,
@@ -85,20 +85,36 @@ class Paired:
             (kind, *row)
             for number, kind in enumerate(KINDS)
             if counts[number]
-            for row in self.session.rows(pairs.first_sql(plan, self.table, number))
+            for row in self.session.rows(pairs.first_sql(plan, self.table, kind))
         ]
-        old = self._rows(plan.base, self.narrowed.base, [(r[1], r[2]) for r in first])
-        new = self._rows(plan.candidate, self.narrowed.candidate, [(r[1], r[3]) for r in first])
+        old = self._rows(
+            plan.base,
+            self.narrowed.base,
+            [(lead_key, base_hash) for _, lead_key, base_hash, *_ in first],
+        )
+        new = self._rows(
+            plan.candidate,
+            self.narrowed.candidate,
+            [(lead_key, candidate_hash) for _, lead_key, _, candidate_hash, *_ in first],
+        )
         samples = (
-            to_sample(plan, kind, old.get(b), new.get(c), list(compress(names, flags)))
-            for kind, _, b, c, *flags in first
+            to_sample(
+                plan,
+                kind,
+                old.get(base_hash),
+                new.get(candidate_hash),
+                list(compress(names, flags)),
+            )
+            for kind, _, base_hash, candidate_hash, *flags in first
         )
         return pick_samples(samples, plan.options.max_samples)
 
     def _rows(self, side: SidePlan, rows: str, wanted: list[tuple[Any, Any]]) -> dict[int, Cells]:
-        wanted = [(lead, h) for lead, h in wanted if h is not None]
+        wanted = [(lead_key, row_hash) for lead_key, row_hash in wanted if row_hash is not None]
         found = self.session.rows(pairs.rows_sql(side, rows, wanted)) if wanted else []
-        return {h: cells(side, zip(side.columns, row, strict=True)) for h, *row in found}
+        return {
+            row_hash: cells(side, zip(side.columns, row, strict=True)) for row_hash, *row in found
+        }
 
 
 def _pair(session: Session, plan: DiffPlan, rows: Narrowed, segments: bool) -> str:
@@ -108,8 +124,10 @@ def _pair(session: Session, plan: DiffPlan, rows: Narrowed, segments: bool) -> s
     if rows.changing is None:
         return table
     found = pairs.unflagged_sql(plan, table, rows.changing)
-    unsure, count = session.table(f"SELECT lead, k FROM {table} WHERE unsure")
+    others_differ, count = session.table(
+        f"SELECT lead_key, key_hash FROM {table} WHERE others_differ"
+    )
     if count:
-        sides = (f"({among(side, unsure)})" for side in (rows.base, rows.candidate))
+        sides = (f"({among(side, others_differ)})" for side in (rows.base, rows.candidate))
         found += f" UNION ALL BY NAME FROM {session.table(paired(*sides))[0]}"
     return session.view(found)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from sentry_dagster.backends.local.narrow import Narrowed, has_repeats
 from sentry_dagster.backends.local.segments import find_segments
-from sentry_dagster.backends.local.session import PROGRESS, Aside, Session
+from sentry_dagster.backends.local.session import PROGRESS, Background, Session
 from sentry_dagster.backends.local.source import Split
 from sentry_dagster.diff.duckdb import groups, keys
 from sentry_dagster.diff.duckdb.rows import Reading, among, column_sql, repeated_sql
@@ -28,7 +28,7 @@ class Repeats:
     new: int = 0
     counts: str | None = None
     shared: str | None = None
-    """A table of the keys that were found in shared files, with each one's `origin`."""
+    """A table of the keys that were found in shared files, with each one's `file_number`."""
 
 
 def count_alone(session: Session, reading: Reading, rows: str, count: int) -> Tally:
@@ -36,7 +36,7 @@ def count_alone(session: Session, reading: Reading, rows: str, count: int) -> Ta
     if not has_repeats(session, rows, count):
         return Tally()
     suspects = f"({among(rows, session.table(repeated_sql(rows))[0])})"
-    counts = keys.counts_sql([(reading, reading.side.keys, suspects, 0, 1)])
+    counts = keys.counts_sql([keys.KeyRows(reading, reading.side.keys, suspects, "candidate")])
     return _read(session, f"({counts})", bool(reading.keys)).candidate
 
 
@@ -45,7 +45,7 @@ def count_changed(
     plan: DiffPlan,
     narrowed: Narrowed,
     split: Split | None = None,
-    search: Aside[str | None] | None = None,
+    search: Background[str | None] | None = None,
 ) -> Repeats:
     """Both sides' duplicates among the narrowed keys, with their rows in any shared files.
 
@@ -67,13 +67,14 @@ def examples(
     most = min(plan.options.max_samples, duplicates)
     if not (plan.keys and most and repeats.counts):
         return ()
-    new, columns = Reading.paired(plan, plan.candidate), tuple(k.candidate for k in plan.keys)
+    new, columns = Reading.paired(plan, plan.candidate), tuple(key.candidate for key in plan.keys)
     counts = repeats.counts
     if repeats.new < most and rows != whole:
-        fresh = keys.fresh_sql(counts)
+        fresh = keys.new_duplicates_sql(counts)
         suspects = f"({among(whole, session.table(repeated_sql(whole))[0])})"
-        standing = keys.counts_sql([(new, columns, suspects, 1, 1)])
-        counts = f"({fresh} UNION ALL SELECT * FROM ({standing}) ANTI JOIN ({fresh}) USING (k))"
+        every = keys.counts_sql([keys.KeyRows(new, columns, suspects, "both")])
+        older = f"SELECT * FROM ({every}) ANTI JOIN ({fresh}) USING (key_hash)"
+        counts = f"({fresh} UNION ALL {older})"
         rows = whole
     found = session.rows(keys.examples_sql(new, rows, counts, most))
     return tuple(cells(plan.candidate, zip(columns, row, strict=True)) for row in found)
@@ -92,8 +93,8 @@ def segments(
     if not (plan.keys and repeats.new and repeats.counts and segment_columns(plan)):
         return ()
     if split and repeats.shared:
-        fresh = f"({keys.fresh_sql(repeats.counts)})"
-        found = session.rows(f"SELECT DISTINCT origin FROM ({among(repeats.shared, fresh)})")
+        fresh = f"({keys.new_duplicates_sql(repeats.counts)})"
+        found = session.rows(f"SELECT DISTINCT file_number FROM ({among(repeats.shared, fresh)})")
         others = Reading.paired(plan, plan.candidate).select(split.files([n for (n,) in found]))
         rows = f"(FROM {rows} UNION ALL BY NAME ({others}))"
     table, count = session.table(groups.duplicated_sql(plan, rows, repeats.counts))
@@ -105,9 +106,9 @@ def _counts(plan: DiffPlan, base: str, candidate: str, shared: str | None = None
     old, new = Reading.paired(plan, plan.base), Reading.paired(plan, plan.candidate)
     columns = tuple(key.candidate for key in plan.keys)
     parts = [
-        (old, tuple(key.base for key in plan.keys), base, 1, 0),
-        (new, columns, candidate, 0, 1),
-        *([(new, columns, shared, 1, 1)] if shared else []),
+        keys.KeyRows(old, tuple(key.base for key in plan.keys), base, "base"),
+        keys.KeyRows(new, columns, candidate, "candidate"),
+        *([keys.KeyRows(new, columns, shared, "both")] if shared else []),
     ]
     return f"({keys.counts_sql(parts)})"
 
@@ -117,9 +118,11 @@ def shared_rows(
 ) -> str | None:
     """The keys, in shared files, of the rows whose key gained or lost a row."""
     reading = Reading.paired(plan, plan.candidate)
-    moved, _ = session.table(f"FROM {_counts(plan, base, candidate)} WHERE b <> c")
-    bounded = {k.name: i for i, k in enumerate(plan.keys) if k.type.name in _ORDERED}
-    ends = "".join(f", [min(k{i}), max(k{i})]" for i in bounded.values())
+    moved, _ = session.table(
+        f"FROM {_counts(plan, base, candidate)} WHERE base_rows <> candidate_rows"
+    )
+    bounded = {key.name: i for i, key in enumerate(plan.keys) if key.type.name in _ORDERED}
+    ends = "".join(f", [min(key_{i}), max(key_{i})]" for i in bounded.values())
     found, *bounds = session.row(f"SELECT count(*){ends} FROM {moved}")
     if not found:
         return None
@@ -127,10 +130,13 @@ def shared_rows(
     ranges = dict(zip(bounded, map(tuple, bounds), strict=True))
     shared = f"{reading.select(split.shared(ranges))} WHERE {keys.within_sql(reading, ranges)}"
     own = "".join(f", {column_sql(reading.side, key.candidate)}" for key in plan.keys)
-    return session.table(f"SELECT lead, k, origin{own} FROM ({among(f'({shared})', moved)})")[0]
+    matching = among(f"({shared})", moved)
+    return session.table(f"SELECT lead_key, key_hash, file_number{own} FROM ({matching})")[0]
 
 
 def _read(session: Session, counts: str, keyed: bool) -> Repeats:
-    row = [int(n or 0) for n in session.row(keys.duplicates_sql(counts, keyed))]
-    base, candidate = (Tally(duplicate_keys=row[i], duplicate_rows=row[i + 1]) for i in (0, 2))
-    return Repeats(base, candidate, row[4], counts)
+    row = session.row(keys.duplicates_sql(counts, keyed))
+    base_keys, base_rows, candidate_keys, candidate_rows, new = (int(n or 0) for n in row)
+    base = Tally(duplicate_keys=base_keys, duplicate_rows=base_rows)
+    candidate = Tally(duplicate_keys=candidate_keys, duplicate_rows=candidate_rows)
+    return Repeats(base, candidate, new, counts)

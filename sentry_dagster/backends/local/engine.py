@@ -7,8 +7,8 @@ import duckdb
 from sentry_dagster.backends.local import duplicates
 from sentry_dagster.backends.local.describe import Paired
 from sentry_dagster.backends.local.narrow import Narrowed, is_small, narrow
-from sentry_dagster.backends.local.session import PROGRESS, Aside, Session
-from sentry_dagster.backends.local.source import Source
+from sentry_dagster.backends.local.session import PROGRESS, Background, Session
+from sentry_dagster.backends.local.source import Source, Split
 from sentry_dagster.diff.assemble import assemble
 from sentry_dagster.diff.duckdb.rows import Reading, read_tally, sampled, tally_sql
 from sentry_dagster.diff.plan import DiffPlan, SidePlan, plan_diff, plan_profile
@@ -53,16 +53,31 @@ def diff(
     return _Work.begin(session, plan).compare(base, candidate, base_profile, digests=False).diff
 
 
-def _refuse_twins(side: SidePlan) -> None:
+def _refuse_case_clashes(side: SidePlan) -> None:
     """Names match ignoring case, so one of `É` and `é` would go unseen. DuckDB allows both."""
     seen: dict[str, str] = {}
     for name in (name for c in side.schema.columns for name in paths(c.name, c.type)):
-        if (twin := seen.setdefault(name.lower(), name)) != name:
-            raise ReadError(f"'{twin}' and '{name}' differ only in case. Rename one of them.")
+        if (other := seen.setdefault(name.lower(), name)) != name:
+            raise ReadError(f"'{other}' and '{name}' differ only in case. Rename one of them.")
+
+
+@dataclass(frozen=True)
+class _SideRows:
+    """The queries that read one side of a diff."""
+
+    source: Source
+    select: str
+    """All the rows, as the source gives them."""
+    all_rows: str
+    """The rows that `where` keeps, with their key hashes and row hashes."""
+    unshared: str
+    """A view like `all_rows`, without the rows of any file that the other side has too."""
 
 
 @dataclass(frozen=True)
 class _Work:
+    """One profile or diff in progress. `hasher` identifies this DuckDB's hash function."""
+
     session: Session
     plan: DiffPlan
     hasher: str
@@ -71,7 +86,7 @@ class _Work:
     def begin(cls, session: Session, plan: DiffPlan) -> "_Work":
         """If `where` reads the clock, stop it, so that every statement sees the same rows."""
         for side in (plan.base, plan.candidate):
-            _refuse_twins(side)
+            _refuse_case_clashes(side)
         if plan.where and plan.where.reads_clock:
             session.stop_clock()
         return cls(session, plan, session.row(_HASH_PROBE)[0])
@@ -79,58 +94,126 @@ class _Work:
     def compare(
         self, base: Source, candidate: Source, stored: Profile | None, digests: bool = True
     ) -> Comparison:
-        """The candidate's tally follows from the base's, which is counted only if not `stored`."""
+        """Diff two sources, and profile both.
+
+        The work has three stages: narrow the sides to the rows that may differ, pair those rows,
+        and total the results. Steps that do not depend on each other run in the background.
+
+        `stored` is the base's profile from the ledger, which saves counting the base. With
+        `digests` off, rows that both sides share are not hashed, so the profiles must not be kept.
+        """
         session, plan = self.session, self.plan
-        old_rows, new_rows = base.select(session), candidate.select(session)
-        all_old, all_new = self._paired(plan.base, old_rows), self._paired(plan.candidate, new_rows)
-        split = candidate.split(session, base) if plan.same_shape else None
-        old = self._view(self._paired(plan.base, split.base) if split else all_old)
-        new = self._view(self._paired(plan.candidate, split.candidate) if split else all_new)
-
+        old, new, split = self._open_sides(base, candidate)
+        # A stored profile is of no use if `where` reads the clock, since it covered other rows.
         known = None if session.clock_stopped else from_profile(stored, plan.base, self.hasher)
-        counting = None
-        if not known and (split or not plan.same_shape):
-            counting = session.aside(self.count, plan.base, base, old_rows, digests)
-        sizes = session.count(old), session.count(new)
-        search = None
-        if split and is_small(max(sizes)):  # Few enough to group by key before they are narrowed.
-            search = session.aside(duplicates.shared_rows, session, plan, old, new, split)
-        summed = digests and not (known or counting)
-        narrowed = narrow(session, plan, old, new, sizes, summed)
-        repeating = session.aside(duplicates.count_changed, session, plan, narrowed, split, search)
-        if not (known or counting or narrowed.whole):
-            counting = session.aside(self._count_narrowed, base, old, narrowed, repeating)
+        narrowed, unshared_rows, finding_duplicates, counting_base = self._narrow(
+            old, new, split, known, digests
+        )
 
-        base_rows = known.rows if known else session.count(all_old) if split else sizes[0]
+        base_rows = known.rows if known else session.count(old.all_rows) if split else unshared_rows
         paired = Paired.of(session, plan, narrowed)
-        describing = session.aside(paired.changes, all_old, base_rows)
-        repeats, rows = repeating.result(), narrowed.candidate
-        placing = session.aside(
-            duplicates.segments, session, plan, repeats, rows, split, all_old, base_rows
+        counting_changes = session.background(paired.changes, old.all_rows, base_rows)
+        repeats, differing = finding_duplicates.result(), narrowed.candidate
+        segmenting_duplicates = session.background(
+            duplicates.segments, session, plan, repeats, differing, split, old.all_rows, base_rows
         )
-        before = counting.result() if counting else known
-        if before and not plan.same_shape:
-            after = self.count(plan.candidate, candidate, new_rows, digests)
-        else:
-            lost, gained = self._difference(paired, repeats, base, candidate)
-            before = before or lost
-            after = before.minus(lost).plus(gained)
 
+        base_tally = counting_base.result() if counting_base else known
+        before, after = self._tallies(old, new, base_tally, paired, repeats, digests)
+        searched = new.all_rows if split else differing
         examples = duplicates.examples(
-            session, plan, repeats, rows, all_new if split else rows, after.duplicate_keys
+            session, plan, repeats, differing, searched, after.duplicate_keys
         )
-        changes = describing.result()
+        changes = counting_changes.result()
+        compared_rows = self._sampled(old.all_rows, base_rows)
         changes = replace(
             changes,
-            unchanged=self._sampled(all_old, base_rows) - changes.removed - (changes.changed or 0),
+            unchanged=compared_rows - changes.removed - (changes.changed or 0),
             new_duplicates=repeats.new,
             examples=examples,
-            duplicate_segments=placing.result(),
+            duplicate_segments=segmenting_duplicates.result(),
         )
         was = to_profile(before, plan.base, self.hasher)
         now = to_profile(after, plan.candidate, self.hasher)
         result = assemble(plan, base.snapshot, was, candidate.snapshot, now, changes)
         return Comparison(result, was, now)
+
+    def _open_sides(
+        self, base: Source, candidate: Source
+    ) -> tuple[_SideRows, _SideRows, Split | None]:
+        """Build each side's queries, and find out whether the sides have files in common."""
+        session, plan = self.session, self.plan
+        old_select, new_select = base.select(session), candidate.select(session)
+        split = candidate.split(session, base) if plan.same_shape else None
+
+        def rows(side: SidePlan, source: Source, select: str, unshared: str) -> _SideRows:
+            view = self._view(self._paired(side, unshared))
+            return _SideRows(source, select, self._paired(side, select), view)
+
+        old = rows(plan.base, base, old_select, split.base if split else old_select)
+        new = rows(plan.candidate, candidate, new_select, split.candidate if split else new_select)
+        return old, new, split
+
+    def _narrow(
+        self,
+        old: _SideRows,
+        new: _SideRows,
+        split: Split | None,
+        known: Tally | None,
+        digests: bool,
+    ) -> tuple[Narrowed, int, Background[duplicates.Repeats], Background[Tally] | None]:
+        """Find the rows that may differ, and start counting the duplicates and the base.
+
+        It returns the narrowed rows, the number of the base's unshared rows, and the two running
+        counts. That of the base is None if its tally is `known`, and also if narrowing kept every
+        row, because pairing then counts them all.
+        """
+        session, plan = self.session, self.plan
+        counting_base = None
+        if not known and (split or not plan.same_shape):
+            # Narrowing will not read all of the base's rows or columns, so it cannot count them.
+            counting_base = session.background(
+                self.count, plan.base, old.source, old.select, digests
+            )
+        sizes = session.count(old.unshared), session.count(new.unshared)
+        searching_shared = None
+        if split and is_small(max(sizes)):
+            # So few rows can be grouped by key at once, without waiting for them to be narrowed.
+            searching_shared = session.background(
+                duplicates.shared_rows, session, plan, old.unshared, new.unshared, split
+            )
+        base_is_counted = bool(known or counting_base)
+        sum_hashes = digests and not base_is_counted
+        narrowed = narrow(session, plan, old.unshared, new.unshared, sizes, sum_hashes)
+        finding_duplicates = session.background(
+            duplicates.count_changed, session, plan, narrowed, split, searching_shared
+        )
+        if not (base_is_counted or narrowed.whole):
+            counting_base = session.background(
+                self._count_narrowed, old.source, old.unshared, narrowed, finding_duplicates
+            )
+        return narrowed, sizes[0], finding_duplicates, counting_base
+
+    def _tallies(
+        self,
+        old: _SideRows,
+        new: _SideRows,
+        base_tally: Tally | None,
+        paired: Paired,
+        repeats: duplicates.Repeats,
+        digests: bool,
+    ) -> tuple[Tally, Tally]:
+        """Return the tallies of the base and of the candidate.
+
+        The candidate's is the base's, less the rows that left, plus the rows that came. Only when
+        the sides have different columns or keys is the candidate counted in full. `base_tally` is
+        None if narrowing kept every row, in which case the rows that left are the whole base.
+        """
+        if base_tally and not self.plan.same_shape:
+            return base_tally, self.count(self.plan.candidate, new.source, new.select, digests)
+        lost, gained = self._difference(paired, repeats, old.source, new.source)
+        before = base_tally or lost
+        return before, before.minus(lost).plus(gained)
 
     def creation(self, source: Source) -> Comparison:
         """Every row is added and every duplicate is new, so no row is kept in memory."""
@@ -153,12 +236,12 @@ class _Work:
         PROGRESS.debug("Counting rows, totals and keys")
         session, reading = self.session, Reading.alone(self.plan, side)
         rows = self._view(reading.select(select))
-        tallying = session.aside(self._tally, side, source, rows, hashes)
+        tallying = session.background(self._tally, side, source, rows, hashes)
         repeats = duplicates.count_alone(session, reading, rows, session.count(rows))
         return tallying.result().plus(repeats)
 
     def _count_narrowed(
-        self, base: Source, rows: str, narrowed: Narrowed, repeating: Aside[duplicates.Repeats]
+        self, base: Source, rows: str, narrowed: Narrowed, repeating: Background[duplicates.Repeats]
     ) -> Tally:
         """The same for a base that was all narrowed, which found its hashes and duplicates."""
         tally = self._tally(self.plan.base, base, rows, hashes=False)

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import compress
 
 from sentry_dagster.backends.local.session import PROGRESS, Session
-from sentry_dagster.diff.duckdb.pairs import glance_sql
+from sentry_dagster.diff.duckdb.pairs import trial_sql
 from sentry_dagster.diff.duckdb.rows import Reading, among, repeated_sql
 from sentry_dagster.diff.plan import DiffPlan
 
@@ -16,7 +16,7 @@ _BYTES_PER_HASH = 64
 """What a row of the base costs in the join's table. Past the memory limit, the join spills."""
 _BYTES_PER_SORTED = 64
 """Sorting takes 8 bytes a row outside DuckDB's limit, and may add an eighth to it."""
-_GLANCE = 8_000
+_TRIAL_ROWS = 8_000
 _LOOKED_UP = 32
 _MOSTLY = 0.3
 
@@ -64,13 +64,15 @@ def narrow(
     wide = base_rows * _BYTES_PER_HASH < session.memory
     # Each column slows the join, so fingerprints are made again for the rows that it keeps.
     prints = Reading.paired(plan, plan.candidate).fingerprints if wide else {}
-    kept = f"c.* EXCLUDE ({', '.join(['h', *prints])}), c.h" if wide else "c.lead, c.k"
+    kept = "candidate.lead_key, candidate.key_hash"
+    if wide:
+        kept = f"candidate.* EXCLUDE ({', '.join(['row_hash', *prints])}), candidate.row_hash"
     join = partial(_unmatched, session, base, candidate, kept, summed)
-    joining = session.aside(join, None)
+    joining = session.background(join, None)
     mostly = None if is_small(rows) else _mostly_changed(session, plan, base, candidate)
     if mostly:
         joining.abandon()
-    checking = session.aside(has_repeats, session, base, base_rows)
+    checking = session.background(has_repeats, session, base, base_rows)
     if mostly and not (has_repeats(session, candidate, rows) or checking.result()):
         return Narrowed(base, base_rows, candidate, False, 0, *mostly)
     repeated = None
@@ -80,13 +82,19 @@ def narrow(
     unmatched, total = join(repeated) if mostly or repeated else joining.result()
 
     PROGRESS.debug("Fetching the rows that differ")
-    suspects = f"SELECT coalesce(lead, was) AS lead, coalesce(k, lost) AS k FROM {unmatched}"
+    suspects = (
+        "SELECT coalesce(lead_key, base_lead_key) AS lead_key,"
+        f" coalesce(key_hash, base_key_hash) AS key_hash FROM {unmatched}"
+    )
     touched, found = session.table(
         f"{suspects} UNION ALL FROM {repeated}" if repeated else suspects
     )
     old, old_rows = _fetch(session, base, touched, found)
     again = "".join(f", {sql} AS {name}" for name, sql in prints.items())
-    new = session.view(f"SELECT * EXCLUDE (was, lost){again} FROM {unmatched} WHERE lost IS NULL")
+    new = session.view(
+        f"SELECT * EXCLUDE (base_lead_key, base_key_hash){again}"
+        f" FROM {unmatched} WHERE base_key_hash IS NULL"
+    )
     new_rows, surplus = session.count(new), rows - base_rows + old_rows
     if new_rows != surplus or not wide:
         # A row that matched may have a new row beside it.
@@ -106,8 +114,8 @@ def has_repeats(session: Session, rows: str, count: int) -> bool:
         return count > 1 and bool(session.rows(f"{repeated_sql(rows)} LIMIT 1"))
     parts = count * _BYTES_PER_SORTED // session.memory + 1
     for part in range(parts):
-        where = f"k % {parts} = {part}" if parts > 1 else "true"
-        hashes = session.column(f"SELECT k FROM {rows} WHERE {where}")
+        where = f"key_hash % {parts} = {part}" if parts > 1 else "true"
+        hashes = session.column(f"SELECT key_hash FROM {rows} WHERE {where}")
         hashes.sort()
         if (hashes[1:] == hashes[:-1]).any():
             return True
@@ -120,11 +128,11 @@ def _mostly_changed(
     """If many of the sides' first rows differ: their share, and the columns in which they do."""
     if not plan.keys:
         return None
-    met, differing, *columns = session.row_in_order(glance_sql(plan, base, candidate, _GLANCE))
+    met, differing, *columns = session.row_in_order(trial_sql(plan, base, candidate, _TRIAL_ROWS))
     if not met:  # The sides are in different orders, so a few rows are looked up.
         few, _ = session.table(f"FROM {candidate} LIMIT {_LOOKED_UP}")
-        glance = glance_sql(plan, f"({among(base, few)})", few, _GLANCE)
-        met, differing, *columns = session.row(glance)
+        trial = trial_sql(plan, f"({among(base, few)})", few, _TRIAL_ROWS)
+        met, differing, *columns = session.row(trial)
     if not met or differing <= _MOSTLY * met:
         return None
     return differing / met, tuple(pair.name for pair in compress(plan.values, columns))
@@ -135,17 +143,18 @@ def _unmatched(
 ) -> tuple[str, int]:
     """A table of the rows that only one side has, and the sum of the base's hashes if `summed`.
 
-    The candidate's give their `kept` columns, and the base's their `lead` and `k` as `was` and
+    The candidate's give their `kept` columns, and the base's their `lead_key` and `key_hash` as `was` and
     `lost`. A `repeated` key's rows are left out: each would match every copy of itself.
     """
-    hashes, total = f"(SELECT lead, k, h FROM {base})", 0
+    hashes, total = f"(SELECT lead_key, key_hash, row_hash FROM {base})", 0
     if summed:
         hashes, _ = session.table(hashes)
-        (total,) = session.row(f"SELECT sum(h) FROM {hashes}")
-    unique = f"(FROM {hashes} ANTI JOIN {repeated} USING (k))" if repeated else hashes
+        (total,) = session.row(f"SELECT sum(row_hash) FROM {hashes}")
+    unique = f"(FROM {hashes} ANTI JOIN {repeated} USING (key_hash))" if repeated else hashes
     unmatched, _ = session.table(
-        f"SELECT {kept}, b.lead AS was, b.k AS lost FROM {candidate} c"
-        f" FULL JOIN {unique} b ON c.h = b.h WHERE c.h IS NULL OR b.h IS NULL"
+        f"SELECT {kept}, base.lead_key AS base_lead_key, base.key_hash AS base_key_hash"
+        f" FROM {candidate} candidate FULL JOIN {unique} base ON candidate.row_hash = base.row_hash"
+        " WHERE candidate.row_hash IS NULL OR base.row_hash IS NULL"
     )
     if summed:
         session.drop(hashes)

@@ -148,15 +148,19 @@ def _check_types(session: Session, files: list[Path], stored: tuple[Column, ...]
                 "compared exactly. Write it as text."
             )
         for column in describe(session, _read([Path(file)])):
-            if not _holds(kind := together.get(column.name.lower(), column.type), column.type):
+            if not _can_represent(
+                kind := together.get(column.name.lower(), column.type), column.type
+            ):
                 raise ReadError(
                     f"'{column.name}' is {column.type} in {file}, and would be read as {kind} "
                     "beside the other files. Write them all with one type."
                 )
 
 
-def _holds(wide: DataType, own: DataType) -> bool:
+def _can_represent(wide: DataType, own: DataType) -> bool:
     if wide.name != own.name or not is_nested(own):
         return own.name == "void" or common_type(own, wide) == wide
     parts = {name.lower(): kind for name, kind in parts_of(wide).items()}
-    return all(_holds(parts.get(name.lower(), kind), kind) for name, kind in parts_of(own).items())
+    return all(
+        _can_represent(parts.get(name.lower(), kind), kind) for name, kind in parts_of(own).items()
+    )

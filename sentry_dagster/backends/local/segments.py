@@ -12,7 +12,7 @@ from sentry_dagster.diff.segments import (
 )
 from sentry_dagster.model.diff import Segment
 
-_GLANCE = 2000
+_TRIAL_ROWS = 2000
 """About this many rows show which columns are worth counting in full."""
 _VARIETY = 20_000
 
@@ -28,7 +28,7 @@ def find_segments(
     if not (columns and base_rows) or least > count:
         return ()
     if not plan.options.segment_by:
-        one_in = max(count // _GLANCE, 1)
+        one_in = max(count // _TRIAL_ROWS, 1)
         shares = dict(session.rows(groups.likeliest_sql(len(columns), rows, one_in)))
     frequent = [
         (pair, *found)
@@ -53,10 +53,12 @@ def _in_turn(plan: DiffPlan, frequent: list[_Frequent]) -> list[list[_Frequent]]
 
 def _count(session: Session, plan: DiffPlan, found: _Frequent, base: str) -> Concentration:
     """A column that is not named is judged by its first rows, to spare grouping all of them."""
-    pair, held, value, affected = found
+    pair, value_hash, value, affected = found
     variety = groups.variety_sql(plan, pair, base, _VARIETY)
     (distinct,) = (0,) if plan.options.segment_by else session.row_in_order(variety)
     in_base = (
-        session.count(groups.holding(plan, pair, held, base)) if distinct <= MOST_VALUES else 0
+        session.count(groups.rows_with_value(plan, pair, value_hash, base))
+        if distinct <= MOST_VALUES
+        else 0
     )
     return Concentration(pair.name, value, affected, in_base, distinct)

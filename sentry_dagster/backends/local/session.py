@@ -30,7 +30,7 @@ _UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
 
 
 @dataclass(frozen=True)
-class Aside(Generic[_T]):
+class Background(Generic[_T]):
     """Work that runs beside its caller's."""
 
     result: Callable[[], _T]
@@ -56,10 +56,10 @@ class Session:
         """The calling thread's. They all see the same tables and views."""
         return getattr(self._own, "connection", self._first)
 
-    def aside(self, work: Callable[..., _T], *arguments: object) -> Aside[_T]:
+    def background(self, work: Callable[..., _T], *arguments: object) -> Background[_T]:
         """Start work on a connection of its own, to use a core that other work leaves idle."""
         if self.clock_stopped:
-            return Aside(cache(partial(work, *arguments)), lambda: None)
+            return Background(cache(partial(work, *arguments)), lambda: None)
         cursor = self.connection.cursor().execute(_QUIET)
 
         def run() -> _T:
@@ -67,7 +67,7 @@ class Session:
             return work(*arguments)
 
         running = self._threads.submit(run)
-        return Aside(partial(_result, running), partial(_interrupt, cursor, running))
+        return Background(partial(_result, running), partial(_interrupt, cursor, running))
 
     def stop_clock(self) -> None:
         """Statements see one time only within a transaction, so they now share one connection."""

@@ -40,7 +40,7 @@ class Split:
     base: str
     candidate: str
     shared: Callable[[Bounds], str]
-    """It may leave out rows that are outside the bounds. `origin` numbers each row's file."""
+    """It may leave out rows that are outside the bounds. `file_number` numbers each row's file."""
     files: Callable[[Collection[int]], str]
     """The rows of the files with these numbers."""
 
@@ -86,7 +86,7 @@ class Source(ABC):
 
     def named(self, session: Session) -> str:
         """A query for the rows under the table's own column names."""
-        names = [f"c{i} AS {identifier(c.name)}" for i, c in enumerate(self.schema.columns)]
+        names = [f"column_{i} AS {identifier(c.name)}" for i, c in enumerate(self.schema.columns)]
         return f"SELECT {', '.join(names)} FROM ({self.select(session)})"
 
 
@@ -102,7 +102,7 @@ def positional(session: Session, relation: str, schema: TableSchema, collated: b
     columns = [
         f"CAST({_exact(f'#{i + 1}', own, collated)} AS {type_sql(column.type)})"
         + (' COLLATE "binary"' if column.type.name == "string" else "")
-        + f" AS c{i}"
+        + f" AS column_{i}"
         for i, (column, own) in enumerate(zip(schema.columns, stored, strict=False))
     ]
     return f"SELECT {', '.join(columns)} FROM {relation}"

@@ -21,32 +21,34 @@ Sections = dict[str, list[Row]]
 def follow_up(plan: DiffPlan, found: Sections, has_base: bool) -> tuple[dict[str, str], Parameters]:
     """Sections, with their parameters, that are worth running only now that there is a reason."""
     sections, values = {}, {}
-    if plan.keys and plan.options.max_samples and found["key_counts"][0]["c_repeated"]:
+    if plan.keys and plan.options.max_samples and found["key_counts"][0]["candidate_repeated"]:
         sections["examples"] = pairs.examples_sql(plan)
     if has_base and (frequent := _frequent(plan, found)):
-        named = {f"v{i}": fact["value"] for i, (_, fact) in enumerate(frequent)}
+        named = {f"value_{i}": fact["value"] for i, (_, fact) in enumerate(frequent)}
         values = {name: value for name, value in named.items() if value is not None}
         markers = [f":{name}" if name in values else "NULL" for name in named]
-        sections["usual"] = pairs.usual_sql(plan, [pair for pair, _ in frequent], markers)
+        sections["in_base"] = pairs.base_counts_sql(plan, [pair for pair, _ in frequent], markers)
     return sections, values
 
 
 def read_changes(plan: DiffPlan, found: Sections, base_rows: int) -> Changes:
     facts, (counts,) = _in_order(found["facts"]), found["key_counts"]
-    kinds = {fact["value"]: fact["n"] for fact in facts if fact["facet"] == "kind"}
+    kinds = {fact["value"]: fact["row_count"] for fact in facts if fact["facet"] == "kind"}
     changed, removed, added = (kinds.get(kind, 0) for kind in KINDS)
-    looked_at = (counts["looked_at"] or 0) if plan.sample_pct else base_rows
-    by_facet = {fact["facet"]: fact["n"] for fact in facts}
-    partitions = [fact for fact in facts if fact["facet"] == "p"]
+    sampled_rows = (counts["sampled_rows"] or 0) if plan.sample_pct else base_rows
+    by_facet = {fact["facet"]: fact["row_count"] for fact in facts}
+    partitions = [fact for fact in facts if fact["facet"] == "partition"]
     keys = [key.candidate for key in plan.keys]
     samples = (_sample(plan, row) for row in _in_order(found["samples"]))
     return Changes(
         added=added,
         removed=removed,
         changed=changed,
-        unchanged=looked_at - removed - changed,
-        columns={p.name: by_facet.get(f"d{i}", 0) for i, p in enumerate(pairs.compared(plan))},
-        new_duplicates=counts["fresh"] or 0,
+        unchanged=sampled_rows - removed - changed,
+        columns={
+            p.name: by_facet.get(f"changed_{i}", 0) for i, p in enumerate(pairs.compared(plan))
+        },
+        new_duplicates=counts["new_duplicates"] or 0,
         examples=tuple(
             _cells(plan.candidate, keys, row["cells"]) for row in _in_order(found["examples"])
         ),
@@ -60,7 +62,7 @@ def read_changes(plan: DiffPlan, found: Sections, base_rows: int) -> Changes:
 
 
 def _in_order(rows: list[Row]) -> list[Row]:
-    return sorted(rows, key=lambda row: row["place"])
+    return sorted(rows, key=lambda row: row["ranking"])
 
 
 def _cells(side: SidePlan, columns: Sequence[Column], row: Row) -> dict[str, str | None]:
@@ -69,13 +71,16 @@ def _cells(side: SidePlan, columns: Sequence[Column], row: Row) -> dict[str, str
 
 def _partition(plan: DiffPlan, fact: Row) -> Partition:
     values = zip(pairs.partition_columns(plan), json.loads(fact["value"]), strict=True)
-    return Partition(cells(plan.candidate, values), fact["n"])
+    return Partition(cells(plan.candidate, values), fact["row_count"])
 
 
 def _sample(plan: DiffPlan, row: Row) -> Sample:
     before, after = (
         values and _cells(side, side.columns, values)
-        for side, values in ((plan.base, row["was"]), (plan.candidate, row["now"]))
+        for side, values in (
+            (plan.base, row["base_cells"]),
+            (plan.candidate, row["candidate_cells"]),
+        )
     )
     changed = [pair.name for i, pair in enumerate(pairs.compared(plan)) if row["flags"][f"f{i}"]]
     return to_sample(plan, row["kind"], before, after, changed)
@@ -83,13 +88,19 @@ def _sample(plan: DiffPlan, row: Row) -> Sample:
 
 def _frequent(plan: DiffPlan, found: Sections) -> list[tuple[Pair, Row]]:
     """The segment values that many of the affected rows hold."""
-    columns = {f"s{i}": pair for i, pair in enumerate(segment_columns(plan))}
+    columns = {f"segment_{i}": pair for i, pair in enumerate(segment_columns(plan))}
     return [(columns[fact["facet"]], fact) for fact in found["facts"] if fact["facet"] in columns]
 
 
 def _concentrations(plan: DiffPlan, found: Sections) -> list[Concentration]:
     return [
-        Concentration(pair.name, fact["value"], fact["n"], usual[f"n{i}"], usual[f"distinct{i}"])
-        for usual in found["usual"]
+        Concentration(
+            pair.name,
+            fact["value"],
+            fact["row_count"],
+            in_base[f"rows_{i}"],
+            in_base[f"distinct_{i}"],
+        )
+        for in_base in found["in_base"]
         for i, (pair, fact) in enumerate(_frequent(plan, found))
     ]

@@ -152,7 +152,7 @@ def _tally(side: SidePlan, found: Sections, name: str) -> Tally:
     if own := found[f"{name}_repeats"]:
         repeated, surplus = own[0]["repeated"], own[0]["surplus"]
     else:
-        counts, letter = found["key_counts"][0], "b" if name == "old" else "c"
-        repeated, surplus = counts[f"{letter}_repeated"], counts[f"{letter}_surplus"]
+        counts, prefix = found["key_counts"][0], "base" if name == "old" else "candidate"
+        repeated, surplus = counts[f"{prefix}_repeated"], counts[f"{prefix}_surplus"]
     repeats = Tally(duplicate_keys=repeated, duplicate_rows=surplus or 0)
     return read_tally(side, found[name]).plus(repeats)

@@ -1,32 +1,40 @@
 """Queries that count the rows of each key, by its values and not by its hash."""
 
 from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple
 
 from sentry_dagster.diff.duckdb.rows import Reading, among, column_sql, has_null
 from sentry_dagster.diff.duckdb.spelling import literal
 from sentry_dagster.model.schema import INTEGERS, Column
 
-_FRESH = "c > 1 AND c > b"
+_IS_NEW_DUPLICATE = "candidate_rows > 1 AND candidate_rows > base_rows"
 
 
-def counts_sql(parts: Iterable[tuple[Reading, tuple[Column, ...], str, int, int]]) -> str:
-    """Each key with its rows in the base, `b`, and in the candidate, `c`. NULL keys are left out.
+class KeyRows(NamedTuple):
+    """Some rows whose keys are to be counted, and the side or sides on which they count."""
 
-    A part is a reading, its key columns, some rows, and what each adds to `b` and to `c`.
-    """
+    reading: Reading
+    key_columns: tuple[Column, ...]
+    rows: str
+    side: Literal["base", "candidate", "both"]
+
+
+def counts_sql(parts: Iterable[KeyRows]) -> str:
+    """Count each key's `base_rows` and `candidate_rows`. Keys that contain a NULL are left out."""
     selects, size = [], 0
-    for reading, columns, rows, b, c in parts:
-        keys = [f"{sql} AS k{i}" for i, (sql, _) in enumerate(reading.keys)]
-        picked = ", ".join(["lead", "k", *keys, f"{b} AS b", f"{c} AS c"])
+    for reading, columns, rows, side in parts:
+        keys = [f"{sql} AS key_{i}" for i, (sql, _) in enumerate(reading.keys)]
+        weights = f"{side != 'candidate':d} AS in_base, {side != 'base':d} AS in_candidate"
+        picked = ", ".join(["lead_key", "key_hash", *keys, weights])
         selects.append(f"SELECT {picked} FROM {rows} WHERE NOT {has_null(reading.side, columns)}")
         size = len(keys)
-    by = ", ".join(["lead", "k", *(f"k{i}" for i in range(size))])
-    union = " UNION ALL ".join(selects)
-    return f"SELECT {by}, sum(b)::BIGINT AS b, sum(c)::BIGINT AS c FROM ({union}) GROUP BY {by}"
+    by = ", ".join(["lead_key", "key_hash", *(f"key_{i}" for i in range(size))])
+    sums = "sum(in_base)::BIGINT AS base_rows, sum(in_candidate)::BIGINT AS candidate_rows"
+    return f"SELECT {by}, {sums} FROM ({' UNION ALL '.join(selects)}) GROUP BY {by}"
 
 
 def within_sql(candidate: Reading, bounds: Mapping[str, tuple[object, object]]) -> str:
-    """A filter by which a scan skips keys out of bounds, unless the join on `lead` does that."""
+    """A filter by which a scan skips keys out of bounds, unless the join on `lead_key` does that."""
     keys = candidate.plan.keys
     if any(key.type.name in INTEGERS for key in keys):
         return "true"
@@ -39,15 +47,18 @@ def within_sql(candidate: Reading, bounds: Mapping[str, tuple[object, object]]) 
     return " AND ".join(ranges) or "true"
 
 
-def fresh_sql(counts: str) -> str:
+def new_duplicates_sql(counts: str) -> str:
     """The keys that are new duplicates."""
-    return f"SELECT * FROM {counts} WHERE {_FRESH}"
+    return f"SELECT * FROM {counts} WHERE {_IS_NEW_DUPLICATE}"
 
 
 def duplicates_sql(counts: str, keyed: bool) -> str:
     """Repeated keys and surplus rows in the base, the same in the candidate, and the new ones."""
-    new = f"count_if({_FRESH})" if keyed else "sum(greatest(c - greatest(b, 1), 0))"
-    sides = [f"count_if({n} > 1), sum(greatest({n} - 1, 0))" for n in "bc"]
+    new_copies = "sum(greatest(candidate_rows - greatest(base_rows, 1), 0))"
+    new = f"count_if({_IS_NEW_DUPLICATE})" if keyed else new_copies
+    sides = [
+        f"count_if({n} > 1), sum(greatest({n} - 1, 0))" for n in ("base_rows", "candidate_rows")
+    ]
     return f"SELECT {', '.join(sides)}, {new} FROM {counts}"
 
 
@@ -55,9 +66,8 @@ def examples_sql(candidate: Reading, rows: str, counts: str, most: int) -> str:
     """The candidate's own values for its first repeated keys, new ones first."""
     plan = candidate.plan
     own = ", ".join(column_sql(candidate.side, key.candidate) for key in plan.keys)
-    order = ", ".join(["b >= c", *(f"k{i}" for i in range(len(plan.keys)))])
-    first = f"SELECT * FROM {counts} WHERE c > 1 ORDER BY {order} LIMIT {most}"
-    found = f"SELECT DISTINCT ON (k) k, {own} FROM ({among(rows, 'first')})"
-    return (
-        f"WITH first AS ({first}) SELECT {own} FROM first JOIN ({found}) USING (k) ORDER BY {order}"
-    )
+    order = ", ".join(["base_rows >= candidate_rows", *(f"key_{i}" for i in range(len(plan.keys)))])
+    first = f"SELECT * FROM {counts} WHERE candidate_rows > 1 ORDER BY {order} LIMIT {most}"
+    found = f"SELECT DISTINCT ON (key_hash) key_hash, {own} FROM ({among(rows, 'first')})"
+    joined = f"SELECT {own} FROM first JOIN ({found}) USING (key_hash) ORDER BY {order}"
+    return f"WITH first AS ({first}) {joined}"

@@ -1,19 +1,22 @@
 """Queries that pair the rows of two sides.
 
 A pair has its `kind` (its place in `KINDS`, or beyond if it is unchanged), its hashes before and
-after (`bh`, `ch`), its key (`lead`, `k`, `k0`, ...), a flag for each compared column (`d0`, ...),
+after (`base_hash`, `candidate_hash`), its key (`lead_key`, `key_hash`, `k0`, ...), a flag for each compared column (`d0`, ...),
 and the values it is grouped by: `s0`, ... for segments and `p0`, ... for partitions.
 """
 
 from collections.abc import Collection
 
-from sentry_dagster.diff.assemble import KINDS
+from sentry_dagster.diff.assemble import KINDS, Kind
 from sentry_dagster.diff.duckdb.rows import column_sql, fingerprint_sql, pair_sql, sampled
 from sentry_dagster.diff.duckdb.values import HASH, comparable, differs, hashed, is_bulky
 from sentry_dagster.diff.plan import DiffPlan, Pair, SidePlan
 from sentry_dagster.diff.segments import segment_columns
 from sentry_dagster.diff.types import common_type
 from sentry_dagster.model.schema import Column
+
+_KIND_TYPE = "ENUM ('changed', 'removed', 'added', 'unchanged')"
+"""An enum reads as words in a statement, and still takes only one byte in each row."""
 
 
 def compared(plan: DiffPlan) -> tuple[Pair, ...]:
@@ -37,103 +40,129 @@ def paired_sql(
 ) -> str:
     """`repeats` says whether any key hash, of NULL keys too, may be held by several rows.
 
-    With `only`, the other columns have no flags. They share one hash, and `unsure` marks the pairs
+    With `only`, the other columns have no flags. They share one hash, and `others_differ` marks the pairs
     where it differs.
     """
-    keys = [f"k{i}" for i in range(len(plan.keys))]
+    keys = [f"key_{i}" for i in range(len(plan.keys))]
     values = {i: p for i, p in enumerate(compared(plan)) if only is None or p.name in only}
     rest = hashed(
-        (f"v{i}", HASH if is_bulky(pair.type) else pair.type)
+        (f"value_{i}", HASH if is_bulky(pair.type) else pair.type)
         for i, pair in enumerate(compared(plan))
         if i not in values
     )
+    others = f"{rest} AS others_hash"
     old, new = (
-        f"(SELECT *, {rest} AS rest FROM ({_shaped(plan, side, rows, compact=not repeats)}))"
+        f"(SELECT *, {others} FROM ({_shaped(plan, side, rows, compact=not repeats)}))"
         for side, rows in ((plan.base, base), (plan.candidate, candidate))
     )
-    on = ["b.k = c.k"]
+    on = ["base.key_hash = candidate.key_hash"]
     if repeats:
         old, new = _unmatched(plan, old, new), _unmatched(plan, new, old)
-        on += ["b.turn = c.turn", *(f"b.{key} IS NOT DISTINCT FROM c.{key}" for key in keys)]
-    flags = {f"d{i}": differs(f"b.v{i}", f"c.v{i}", p.type, p.tolerance) for i, p in values.items()}
+        on += [
+            "base.pair_number = candidate.pair_number",
+            *(f"base.{key} IS NOT DISTINCT FROM candidate.{key}" for key in keys),
+        ]
+    flags = {
+        f"changed_{i}": differs(f"base.value_{i}", f"candidate.value_{i}", p.type, p.tolerance)
+        for i, p in values.items()
+    }
     picked = [
-        "b.h AS bh, c.h AS ch, b.rest <> c.rest AS unsure",
-        *(_either("b", "c", key) for key in ("lead", "k", *keys)),
+        "base.row_hash AS base_hash, candidate.row_hash AS candidate_hash",
+        "base.others_hash <> candidate.others_hash AS others_differ",
+        *(_either("base", "candidate", key) for key in ("lead_key", "key_hash", *keys)),
         *(f"{flag} AS {name}" for name, flag in flags.items()),
-        *(_either("b", "c", f"s{i}") for i in range(len(segment_columns(plan))) if segments),
-        *(_either("c", "b", f"p{i}") for i in range(len(partition_columns(plan)))),
+        *(
+            _either("base", "candidate", f"segment_{i}")
+            for i in range(len(segment_columns(plan)))
+            if segments
+        ),
+        *(
+            _either("candidate", "base", f"partition_{i}")
+            for i in range(len(partition_columns(plan)))
+        ),
     ]
-    joined = f"SELECT {', '.join(picked)} FROM {new} c FULL JOIN {old} b ON {' AND '.join(on)}"
-    changed = f"greatest({', '.join(['false', *(f'd{i}' for i in values)])})"
-    kind = f"CASE WHEN bh IS NULL THEN 2 WHEN ch IS NULL THEN 1 WHEN {changed} THEN 0 ELSE 3 END"
-    return f"SELECT *, {kind}::TINYINT AS kind FROM ({joined})"
+    sides = f"{new} candidate FULL JOIN {old} base ON {' AND '.join(on)}"
+    joined = f"SELECT {', '.join(picked)} FROM {sides}"
+    changed = f"greatest({', '.join(['false', *(f'changed_{i}' for i in values)])})"
+    kind = (
+        f"CASE WHEN base_hash IS NULL THEN {_kind('added')}"
+        f" WHEN candidate_hash IS NULL THEN {_kind('removed')}"
+        f" WHEN {changed} THEN {_kind('changed')} ELSE {_kind('unchanged')} END"
+    )
+    return f"SELECT *, {kind} AS kind FROM ({joined})"
 
 
 def unflagged_sql(plan: DiffPlan, pairs: str, only: Collection[str]) -> str:
-    """The pairs that are not `unsure`, with the flags that `only` left out."""
+    """The pairs that are not `others_differ`, with the flags that `only` left out."""
     others = (i for i, pair in enumerate(compared(plan)) if pair.name not in only)
-    flags = "".join(f", false AS d{i}" for i in others)
-    return f"SELECT *{flags} FROM {pairs} WHERE unsure IS NOT TRUE"
+    flags = "".join(f", false AS changed_{i}" for i in others)
+    return f"SELECT *{flags} FROM {pairs} WHERE others_differ IS NOT TRUE"
 
 
-def glance_sql(plan: DiffPlan, base: str, candidate: str, rows: int) -> str:
+def trial_sql(plan: DiffPlan, base: str, candidate: str, rows: int) -> str:
     """Among both sides' first rows: the keys in common, those that differ, then each column's."""
-    first = "(FROM (FROM {} LIMIT {}) QUALIFY row_number() OVER (PARTITION BY k) = 1)"
+    first = "(FROM (FROM {} LIMIT {}) QUALIFY row_number() OVER (PARTITION BY key_hash) = 1)"
     paired = paired_sql(plan, first.format(base, rows), first.format(candidate, rows))
-    columns = "".join(f", count_if(d{i})" for i in range(len(compared(plan))))
-    return f"SELECT count(*), count_if(bh <> ch){columns} FROM ({paired}) WHERE kind IN (0, 3)"
+    columns = "".join(f", count_if(changed_{i})" for i in range(len(compared(plan))))
+    in_both = f"({paired}) WHERE kind IN ({_kind('changed')}, {_kind('unchanged')})"
+    return f"SELECT count(*), count_if(base_hash <> candidate_hash){columns} FROM {in_both}"
 
 
 def affected(pairs: str) -> str:
-    return f"(SELECT * FROM {pairs} WHERE kind < {len(KINDS)})"
+    return f"(SELECT * FROM {pairs} WHERE kind <> {_kind('unchanged')})"
 
 
 def added_sql(plan: DiffPlan, candidate: str) -> str:
     """The same, when the base has no rows to pair with."""
-    flags = "".join(f", false AS d{i}" for i in range(len(compared(plan))))
+    flags = "".join(f", false AS changed_{i}" for i in range(len(compared(plan))))
     rows = _shaped(plan, plan.candidate, candidate, compact=True)
-    return f"SELECT *, 2 AS kind, NULL::UBIGINT AS bh, h AS ch{flags} FROM ({rows})"
+    hashes = "NULL::UBIGINT AS base_hash, row_hash AS candidate_hash"
+    return f"SELECT *, {_kind('added')} AS kind, {hashes}{flags} FROM ({rows})"
 
 
 def counts_sql(plan: DiffPlan, pairs: str) -> str:
     """The rows of each of `KINDS`, then the changed rows of each compared column."""
-    kinds = [f"count_if(kind = {number})" for number in range(len(KINDS))]
-    columns = [f"count_if(d{i} AND kind = 0)" for i in range(len(compared(plan)))]
+    kinds = [f"count_if(kind = {_kind(kind)})" for kind in KINDS]
+    columns = [
+        f"count_if(changed_{i} AND kind = {_kind('changed')})" for i in range(len(compared(plan)))
+    ]
     return f"SELECT {', '.join([*kinds, *columns])} FROM {pairs}"
 
 
-def first_sql(plan: DiffPlan, pairs: str, kind: int) -> str:
-    """The lead, hashes and flags of the first rows of one kind, in the order of their keys."""
-    flags = "".join(f", d{i}" for i in range(len(compared(plan))))
-    order = ", ".join([*(f"k{i}" for i in range(len(plan.keys))), "bh", "ch"])
+def first_sql(plan: DiffPlan, pairs: str, kind: Kind) -> str:
+    """The lead_key, hashes and flags of the first rows of one kind, in the order of their keys."""
+    flags = "".join(f", changed_{i}" for i in range(len(compared(plan))))
+    order = ", ".join([*(f"key_{i}" for i in range(len(plan.keys))), "base_hash", "candidate_hash"])
     first = f"ORDER BY {order} LIMIT {plan.options.max_samples}"
-    return f"SELECT lead, bh, ch{flags} FROM {pairs} WHERE kind = {kind} {first}"
+    of_kind = f"{pairs} WHERE kind = {_kind(kind)}"
+    return f"SELECT lead_key, base_hash, candidate_hash{flags} FROM {of_kind} {first}"
 
 
 def rows_sql(side: SidePlan, rows: str, wanted: list[tuple[int | None, int]]) -> str:
-    """One row for each lead and hash: the hash, then the side's counted columns."""
-    columns = ", ".join(["h", *(column_sql(side, column) for column in side.columns)])
-    leads = [lead for lead, _ in wanted]
-    near = "true" if None in leads else f"lead IN ({', '.join(map(str, leads))})"
+    """One row for each lead_key and hash: the hash, then the side's counted columns."""
+    columns = ", ".join(["row_hash", *(column_sql(side, column) for column in side.columns)])
+    leads = [value for value, _ in wanted]
+    near = "true" if None in leads else f"lead_key IN ({', '.join(map(str, leads))})"
     hashes = ", ".join(f"{value}::UBIGINT" for _, value in wanted)
-    return f"SELECT DISTINCT ON (h) {columns} FROM {rows} WHERE {near} AND h IN ({hashes})"
+    found = f"{rows} WHERE {near} AND row_hash IN ({hashes})"
+    return f"SELECT DISTINCT ON (row_hash) {columns} FROM {found}"
 
 
 def _shaped(plan: DiffPlan, side: SidePlan, rows: str, compact: bool) -> str:
     """`compact` lets a fingerprint stand for a bulky value, which keeps the join narrow."""
-    groups = {"k": plan.keys, "v": compared(plan), "s": segment_columns(plan)}
-    picked = ["lead", "k", "h"]
-    for letter, pairs in groups.items():
+    groups = {"key": plan.keys, "value": compared(plan), "segment": segment_columns(plan)}
+    picked = ["lead_key", "key_hash", "row_hash"]
+    for prefix, pairs in groups.items():
         for i, pair in enumerate(pairs):
-            short = compact and letter == "v" and is_bulky(pair.type)
+            short = compact and prefix == "value" and is_bulky(pair.type)
             column = pair.base if side is plan.base else pair.candidate
             value = fingerprint_sql(side, column) if short else pair_sql(plan, side, pair)
-            picked.append(f"{value} AS {letter}{i}")
+            picked.append(f"{value} AS {prefix}_{i}")
     for i, column in enumerate(partition_columns(plan)):
         own = side.find(column.name)
         fits = own and common_type(own.type, column.type) == column.type
         value = comparable(column_sql(side, own), own.type, column.type) if own and fits else "NULL"
-        picked.append(f"{value} AS p{i}")
+        picked.append(f"{value} AS partition_{i}")
     return f"SELECT {', '.join(picked)} FROM {rows} WHERE {sampled(plan.sample_pct)}"
 
 
@@ -143,17 +172,21 @@ def _unmatched(plan: DiffPlan, side: str, other: str) -> str:
     They take their turn in the order of their values, those with a tolerance last, so that the
     nearest rows meet.
     """
-    copy = "row_number() OVER (PARTITION BY h) AS copy"
-    rest = (
-        f"(SELECT *, {copy} FROM {side}) ANTI JOIN (SELECT h, {copy} FROM {other}) USING (h, copy)"
-    )
-    key = ", ".join(["k", *(f"k{i}" for i in range(len(plan.keys)))])
+    copy = "row_number() OVER (PARTITION BY row_hash) AS copy"
+    theirs = f"(SELECT row_hash, {copy} FROM {other})"
+    left = f"(SELECT *, {copy} FROM {side}) ANTI JOIN {theirs} USING (row_hash, copy)"
+    key = ", ".join(["key_hash", *(f"key_{i}" for i in range(len(plan.keys)))])
     values = sorted(enumerate(compared(plan)), key=lambda item: item[1].tolerance is not None)
-    order = ", ".join([*(f"v{i}" for i, _ in values), "h"])
-    return (
-        f"(SELECT *, row_number() OVER (PARTITION BY {key} ORDER BY {order}) AS turn FROM {rest})"
-    )
+    order = ", ".join([*(f"value_{i}" for i, _ in values), "row_hash"])
+    number = f"row_number() OVER (PARTITION BY {key} ORDER BY {order})"
+    return f"(SELECT *, {number} AS pair_number FROM {left})"
+
+
+def _kind(name: str) -> str:
+    return f"'{name}'::{_KIND_TYPE}"
 
 
 def _either(first: str, second: str, name: str) -> str:
-    return f"CASE WHEN {first}.k IS NULL THEN {second}.{name} ELSE {first}.{name} END AS {name}"
+    """Select a column from the `first` side, or from the `second` if the first has no row."""
+    absent = f"{first}.key_hash IS NULL"
+    return f"CASE WHEN {absent} THEN {second}.{name} ELSE {first}.{name} END AS {name}"

@@ -1,8 +1,8 @@
 """Queries on one side's rows.
 
 A side's columns are `c0`, `c1`, ... by their place in its schema, so no name from a table reaches
-these statements. Beside them, `k` is the hash of a row's key, `h` the hash of the whole row, and
-`f0`, ... the hashes of its bulky values. `lead` is the key's first integer column, or else 0: a
+these statements. Beside them, `key_hash` is the hash of a row's key, `row_hash` the hash of the whole row, and
+`f0`, ... the hashes of its bulky values. `lead_key` is the key's first integer column, or else 0: a
 scan can skip by it, as it cannot by a hash.
 """
 
@@ -67,13 +67,17 @@ class Reading:
     def select(self, rows: str) -> str:
         """The rows that `where` keeps, with their hashes. With no key, a row is its own key."""
         bulky = self.fingerprints
-        lead = next((sql for sql, kind in self.keys if kind.name in INTEGERS), "0")
-        named = {**bulky, "lead": lead, **({"k": hashed(self.keys)} if self.keys else {})}
+        lead_key = next((sql for sql, kind in self.keys if kind.name in INTEGERS), "0")
+        named = {
+            **bulky,
+            "lead_key": lead_key,
+            **({"key_hash": hashed(self.keys)} if self.keys else {}),
+        }
         extra = ", ".join(f"{sql} AS {name}" for name, sql in named.items())
         where = self.plan.where.sql("duckdb", self._name) if self.plan.where else "true"
         parts = [(name, HASH) if name in bulky else value for name, value in self.values.items()]
-        row = hashed([("k", HASH), *parts] if self.keys else parts)
-        hashes = f"{row} AS h" if self.keys else f"{row} AS h, {row} AS k"
+        row = hashed([("key_hash", HASH), *parts] if self.keys else parts)
+        hashes = f"{row} AS row_hash" if self.keys else f"{row} AS row_hash, {row} AS key_hash"
         return f"SELECT *, {hashes} FROM (SELECT *, {extra} FROM ({rows}) WHERE {where})"
 
     def _name(self, name: str) -> str | None:
@@ -82,11 +86,11 @@ class Reading:
 
 
 def column_sql(side: SidePlan, column: Column) -> str:
-    return f"c{side.position(column)}"
+    return f"column_{side.position(column)}"
 
 
 def fingerprint_sql(side: SidePlan, column: Column) -> str:
-    return f"f{side.position(column)}"
+    return f"fingerprint_{side.position(column)}"
 
 
 def pair_sql(plan: DiffPlan, side: SidePlan, pair: Pair) -> str:
@@ -104,7 +108,7 @@ def tally_sql(side: SidePlan, rows: str, hashes: bool = True, full: Collection[s
     counts = [f"count({'*' if c.name in full else column_sql(side, c)})" for c in side.columns]
     sums = [sql for c in side.summed for sql, _ in total(column_sql(side, c), c.type)]
     null_key = has_null(side, [key for key in side.keys if key.name not in full])
-    first = ["count(*)", "sum(h)" if hashes else "0", f"count_if({null_key})"]
+    first = ["count(*)", "sum(row_hash)" if hashes else "0", f"count_if({null_key})"]
     return f"SELECT {', '.join([*first, *counts, *sums])} FROM {rows}"
 
 
@@ -122,16 +126,21 @@ def read_tally(side: SidePlan, row: Sequence[Any]) -> Tally:
 
 
 def repeated_sql(rows: str) -> str:
-    """The keys that several rows hold, as `lead` and `k`."""
-    again = f"SELECT k FROM {rows} GROUP BY k HAVING count(*) > 1"
-    return f"SELECT DISTINCT lead, k FROM {rows} SEMI JOIN ({again}) USING (k)"
+    """The keys that several rows hold, as `lead_key` and `key_hash`."""
+    again = f"SELECT key_hash FROM {rows} GROUP BY key_hash HAVING count(*) > 1"
+    return f"SELECT DISTINCT lead_key, key_hash FROM {rows} SEMI JOIN ({again}) USING (key_hash)"
 
 
 def among(rows: str, keys: str) -> str:
     """The rows whose key is in a table of them. The first join filters the scan itself."""
-    near = f"SELECT r.* FROM {rows} r SEMI JOIN {keys} w ON r.lead IS NOT DISTINCT FROM w.lead"
-    return f"SELECT * FROM ({near}) SEMI JOIN {keys} USING (k)"
+    same_lead = "scanned.lead_key IS NOT DISTINCT FROM wanted.lead_key"
+    near = f"SELECT scanned.* FROM {rows} scanned SEMI JOIN {keys} wanted ON {same_lead}"
+    return f"SELECT * FROM ({near}) SEMI JOIN {keys} USING (key_hash)"
 
 
 def sampled(percent: float | None) -> str:
-    return "true" if percent is None else f"k % 1000000 < {max(round(percent * 10_000), 1)}"
+    """Return a filter that keeps this percentage of the keys, and the same ones on both sides."""
+    if percent is None:
+        return "true"
+    per_million = max(round(percent * 10_000), 1)
+    return f"key_hash % 1000000 < {per_million}"

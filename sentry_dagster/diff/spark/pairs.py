@@ -54,8 +54,8 @@ def pairing_tables(plan: DiffPlan, creation: bool) -> dict[str, str]:
     return {
         "sentry_both": " UNION ALL ".join(_shaped(plan, *side) for side in sides),
         "sentry_keys": f"""
-            SELECT {keys}, count_if(NOT is_new) AS b, count_if(is_new) AS c,
-              sum(CAST(h AS decimal(20, 0)) * IF(is_new, 1, -1)) AS drift
+            SELECT {keys}, count_if(NOT is_new) AS base_rows, count_if(is_new) AS candidate_rows,
+              sum(CAST(row_hash AS decimal(20, 0)) * IF(is_new, 1, -1)) AS hash_difference
             FROM sentry_both GROUP BY {keys}""",
         "sentry_affected": _all_added(plan) if creation else _affected(plan),
     }
@@ -70,8 +70,8 @@ def pairing_sections(plan: DiffPlan) -> dict[str, str]:
 
 def among_changed(plan: DiffPlan, side: SidePlan, rows: str, feed: str) -> str:
     """The rows of the keys in a change feed, when both sides have its columns."""
-    on = " AND ".join(f"{pair_sql(plan, side, key)} <=> k{i}" for i, key in enumerate(plan.keys))
-    keys = _aliased("k", (pair_sql(plan, plan.candidate, key) for key in plan.keys))
+    on = " AND ".join(f"{pair_sql(plan, side, key)} <=> key_{i}" for i, key in enumerate(plan.keys))
+    keys = _aliased("key", (pair_sql(plan, plan.candidate, key) for key in plan.keys))
     first = plan.keys[0].candidate
     if first.type.name in _SKIPS_FILES:
         # The join cannot use file statistics, but a plain range on the stored column can.
@@ -81,48 +81,49 @@ def among_changed(plan: DiffPlan, side: SidePlan, rows: str, feed: str) -> str:
     return f"SELECT * FROM ({rows}) LEFT SEMI JOIN (SELECT {', '.join(keys)} FROM ({feed})) ON {on}"
 
 
-def usual_sql(plan: DiffPlan, pairs: Sequence[Pair], markers: Sequence[str]) -> str:
+def base_counts_sql(plan: DiffPlan, pairs: Sequence[Pair], markers: Sequence[str]) -> str:
     """For each value, how many rows of the base hold it, and its column's distinct values."""
     picked = []
     for i, (pair, marker) in enumerate(zip(pairs, markers, strict=True)):
         value = _segment(plan, plan.base, pair)
-        picked.append(f"count_if({value} <=> {marker}) AS n{i}")
-        picked.append(f"approx_count_distinct({value}) AS distinct{i}")
+        picked.append(f"count_if({value} <=> {marker}) AS rows_{i}")
+        picked.append(f"approx_count_distinct({value}) AS distinct_{i}")
     return f"SELECT {', '.join(picked)} FROM {WHOLE_BASE}"
 
 
 def _keys(plan: DiffPlan) -> list[str]:
-    return [f"k{i}" for i in range(len(plan.keys) or 2)]
+    return [f"key_{i}" for i in range(len(plan.keys) or 2)]
 
 
-def _aliased(letter: str, values: Iterable[str]) -> list[str]:
-    return [f"{sql} AS {letter}{i}" for i, sql in enumerate(values)]
+def _aliased(prefix: str, values: Iterable[str]) -> list[str]:
+    return [f"{sql} AS {prefix}_{i}" for i, sql in enumerate(values)]
 
 
 def _sampled(plan: DiffPlan) -> str:
     """Keys are hashed in their common type, so both sides pick the same ones."""
     if plan.sample_pct is None:
         return "true"
-    keys = [(f"k{i}", key.type) for i, key in enumerate(plan.keys)]
+    keys = [(f"key_{i}", key.type) for i, key in enumerate(plan.keys)]
     share = max(round(plan.sample_pct * 10_000), 1)
-    return f"pmod({hashed(keys) if keys else 'k0'}, 1000000) < {share}"
+    return f"pmod({hashed(keys) if keys else 'key_0'}, 1000000) < {share}"
 
 
 def _shaped(plan: DiffPlan, side: SidePlan, rows: str) -> str:
     is_new = side is plan.candidate
     # Named first, since a hash repeats its input's text for every field of a struct.
-    named = _aliased("v", (pair_sql(plan, side, pair) for pair in plan.values))
-    values = [(f"v{i}", pair.type) for i, pair in enumerate(plan.values)]
+    named = _aliased("value", (pair_sql(plan, side, pair) for pair in plan.values))
+    values = [(f"value_{i}", pair.type) for i, pair in enumerate(plan.values)]
     keys = [pair_sql(plan, side, key) for key in plan.keys] or row_identity(values)
     cells = _cells(side, side.columns) if plan.options.max_samples else "NULL"
     picked = [
         f"{is_new} AS is_new",
-        *_aliased("k", keys),
-        f"{hashed(values if plan.keys else [])} AS h",
+        *_aliased("key", keys),
+        f"{hashed(values if plan.keys else [])} AS row_hash",
         *(name for name, _ in values if plan.keys),
-        *_aliased("s", (_segment(plan, side, pair) for pair in segment_columns(plan))),
-        f"{_partition(plan, side)} AS p",
-        f"{'NULL' if is_new else cells} AS was, {cells if is_new else 'NULL'} AS now",
+        *_aliased("segment", (_segment(plan, side, pair) for pair in segment_columns(plan))),
+        f"{_partition(plan, side)} AS partition_values",
+        f"{'NULL' if is_new else cells} AS base_cells",
+        f"{cells if is_new else 'NULL'} AS candidate_cells",
     ]
     return f"SELECT {', '.join(picked)} FROM (SELECT {', '.join(['*', *named])} FROM {rows})"
 
@@ -149,85 +150,102 @@ def _partition(plan: DiffPlan, side: SidePlan) -> str:
 
 
 def _affected(plan: DiffPlan) -> str:
-    """Identical rows cancel. The rest of a key's rows pair up in the order of their values."""
+    """Return a query with one row for each added, removed or changed row.
+
+    It reads only the keys whose row counts or hashes differ between the sides. Within such a key,
+    rows that are identical on both sides cancel out, and the rest are paired in value order.
+    """
     keys, values = ", ".join(_keys(plan)), list(enumerate(compared(plan)))
-    on = " AND ".join(f"r.{key} <=> t.{key}" for key in _keys(plan))
-    touched = f"SELECT {keys} FROM sentry_keys WHERE (b <> c OR drift <> 0) AND {_sampled(plan)}"
+    on = " AND ".join(f"both_sides.{key} <=> touched.{key}" for key in _keys(plan))
+    differing = "(base_rows <> candidate_rows OR hash_difference <> 0)"
+    touched = f"SELECT {keys} FROM sentry_keys WHERE {differing} AND {_sampled(plan)}"
     copies = f"""
-        SELECT *, row_number() OVER (PARTITION BY {keys}, h ORDER BY is_new) AS nth,
-          count_if(NOT is_new) OVER (PARTITION BY {keys}, h) AS olds,
-          count_if(is_new) OVER (PARTITION BY {keys}, h) AS news
-        FROM sentry_both r LEFT SEMI JOIN ({touched}) t ON {on}"""
+        SELECT *, row_number() OVER (PARTITION BY {keys}, row_hash ORDER BY is_new) AS copy_number,
+          count_if(NOT is_new) OVER (PARTITION BY {keys}, row_hash) AS base_copies,
+          count_if(is_new) OVER (PARTITION BY {keys}, row_hash) AS candidate_copies
+        FROM sentry_both both_sides LEFT SEMI JOIN ({touched}) touched ON {on}"""
     exact_first = sorted(values, key=lambda item: item[1].tolerance is not None)
-    order = ", ".join([*(f"v{i} NULLS LAST" for i, _ in exact_first), "h"])
-    turns = f"""
-        SELECT *, row_number() OVER (PARTITION BY {keys}, is_new ORDER BY {order}) AS turn
-        FROM ({copies}) WHERE IF(is_new, nth - olds > olds, nth > news)"""
-    segments = [f"s{i}" for i in range(len(segment_columns(plan)))]
-    row = struct([*(f"v{i}" for i, _ in values), *segments, "p"])
+    order = ", ".join([*(f"value_{i} NULLS LAST" for i, _ in exact_first), "row_hash"])
+    # The base's copies are numbered first. A copy is kept if the other side has too few to match.
+    unmatched = f"""
+        SELECT *, row_number() OVER (PARTITION BY {keys}, is_new ORDER BY {order}) AS pair_number
+        FROM ({copies})
+        WHERE IF(is_new, copy_number - base_copies > base_copies, copy_number > candidate_copies)"""
+    segments = [f"segment_{i}" for i in range(len(segment_columns(plan)))]
+    row = struct([*(f"value_{i}" for i, _ in values), *segments, "partition_values"])
     paired = f"""
-        SELECT {keys}, turn, first(was, true) AS was, first(now, true) AS now,
-          first(IF(is_new, NULL, {row}), true) AS b, first(IF(is_new, {row}, NULL), true) AS c
-        FROM ({turns}) GROUP BY {keys}, turn"""
-    flags = [differs(f"b.f{i}", f"c.f{i}", pair.type, pair.tolerance) for i, pair in values]
+        SELECT {keys}, pair_number,
+          first(base_cells, true) AS base_cells, first(candidate_cells, true) AS candidate_cells,
+          first(IF(is_new, NULL, {row}), true) AS base,
+          first(IF(is_new, {row}, NULL), true) AS candidate
+        FROM ({unmatched}) GROUP BY {keys}, pair_number"""
+    flags = [differs(f"base.f{i}", f"candidate.f{i}", p.type, p.tolerance) for i, p in values]
     places = range(len(values), len(values) + len(segments))
+    in_both = "base IS NOT NULL AND candidate IS NOT NULL"
     picked = [
-        f"{keys}, turn, was, now",
-        "CASE WHEN b IS NULL THEN 'added' WHEN c IS NULL THEN 'removed' ELSE 'changed' END AS kind",
-        *_aliased("d", (f"b IS NOT NULL AND c IS NOT NULL AND {flag}" for flag in flags)),
-        *_aliased("s", (f"coalesce(b, c).f{place}" for place in places)),
-        f"coalesce(c, b).f{places.stop} AS p",
+        f"{keys}, pair_number, base_cells, candidate_cells",
+        "CASE WHEN base IS NULL THEN 'added' WHEN candidate IS NULL THEN 'removed'"
+        " ELSE 'changed' END AS kind",
+        *_aliased("changed", (f"{in_both} AND {flag}" for flag in flags)),
+        *_aliased("segment", (f"coalesce(base, candidate).f{place}" for place in places)),
+        f"coalesce(candidate, base).f{places.stop} AS partition_values",
     ]
-    anything = ", ".join(["kind <> 'changed'", "false", *(f"d{i}" for i, _ in values)])
+    anything = ", ".join(["kind <> 'changed'", "false", *(f"changed_{i}" for i, _ in values)])
     return f"SELECT * FROM (SELECT {', '.join(picked)} FROM ({paired})) WHERE greatest({anything})"
 
 
 def _all_added(plan: DiffPlan) -> str:
-    flags = "".join(f", false AS d{i}" for i in range(len(compared(plan))))
-    return f"SELECT *, h AS turn, 'added' AS kind{flags} FROM sentry_both"
+    flags = "".join(f", false AS changed_{i}" for i in range(len(compared(plan))))
+    return f"SELECT *, row_hash AS pair_number, 'added' AS kind{flags} FROM sentry_both"
 
 
 def _key_counts(plan: DiffPlan) -> str:
-    """Never sampled, but for `looked_at`: the base rows that the pairing covers.
+    """Never sampled, but for `sampled_rows`: the base rows that the pairing covers.
 
-    Reading `drift` makes this the very grouping that the pairing needs, so Spark runs it once.
+    Reading `hash_difference` makes this the very grouping that the pairing needs, so Spark runs it once.
     """
     whole = f"FILTER (WHERE NOT {has_null(_keys(plan))})"
-    new = "count_if(c > 1 AND c > b)" if plan.keys else "sum(greatest(c - greatest(b, 1), 0))"
+    new_keys = "count_if(candidate_rows > 1 AND candidate_rows > base_rows)"
+    new = new_keys if plan.keys else "sum(greatest(candidate_rows - greatest(base_rows, 1), 0))"
     sides = [
-        f"count_if({n} > 1) {whole} AS {n}_repeated, "
-        f"sum(greatest({n} - 1, 0)) {whole} AS {n}_surplus"
-        for n in "bc"
+        f"count_if({side}_rows > 1) {whole} AS {side}_repeated, "
+        f"sum(greatest({side}_rows - 1, 0)) {whole} AS {side}_surplus"
+        for side in ("base", "candidate")
     ]
     return f"""
-        SELECT {", ".join(sides)}, {new} {whole} AS fresh,
-          sum(b) FILTER (WHERE {_sampled(plan)}) AS looked_at, max(drift) AS drift
+        SELECT {", ".join(sides)}, {new} {whole} AS new_duplicates,
+          sum(base_rows) FILTER (WHERE {_sampled(plan)}) AS sampled_rows,
+          max(hash_difference) AS hash_difference
         FROM sentry_keys"""
 
 
 def _facts(plan: DiffPlan) -> str:
     """Affected rows by kind, changed column, partition and segment value, in one pass."""
     facets = [("'kind'", "kind")]
-    facets += [(f"IF(d{i}, 'd{i}', NULL)", "string(NULL)") for i in range(len(compared(plan)))]
-    facets += [(f"'s{i}'", f"s{i}") for i in range(len(segment_columns(plan)))]
+    facets += [
+        (f"IF(changed_{i}, 'changed_{i}', NULL)", "string(NULL)")
+        for i in range(len(compared(plan)))
+    ]
+    facets += [(f"'segment_{i}'", f"segment_{i}") for i in range(len(segment_columns(plan)))]
     partitions, value = "0", "value"
     if columns := partition_columns(plan):
-        facets.append(("'p'", "p"))
-        partitions = "count(*) OVER (PARTITION BY facet, IF(facet = 'p', NULL, value))"
-        value = f"IF(facet = 'p', {_partition_shown(plan, columns)}, value)"
+        facets.append(("'partition'", "partition_values"))
+        partitions = "count(*) OVER (PARTITION BY facet, IF(facet = 'partition', NULL, value))"
+        value = f"IF(facet = 'partition', {_partition_shown(plan, columns)}, value)"
     counted = f"""
-        SELECT facet, value, count(*) AS n FROM sentry_affected
+        SELECT facet, value, count(*) AS row_count FROM sentry_affected
         LATERAL VIEW inline(array({", ".join(map(struct, facets))})) AS facet, value
         WHERE facet IS NOT NULL GROUP BY facet, value"""
     ranked = f"""
-        SELECT *, row_number() OVER (PARTITION BY facet ORDER BY n DESC, value) AS place
+        SELECT *, row_number() OVER (PARTITION BY facet ORDER BY row_count DESC, value) AS ranking
         FROM (SELECT *, {partitions} AS partitions FROM ({counted}))"""
     top = f"""
-        SELECT *, sum(IF(facet = 'kind', n, 0)) OVER () AS affected
-        FROM ({ranked}) WHERE place <= {MOST_PARTITIONS}"""
+        SELECT *, sum(IF(facet = 'kind', row_count, 0)) OVER () AS affected
+        FROM ({ranked}) WHERE ranking <= {MOST_PARTITIONS}"""
     return f"""
-        SELECT facet, {value} AS value, n, place, partitions FROM ({top})
-        WHERE NOT startswith(facet, 's') OR n * 100 >= affected * {least_affected(plan, 100)}"""
+        SELECT facet, {value} AS value, row_count, ranking, partitions FROM ({top})
+        WHERE NOT startswith(facet, 'segment_')
+          OR row_count * 100 >= affected * {least_affected(plan, 100)}"""
 
 
 def _partition_shown(plan: DiffPlan, columns: Sequence[Column]) -> str:
@@ -235,29 +253,29 @@ def _partition_shown(plan: DiffPlan, columns: Sequence[Column]) -> str:
         return "NULL"
     hidden = ", ".join(str(plan.candidate.is_masked(column)) for column in columns)
     values = "from_json(value, 'array<string>')"
-    return f"to_json(zip_with({values}, array({hidden}), (v, hide) -> IF(hide, NULL, v)))"
+    return f"to_json(zip_with({values}, array({hidden}), (cell, hide) -> IF(hide, NULL, cell)))"
 
 
 def _samples(plan: DiffPlan) -> str:
-    order = ", ".join([*(f"{key} NULLS LAST" for key in _keys(plan)), "turn"])
-    flags = struct(f"d{i}" for i in range(len(compared(plan))))
+    order = ", ".join([*(f"{key} NULLS LAST" for key in _keys(plan)), "pair_number"])
+    flags = struct(f"changed_{i}" for i in range(len(compared(plan))))
     return f"""
         SELECT * FROM (
-          SELECT kind, was, now, {flags} AS flags,
-            row_number() OVER (PARTITION BY kind ORDER BY {order}) AS place
+          SELECT kind, base_cells, candidate_cells, {flags} AS flags,
+            row_number() OVER (PARTITION BY kind ORDER BY {order}) AS ranking
           FROM sentry_affected
-        ) WHERE place <= {plan.options.max_samples:d}"""
+        ) WHERE ranking <= {plan.options.max_samples:d}"""
 
 
 def examples_sql(plan: DiffPlan) -> str:
     """The candidate's own values for its first repeated keys, new ones first."""
     side, keys = plan.candidate, ", ".join(_keys(plan))
     first = f"""
-        SELECT {keys}, b >= c AS standing FROM sentry_keys
-        WHERE c > 1 AND NOT {has_null(_keys(plan))}
-        ORDER BY standing, {keys} LIMIT {plan.options.max_samples:d}"""
-    on = " AND ".join(f"{pair_sql(plan, side, key)} = k{i}" for i, key in enumerate(plan.keys))
+        SELECT {keys}, base_rows >= candidate_rows AS was_duplicate FROM sentry_keys
+        WHERE candidate_rows > 1 AND NOT {has_null(_keys(plan))}
+        ORDER BY was_duplicate, {keys} LIMIT {plan.options.max_samples:d}"""
+    on = " AND ".join(f"{pair_sql(plan, side, key)} = key_{i}" for i, key in enumerate(plan.keys))
     return f"""
         SELECT first({_cells(side, (key.candidate for key in plan.keys))}) AS cells,
-          row_number() OVER (ORDER BY standing, {keys}) AS place
-        FROM {NEW} JOIN ({first}) ON {on} GROUP BY standing, {keys}"""
+          row_number() OVER (ORDER BY was_duplicate, {keys}) AS ranking
+        FROM {NEW} JOIN ({first}) ON {on} GROUP BY was_duplicate, {keys}"""

@@ -30,13 +30,14 @@ def rows_sql(plan: DiffPlan, side: SidePlan, relation: str) -> str:
         column = side.find(written)
         return column_sql(side, column) if column else None
 
-    named = (f"t.{identifier(c.name)} AS {column_sql(side, c)}" for c in side.schema.columns)
+    named = (f"stored.{identifier(c.name)} AS {column_sql(side, c)}" for c in side.schema.columns)
     where = plan.where.sql(DIALECT, name) if plan.where else "true"
-    return f"SELECT * FROM (SELECT {', '.join(named)} FROM {relation} AS t) WHERE {where}"
+    renamed = f"SELECT {', '.join(named)} FROM {relation} AS stored"
+    return f"SELECT * FROM ({renamed}) WHERE {where}"
 
 
 def column_sql(side: SidePlan, column: Column) -> str:
-    return f"c{side.position(column)}"
+    return f"column_{side.position(column)}"
 
 
 def pair_sql(plan: DiffPlan, side: SidePlan, pair: Pair) -> str:
@@ -51,15 +52,15 @@ def pair_sql(plan: DiffPlan, side: SidePlan, pair: Pair) -> str:
 def tally_sql(side: SidePlan, rows: str) -> str:
     """Everything in a `Tally` but the duplicates. Huge floats are summed in rows of their own."""
     floats = [column for column in side.summed if column.type.name in FLOATS]
-    powers = [f"e{side.position(column)}" for column in floats]
-    found = "".join(f", {_power(column_sql(side, c))} AS e{side.position(c)}" for c in floats)
+    powers = [f"power_{side.position(column)}" for column in floats]
+    found = "".join(f", {_power(column_sql(side, c))} AS power_{side.position(c)}" for c in floats)
     picked = [
         "count(*) AS total",
         f"sum(CAST({hashed(_own(side, _in_order(side)))} AS decimal(20, 0))) AS hashes",
         f"count_if({has_null([column_sql(side, key) for key in side.keys])}) AS null_keys",
-        *(f"count({column_sql(side, c)}) AS n{side.position(c)}" for c in side.columns),
+        *(f"count({column_sql(side, c)}) AS non_null_{side.position(c)}" for c in side.columns),
         *(
-            f"sum({sql}) AS t{side.position(column)}_{part}"
+            f"sum({sql}) AS sum_{side.position(column)}_{part}"
             for column in side.summed
             for part, sql in enumerate(_parts(side, column))
         ),
@@ -72,7 +73,9 @@ def tally_sql(side: SidePlan, rows: str) -> str:
 def read_tally(side: SidePlan, rows: Sequence[Mapping[str, Any]]) -> Tally:
     tally = Tally()
     for row in rows:
-        nulls = {c.name.lower(): row["total"] - row[f"n{side.position(c)}"] for c in side.columns}
+        nulls = {
+            c.name.lower(): row["total"] - row[f"non_null_{side.position(c)}"] for c in side.columns
+        }
         sums = {column.name.lower(): _total(side, column, row) for column in side.summed}
         counts = row["total"], int(row["hashes"] or 0), row["null_keys"]
         tally = tally.plus(Tally(*counts, nulls=nulls, sums=sums))
@@ -83,8 +86,9 @@ def repeats_sql(side: SidePlan, rows: str) -> str:
     """A side's repeated keys and surplus rows, by its own key, or by whole rows if it has none."""
     keys = [sql for sql, _ in _own(side, side.keys)] or row_identity(_own(side, side.columns))
     whole = f"{_valued(side, rows)} WHERE NOT {has_null(keys)}"
-    counts = f"SELECT count(*) AS n FROM {whole} GROUP BY {', '.join(keys)}"
-    return f"SELECT count(*) AS repeated, sum(n - 1) AS surplus FROM ({counts}) WHERE n > 1"
+    counts = f"SELECT count(*) AS copies FROM {whole} GROUP BY {', '.join(keys)}"
+    repeated = f"({counts}) WHERE copies > 1"
+    return f"SELECT count(*) AS repeated, sum(copies - 1) AS surplus FROM {repeated}"
 
 
 def row_identity(values: Sequence[Value]) -> list[str]:
@@ -101,13 +105,13 @@ def _in_order(side: SidePlan) -> list[Column]:
 
 
 def _own(side: SidePlan, columns: Sequence[Column]) -> list[Value]:
-    return [(f"v{side.position(column)}", side.digested(column)) for column in columns]
+    return [(f"value_{side.position(column)}", side.digested(column)) for column in columns]
 
 
 def _valued(side: SidePlan, rows: str) -> str:
     """The rows with each column's comparable form beside it, as `v0`, `v1`, ..."""
     values = "".join(
-        f", {comparable(column_sql(side, c), c.type, side.digested(c))} AS v{side.position(c)}"
+        f", {comparable(column_sql(side, c), c.type, side.digested(c))} AS value_{side.position(c)}"
         for c in side.columns
     )
     return f"(SELECT *{values} FROM {rows})"
@@ -126,7 +130,7 @@ def _parts(side: SidePlan, column: Column) -> list[str]:
     if kind.name in INTEGERS:
         return [f"CAST({sql} AS decimal(20, 0))"]
     if kind.name in FLOATS:
-        power = f"e{side.position(column)}"
+        power = f"power_{side.position(column)}"
         scaled = f"double({sql}) / pow(2, {power})"
         whole = f"try_cast(nanvl({scaled}, NULL) AS bigint)"
         unit = f"IF({power} = 0, 1e{FLOAT_PLACES}, {2**_FRACTION_BITS})"
@@ -146,12 +150,12 @@ def _total(side: SidePlan, column: Column, row: Mapping[str, Any]) -> Decimal:
     at, scale = side.position(column), column.type.scale or 0
     units = [Decimal(1), Decimal(1).scaleb(_HALF_DIGITS - scale), Decimal(1).scaleb(-scale)]
     if column.type.name in FLOATS:
-        power = row[f"e{at}"]
+        power = row[f"power_{at}"]
         fraction = (
             EXACT.power(2, power - _FRACTION_BITS) if power else Decimal(f"1e-{FLOAT_PLACES}")
         )
         units = [Decimal(2**power), fraction]
     total = Decimal(0)
     for part, unit in enumerate(units):
-        total = EXACT.fma(row.get(f"t{at}_{part}") or 0, unit, total)
+        total = EXACT.fma(row.get(f"sum_{at}_{part}") or 0, unit, total)
     return total
