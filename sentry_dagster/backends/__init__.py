@@ -1,4 +1,4 @@
-"""The engines that hold tables. Each driver is imported on first use."""
+"""The engines that store tables. Each driver is imported on first use."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -11,7 +11,7 @@ from sentry_dagster.model.snapshot import Commit, Snapshot
 
 
 class Backend(ABC):
-    """An engine that holds tables.
+    """An engine that stores tables. What only some engines can do is in `capabilities`.
 
     Constructing one does no I/O. Driver errors are translated here and nowhere else: to
     `VersionUnavailableError` when an old version is gone for good, to `ConfigError` when the
@@ -23,7 +23,11 @@ class Backend(ABC):
 
     @abstractmethod
     def snapshot(self, table: TableName, version: int | None = None) -> Snapshot | None:
-        """Pin a version, the latest by default, reading no rows. None means surely absent."""
+        """Look up a version, the latest by default, without reading rows.
+
+        None means that the table certainly does not exist. A table that cannot be read raises an
+        error instead.
+        """
 
     @abstractmethod
     def schema(self, snapshot: Snapshot) -> TableSchema:
@@ -31,7 +35,7 @@ class Backend(ABC):
 
     @abstractmethod
     def profile(self, snapshot: Snapshot, options: DiffOptions) -> Profile:
-        """Count one side."""
+        """Count a version's rows, NULLs and duplicate keys, and sum its numeric columns."""
 
     @abstractmethod
     def compare(
@@ -43,8 +47,8 @@ class Backend(ABC):
     ) -> Comparison:
         """Diff two snapshots, or describe a creation when there is no base.
 
-        `base_profile` is the base's stored profile, in the options' scope. With it an engine need
-        not read what the two versions share.
+        `base_profile` is the base's stored profile, made with the same options. Given it, an engine
+        need not read the data that the two versions share.
         """
 
     @abstractmethod
@@ -56,9 +60,9 @@ class Backend(ABC):
         return []
 
     def marker(self, table: TableName) -> str | None:
-        """A value that changes when the table may have, got without waking a warehouse.
+        """Return a value that changes whenever the table may have, without waking a warehouse.
 
-        None when the catalog cannot tell, and `snapshot` has to be asked.
+        None means that the catalog cannot tell, so the caller must use `snapshot`.
         """
         return None
 
@@ -75,7 +79,10 @@ class Backend(ABC):
         return None
 
     def verify_restorable(self, snapshot: Snapshot) -> datetime | None:
-        """Check that an old version can still be read, and say from when it may not be."""
+        """Check that an old version can still be read, and raise an error if not.
+
+        Returns the time after which retention may remove it, if that is known.
+        """
         raise RefusedError(f"{snapshot.table} keeps no versions. Rebuild it from its source.")
 
     def restore(self, snapshot: Snapshot, over: Snapshot) -> Snapshot:

@@ -30,7 +30,11 @@ def from_settings(settings: "DuckDBSettings") -> "DuckDBBackend":
 
 
 class DuckDBBackend(LocalBackend):
-    """A name is `table`, `schema.table`, or that under the file's own name or `main`."""
+    """The tables of a DuckDB file.
+
+    A name is `table`, `schema.table` or `catalog.schema.table`, where the catalog is `main` or the
+    file's name without its suffix.
+    """
 
     def __init__(self, path: Path, memory_limit: int | None = None) -> None:
         self.path = path.resolve()
@@ -92,7 +96,11 @@ class _Table(Source):
     name: tuple[str, str]
 
     def select(self, session: Session) -> str:
-        """A view is run once: one that reads the clock or adds floats differs from run to run."""
+        """Return a query for the rows.
+
+        A view is first copied into a table, because one that reads the clock or sums floats could
+        give different rows to each statement.
+        """
         database = _attach(session, self.path)
         if _schema(session, database, *self.name) != self.schema:
             raise ReadError(f"{self.snapshot.table} was altered while it was read. Try again.")
@@ -106,7 +114,10 @@ class _Table(Source):
 
 
 def _attach(session: Session, path: Path) -> str:
-    """Attach the file under its own name if that is free, since its views may use the name."""
+    """Attach the file read-only, waiting briefly for a writer, and return its database name.
+
+    The file's own name is used if it is free, since its views may refer to it.
+    """
     attached = dict(session.rows("SELECT path, database_name FROM duckdb_databases()"))
     if str(path) in attached:
         return str(attached[str(path)])
@@ -144,7 +155,7 @@ def _schema(session: Session, database: str, schema: str, table: str) -> TableSc
         f" WHERE {this} AND constraint_type = 'PRIMARY KEY'"
     )
     columns = describe(session, _relation(database, schema, table))
-    if len(facts) == len(columns):  # A view's may be out of date.
+    if len(facts) == len(columns):  # The catalog's list of a view's columns may be out of date.
         columns = tuple(
             replace(column, nullable=nullable, default=default, comment=comment)
             for column, (nullable, default, comment) in zip(columns, facts, strict=True)

@@ -1,4 +1,4 @@
-"""Tables named by their place: a Delta folder, a Parquet file, or a folder of Parquet files."""
+"""Opens a table that is given by path: a Delta folder, a Parquet file or a folder of them."""
 
 from pathlib import Path
 
@@ -25,7 +25,7 @@ def open_path(text: str, version: int | None = None) -> Source:
 
 
 def is_table(path: Path) -> bool:
-    """Whether something on disk looks like a table, and not like a folder that shares its name."""
+    """Say whether a path looks like a table, rather than a folder that happens to have its name."""
     return path.is_file() or any(
         any(path.glob(sign)) for sign in ("_delta_log", "*.parquet", "*=*")
     )

@@ -1,1 +1,4 @@
-"""What a diff means, apart from any engine, and the SQL that works it out. Nothing here runs it."""
+"""The rules of a diff, and the SQL that computes one in DuckDB and in Spark.
+
+This package only builds statements and interprets their results. The backends run them.
+"""

@@ -1,4 +1,4 @@
-"""A `Diff` from what an engine counted."""
+"""Builds the final `Diff` from the counts that an engine returned."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -32,16 +32,25 @@ MOST_PARTITIONS = 20
 
 @dataclass(frozen=True)
 class Changes:
-    """What pairing the rows found. Under sampling, the row counts are those of the sample."""
+    """The results of pairing the base's rows with the candidate's.
+
+    If only a sample was compared, the row counts are those of the sample.
+    """
 
     added: int = 0
     removed: int = 0
     changed: int | None = 0
     unchanged: int | None = 0
     columns: Mapping[str, int] = field(default_factory=dict)
-    """Changed rows by the candidate's column name. A compared column left out has none."""
+    """The number of changed rows in each column, by the candidate's name for it.
+
+    A compared column that is missing here had no changes.
+    """
     new_duplicates: int = 0
-    """Keys held by more rows than before or, with no key, new copies of a row."""
+    """The number of repeated keys that have more rows than before.
+
+    For a table with no key, it is the number of new copies of a row.
+    """
     examples: tuple[Mapping[str, str | None], ...] = ()
     duplicate_segments: tuple[Segment, ...] = ()
     segments: tuple[Segment, ...] = ()
@@ -62,7 +71,11 @@ def assemble(
     candidate_profile: Profile,
     changes: Changes,
 ) -> Diff:
-    """With no base this is a creation, which has no columns to compare and is never sampled."""
+    """Combine two profiles and the row changes into a `Diff`.
+
+    With no base, the table has just been created, so it has no columns to compare and is never
+    sampled.
+    """
     new = candidate_profile
     old = base_profile or Profile(new.schema, new.scope, "", rows=0)
     counts = changes.added, changes.removed, changes.changed, changes.unchanged
@@ -95,12 +108,18 @@ def assemble(
 
 
 def schema_changes(plan: DiffPlan) -> tuple[SchemaChange, ...]:
-    """Ignoring a column's values does not hide that it was dropped or retyped."""
+    """Compare the two whole schemas.
+
+    Ignored columns are included, so dropping or retyping one is still reported.
+    """
     return compare_schemas(plan.base.schema, plan.candidate.schema, renames=plan.options.renames)
 
 
 def pick_samples(samples: Iterable[Sample], most: int) -> tuple[Sample, ...]:
-    """Take from each kind in turn, so that a rare kind is shown too."""
+    """Choose up to `most` sample rows, taking changed, removed and added rows in turn.
+
+    That way a rare kind of change is still shown.
+    """
     found = list(samples)
     by_kind = ([sample for sample in found if sample.kind == kind] for kind in KINDS)
     picked = [sample for sample in chain(*zip_longest(*by_kind)) if sample][:most]
@@ -108,7 +127,11 @@ def pick_samples(samples: Iterable[Sample], most: int) -> tuple[Sample, ...]:
 
 
 def _key_checks(plan: DiffPlan, old: Profile, new: Profile, changes: Changes) -> KeyChecks:
-    """A candidate's key is checked even when the base has none to match it with."""
+    """Report duplicate and NULL keys.
+
+    The candidate's key is checked even if the base lacks it, in which case new duplicates are only
+    a net count.
+    """
     if not (plan.keys or new.key_columns):
         return KeyChecks()
     fresh = changes.new_duplicates if plan.keys else max(new.duplicate_keys - old.duplicate_keys, 0)
@@ -140,7 +163,11 @@ def _columns(plan: DiffPlan, old: Profile, new: Profile, changes: Changes) -> di
 
 
 def _totals_moved(plan: DiffPlan, columns: Mapping[str, ColumnDiff]) -> bool:
-    """Noise within a tolerance moves a total, and is still no change."""
+    """Say whether the sum of any column changed.
+
+    Columns with a tolerance are skipped, because differences within it change the sum but do not
+    count as a change.
+    """
     tolerant = {pair.name for pair in plan.values if pair.tolerance}
     totals = (c.sum for name, c in columns.items() if c.sum and name not in tolerant)
     return any(Decimal(total.base or 0) != Decimal(total.candidate or 0) for total in totals)

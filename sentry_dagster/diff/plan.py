@@ -1,4 +1,4 @@
-"""Options resolved against schemas: which column is compared with which, and in what type."""
+"""Resolves a diff's options against two schemas: which columns are compared, and in what type."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -18,13 +18,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class SidePlan:
-    """One table under the options: what its profile counts."""
+    """One side's schema together with the options, which decide what its profile counts."""
 
     schema: TableSchema
     options: DiffOptions
 
     def find(self, name: str) -> Column | None:
-        """A column by its name in any case, or by its name across a declared rename."""
+        """Find a column by name, ignoring case. Either name of a declared rename finds it."""
         found = (self._by_name.get(alias) for alias in _aliases(name, self.options))
         return next(filter(None, found), None)
 
@@ -33,14 +33,17 @@ class SidePlan:
 
     @cached_property
     def key_names(self) -> tuple[str, ...]:
-        """The key as it was asked for, whether or not this side has it."""
+        """The names of the key columns, whether or not this side has them.
+
+        They come from the options, or else from the table's primary key if none of it is ignored.
+        """
         declared = self.schema.primary_key
         usable = not any(name.lower() in self.ignored for name in declared)
         return self.options.keys or (declared if usable else ())
 
     @cached_property
     def keys(self) -> tuple[Column, ...]:
-        """Empty if any part of the key is missing."""
+        """The key columns, or none at all if this side lacks any of them."""
         found = dict.fromkeys(map(self.find, self.key_names))
         return () if None in found else tuple(filter(None, found))
 
@@ -58,11 +61,13 @@ class SidePlan:
         return frozenset(self._own_name(name) for name in self.options.ignore)
 
     def digested(self, column: Column) -> DataType:
-        """The column's type without its ignored fields."""
+        """Return the type in which a column is hashed: its own, without any ignored
+        struct fields.
+        """
         return common_type(column.type, column.type, column.name, self.ignored) or column.type
 
     def is_masked(self, column: Column) -> bool:
-        """Masking a field masks its whole column."""
+        """Say whether a column's values must be hidden. One masked field hides the whole column."""
         return any(path.lower() in self._masked for path in paths(column.name, column.type))
 
     def _own_name(self, name: str) -> str:
@@ -122,7 +127,10 @@ class DiffPlan:
 
     @cached_property
     def same_shape(self) -> bool:
-        """Whether both profiles count the same things, so that one follows from the other."""
+        """Whether both sides have the same keys, columns and types.
+
+        If so, the candidate's profile can be derived from the base's and the rows that changed.
+        """
         base, candidate = (
             ([k.name.lower() for k in s.keys], {c.name.lower(): str(c.type) for c in s.columns})
             for s in (self.base, self.candidate)
@@ -131,7 +139,11 @@ class DiffPlan:
 
 
 def plan_profile(schema: TableSchema, options: DiffOptions, dialect: str = "duckdb") -> DiffPlan:
-    """The plan for counting one side. Only the key must exist: the rest may be another side's."""
+    """Plan the profile of one table.
+
+    Only the key columns must exist, since other settings may name columns of the version that it is
+    later compared with.
+    """
     side = SidePlan(schema, options)
     _check_names("key", options.keys, [side])
     return DiffPlan(options, side, side, (), (), (), where=_where(options, dialect))
@@ -140,7 +152,10 @@ def plan_profile(schema: TableSchema, options: DiffOptions, dialect: str = "duck
 def plan_diff(
     base: TableSchema | None, candidate: TableSchema, options: DiffOptions, dialect: str = "duckdb"
 ) -> DiffPlan:
-    """Raises `ConfigError` for a setting that names a column which neither side has."""
+    """Plan the comparison of two schemas, or a table's creation if `base` is None.
+
+    Raises `ConfigError` for a setting that names a column which neither side has.
+    """
     old, new = SidePlan(base or candidate, options), SidePlan(candidate, options)
     where = _where(options, dialect)
     _check_options(options, where, [old, new])
@@ -174,7 +189,11 @@ def _pair(old: Column, new: Column, side: SidePlan) -> Pair | None:
 def _keys(
     old: SidePlan, new: SidePlan, pairs: Mapping[str, Pair], bases: Mapping[str, Column]
 ) -> tuple[tuple[Pair, ...], dict[str, str], list[str]]:
-    """The key, the parts of it that cannot be used, and notes on both."""
+    """Match the key columns of the two sides.
+
+    Returns the matched columns, the reason for each that cannot be matched, and notes for the
+    report. If any cannot be matched, the diff has no key.
+    """
     keys, unusable, notes = {}, {}, []
     for name in new.key_names or old.key_names:
         after = new.find(name)
@@ -234,7 +253,7 @@ def _paths(sides: list[SidePlan]) -> list[str]:
 
 
 def _aliases(name: str, options: DiffOptions) -> list[str]:
-    """The name in lower case, then what it was or becomes under a declared rename."""
+    """Return the name in lower case, followed by its other names under the declared renames."""
     renames = [(old.lower(), new.lower()) for old, new in options.renames.items()]
     name = name.lower()
     return [name, *(o for o, n in renames if n == name), *(n for o, n in renames if o == name)]

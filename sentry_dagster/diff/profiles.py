@@ -15,7 +15,11 @@ def compare_profiles(
     candidate_profile: Profile,
     options: DiffOptions,
 ) -> Diff:
-    """Only net changes show: a gain in rows counts as added, and a loss as removed."""
+    """Diff two versions using only their profiles.
+
+    Only net changes can be seen: a gain in rows counts as added, and a loss as removed. If a
+    profile has no row count, only the schemas are compared.
+    """
     old, new = base_profile, candidate_profile
     if old.rows is None or new.rows is None:
         plan = plan_diff(old.schema, new.schema, DiffOptions(renames=options.renames))
@@ -34,7 +38,10 @@ def compare_profiles(
 
 
 def _new_duplicates(old: Profile, new: Profile) -> int:
-    """The fewest there can be. More rows under the same repeated keys make at least one."""
+    """Return the smallest number of new duplicates that the two profiles allow.
+
+    If the number of repeated keys did not rise but they have more rows, at least one is new.
+    """
     more_rows = max(new.duplicate_rows - old.duplicate_rows, 0)
     if not new.key_columns:
         return more_rows

@@ -12,7 +12,10 @@ Cells = Mapping[str, str | None]
 def to_sample(
     plan: DiffPlan, kind: Kind, before: Cells | None, after: Cells | None, changed: Sequence[str]
 ) -> Sample:
-    """Each side's cells go by its own names. A changed row keeps only its `changed` columns."""
+    """Build the sample for one row from its cells before and after the change.
+
+    Renamed columns take the candidate's name. A changed row shows only its `changed` columns.
+    """
     names = {was.name: now.name for was, now in plan.common}
     before = before and {names.get(name, name): text for name, text in before.items()}
     row = after or before or {}

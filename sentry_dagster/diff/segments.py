@@ -1,7 +1,8 @@
-"""Where a change is concentrated.
+"""Finds segments: column values, like `country = 'DE'`, in which a change is concentrated.
 
-An engine counts the affected rows by value (a row goes by its base value, unless it was added),
-then counts the same values in the base. This module says what to count, and what to report.
+An engine counts the affected rows by value, using a row's value in the base unless the row was
+added. It then counts the same values in the whole base. This module decides what to count, and
+which values are common enough among the affected rows to report.
 """
 
 import math
@@ -14,14 +15,19 @@ from sentry_dagster.model.diff import Segment
 from sentry_dagster.model.schema import INTEGERS
 
 MOST_VALUES = 1000
-"""A column with more distinct values than this names rows, not groups of them."""
+"""A column with more distinct values than this is taken for an identifier, not a category."""
 
 _GROUPING_TYPES = ("string", "boolean", "date", *INTEGERS)
 _MOST_COLUMNS = 50
 _NAMED_SHARE, _FOUND_SHARE = 0.2, 0.8
+"""The share of the affected rows that a segment needs: in a column named in `segment_by`, and in a
+column that was chosen automatically.
+"""
 _FEWEST_ROWS = 3
 _LEAST_EXCESS = 0.15
+"""How far a value's share of the affected rows must exceed its share of the base."""
 _LEAST_EVIDENCE = math.log(500)
+"""The log of the odds, 500 to 1, by which a concentration must be likelier than chance."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,11 @@ class Concentration:
 
 
 def segment_columns(plan: DiffPlan) -> tuple[Pair, ...]:
-    """The columns to count by: those named, or else any that could hold groups."""
+    """Return the columns to look for segments in.
+
+    They are those in `segment_by`, or else any whose type suits a category. Masked columns are left
+    out, and so is every column when samples are off, because a segment shows a value.
+    """
     if not plan.options.max_samples:
         return ()
     pairs = plan.segment_by
@@ -47,14 +57,18 @@ def segment_columns(plan: DiffPlan) -> tuple[Pair, ...]:
 
 
 def may_have_segments(plan: DiffPlan, added: int, altered: int, base_rows: int) -> bool:
-    """False when so many of the base's rows were changed or removed that no value could."""
+    """Say whether looking for segments is worthwhile.
+
+    If nearly all of the base was changed or removed (`altered`), the affected rows look like the
+    base, and no value can be much more common among them.
+    """
     if not (base_rows and segment_columns(plan)):
         return False
     return max(1 - altered / base_rows, added / (added + altered)) >= _LEAST_EXCESS
 
 
 def least_affected(plan: DiffPlan, affected: int) -> int:
-    """How many of the affected rows a value must hold to be worth counting in the base."""
+    """Return how many affected rows must have a value before it is worth counting in the base."""
     if plan.options.segment_by:
         return math.ceil(affected * _NAMED_SHARE)
     return max(math.ceil(affected * _FOUND_SHARE), _FEWEST_ROWS)
@@ -63,7 +77,11 @@ def least_affected(plan: DiffPlan, affected: int) -> int:
 def choose_segments(
     plan: DiffPlan, counted: Iterable[Concentration], affected: int, base_rows: int
 ) -> tuple[Segment, ...]:
-    """The values that stand out: all those of named columns, or else the one that explains most."""
+    """Pick the values that are much more common among the affected rows than in the base.
+
+    With `segment_by` all of them are returned. Otherwise only the one with the most affected rows
+    is.
+    """
     ranked = []
     for item in counted if base_rows else ():
         share, base_share = item.affected / affected, item.in_base / base_rows
@@ -80,6 +98,9 @@ def choose_segments(
 
 
 def _divergence(share: float, base_share: float) -> float:
-    """How surprising each row is, on average, if rows were affected whatever their value."""
+    """Measure how far a value's share of the affected rows is from its share of the base.
+
+    This is the Kullback-Leibler divergence between the two.
+    """
     sides = ((share, base_share), (1 - share, 1 - base_share))
     return sum(seen * math.log(seen / expected) for seen, expected in sides if seen)

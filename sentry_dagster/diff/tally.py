@@ -1,4 +1,7 @@
-"""The part of a profile that adds up, so a version's profile can follow from the one before."""
+"""Tallies: the counts and sums behind a profile, in a form that can be added and subtracted.
+
+A new version's profile can then be derived from the previous one and the rows that changed.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -14,12 +17,15 @@ FLOAT_PLACES = 9
 """Each float is rounded to this many places and then added exactly, so order cannot matter."""
 
 EXACT = Context(prec=400)
-"""Holds any total of doubles or decimals."""
+"""A decimal context with enough digits to add any doubles or decimals without rounding."""
 
 
 @dataclass(frozen=True)
 class Tally:
-    """Counts over some rows. Columns go by lower-case name, and a missing one counts as zero."""
+    """Counts and sums over some rows.
+
+    `nulls` and `sums` are keyed by lower-case column name, and a missing column counts as zero.
+    """
 
     rows: int = 0
     hashes: int = 0
@@ -51,7 +57,11 @@ class Tally:
 
 
 def to_profile(tally: Tally, side: SidePlan, hasher: str) -> Profile:
-    """`hasher` names the hash function, since sums made with two of them do not add up."""
+    """Turn a tally into the profile that is stored.
+
+    `hasher` names the hash function and goes into the digest, so that sums of hashes from different
+    functions are never combined.
+    """
     summed = {column.name for column in side.summed}
     columns = {}
     for column in side.columns:
@@ -73,7 +83,11 @@ def to_profile(tally: Tally, side: SidePlan, hasher: str) -> Profile:
 
 
 def from_profile(profile: Profile | None, side: SidePlan, hasher: str) -> Tally | None:
-    """The tally behind a stored profile, or None if it did not count what this side does."""
+    """Recover the tally from a stored profile.
+
+    Returns None if the profile was made with other columns, keys, options or another hash function,
+    and so cannot be reused.
+    """
     if profile is None or profile.rows is None or profile.scope != side.options.scope:
         return None
     if not profile.digest.startswith(f"{_shape(side, hasher)}-"):
@@ -91,13 +105,20 @@ def from_profile(profile: Profile | None, side: SidePlan, hasher: str) -> Tally 
 
 
 def _shape(side: SidePlan, hasher: str) -> str:
+    """Fingerprint everything, apart from the rows themselves, that affects a tally.
+
+    It is the first part of a stored digest, so its inputs must not change.
+    """
     columns = [(c.name, str(c.type), c.nullable, *_collations(c.type)) for c in side.schema.columns]
     keys = [key.name for key in side.keys]
     return fingerprint(hasher, columns, keys, sorted(side.ignored), *_read_as(side))[:16]
 
 
 def _read_as(side: SidePlan) -> Iterator[tuple[str, str]]:
-    """The names in `where` that reach a column only through a rename, and that column."""
+    """Yield each name in `where` that finds its column only through a rename, with that column.
+
+    Such a rename changes which rows are counted, so it belongs in the digest.
+    """
     where = (side.options.where or "").lower()
     for name in sorted({name.lower() for pair in side.options.renames.items() for name in pair}):
         if name in where and (column := side.find(name)) and column.name.lower() != name:

@@ -1,4 +1,4 @@
-"""Cell values as the text of a report. They are never compared in this form."""
+"""Formats cell values for a report. Values are never compared in this form."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -13,7 +13,10 @@ _LONGEST = 1000
 
 
 def to_text(value: object) -> str | None:
-    """A value that a driver returned. Nested ones read as JSON, and instants are in UTC."""
+    """Format a value that a driver returned.
+
+    Nested values become JSON, timestamps are shown in UTC, and long text is cut.
+    """
     if value is None:
         return None
     plain = _plain(value)

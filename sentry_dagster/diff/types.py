@@ -7,7 +7,9 @@ from sentry_dagster.model.schema import FLOATS, INTEGERS, Column, DataType
 from sentry_dagster.schema.renames import pair_columns
 
 NUMBER = DataType("number")
-"""Stands for a pair of numeric types that no one type holds exactly, like bigint and double."""
+"""The comparison type for two numeric types that no real type can both represent exactly, such as
+bigint and double.
+"""
 STRING = DataType("string")
 
 _DIGITS = dict(zip(INTEGERS, (3, 5, 10, 19), strict=True))
@@ -58,10 +60,10 @@ def text_type(collation: str) -> DataType:
 def common_type(
     old: DataType, new: DataType, path: str = "", ignore: Collection[str] = ()
 ) -> DataType | None:
-    """The type to compare in, or None where one's values are not the other's kind.
+    """Return the type in which two columns can be compared, or None if there is none.
 
-    A struct keeps the fields that both have, sorted by name, less those whose lower-case path is
-    in `ignore`. A time with no zone is read as UTC beside one that has a zone.
+    For structs it has the fields that both have, sorted by name, without those whose lower-case
+    path is in `ignore`. A time without a zone is read as UTC when the other side has a zone.
     """
     if "void" in (old.name, new.name):
         known = new if old.name == "void" else old
@@ -78,7 +80,7 @@ def common_type(
 
 
 def renamed(old: DataType, new: DataType, path: str, renames: Mapping[str, str]) -> DataType:
-    """The old type with its fields where they were, under the names that the new type has."""
+    """Return the old type with its struct fields renamed as in the new type, in their old order."""
     if old.name != new.name or not is_nested(old):
         return old
     if old.name != "struct":

@@ -1,4 +1,4 @@
-"""The `where` setting: one condition on one row, which can read nothing else."""
+"""Parses the `where` setting, and checks that it is one condition that reads only one row."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,7 +21,10 @@ _NOT_WRITTEN_OUT = (exp.Placeholder, exp.Parameter, exp.PositionalColumn)
 
 @dataclass(frozen=True)
 class Where:
-    """A checked condition. Rows are left out only where it is false."""
+    """A `where` condition that passed the checks.
+
+    It leaves out the rows for which it is false, and keeps those for which it is NULL.
+    """
 
     tree: exp.Expr
 
@@ -31,11 +34,17 @@ class Where:
 
     @property
     def reads_clock(self) -> bool:
-        """Whether it may pick other rows of the same version tomorrow."""
+        """Whether it uses the current time, and so may select other rows of the same
+        version later.
+        """
         return any(n in _CLOCK or n.startswith(_CLOCK_PREFIXES) for n in _functions(self.tree))
 
     def sql(self, dialect: str, column: Callable[[str], str | None]) -> str:
-        """The filter. `column` gives the engine's name for a column, or None to read it as NULL."""
+        """Write the condition in a dialect.
+
+        `column` maps a column's name to its alias in the statement, or to None if this side lacks
+        it, in which case it is read as NULL.
+        """
 
         def bind(node: exp.Expr) -> exp.Expr:
             if not isinstance(node, exp.Column):
@@ -52,7 +61,10 @@ class Where:
 
 
 def parse_where(text: str, dialect: str) -> Where:
-    """Read it in the engine's dialect or, if it has backticks, in that of Databricks."""
+    """Parse a condition, or raise `ConfigError` if it is unsafe or not repeatable.
+
+    It is read in the engine's dialect, or in that of Databricks if it has backticks.
+    """
     if len(text) > _MOST_CHARACTERS:
         raise ConfigError(
             f"where: it has {len(text):,} characters, and the limit is {_MOST_CHARACTERS:,}. "

@@ -17,8 +17,10 @@ _CATALOG_COMMITS = ("delta.feature.catalogManaged", "delta.feature.catalogOwned-
 _FINISHED = ("COMPLETED", "FAILED", "CANCELED")
 _DEEPEST_VIEW = 5
 _TRUST_SECONDS = 6 * 3600
-"""A streaming table can also be written by hand, and a view can read the clock. So their markers
-move this often by themselves."""
+"""How often the marker of a streaming table or a view changes by itself.
+
+The catalog does not show a manual write to the first, or that the second reads the clock.
+"""
 
 
 class DatabricksBackend(SparkBackend):
@@ -35,7 +37,10 @@ class DatabricksBackend(SparkBackend):
             return None  # The warehouse is asked instead, and any fault is reported from there.
 
     def _marker(self, table: TableName, depth: int) -> str | None:
-        """An ordinary write does not touch the catalog's entry, so a plain table has none."""
+        """Build a table's marker from the REST API, following views up to `depth` levels.
+
+        An ordinary table has none, because a write does not change its entry in the catalog.
+        """
         entry = self.workspace.table(table) or {}
         kind, period = entry.get("table_type"), None
         if kind == "MATERIALIZED_VIEW":
@@ -52,7 +57,10 @@ class DatabricksBackend(SparkBackend):
         return last and fingerprint(entry.get("table_id"), entry.get("updated_at"), last, period)
 
     def _of_all(self, reads: Sequence[Mapping[str, Any]], depth: int) -> str | None:
-        """For a view. What a function or a connection reads is unknown."""
+        """Combine the markers of everything that a view reads.
+
+        Returns None if any has no marker, as with a function or a connection.
+        """
         markers = []
         for read in reads:
             name = read.get("table", {}).get("table_full_name")

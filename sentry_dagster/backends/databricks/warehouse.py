@@ -68,7 +68,10 @@ class WarehouseRunner(Runner):
             return cursor.execute(statement, dict(parameters) or None).fetchall_arrow()
 
     def _connect_when_started(self) -> Any:
-        """A warehouse answers 503 while it starts, which can take minutes. A bad host must not."""
+        """Connect, retrying until `start_timeout` while the warehouse answers 503 as it starts.
+
+        Any other failure, such as a wrong host, is raised at once.
+        """
         deadline = time.monotonic() + self._settings.start_timeout.total_seconds()
         while True:
             try:
@@ -106,7 +109,10 @@ class WarehouseRunner(Runner):
 
     @contextmanager
     def _cancelled_if_late(self, cursor: Any) -> Iterator[None]:
-        """The server's own timeout leaves out time in its queue. Ctrl-C cancels too."""
+        """Cancel the statement after `statement_timeout`, or on Ctrl-C.
+
+        The server has a timeout too, but it does not count the time spent in its queue.
+        """
         late = threading.Event()
 
         def cancel() -> None:
@@ -160,7 +166,10 @@ def _cause(error: Exception) -> object:
 
 @contextmanager
 def _resending(connection: Any, allowed: bool) -> Iterator[None]:
-    """Left alone, the connector sends any request again when its answer is lost."""
+    """Allow or forbid the connector to resend a request whose answer was lost.
+
+    It does so by default, which could run a write twice.
+    """
     policy = connection.session.backend.retry_policy
     before = policy.read
     policy.read = before if allowed else 0

@@ -54,7 +54,7 @@ class Workspace:
 
     @property
     def host(self) -> str:
-        """Without the path and `?o=` of an address copied from a browser, or any password."""
+        """The workspace's URL, without any password, path or `?o=` copied from a browser."""
         address = urlsplit(self.config.host)
         return f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
 
@@ -92,7 +92,10 @@ class Workspace:
             raise ReadError(f"Could not read {path} from {self.host}: {cause}") from None
 
     def table(self, table: TableName) -> Any:
-        """A table's entry in Unity Catalog. With None, the warehouse has to be asked instead."""
+        """Fetch a table's entry in Unity Catalog.
+
+        None means that the REST API could not provide it, so the caller must ask the warehouse.
+        """
         try:
             return self.get(
                 f"/api/2.1/unity-catalog/tables/{quote('.'.join(table.parts), safe='')}"
@@ -105,7 +108,8 @@ class Workspace:
         config = self.__dict__.get("config")
         known = [getattr(config, name, None) for name in _SECRETS]
         known += [os.environ.get(f"DATABRICKS_{name.upper()}") for name in _SECRETS]
-        # Piece by piece, since an error about a stray line break shows the secret escaped.
+        # Each piece is redacted alone, because an error shows a line break in a secret as an
+        # escape.
         pieces = " ".join(filter(None, known)).split()
         text = redacted(text, *(piece for piece in pieces if len(piece) > 3))
         return re.sub(r"(?i)\b(Bearer|Basic) [\w.~+/=-]{8,}", r"\1 ***", text)

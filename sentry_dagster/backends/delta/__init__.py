@@ -36,7 +36,7 @@ class DeltaBackend(LocalBackend):
         self.memory_limit = memory_limit
 
     def folder(self, table: str) -> Folder:
-        """Where a table, or a schema, is or would be."""
+        """Return the folder of a table or schema, or the one it would have if it were created."""
         folder = self.root
         for part in TableName(table).parts:
             if part in (".", "..") or set(part) & set("/\\\0"):
@@ -80,7 +80,12 @@ class DeltaBackend(LocalBackend):
         return self.source(snapshot).size()
 
     def verify_restorable(self, snapshot: Snapshot) -> datetime | None:
-        """Its files may be vacuumed a retention after the next commit, and its log cleaned."""
+        """Check that a version's files exist, and return when retention may remove it.
+
+        That is the earlier of two times: its files may be vacuumed one file retention after the
+        next commit, and its log entry expires one log retention after its own. The latest version
+        has no such time.
+        """
         version = self.source(snapshot)
         version.verify()
         log = version.log
@@ -114,7 +119,7 @@ class DeltaBackend(LocalBackend):
         return Log.of(self.folder(table), table)
 
     def _require_latest(self, table: str, expected: Snapshot | None) -> DeltaVersion | None:
-        """The latest version, if it is the one expected."""
+        """Load the latest version, and refuse to go on if it is not the `expected` one."""
         log = self._log(table)
         live = DeltaVersion(log) if log else None
         now, then = (s and (s.identity, s.version) for s in (live and live.snapshot, expected))

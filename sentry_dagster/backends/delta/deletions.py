@@ -1,4 +1,4 @@
-"""Deletion vectors: the rows of a file that no longer count."""
+"""Reads deletion vectors, which mark rows of a data file as deleted without rewriting it."""
 
 import base64
 import uuid
@@ -15,7 +15,11 @@ _UUID_LENGTH = 20
 
 
 def vector_path(file: DataFile) -> str | None:
-    """The file that holds a deletion vector, unless the log holds it."""
+    """Return the path of a data file's deletion vector, or None if it is absent or in the log.
+
+    The log's storage type is `i` for inline, `p` for a full path, and `u` for a relative path
+    encoded as a UUID.
+    """
     storage, text, _ = file.deleted or ("i", "", None)
     if storage != "u":
         return unquote(text) if storage == "p" else None

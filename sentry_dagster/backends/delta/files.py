@@ -11,7 +11,10 @@ from deltalake import DeltaTable
 
 @dataclass(frozen=True)
 class DataFile:
-    """Two files are equal when they hold the same rows: the deletion vector is part of that."""
+    """One Parquet file of a version.
+
+    Its deletion vector is a field too, so two equal values always stand for the same rows.
+    """
 
     path: str
     size: int
@@ -41,7 +44,11 @@ class Files:
         ]
 
     def field(self, group: str, name: str) -> list[Any]:
-        """Each file's `partition`, `min`, `max` or `null_count` for a column, or else None."""
+        """Return one column's value in a `group` for each file.
+
+        The group is `partition`, `min`, `max` or `null_count`. A missing statistic is None, but a
+        missing partition value is an error.
+        """
         if group in self._actions.column_names:
             column = self._actions[group]
             names = [field.name for field in column.type.fields]

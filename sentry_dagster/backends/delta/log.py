@@ -1,4 +1,7 @@
-"""A table's transaction log. A damaged one is unreadable: never absent, and never older."""
+"""Reads a Delta table's transaction log.
+
+A damaged log raises an error. It is never mistaken for a missing table or for an earlier version.
+"""
 
 import json
 import re
@@ -14,7 +17,7 @@ from sentry_dagster.errors import ConfigError, ReadError, VersionUnavailableErro
 from sentry_dagster.model.snapshot import Commit, git_commit_in, is_upkeep
 
 ASSESSMENT = "sentryDagsterAssessment"
-"""The field of a commit that holds the id of the assessment which published it."""
+"""The field of a commit that records the id of the assessment which published it."""
 
 _LOG = "_delta_log"
 _ENTRY = re.compile(r"(\d{20})\.(json|crc|checkpoint(?:\..+)?\.(?:parquet|json))")
@@ -23,7 +26,7 @@ _REPAIR = "Restore its _delta_log from a backup, or write the table again."
 
 @dataclass(frozen=True)
 class Log:
-    """What `_delta_log` held when it was listed."""
+    """A listing of a table's `_delta_log` folder at one moment."""
 
     folder: Folder
     name: str
@@ -34,7 +37,7 @@ class Log:
 
     @classmethod
     def of(cls, folder: Folder, name: str) -> Self | None:
-        """None if there is surely no table there."""
+        """List a table's log, or return None if there is certainly no table in the folder."""
         if folder.is_local and unquote(folder.uri) != folder.uri:
             raise ConfigError(
                 f"deltalake would take {folder.uri} for {unquote(folder.uri)}. "
@@ -51,6 +54,7 @@ class Log:
         return cls(folder, name, commits, checkpoints, max(version for version, _, _ in found))
 
     def load(self, version: int) -> DeltaTable:
+        """Open a version, after checking that every commit since its checkpoint is present."""
         if not 0 <= version <= self.latest:
             raise ConfigError(f"{self.name} has no version {version}. The latest is {self.latest}.")
         start = max((v for v in self.checkpoints if v <= version), default=-1)

@@ -28,13 +28,13 @@ class _Store(AbstractFileSystem):  # type: ignore[misc]
         return {"name": path, "size": size, "type": "file"}
 
     def glob(self, path: str, **_: Any) -> list[str]:
-        """Every path is one file, so the pattern is only unescaped."""
+        """Return the one file that a pattern names. Our patterns are only ever escaped paths."""
         for character in "*?[":
             path = path.replace(f"[{character}]", character)
         return [self._strip_protocol(path)]
 
     def modified(self, path: str) -> datetime:
-        """Delta never changes a file."""
+        """Return a constant time, which is safe because Delta never rewrites a data file."""
         return datetime.fromtimestamp(0, UTC)
 
 

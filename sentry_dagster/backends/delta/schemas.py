@@ -1,4 +1,4 @@
-"""A Delta table's schema, as its readers see it and as its files hold it."""
+"""Reads a Delta table's schema, under its logical names and under the names in its files."""
 
 import json
 import re
@@ -48,7 +48,11 @@ def _columns(struct: dict[str, Any], physical: bool) -> tuple[Column, ...]:
 
 
 def _data_type(kind: Any, physical: bool, path: str, collations: dict[str, str]) -> DataType:
-    """A field lists its `collations`, like `spark.UTF8_LCASE`, by paths like `tags.element`."""
+    """Convert a type from Delta's JSON schema.
+
+    `collations` comes from the enclosing field, and maps paths like `tags.element` to names like
+    `spark.UTF8_LCASE`.
+    """
     if kind == "string":
         return text_type(collations.get(path, PLAIN_COLLATION))
     if isinstance(kind, str):

@@ -30,7 +30,7 @@ class Folder:
 
     @property
     def storage_options(self) -> dict[str, str] | None:
-        """A copy for deltalake, which writes into the one it is given."""
+        """A fresh copy of the options, because deltalake modifies the dictionary it is given."""
         return dict(self.options) or None
 
     @cached_property
@@ -64,7 +64,10 @@ class Folder:
             return data
 
     def has(self, path: str) -> bool:
-        """Asked of every file of a version, for which pathlib is too slow."""
+        """Say whether a file exists.
+
+        It is called for every file of a version, so it avoids the slower pathlib.
+        """
         with self.translating(f"read {self.uri}/{path}"):
             try:
                 if self.is_local:
@@ -96,7 +99,7 @@ class Folder:
     def cause(self, error: BaseException) -> str:
         """The error on one line, without the secrets that opened the store."""
         text = " ".join(str(error).replace("\x1b[31m", "").replace("\x1b[0m", "").split())
-        options = (value for value in self.options.values() if len(value) > 7)  # Not `true`.
+        options = (value for value in self.options.values() if len(value) > 7)  # Skips flags.
         return redacted(text, *options, urlsplit(self.uri).password)[:500]
 
 
@@ -108,6 +111,9 @@ def _sized(entry: os.DirEntry[str]) -> tuple[str, int | None] | None:
 
 
 def _from_store(error: BaseException) -> bool:
-    """deltalake also raises a bare `Exception`, and panics on a path that it cannot parse."""
+    """Say whether an error came from the storage layer rather than from a bug of ours.
+
+    deltalake also raises bare `Exception`s, and panics on a path that it cannot parse.
+    """
     unnamed = type(error).__name__ in ("Exception", "PanicException")
     return unnamed or isinstance(error, DeltaError | OSError | ValueError)

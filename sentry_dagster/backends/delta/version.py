@@ -84,7 +84,11 @@ class DeltaVersion(Source):
         )
 
     def never_null(self) -> frozenset[str]:
-        """A count of zero stays true whatever rows are deleted. Writers differ on nested types."""
+        """Name the columns whose statistics count no NULL in any file.
+
+        That stays true when rows are deleted. Nested columns are left out, since writers count
+        their NULLs differently.
+        """
         if self.mapping != "none" or not self.files:
             return frozenset()
         plain = (column.name for column in self.schema.columns if not is_nested(column.type))
@@ -120,7 +124,10 @@ class DeltaVersion(Source):
 
     @property
     def _layout(self) -> object:
-        """Equal for two versions only if they read the same file as the same rows."""
+        """Everything that decides how a data file is read.
+
+        Two versions can skip a file that they share only if this is equal.
+        """
         columns = [
             [(c.name, str(c.type)) for c in cs] for cs in (self.schema.columns, self._stored)
         ]
@@ -128,7 +135,11 @@ class DeltaVersion(Source):
         return uri, self.snapshot.identity, columns, self.schema.partition_by
 
     def _overlapping(self, bounds: Bounds) -> list[DataFile]:
-        """The files that may hold values within the bounds. A long `max` may have been cut."""
+        """Return the files whose statistics allow values within the bounds.
+
+        Writers truncate the `max` of long text, so a bound that starts with it counts as
+        overlapping.
+        """
         keep = [True] * len(self.files)
         stored = {c.name: s.name for c, s in zip(self.schema.columns, self._stored, strict=True)}
         for name, (least, most) in bounds.items():
@@ -143,11 +154,18 @@ class DeltaVersion(Source):
         return [file for file, kept in zip(self.files, keep, strict=True) if kept]
 
     def _scan(self, session: Session) -> str:
-        """Let deltalake find the columns. Its stream can be read only once, so it is kept."""
+        """Read the rows through deltalake, which can match columns by id as DuckDB cannot here.
+
+        Its stream can be read only once, so it is copied into a table.
+        """
         with self.folder.translating(f"read {self.snapshot.label}"):
             return positional(session, session.keep(self.table.scan()), self.schema, collated=False)
 
     def _select(self, session: Session, files: Sequence[DataFile], numbered: bool = False) -> str:
+        """Return a query for the rows of some files.
+
+        With `numbered`, it adds `file_number`, the index in `self.files` of each row's file.
+        """
         columns = list(enumerate(self.schema.columns))
         if not files:
             nulls = [
@@ -203,7 +221,10 @@ class DeltaVersion(Source):
         return address(self.folder, path)
 
     def _relative(self, path: str) -> str:
-        """A shallow clone's log points outside its folder, which only a local table can follow."""
+        """Turn a path from the log into one that the table's folder can open.
+
+        A shallow clone's log points outside that folder, which is supported only on a local disk.
+        """
         url = urlsplit(path)
         if self.folder.is_local and url.scheme == "file":
             return path.removeprefix("file:").removeprefix("//")
@@ -217,7 +238,7 @@ class DeltaVersion(Source):
 
 
 def _logical(sql: str, stored: DataType, kind: DataType, depth: int = 0) -> str:
-    """A value as read from a file, with its fields under the names that readers know."""
+    """Convert a value read from a file, giving its struct fields their logical names."""
     if not is_nested(kind) or str(stored) == str(kind):
         return f"CAST({sql} AS {type_sql(kind)})"
     item = f"stored{depth}"

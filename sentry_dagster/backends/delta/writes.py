@@ -1,4 +1,7 @@
-"""The two commits that are ever made: a restore and a publish. Neither is retried."""
+"""The only two commits that this backend makes: a restore and a publish.
+
+Neither is retried, since a retry could overwrite another writer's commit.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,7 +48,10 @@ def publish(
 
 
 def _rows(staged: DeltaVersion) -> Any:
-    """Without the physical names of mapped columns, which belong to the staged table's files."""
+    """Stream the staged table's rows without its column-mapping metadata.
+
+    That metadata describes the staged table's files, and must not be copied to the target.
+    """
     import pyarrow as pa
 
     def unmapped(kind: Any) -> Any:

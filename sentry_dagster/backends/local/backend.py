@@ -1,4 +1,4 @@
-"""What the backends computed by the embedded engine share."""
+"""The base class of the backends whose diffs run in an embedded DuckDB."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -76,7 +76,10 @@ def compare_sources(
 
 @contextmanager
 def reading(sources: Sequence[Source], memory_limit: int | None = None) -> Iterator[Session]:
-    """A session in which DuckDB's errors become ours. None of them quotes a cell's value."""
+    """Open a DuckDB session for some sources, and turn its errors into `ReadError`.
+
+    The messages never quote a cell's value.
+    """
     try:
         with open_session(memory_limit) as session:
             for opening in [session.background(source.open, session) for source in sources]:

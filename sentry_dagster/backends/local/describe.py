@@ -1,4 +1,4 @@
-"""Pairing the rows that differ, and saying what happened to them and where."""
+"""Pairs the rows that differ, and produces their counts, partitions, segments and samples."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -22,7 +22,7 @@ _NEARLY_ALL = 0.95
 
 @dataclass(frozen=True)
 class Paired:
-    """The narrowed rows, paired. `table` has the unchanged pairs too."""
+    """The narrowed rows of both sides, joined by key in `table`, which includes unchanged pairs."""
 
     session: Session
     plan: DiffPlan
@@ -32,7 +32,11 @@ class Paired:
 
     @classmethod
     def of(cls, session: Session, plan: DiffPlan, narrowed: Narrowed) -> Self:
-        """When nearly every row changed no value is likely to stand out, so none is carried."""
+        """Pair the narrowed rows.
+
+        If nearly every row changed, a segment is unlikely, so the segment columns are left out of
+        the join and fetched later only if needed.
+        """
         if not narrowed.base_rows:
             table = session.view(pairs.added_sql(plan, narrowed.candidate))
             return cls(session, plan, narrowed, table, True)
@@ -46,7 +50,11 @@ class Paired:
         return old or 0, new or 0
 
     def changes(self, base: str, base_rows: int) -> Changes:
-        """All but the unchanged rows and the duplicates. `base` is every row of the base."""
+        """Count and describe the added, removed and changed rows.
+
+        `base` selects every row of the base. The caller fills in the unchanged rows and the
+        duplicates.
+        """
         counts = [n or 0 for n in self.session.row(pairs.counts_sql(self.plan, self.table))]
         changed, removed, added, *flags = counts
         if not (changed or removed or added):
@@ -118,7 +126,11 @@ class Paired:
 
 
 def _pair(session: Session, plan: DiffPlan, rows: Narrowed, segments: bool) -> str:
-    """Pair on the columns seen to change, then again on all of them where another did too."""
+    """Build the table of pairs, and return its name.
+
+    If a trial showed which columns change, only those are compared at first, and the rows in which
+    another column differs are paired again in full.
+    """
     paired = partial(pairs.paired_sql, plan, repeats=rows.repeats, segments=segments)
     table, _ = session.table(paired(rows.base, rows.candidate, only=rows.changing))
     if rows.changing is None:

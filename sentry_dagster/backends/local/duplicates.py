@@ -1,4 +1,7 @@
-"""Counting repeated keys, from the keys that changed where the rest are already known."""
+"""Counts duplicate keys.
+
+In a diff only the keys that changed are examined, since the others are the same on both sides.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -21,18 +24,21 @@ _ORDERED = ("string", "date", *INTEGERS)
 
 @dataclass(frozen=True)
 class Repeats:
-    """The duplicates among the keys that were looked at, and a table of those keys' rows."""
+    """The duplicates among the examined keys on each side, and how many are `new`.
+
+    `counts` names a table with each such key's number of rows on each side.
+    """
 
     base: Tally
     candidate: Tally
     new: int = 0
     counts: str | None = None
     shared: str | None = None
-    """A table of the keys that were found in shared files, with each one's `file_number`."""
+    """The name of a table of the examined keys' rows in the files that both versions have."""
 
 
 def count_alone(session: Session, reading: Reading, rows: str, count: int) -> Tally:
-    """The duplicates among one side's `count` rows."""
+    """Count the duplicates in `rows`, which has `count` rows, without reference to another side."""
     if not has_repeats(session, rows, count):
         return Tally()
     suspects = f"({among(rows, session.table(repeated_sql(rows))[0])})"
@@ -47,9 +53,10 @@ def count_changed(
     split: Split | None = None,
     search: Background[str | None] | None = None,
 ) -> Repeats:
-    """Both sides' duplicates among the narrowed keys, with their rows in any shared files.
+    """Count both sides' duplicates among the narrowed keys.
 
-    `search` is `shared_rows`, if that has been started already.
+    Rows with those keys in files that both versions share are counted too. `search` is the lookup
+    of those rows by `shared_rows`, if it has already been started.
     """
     sides, shared = (narrowed.base, narrowed.candidate), None
     if split:
@@ -63,7 +70,11 @@ def count_changed(
 def examples(
     session: Session, plan: DiffPlan, repeats: Repeats, rows: str, whole: str, duplicates: int
 ) -> tuple[dict[str, str | None], ...]:
-    """Some of the candidate's `duplicates`. The `whole` is read only for old ones."""
+    """Return some of the candidate's duplicate keys for the report.
+
+    New ones are in the narrowed `rows`. The `whole` candidate is read only if older ones are needed
+    to fill the list.
+    """
     most = min(plan.options.max_samples, duplicates)
     if not (plan.keys and most and repeats.counts):
         return ()
@@ -89,7 +100,10 @@ def segments(
     base: str,
     base_rows: int,
 ) -> tuple[Segment, ...]:
-    """Where the new duplicates sit. `rows` holds their rows, but for those in shared files."""
+    """Find the column values in which the new duplicates are concentrated.
+
+    `rows` has the narrowed rows, and any copies in shared files are fetched through `split`.
+    """
     if not (plan.keys and repeats.new and repeats.counts and segment_columns(plan)):
         return ()
     if split and repeats.shared:
@@ -102,7 +116,7 @@ def segments(
 
 
 def _counts(plan: DiffPlan, base: str, candidate: str, shared: str | None = None) -> str:
-    """Each key's rows on the two sides. The `shared` rows count on both."""
+    """Return a query for each key's number of rows on each side. `shared` rows count on both."""
     old, new = Reading.paired(plan, plan.base), Reading.paired(plan, plan.candidate)
     columns = tuple(key.candidate for key in plan.keys)
     parts = [
@@ -116,7 +130,11 @@ def _counts(plan: DiffPlan, base: str, candidate: str, shared: str | None = None
 def shared_rows(
     session: Session, plan: DiffPlan, base: str, candidate: str, split: Split
 ) -> str | None:
-    """The keys, in shared files, of the rows whose key gained or lost a row."""
+    """Search the files that both versions share for keys that gained or lost a row.
+
+    An appended row may duplicate a key in such a file. Returns the name of a table of the matches,
+    or None if no key gained or lost a row.
+    """
     reading = Reading.paired(plan, plan.candidate)
     moved, _ = session.table(
         f"FROM {_counts(plan, base, candidate)} WHERE base_rows <> candidate_rows"

@@ -1,4 +1,4 @@
-"""A profile or a diff, from sources to results."""
+"""Computes a profile or a diff of `Source`s in the embedded DuckDB."""
 
 from dataclasses import dataclass, replace
 
@@ -18,7 +18,7 @@ from sentry_dagster.errors import ConfigError, ReadError
 from sentry_dagster.model.diff import Comparison, Diff, DiffOptions, Profile
 
 _HASH_PROBE = "SELECT hash(1, 2.5::DOUBLE, 'a longer string', [3], NULL, 4::HUGEINT)::VARCHAR"
-"""Tells one release's hash function from another's, should it ever change."""
+"""A query whose result identifies DuckDB's hash function, in case a release changes it."""
 
 
 def profile(session: Session, source: Source, options: DiffOptions) -> Profile:
@@ -48,13 +48,16 @@ def diff(
     options: DiffOptions,
     base_profile: Profile | None,
 ) -> Diff:
-    """With no profile to keep, the rows that two versions share need not be hashed."""
+    """Diff two sources without returning profiles, which saves hashing the rows they share."""
     plan = plan_diff(base.schema, candidate.schema, options)
     return _Work.begin(session, plan).compare(base, candidate, base_profile, digests=False).diff
 
 
 def _refuse_case_clashes(side: SidePlan) -> None:
-    """Names match ignoring case, so one of `É` and `é` would go unseen. DuckDB allows both."""
+    """Refuse columns whose names differ only in case, like `É` and `é`.
+
+    DuckDB allows them, but we match names ignoring case, so one would never be compared.
+    """
     seen: dict[str, str] = {}
     for name in (name for c in side.schema.columns for name in paths(c.name, c.type)):
         if (other := seen.setdefault(name.lower(), name)) != name:
@@ -84,7 +87,11 @@ class _Work:
 
     @classmethod
     def begin(cls, session: Session, plan: DiffPlan) -> "_Work":
-        """If `where` reads the clock, stop it, so that every statement sees the same rows."""
+        """Start the work.
+
+        If `where` reads the clock, the time is frozen so that every statement selects the same
+        rows.
+        """
         for side in (plan.base, plan.candidate):
             _refuse_case_clashes(side)
         if plan.where and plan.where.reads_clock:
@@ -216,7 +223,11 @@ class _Work:
         return before, before.minus(lost).plus(gained)
 
     def creation(self, source: Source) -> Comparison:
-        """Every row is added and every duplicate is new, so no row is kept in memory."""
+        """Describe a table that has no base.
+
+        Every row is added and every duplicate is new, so nothing needs to be joined or kept in
+        memory.
+        """
         session, plan, select = self.session, self.plan, source.select(self.session)
         tally = self.count(plan.candidate, source, select)
         rows = self._view(self._paired(plan.candidate, select))
@@ -232,7 +243,7 @@ class _Work:
         return Comparison(assemble(plan, None, None, source.snapshot, now, changes), None, now)
 
     def count(self, side: SidePlan, source: Source, select: str, hashes: bool = True) -> Tally:
-        """One side's tally, from all its rows."""
+        """Tally one side by reading all of its rows."""
         PROGRESS.debug("Counting rows, totals and keys")
         session, reading = self.session, Reading.alone(self.plan, side)
         rows = self._view(reading.select(select))
@@ -243,14 +254,18 @@ class _Work:
     def _count_narrowed(
         self, base: Source, rows: str, narrowed: Narrowed, repeating: Background[duplicates.Repeats]
     ) -> Tally:
-        """The same for a base that was all narrowed, which found its hashes and duplicates."""
+        """Tally a base that narrowing read in full, reusing the hash sum and duplicates
+        it found.
+        """
         tally = self._tally(self.plan.base, base, rows, hashes=False)
         return replace(tally, hashes=narrowed.base_hashes).plus(repeating.result().base)
 
     def _difference(
         self, paired: Paired, repeats: duplicates.Repeats, base: Source, candidate: Source
     ) -> tuple[Tally, Tally]:
-        """The tallies of the narrowed rows: what the base loses, and what takes its place."""
+        """Tally the narrowed rows of each side: those that leave the base, and those
+        that come in.
+        """
         plan, narrowed = self.plan, paired.narrowed
         hashed = narrowed.whole and not plan.sample_pct
         old, new = paired.hashes() if hashed else (0, 0)
@@ -265,7 +280,11 @@ class _Work:
     def _tally(
         self, side: SidePlan, source: Source, rows: str, hashes: bool, whole: bool = True
     ) -> Tally:
-        """For a few rows, counting NULLs is quicker than asking the source where none are."""
+        """Tally some rows, apart from their duplicates.
+
+        When they are the `whole` side, file statistics spare counting some NULLs. For a few rows,
+        reading the statistics would cost more than it saves.
+        """
         sql = tally_sql(side, rows, hashes, source.never_null() if whole else ())
         return read_tally(side, self.session.row(sql))
 

@@ -1,4 +1,7 @@
-"""Finding the few rows of two sides that need a close look, by their hashes."""
+"""Narrows two sides to the rows that may differ, by joining them on their row hashes.
+
+Only those rows then need to be compared column by column.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -10,33 +13,46 @@ from sentry_dagster.diff.duckdb.rows import Reading, among, repeated_sql
 from sentry_dagster.diff.plan import DiffPlan
 
 LARGE = 200_000
-"""Below this many rows, the plainest way is as quick as any."""
+"""The number of rows from which the shortcuts for large tables pay off."""
 
 _BYTES_PER_HASH = 64
-"""What a row of the base costs in the join's table. Past the memory limit, the join spills."""
+"""The memory that each base row takes in the join. Beyond the limit, the join spills to disk."""
 _BYTES_PER_SORTED = 64
-"""Sorting takes 8 bytes a row outside DuckDB's limit, and may add an eighth to it."""
+"""The share of the memory limit, in bytes, to allow for each sorted hash.
+
+NumPy needs 8 bytes for it outside DuckDB's limit, so sorting adds at most an eighth to that limit.
+"""
 _TRIAL_ROWS = 8_000
+"""How many rows of each side are compared in a trial, to estimate how much has changed."""
 _LOOKED_UP = 32
 _MOSTLY = 0.3
+"""If a larger share of the trial's rows differ, narrowing would save too little to be worth it."""
 
 
 @dataclass(frozen=True)
 class Narrowed:
-    """Every row, on each side, of each key that differs or is repeated. The rest are equal."""
+    """Each side's rows for the keys that differ or are repeated. All other rows are equal.
+
+    `base` and `candidate` name the rows, `base_rows` counts the first, and `repeats` says whether
+    any key has several rows.
+    """
 
     base: str
     base_rows: int
     candidate: str
     repeats: bool
     base_hashes: int = 0
-    """The sum of the hashes of all the base's rows, if asked for and they are not `whole`."""
+    """The sum of the hashes of all the base's rows, if it was asked for and rows were left out."""
     changed_share: float = 0
     changing: tuple[str, ...] | None = None
-    """Set when a glance saw so many rows differ that none was left out: the columns that did."""
+    """The columns that differed in the trial.
+
+    It is set only if so many rows differed that narrowing was skipped.
+    """
 
     @property
     def whole(self) -> bool:
+        """Whether narrowing was skipped, so that these are all the rows of both sides."""
         return self.changing is not None
 
 
@@ -52,9 +68,11 @@ def narrow(
     sizes: tuple[int, int],
     summed: bool,
 ) -> Narrowed:
-    """Two views of rows with their hashes, cut down unless that would save nothing.
+    """Reduce two views of hashed rows to the rows that may differ.
 
-    The join starts at once, and is abandoned if most rows turn out to differ or a key to repeat.
+    `sizes` are the views' row counts, and `summed` asks for the sum of the base's hashes too. The
+    join starts at once in the background. It is cancelled if a trial shows that many rows differ,
+    and restarted if the base turns out to have duplicate keys.
     """
     PROGRESS.debug("Reading the tables")
     base_rows, rows = sizes
@@ -62,7 +80,8 @@ def narrow(
         new, _ = session.table(f"FROM {candidate}")
         return Narrowed(base, 0, new, has_repeats(session, new, rows))
     wide = base_rows * _BYTES_PER_HASH < session.memory
-    # Each column slows the join, so fingerprints are made again for the rows that it keeps.
+    # If memory allows, the join carries the candidate's columns, which saves a second scan. Each
+    # column slows it, so fingerprints are left out and computed again for the rows that it keeps.
     prints = Reading.paired(plan, plan.candidate).fingerprints if wide else {}
     kept = "candidate.lead_key, candidate.key_hash"
     if wide:
@@ -97,10 +116,11 @@ def narrow(
     )
     new_rows, surplus = session.count(new), rows - base_rows + old_rows
     if new_rows != surplus or not wide:
-        # A row that matched may have a new row beside it.
+        # Fetch by key: the join carried no columns, or a new row shares a key with an unchanged
+        # one.
         new, new_rows = _fetch(session, candidate, touched, found)
     if new_rows != surplus:
-        # A row of the base matched more than once.
+        # The counts still disagree, so the candidate has several copies of an unchanged row.
         touched, found = session.table(f"FROM {touched} UNION ALL ({repeated_sql(candidate)})")
         old, old_rows = _fetch(session, base, touched, found)
         new, new_rows = _fetch(session, candidate, touched, found)
@@ -109,7 +129,11 @@ def narrow(
 
 
 def has_repeats(session: Session, rows: str, count: int) -> bool:
-    """Whether two rows share a key hash. Sorting in NumPy tells six times sooner than grouping."""
+    """Say whether two rows have the same key hash.
+
+    For a large table the hashes are sorted in NumPy, which is about six times faster than grouping
+    them in DuckDB.
+    """
     if is_small(count):
         return count > 1 and bool(session.rows(f"{repeated_sql(rows)} LIMIT 1"))
     parts = count * _BYTES_PER_SORTED // session.memory + 1
@@ -125,7 +149,10 @@ def has_repeats(session: Session, rows: str, count: int) -> bool:
 def _mostly_changed(
     session: Session, plan: DiffPlan, base: str, candidate: str
 ) -> tuple[float, tuple[str, ...]] | None:
-    """If many of the sides' first rows differ: their share, and the columns in which they do."""
+    """Compare a few rows as a trial.
+
+    If many differ, return their share and the columns that differ, and otherwise None.
+    """
     if not plan.keys:
         return None
     met, differing, *columns = session.row_in_order(trial_sql(plan, base, candidate, _TRIAL_ROWS))
@@ -141,10 +168,11 @@ def _mostly_changed(
 def _unmatched(
     session: Session, base: str, candidate: str, kept: str, summed: bool, repeated: str | None
 ) -> tuple[str, int]:
-    """A table of the rows that only one side has, and the sum of the base's hashes if `summed`.
+    """Build a table of the rows whose hash only one side has.
 
-    The candidate's give their `kept` columns, and the base's their `lead_key` and `key_hash` as `was` and
-    `lost`. A `repeated` key's rows are left out: each would match every copy of itself.
+    Returns its name and, if `summed`, the sum of the base's hashes. A candidate's row has the
+    `kept` columns, and a base's row has `base_lead_key` and `base_key_hash`. The base's rows with a
+    `repeated` key are left out of the join, where each would match every copy of itself.
     """
     hashes, total = f"(SELECT lead_key, key_hash, row_hash FROM {base})", 0
     if summed:

@@ -19,13 +19,16 @@ from sentry_dagster.model.snapshot import Snapshot
 
 _MAGIC = b"PAR1"
 _MOST_DIGITS = 38
-"""DuckDB reads a longer decimal as a double."""
+"""The widest decimal that can be compared exactly. DuckDB reads a wider one as a double."""
 _PARTITION = re.compile(r"([^=?\\\n]+)=([^=?\\\n]*)")
-"""DuckDB passes over any other folder."""
+"""The `name=value` folder names that DuckDB treats as partitions. It ignores all others."""
 _TYPED = re.compile(
     r"0|-?[1-9]\d*|\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d(\.\d{1,6})?)?|NULL|__HIVE_DEFAULT_PARTITION__"
 )
-"""The values whose type may be guessed. Any other stays text, or else `0x10` would equal `16`."""
+"""The partition values whose type DuckDB may guess.
+
+Others are kept as text, because a guess could make `0x10` equal `16`.
+"""
 
 
 class ParquetFiles(Source):
@@ -48,13 +51,19 @@ class ParquetFiles(Source):
         return positional(session, self._relation, self.schema, collated=False)
 
     def close(self) -> None:
-        """Unlike a Delta version, the files could differ from one statement to the next."""
+        """Raise `ReadError` if a file changed, since the statements may then have seen different
+        rows.
+        """
         if file_stamps(self._files) != self._written:
             raise ReadError(f"{self.snapshot.table} was written while it was read. Try again.")
 
 
 def _files(path: Path, name: str) -> list[Path]:
-    """A file counts by its name or by its first bytes, since Hive gives its files no suffix."""
+    """List the Parquet files at a path.
+
+    A file is recognised by its suffix or by its first bytes, since Hive writes files without a
+    suffix.
+    """
     files = [path]
     if path.is_dir():
         if inner := next(path.rglob("_delta_log"), None):
@@ -73,7 +82,7 @@ def _files(path: Path, name: str) -> list[Path]:
 
 
 def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """The files that are not hidden, through links, but never round a loop of them."""
+    """Yield the files under a folder that are not hidden. Links are followed, unless they loop."""
     if (real := folder.resolve()) in above:
         return
     for entry in sorted(folder.iterdir()):
@@ -101,7 +110,10 @@ def _read(files: list[Path], hive: str = "false") -> str:
 
 
 def _with_partitions(path: Path, files: list[Path], stored: tuple[Column, ...]) -> str:
-    """DuckDB makes a column of every `name=value` folder, those above the table too."""
+    """Return a relation for the files, with a column for each `name=value` folder in the table.
+
+    DuckDB also makes columns of such folders above the table, so those are removed.
+    """
     folders = {file.parent for file in files}
     if not (inside := [found for folder in folders for found in _partitions(path, folder)]):
         return _read(files)
@@ -131,7 +143,10 @@ def _partitions(table: Path, folder: Path) -> list[tuple[str, str]]:
 
 
 def _check_types(session: Session, files: list[Path], stored: tuple[Column, ...]) -> None:
-    """Looks at one file of each schema."""
+    """Refuse files whose values would lose precision when they are read together.
+
+    One file of each distinct schema is checked.
+    """
     parts = "name, type, converted_type, scale, precision, logical_type, num_children"
     schemas = (
         f"SELECT file_name, list(row({parts}) ORDER BY column_id) AS parts,"
@@ -158,6 +173,7 @@ def _check_types(session: Session, files: list[Path], stored: tuple[Column, ...]
 
 
 def _can_represent(wide: DataType, own: DataType) -> bool:
+    """Say whether every value of type `own` can be read as type `wide` without loss."""
     if wide.name != own.name or not is_nested(own):
         return own.name == "void" or common_type(own, wide) == wide
     parts = {name.lower(): kind for name, kind in parts_of(wide).items()}

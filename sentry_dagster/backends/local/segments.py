@@ -1,4 +1,4 @@
-"""Counting the values in which some rows are concentrated."""
+"""Runs the queries that find segments. `diff.segments` decides which ones are reported."""
 
 from sentry_dagster.backends.local.session import Session
 from sentry_dagster.diff.duckdb import groups
@@ -13,7 +13,7 @@ from sentry_dagster.diff.segments import (
 from sentry_dagster.model.diff import Segment
 
 _TRIAL_ROWS = 2000
-"""About this many rows show which columns are worth counting in full."""
+"""About this many affected rows are sampled to choose the columns worth counting in full."""
 _VARIETY = 20_000
 
 _Frequent = tuple[Pair, int, object, int]
@@ -23,7 +23,11 @@ _Frequent = tuple[Pair, int, object, int]
 def find_segments(
     session: Session, plan: DiffPlan, rows: str, count: int, base: str, base_rows: int
 ) -> tuple[Segment, ...]:
-    """`rows` has `count` rows with their segment columns. The base is read for few, or none."""
+    """Find the column values in which some affected rows are concentrated.
+
+    `rows` has `count` rows with their segment columns. The base is read only for values that many
+    of them share.
+    """
     columns, least, shares = segment_columns(plan), least_affected(plan, count), {}
     if not (columns and base_rows) or least > count:
         return ()
@@ -44,7 +48,11 @@ def find_segments(
 
 
 def _in_turn(plan: DiffPlan, frequent: list[_Frequent]) -> list[list[_Frequent]]:
-    """Unless columns are named, one value is reported, and more affected rows always win."""
+    """Group the frequent values in the order in which to try them.
+
+    Without `segment_by` only the value with the most affected rows is reported, so smaller ones are
+    counted only if larger ones fail.
+    """
     if plan.options.segment_by:
         return [frequent]
     sizes = sorted({affected for *_, affected in frequent}, reverse=True)
@@ -52,7 +60,11 @@ def _in_turn(plan: DiffPlan, frequent: list[_Frequent]) -> list[list[_Frequent]]
 
 
 def _count(session: Session, plan: DiffPlan, found: _Frequent, base: str) -> Concentration:
-    """A column that is not named is judged by its first rows, to spare grouping all of them."""
+    """Count one value in the base.
+
+    For a column that was not named, the distinct values are estimated from the first rows, and an
+    identifier is not counted at all.
+    """
     pair, value_hash, value, affected = found
     variety = groups.variety_sql(plan, pair, base, _VARIETY)
     (distinct,) = (0,) if plan.options.segment_by else session.row_in_order(variety)

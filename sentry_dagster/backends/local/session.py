@@ -1,4 +1,4 @@
-"""One in-memory DuckDB, for one piece of work."""
+"""An in-memory DuckDB that lasts for one profile, diff or preview."""
 
 import itertools
 import logging
@@ -22,16 +22,20 @@ PROGRESS = logging.getLogger("sentry_dagster.progress")
 
 _T = TypeVar("_T")
 _PATIENCE = 0.1
-"""Seconds between looks at a running statement. A signal may not end a longer wait."""
+"""Seconds between checks on a running statement. Ctrl-C may not interrupt one long wait."""
 _MOST_THREADS = 64
-"""Far more than are ever started: a thread that had to queue might be waited for by all others."""
+"""The size of the thread pool.
+
+It is far more than is used, because a queued task could deadlock with running ones that wait for
+it.
+"""
 _QUIET = "SET enable_progress_bar = false"
 _UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
 
 
 @dataclass(frozen=True)
 class Background(Generic[_T]):
-    """Work that runs beside its caller's."""
+    """A task on another thread. `result` waits for it, and `abandon` interrupts it."""
 
     result: Callable[[], _T]
     abandon: Callable[[], None]
@@ -53,11 +57,15 @@ class Session:
 
     @property
     def connection(self) -> duckdb.DuckDBPyConnection:
-        """The calling thread's. They all see the same tables and views."""
+        """The calling thread's connection. All of them see the same tables and views."""
         return getattr(self._own, "connection", self._first)
 
     def background(self, work: Callable[..., _T], *arguments: object) -> Background[_T]:
-        """Start work on a connection of its own, to use a core that other work leaves idle."""
+        """Start `work` on its own thread and connection, to use an otherwise idle core.
+
+        If the clock is stopped there is only one connection, so the work runs when its result is
+        asked for.
+        """
         if self.clock_stopped:
             return Background(cache(partial(work, *arguments)), lambda: None)
         cursor = self.connection.cursor().execute(_QUIET)
@@ -70,7 +78,10 @@ class Session:
         return Background(partial(_result, running), partial(_interrupt, cursor, running))
 
     def stop_clock(self) -> None:
-        """Statements see one time only within a transaction, so they now share one connection."""
+        """Make all later statements see the same current time.
+
+        DuckDB does that only within a transaction, so from now on they all use one connection.
+        """
         self.rows("BEGIN")
         self.clock_stopped = True
 
@@ -84,7 +95,10 @@ class Session:
         return int(self.row(f"SELECT count(*) FROM {rows}")[0])
 
     def row_in_order(self, sql: str) -> tuple[Any, ...]:
-        """For a query whose LIMIT must take the first rows, not those of the quickest thread."""
+        """Fetch one row from a query whose LIMIT must take a table's first rows.
+
+        By default it would take whichever rows a thread produced first.
+        """
         self.rows("SET SESSION preserve_insertion_order = true")
         found = self.row(sql)
         self.rows("SET SESSION preserve_insertion_order = false")
@@ -104,7 +118,10 @@ class Session:
         return name
 
     def table(self, sql: str) -> tuple[str, int]:
-        """Keep a query's result, on disk if memory runs short. Gives its name and its rows."""
+        """Store a query's result in a new table, and return its name and row count.
+
+        The table spills to disk if memory runs short.
+        """
         name = self.name("table")
         return name, self.row(f"CREATE TABLE {name} AS {sql}")[0]
 
@@ -126,7 +143,9 @@ class Session:
         self.rows("SET lock_configuration = true")
 
     def close(self) -> None:
-        """Stops whatever is still running, even through a second Ctrl-C."""
+        """Interrupt every running statement and wait for it to end, even if Ctrl-C is pressed
+        again.
+        """
         try:
             self._closed = True
             while busy := list(self._busy):
@@ -139,7 +158,7 @@ class Session:
             raise
 
     def _run(self, sql: str, fetch: Callable[[duckdb.DuckDBPyConnection], _T]) -> _T:
-        """In another thread, since DuckDB may keep its caller too busy to notice Ctrl-C."""
+        """Run a statement on another thread and wait for it, so that this one can notice Ctrl-C."""
         self.statements += 1
         connection = self.connection
 
@@ -162,7 +181,10 @@ def _result(running: Future[_T]) -> _T:
 
 
 def _interrupt(connection: duckdb.DuckDBPyConnection, running: Future[Any]) -> None:
-    """Again and again, since a statement that has yet to start takes no notice."""
+    """Interrupt a task until it ends.
+
+    Once is not enough, as a statement that has not started yet ignores the interrupt.
+    """
     while not running.done():
         connection.interrupt()
         wait([running], _PATIENCE / 10)
@@ -170,7 +192,10 @@ def _interrupt(connection: duckdb.DuckDBPyConnection, running: Future[Any]) -> N
 
 @contextmanager
 def open_session(memory_limit: int | None = None) -> Iterator[Session]:
-    """A session in UTC that downloads nothing. What it spills is gone when it ends, however."""
+    """Open a session that uses UTC and downloads no extensions.
+
+    Anything it spills to disk is deleted when it ends, even after an error.
+    """
     with tempfile.TemporaryDirectory(prefix="sentry-dagster-") as spill:
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
@@ -200,7 +225,9 @@ def open_session(memory_limit: int | None = None) -> Iterator[Session]:
 
 
 def _available(connection: duckdb.DuckDBPyConnection) -> int:
-    """DuckDB's own limit, which respects a container's."""
+    """Return DuckDB's default memory limit in bytes, which takes a container's limit
+    into account.
+    """
     ((setting,),) = connection.execute("SELECT current_setting('memory_limit')").fetchall()
     size, unit = setting.split()
     return int(float(size) * _UNITS.get(unit, DEFAULT_MEMORY))

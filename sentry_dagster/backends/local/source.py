@@ -1,4 +1,4 @@
-"""What the embedded engine reads."""
+"""`Source`, the interface through which the embedded DuckDB reads one version of a table."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
@@ -35,12 +35,18 @@ _FROM_MICROS = {"timestamp_ns": "make_timestamp", "timestamptz_ns": "make_timest
 
 @dataclass(frozen=True)
 class Split:
-    """Two versions' rows as queries: those only in each, and those in files that both have."""
+    """Queries for two versions that share data files.
+
+    `base` and `candidate` select the rows of the files that only that version has.
+    """
 
     base: str
     candidate: str
     shared: Callable[[Bounds], str]
-    """It may leave out rows that are outside the bounds. `file_number` numbers each row's file."""
+    """Selects the rows of the shared files, skipping files that are outside the bounds.
+
+    The column `file_number` says which file each row is in.
+    """
     files: Callable[[Collection[int]], str]
     """The rows of the files with these numbers."""
 
@@ -59,14 +65,18 @@ class Source(ABC):
 
     @abstractmethod
     def select(self, session: Session) -> str:
-        """A query for the rows. Its columns are `c0`, `c1`, ... in the schema's order and types."""
+        """Return a query for the rows, with the columns in schema order as `column_0`, `column_1`,
+        ...
+        """
 
     def split(self, session: Session, base: "Source") -> Split | None:
-        """What this version shares with another, if that is known without reading rows."""
+        """Separate the files shared with `base` from the others, or return None if that is not
+        possible.
+        """
         return None
 
     def never_null(self) -> frozenset[str]:
-        """The columns that are known, without reading rows, to hold no NULL."""
+        """Name the columns that are known, without reading rows, to contain no NULL."""
         return frozenset()
 
     def size(self) -> int | None:
@@ -97,7 +107,11 @@ def describe(session: Session, relation: str) -> tuple[Column, ...]:
 
 
 def positional(session: Session, relation: str, schema: TableSchema, collated: bool = True) -> str:
-    """`Source.select` for a relation. Text that may be `collated` loses its collation."""
+    """Implement `Source.select` for any DuckDB relation.
+
+    Collations are removed so that text is compared exactly. Pass `collated=False` if nested text
+    cannot have one, which saves work.
+    """
     stored = session.connection.sql(f"SELECT * FROM {relation}").types
     columns = [
         f"CAST({_exact(f'#{i + 1}', own, collated)} AS {type_sql(column.type)})"
@@ -109,10 +123,10 @@ def positional(session: Session, relation: str, schema: TableSchema, collated: b
 
 
 def _exact(sql: str, kind: DuckDBPyType, collated: bool, depth: int = 0) -> str:
-    """A value, mended where a cast would get it wrong.
+    """Adjust a value where a plain cast would give the wrong result.
 
-    A cast rounds nanoseconds, which writers of microseconds cut. It drops a union's tag. And it
-    keeps the collation of nested text, which only a trip through bytes removes.
+    A cast rounds nanoseconds, whereas writers of microseconds truncate them. It drops a union's
+    tag. And it keeps the collation of nested text, which only converting to bytes and back removes.
     """
     if make := _FROM_MICROS.get(kind.id):
         nanos = f"epoch_ns({sql})"

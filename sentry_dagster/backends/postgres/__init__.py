@@ -85,9 +85,9 @@ class PostgresBackend(Backend):
     def table_schemas(
         self, schemas: Sequence[str], *, views: bool = True, also: Collection[ExactName] = ()
     ) -> tuple[dict[ExactName, TableSchema], tuple[str, ...]]:
-        """The tables of those schemas that exist.
+        """Describe the tables in the named schemas, and say which of those schemas exist.
 
-        Partitions come and go in the ordinary way, so they are left out unless `also` has them.
+        Partitions are routinely added and dropped, so they are left out unless they are in `also`.
         """
         with self._transaction() as connection:
             present = tuple(name for name in catalog.schemas(connection) if name in schemas)

@@ -77,7 +77,7 @@ class SparkBackend(Backend):
             if base is None:
                 return _noted(engine.creation(self.runner, sources[0], options), _caveats(sources))
             old, new = sources
-            if base_profile:  # Only it remembers the lengths of an old version's text.
+            if base_profile:  # Only the stored profile has an old version's VARCHAR lengths.
                 old = replace(old, schema=with_lengths(old.schema, lengths_of(base_profile.schema)))
             diffing = engine.Diffing(self.runner, old, new, options, base_profile)
             feed = change_feed(self._versions, old, new) if diffing.can_use_feed else None
@@ -92,7 +92,7 @@ class SparkBackend(Backend):
         return self._versions.history(snapshot, limit)
 
     def size(self, snapshot: Snapshot) -> int | None:
-        """That of the latest version, which is all that the catalog knows."""
+        """Return the size in bytes of the latest version, as the catalog knows no other."""
         table = self._versions.described(snapshot)
         return self._catalog.detail(table.name)["sizeInBytes"] if table.versioned else None
 
@@ -108,7 +108,10 @@ class SparkBackend(Backend):
         return user
 
     def verify_restorable(self, snapshot: Snapshot) -> datetime | None:
-        """Retention runs from the version's own commit, however lately it was replaced."""
+        """Check that a version can be read, and return when retention may remove it.
+
+        Databricks counts retention from the version's own commit, however recently it was replaced.
+        """
         table = self._versions.described(snapshot)
         require_writable(table)
         with self._versions.reading(snapshot) as (source,):

@@ -42,7 +42,7 @@ class Description:
 
     @property
     def noun(self) -> str:
-        """The kind, in a sentence."""
+        """The table's kind as words for a message, like `materialized view` or `managed table`."""
         words = self.kind.lower().replace("_", " ")
         return words if words.endswith(("view", "table", "clone")) else f"{words} table"
 
@@ -54,7 +54,10 @@ class Catalog:
         self._view = f"sentry_dagster_{uuid.uuid4().hex}"
 
     def describe(self, table: TableName) -> Description | None:
-        """None only when the engine says that this very table is not there."""
+        """Describe a table.
+
+        Returns None only if the engine says that this exact table is missing.
+        """
         try:
             return self._describe(table)
         except StatementError as error:
@@ -163,7 +166,10 @@ class Catalog:
 
 
 def _is_about(error: StatementError, table: TableName) -> bool:
-    """A view over a missing table fails in the same class, naming that other table."""
+    """Say whether a not-found error names this table.
+
+    A view over a missing table raises the same class of error, but names the other table.
+    """
     parts = table.parts[-2:-1] if error.is_a("SCHEMA_NOT_FOUND") else table.parts[-2:]
     return any(name in str(error).lower() for name in (TableName.of(*parts).sql, ".".join(parts)))
 

@@ -1,4 +1,4 @@
-"""Reading what the pairing statement found."""
+"""Turns the results of the statement in `diff.spark.pairs` into `Changes`."""
 
 import json
 from collections.abc import Sequence
@@ -19,7 +19,11 @@ Sections = dict[str, list[Row]]
 
 
 def follow_up(plan: DiffPlan, found: Sections, has_base: bool) -> tuple[dict[str, str], Parameters]:
-    """Sections, with their parameters, that are worth running only now that there is a reason."""
+    """Return the queries for a second statement, with their parameters.
+
+    Examples of duplicate keys and counts of segment values are fetched only if the first statement
+    found any.
+    """
     sections, values = {}, {}
     if plan.keys and plan.options.max_samples and found["key_counts"][0]["candidate_repeated"]:
         sections["examples"] = pairs.examples_sql(plan)
@@ -87,7 +91,7 @@ def _sample(plan: DiffPlan, row: Row) -> Sample:
 
 
 def _frequent(plan: DiffPlan, found: Sections) -> list[tuple[Pair, Row]]:
-    """The segment values that many of the affected rows hold."""
+    """Return the segment values that many of the affected rows share, each with its column."""
     columns = {f"segment_{i}": pair for i, pair in enumerate(segment_columns(plan))}
     return [(columns[fact["facet"]], fact) for fact in found["facts"] if fact["facet"] in columns]
 

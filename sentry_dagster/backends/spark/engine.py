@@ -1,4 +1,4 @@
-"""A profile or a diff, pushed down: only counts and capped samples come back."""
+"""Computes a profile or a diff inside Spark. Only counts and a few sample rows come back."""
 
 import json
 from collections import defaultdict
@@ -84,7 +84,11 @@ class Diffing:
         return self._assemble(tables, found, before, _tally(self.plan.candidate, found, "new"))
 
     def by_feed(self, feed: str) -> Comparison | None:
-        """Compare only the keys in a change feed. None if there is any doubt that it is whole."""
+        """Compare only the keys that appear in a change data feed.
+
+        Returns None if the feed cannot be read, shows no change, or does not account for the new
+        row count. The caller then compares every row.
+        """
         plan = self.plan
         # `where` is not applied to the feed: a row may have moved into its scope, or out of it.
         changed = rows_sql(replace(plan, where=None), plan.candidate, feed)
@@ -148,7 +152,11 @@ def _run(
 
 
 def _tally(side: SidePlan, found: Sections, name: str) -> Tally:
-    """The duplicates come from the pairing, unless the side's own key had to be counted apart."""
+    """Read one side's tally from the results.
+
+    Its duplicates come from the pairing, unless the sides differ in keys or columns, in which case
+    they were counted separately.
+    """
     if own := found[f"{name}_repeats"]:
         repeated, surplus = own[0]["repeated"], own[0]["surplus"]
     else:

@@ -5,8 +5,8 @@ from sentry_dagster.model.spark_sql import literal
 
 MOST_COMMITS = 1000
 
-# Anything else may have switched the feed off for a while, or changed rows that it does not list:
-# a restore, a replace, or a column dropped and added again.
+# The feed is complete across these operations. Any other may have switched it off for a while, or
+# changed rows without listing them, as a restore, a replace or a re-added column does.
 _LOGGED = frozenset(
     {"WRITE", "MERGE", "UPDATE", "DELETE", "STREAMING UPDATE", "COPY INTO"}
     | {"OPTIMIZE", "VACUUM START", "VACUUM END", "COMPUTE STATS"}

@@ -4,7 +4,8 @@ from sentry_dagster.backends.spark.runner import Runner
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.spark_sql import identifier, literal
 
-# For a schema and for a table: (its view and owner there, its view of grants, its name's columns).
+# Where `information_schema` describes a schema (a name of 2 parts) and a table (3 parts): the view
+# that lists them, its owner column, the view of their grants, and the columns of their name.
 _VIEWS = {
     2: ("schemata", "schema_owner", "schema_privileges", ("catalog_name", "schema_name")),
     3: (
@@ -17,7 +18,10 @@ _VIEWS = {
 
 
 def has_privilege(runner: Runner, privilege: str, name: TableName) -> bool:
-    """As owner, or by a grant to the caller or a group. To try it out would be to write."""
+    """Say whether the caller has a privilege, as owner or by a grant to them or their group.
+
+    It reads `information_schema`, because trying the privilege out would write to the table.
+    """
     objects, owner, grants, columns = _VIEWS[len(name.parts)]
     views = f"{identifier(name.parts[0])}.information_schema"
     named = " AND ".join(f"{c} = {literal(p)}" for c, p in zip(columns, name.parts, strict=True))
@@ -37,7 +41,7 @@ def grant(privilege: str, name: TableName, user: str) -> str:
 
 
 def grants_with_use(privilege: str, name: TableName, user: str) -> tuple[str, ...]:
-    """A privilege, after the USE grants without which it does nothing."""
+    """Return the GRANT for a privilege, after the USE grants that it needs in order to work."""
     catalog, schema = (TableName.of(*name.parts[:length]) for length in (1, 2))
     needed = [("USE CATALOG", catalog), ("USE SCHEMA", schema), (privilege, name)]
     return tuple(grant(what, on, user) for what, on in needed)

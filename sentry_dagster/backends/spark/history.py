@@ -11,17 +11,20 @@ PUBLISHED = "sentry-dagster publish "
 """Opens the `userMetadata` of a publish. The assessment's id follows."""
 
 CLONED = "sentry_dagster.published"
-"""CLONE takes no `userMetadata`, so it sets this table property to `ASSESSMENT@VERSION`."""
+"""The table property in which a publish by CLONE records `ASSESSMENT@VERSION`.
+
+It is needed because CLONE accepts no `userMetadata`.
+"""
 
 
 def latest_commits(
     runner: Runner, table: TableName, limit: int, properties: Mapping[str, str]
 ) -> list[Commit]:
-    """Newest first."""
+    """Return up to `limit` of the table's latest commits, newest first."""
     rows = runner.rows(f"DESCRIBE HISTORY {table.sql} LIMIT {limit:d}")
     rows.sort(key=lambda row: -row["version"])
     clone = next((row for row in rows if row["operation"] == "CLONE"), None)
-    # The property is the last clone's, whichever version it names.
+    # Each clone overwrites the `CLONED` property, so it can describe only the latest one.
     return [_commit(row, properties if row is clone else {}) for row in rows]
 
 

@@ -1,4 +1,4 @@
-"""The lengths of CHAR and VARCHAR, which the description of a version leaves out."""
+"""Recovers the lengths of CHAR and VARCHAR columns, which Spark omits when describing a version."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,7 +8,7 @@ from sentry_dagster.diff.types import walk
 from sentry_dagster.model.schema import Column, DataType, TableSchema
 
 Lengths = Mapping[str, Sequence[DataType | None]]
-"""By column, how each text in its type was declared, in the order that they are written."""
+"""For each column, the declared type of every string inside it, in order of appearance."""
 
 _TEXT = re.compile(r"(?:^|[<,:])\s*(string|char|varchar)(?:\((\d+)\))?(?=$|[>,]| +[a-z])")
 
@@ -30,7 +30,11 @@ def parse_lengths(spelled: Mapping[str, str]) -> Lengths:
 
 
 def with_lengths(schema: TableSchema, lengths: Lengths) -> TableSchema:
-    """A column whose texts do not match up, as when a long type was cut short, stays unknown."""
+    """Add declared lengths to a schema's strings.
+
+    A column is left as it is if the number of strings does not match, as when DESCRIBE cut a long
+    type short.
+    """
 
     def declared(column: Column) -> Column:
         known = lengths.get(column.name, ())

@@ -53,7 +53,7 @@ class Runner(ABC):
     def __init__(self) -> None:
         self.statements = 0
         self.lock = threading.RLock()
-        """Hold it to keep several statements together."""
+        """Acquire it to run several statements with none from another thread between them."""
 
     def rows(self, statement: str, parameters: Parameters | None = None) -> list[Row]:
         """Run a query, binding each `:name`. It may be sent again if the connection fails.

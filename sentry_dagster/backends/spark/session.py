@@ -30,7 +30,10 @@ class SessionRunner(Runner):
 
 
 def message_of(error: Exception) -> str:
-    """Spark's own words. Fetching as Arrow wraps a task's failure in one that says nothing."""
+    """Return the message of the real failure.
+
+    Fetching results as Arrow wraps it in an `awaitResult` error that gives no cause.
+    """
     cause = getattr(error, "java_exception", None)
     while cause and "awaitResult" in str(cause.getMessage()) and cause.getCause():
         cause = cause.getCause()
@@ -52,7 +55,7 @@ def _active_session() -> Any:
 
 @contextmanager
 def _our_settings(session: Any) -> Iterator[None]:
-    """The session is the caller's, so its settings are put back after each statement."""
+    """Switch on ANSI mode and UTC for one statement, and then restore the caller's settings."""
     theirs = {name: session.conf.get(name) for name in _SETTINGS}
     differing = [name for name, value in _SETTINGS.items() if theirs[name] != value]
     try:

@@ -1,4 +1,4 @@
-"""Pinning versions, and reading at them."""
+"""Looks up the versions of tables in Spark, and reads them with time travel."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -36,6 +36,7 @@ class Source:
 
     @property
     def pinned(self) -> bool:
+        """Whether it is read with VERSION AS OF. If not, the live table is read."""
         return self.relation != self.table.name.sql
 
 
@@ -78,7 +79,9 @@ class Versions:
             raise error.within(f"Could not read the history of {table.name}") from None
 
     def described(self, snapshot: Snapshot) -> Description:
-        """The snapshot's table, which must not have been dropped since."""
+        """Describe the snapshot's table, or raise `VersionUnavailableError` if it has
+        been dropped.
+        """
         _, seen = self._seen.get(snapshot.table, (None, None))
         if not seen or seen.identity != snapshot.identity or snapshot.follows(seen):
             seen = self.latest(TableName(snapshot.table))
@@ -104,7 +107,11 @@ class Versions:
 
     @contextmanager
     def reading(self, *snapshots: Snapshot) -> Iterator[list[Source]]:
-        """Sources for the snapshots, with a failure to read them named for what it is."""
+        """Provide a source for each snapshot, and translate the errors from reading them.
+
+        An old version that cannot be read raises `VersionUnavailableError`. A table that had to be
+        read live raises `ReadError` if it was written meanwhile.
+        """
         tables = [self.described(snapshot) for snapshot in snapshots]
         old = [snapshot for snapshot in snapshots if self.is_old(snapshot)]
         labels = " and ".join(snapshot.label for snapshot in snapshots)
@@ -143,7 +150,10 @@ class Versions:
         return [self._with_lengths(source) for source in sources]
 
     def _with_lengths(self, source: Source) -> Source:
-        """The catalog knows today's only."""
+        """Add CHAR and VARCHAR lengths to the latest version.
+
+        The catalog has none for older ones.
+        """
         if self.is_old(source.snapshot) or not has_text(source.schema):
             return source
         lengths = parse_lengths(self._catalog.spelled_types(source.table.name))
@@ -157,7 +167,10 @@ def relation(table: TableName, version: int | None) -> str:
 def _schema(
     columns: tuple[Column, ...], key: tuple[str, ...], partition_by: tuple[str, ...]
 ) -> TableSchema:
-    """The catalog knows today's key and partitions only. They count where the columns exist."""
+    """Build a version's schema with the table's current key and partitioning.
+
+    The catalog knows no earlier ones, so each is used only if this version has all of its columns.
+    """
     spelled = {column.name.lower(): column.name for column in columns}
 
     def present(names: tuple[str, ...]) -> tuple[str, ...]:

@@ -34,8 +34,11 @@ def require_writable(table: Description) -> None:
 
 
 class Writes:
-    """SQL cannot make a commit conditional on a version. So each write looks just before, and
-    afterwards raises `ReadError` if a commit came between, so that its caller accepts nothing.
+    """Restores and publishes tables, and detects a competing writer.
+
+    SQL cannot make a commit conditional on a version. So each write checks the version just before,
+    and reads the history afterwards. If another commit came between, it raises `ReadError`, and the
+    caller accepts nothing.
     """
 
     def __init__(self, runner: Runner, versions: Versions) -> None:
@@ -70,7 +73,11 @@ class Writes:
         return self._own_commit(table, over, "CLONE", assessment)
 
     def _overwrite(self, source: Source, target: Source, assessment: str) -> bool:
-        """Replace the rows alone, which keeps constraints and comments, if the columns allow."""
+        """Replace only the rows, which keeps the table's constraints and comments.
+
+        Returns False, having written nothing, if the columns differ or the runtime lacks the
+        syntax.
+        """
         changes = {change.kind for change in compare_schemas(target.schema, source.schema)}
         text_differs = changes & {"type_changed", "collation_changed"}
         if text_differs or _shape(source.schema.columns) != _shape(target.schema.columns):
@@ -104,7 +111,9 @@ class Writes:
     def _own_commit(
         self, table: TableName, over: Snapshot | None, operation: str, assessment: str | None = None
     ) -> Snapshot:
-        """Of commits that look the same the newest is taken, so the others count as between."""
+        """Find the commit that we just made, and raise `ReadError` if another came between `over`
+        and it. If several could be ours, the newest is assumed, so that the others are reported.
+        """
         seen = over.version if over and over.version is not None else -1
         unknown = (
             f"{table} was written, but that commit could not be found, so nothing is accepted. "
@@ -150,7 +159,10 @@ def _shape(columns: Sequence[Column]) -> list[tuple[str, str]]:
 
 
 def _clone(source: Source, table: TableName, target: Source | None, assessment: str) -> str:
-    """A deep clone brings the staged schema exactly, NOT NULL and partitions included."""
+    """Write the DEEP CLONE that publishes a staged version.
+
+    It copies the staged schema exactly, including NOT NULL and partitioning.
+    """
     version = (target.snapshot.version or 0) + 1 if target else 0
     properties = {
         name: value

@@ -9,7 +9,11 @@ from sentry_dagster.diff.segments import segment_columns
 
 
 def partitions_sql(columns: int, affected: str) -> str:
-    """The most affected partitions: how many there are in all, its rows, then its values."""
+    """List the partitions with the most affected rows.
+
+    Each result row has the total number of affected partitions, this partition's affected rows, and
+    its values.
+    """
     by = ", ".join(f"partition_{i}" for i in range(columns))
     return (
         f"SELECT count(*) OVER (), count(*) AS row_count, {by} FROM {affected}"
@@ -18,7 +22,10 @@ def partitions_sql(columns: int, affected: str) -> str:
 
 
 def likeliest_sql(columns: int, affected: str, one_in: int) -> str:
-    """For each segment column, the largest share that one value has among some affected rows."""
+    """Estimate, for each segment column, the share of affected rows that have its commonest value.
+
+    It samples about one row in `one_in`.
+    """
     some = f"SELECT * FROM {affected} WHERE coalesce(base_hash, candidate_hash) % {one_in} = 0"
     hashes = ", ".join(f"hash(segment_{i})" for i in range(columns))
     cell = f"unnest(range({columns})) AS segment, unnest([{hashes}]) AS value_hash"
@@ -28,7 +35,10 @@ def likeliest_sql(columns: int, affected: str, one_in: int) -> str:
 
 
 def frequent_sql(place: int, pair: Pair, affected: str, least: int) -> str:
-    """A segment column's values that at least so many affected rows hold: hash, value and rows."""
+    """Find the values of one segment column that at least `least` affected rows have.
+
+    Each result row has the value's hash, the value, and its number of rows.
+    """
     counted = (
         f"SELECT segment_{place} AS value, count(*) AS row_count FROM {affected}"
         f" GROUP BY value HAVING row_count >= {least}"
@@ -37,20 +47,24 @@ def frequent_sql(place: int, pair: Pair, affected: str, least: int) -> str:
 
 
 def rows_with_value(plan: DiffPlan, pair: Pair, value: int, base: str) -> str:
-    """The base's rows that hold the value with this hash. A scan tests it on its dictionaries."""
+    """Select the base's rows whose value in a column has this hash.
+
+    Filtering by hash is fast, because DuckDB computes it once for each entry of a Parquet
+    dictionary.
+    """
     return (
         f"{base} WHERE {hashed([(pair_sql(plan, plan.base, pair), pair.type)])} = {value}::UBIGINT"
     )
 
 
 def variety_sql(plan: DiffPlan, pair: Pair, base: str, rows: int) -> str:
-    """A column's distinct values among the base's first rows."""
+    """Count a column's distinct values in the first `rows` rows of the base."""
     some = f"SELECT {pair_sql(plan, plan.base, pair)} AS value FROM {base} LIMIT {rows}"
     return f"SELECT count(DISTINCT value) FROM ({some})"
 
 
 def duplicated_sql(plan: DiffPlan, candidate: str, counts: str) -> str:
-    """The segment columns of the candidate's rows whose key is a new duplicate."""
+    """Select the segment columns of the candidate's rows whose key is a new duplicate."""
     columns = enumerate(segment_columns(plan))
     values = ", ".join(
         f"{pair_sql(plan, plan.candidate, pair)} AS segment_{i}" for i, pair in columns

@@ -1,4 +1,7 @@
-"""Queries that count the rows of each key, by its values and not by its hash."""
+"""Queries that find duplicate keys.
+
+They group by the key's values, so a hash collision is never taken for a duplicate.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
@@ -34,7 +37,10 @@ def counts_sql(parts: Iterable[KeyRows]) -> str:
 
 
 def within_sql(candidate: Reading, bounds: Mapping[str, tuple[object, object]]) -> str:
-    """A filter by which a scan skips keys out of bounds, unless the join on `lead_key` does that."""
+    """Return a filter that lets a scan skip the rows whose keys are outside `bounds`.
+
+    A key with an integer column needs none, since the join on `lead_key` already skips them.
+    """
     keys = candidate.plan.keys
     if any(key.type.name in INTEGERS for key in keys):
         return "true"
@@ -48,12 +54,16 @@ def within_sql(candidate: Reading, bounds: Mapping[str, tuple[object, object]]) 
 
 
 def new_duplicates_sql(counts: str) -> str:
-    """The keys that are new duplicates."""
+    """Select the keys that are repeated in the candidate, and have more rows than in the base."""
     return f"SELECT * FROM {counts} WHERE {_IS_NEW_DUPLICATE}"
 
 
 def duplicates_sql(counts: str, keyed: bool) -> str:
-    """Repeated keys and surplus rows in the base, the same in the candidate, and the new ones."""
+    """Summarise the result of `counts_sql` in one row.
+
+    It has the base's repeated keys and surplus rows, the same two for the candidate, and the number
+    of new duplicates.
+    """
     new_copies = "sum(greatest(candidate_rows - greatest(base_rows, 1), 0))"
     new = f"count_if({_IS_NEW_DUPLICATE})" if keyed else new_copies
     sides = [
@@ -63,7 +73,7 @@ def duplicates_sql(counts: str, keyed: bool) -> str:
 
 
 def examples_sql(candidate: Reading, rows: str, counts: str, most: int) -> str:
-    """The candidate's own values for its first repeated keys, new ones first."""
+    """Select up to `most` of the candidate's duplicate keys as it stores them, new ones first."""
     plan = candidate.plan
     own = ", ".join(column_sql(candidate.side, key.candidate) for key in plan.keys)
     order = ", ".join(["base_rows >= candidate_rows", *(f"key_{i}" for i in range(len(plan.keys)))])

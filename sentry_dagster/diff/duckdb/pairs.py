@@ -1,8 +1,12 @@
-"""Queries that pair the rows of two sides.
+"""Queries that pair each row of the base with the candidate's row of the same key.
 
-A pair has its `kind` (its place in `KINDS`, or beyond if it is unchanged), its hashes before and
-after (`base_hash`, `candidate_hash`), its key (`lead_key`, `key_hash`, `k0`, ...), a flag for each compared column (`d0`, ...),
-and the values it is grouped by: `s0`, ... for segments and `p0`, ... for partitions.
+A table of pairs has these columns:
+
+- `kind`: changed, removed, added or unchanged.
+- `base_hash` and `candidate_hash`: the row's hash on each side, or NULL if it is absent there.
+- `lead_key`, `key_hash` and `key_0`, `key_1`, ...: the key, as described in `rows`.
+- `changed_0`, ...: whether each compared column differs.
+- `segment_0`, ... and `partition_0`, ...: the values by which affected rows are grouped.
 """
 
 from collections.abc import Collection
@@ -38,10 +42,12 @@ def paired_sql(
     segments: bool = True,
     only: Collection[str] | None = None,
 ) -> str:
-    """`repeats` says whether any key hash, of NULL keys too, may be held by several rows.
+    """Join the two sides on their key, giving the table of pairs described above.
 
-    With `only`, the other columns have no flags. They share one hash, and `others_differ` marks the pairs
-    where it differs.
+    Set `repeats` if several rows may have the same key hash, which includes rows with NULL keys.
+
+    With `only`, just those columns are compared one by one. The others are hashed together, which
+    is faster, and `others_differ` marks the pairs that need a second, full comparison.
     """
     keys = [f"key_{i}" for i in range(len(plan.keys))]
     values = {i: p for i, p in enumerate(compared(plan)) if only is None or p.name in only}
@@ -93,14 +99,21 @@ def paired_sql(
 
 
 def unflagged_sql(plan: DiffPlan, pairs: str, only: Collection[str]) -> str:
-    """The pairs that are not `others_differ`, with the flags that `only` left out."""
+    """Select the pairs for which comparing `only` some columns was enough.
+
+    The other columns are known to be equal, so their `changed_` flags are added as false.
+    """
     others = (i for i, pair in enumerate(compared(plan)) if pair.name not in only)
     flags = "".join(f", false AS changed_{i}" for i in others)
     return f"SELECT *{flags} FROM {pairs} WHERE others_differ IS NOT TRUE"
 
 
 def trial_sql(plan: DiffPlan, base: str, candidate: str, rows: int) -> str:
-    """Among both sides' first rows: the keys in common, those that differ, then each column's."""
+    """Compare just the first `rows` rows of each side, to estimate how much has changed.
+
+    The result has the number of keys in common, how many of those differ, and how many differ in
+    each column.
+    """
     first = "(FROM (FROM {} LIMIT {}) QUALIFY row_number() OVER (PARTITION BY key_hash) = 1)"
     paired = paired_sql(plan, first.format(base, rows), first.format(candidate, rows))
     columns = "".join(f", count_if(changed_{i})" for i in range(len(compared(plan))))
@@ -113,7 +126,7 @@ def affected(pairs: str) -> str:
 
 
 def added_sql(plan: DiffPlan, candidate: str) -> str:
-    """The same, when the base has no rows to pair with."""
+    """Build the table of pairs for an empty base, in which every row is added."""
     flags = "".join(f", false AS changed_{i}" for i in range(len(compared(plan))))
     rows = _shaped(plan, plan.candidate, candidate, compact=True)
     hashes = "NULL::UBIGINT AS base_hash, row_hash AS candidate_hash"
@@ -121,7 +134,9 @@ def added_sql(plan: DiffPlan, candidate: str) -> str:
 
 
 def counts_sql(plan: DiffPlan, pairs: str) -> str:
-    """The rows of each of `KINDS`, then the changed rows of each compared column."""
+    """Count the pairs of each kind in `KINDS`, and then the changed rows of each
+    compared column.
+    """
     kinds = [f"count_if(kind = {_kind(kind)})" for kind in KINDS]
     columns = [
         f"count_if(changed_{i} AND kind = {_kind('changed')})" for i in range(len(compared(plan)))
@@ -130,7 +145,7 @@ def counts_sql(plan: DiffPlan, pairs: str) -> str:
 
 
 def first_sql(plan: DiffPlan, pairs: str, kind: Kind) -> str:
-    """The lead_key, hashes and flags of the first rows of one kind, in the order of their keys."""
+    """Select the first pairs of one kind in key order, with what is needed to fetch their rows."""
     flags = "".join(f", changed_{i}" for i in range(len(compared(plan))))
     order = ", ".join([*(f"key_{i}" for i in range(len(plan.keys))), "base_hash", "candidate_hash"])
     first = f"ORDER BY {order} LIMIT {plan.options.max_samples}"
@@ -139,7 +154,11 @@ def first_sql(plan: DiffPlan, pairs: str, kind: Kind) -> str:
 
 
 def rows_sql(side: SidePlan, rows: str, wanted: list[tuple[int | None, int]]) -> str:
-    """One row for each lead_key and hash: the hash, then the side's counted columns."""
+    """Fetch one side's rows for the samples.
+
+    `wanted` lists each row's `lead_key` and `row_hash`, and the result has the hash followed by the
+    columns that are not ignored.
+    """
     columns = ", ".join(["row_hash", *(column_sql(side, column) for column in side.columns)])
     leads = [value for value, _ in wanted]
     near = "true" if None in leads else f"lead_key IN ({', '.join(map(str, leads))})"
@@ -149,7 +168,10 @@ def rows_sql(side: SidePlan, rows: str, wanted: list[tuple[int | None, int]]) ->
 
 
 def _shaped(plan: DiffPlan, side: SidePlan, rows: str, compact: bool) -> str:
-    """`compact` lets a fingerprint stand for a bulky value, which keeps the join narrow."""
+    """Select what the join needs from one side: its keys, values, segments and partition.
+
+    With `compact`, a large value is replaced by its hash, so the join takes less memory.
+    """
     groups = {"key": plan.keys, "value": compared(plan), "segment": segment_columns(plan)}
     picked = ["lead_key", "key_hash", "row_hash"]
     for prefix, pairs in groups.items():
@@ -167,10 +189,10 @@ def _shaped(plan: DiffPlan, side: SidePlan, rows: str, compact: bool) -> str:
 
 
 def _unmatched(plan: DiffPlan, side: str, other: str) -> str:
-    """A side's rows with no identical one left on the other, numbered within their key.
+    """Drop the rows that have an identical copy on the other side, and number the rest by key.
 
-    They take their turn in the order of their values, those with a tolerance last, so that the
-    nearest rows meet.
+    Rows of a repeated key are then paired by that number. They are ordered by value, with the
+    columns that have a tolerance last, so that the most similar rows are paired.
     """
     copy = "row_number() OVER (PARTITION BY row_hash) AS copy"
     theirs = f"(SELECT row_hash, {copy} FROM {other})"

@@ -1,9 +1,12 @@
-"""Queries on one side's rows.
+"""Queries on the rows of one side of a diff.
 
-A side's columns are `c0`, `c1`, ... by their place in its schema, so no name from a table reaches
-these statements. Beside them, `key_hash` is the hash of a row's key, `row_hash` the hash of the whole row, and
-`f0`, ... the hashes of its bulky values. `lead_key` is the key's first integer column, or else 0: a
-scan can skip by it, as it cannot by a hash.
+Columns are renamed by position, so no name from a user's table can clash with ours:
+
+- `column_0`, `column_1`, ...: the table's columns, in schema order.
+- `key_hash` and `row_hash`: the hashes of the key and of the whole row.
+- `fingerprint_0`, ...: the hashes of large values, such as text and structs.
+- `lead_key`: the key's first integer column, or else 0. A scan can use it to skip row groups, which
+  it cannot do with a hash.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -33,11 +36,11 @@ class Reading:
     side: SidePlan
     keys: tuple[Value, ...]
     values: Mapping[str, Value]
-    """By the name that each one's fingerprint has."""
+    """The columns other than the key, each under the alias of its fingerprint."""
 
     @classmethod
     def alone(cls, plan: DiffPlan, side: SidePlan) -> Self:
-        """For a profile: every counted column, in its own type."""
+        """Read a side for its profile: every column that is not ignored, in its own type."""
 
         def own(column: Column) -> Value:
             kind = side.digested(column)
@@ -49,7 +52,7 @@ class Reading:
 
     @classmethod
     def paired(cls, plan: DiffPlan, side: SidePlan) -> Self:
-        """For a diff: the columns that both sides have, in their common types."""
+        """Read a side for a diff: the columns that both sides have, in their common types."""
 
         def common(pair: Pair) -> Value:
             return pair_sql(plan, side, pair), pair.type
@@ -65,7 +68,10 @@ class Reading:
         return {name: fingerprint(*v) for name, v in self.values.items() if is_bulky(v[1])}
 
     def select(self, rows: str) -> str:
-        """The rows that `where` keeps, with their hashes. With no key, a row is its own key."""
+        """Select the rows that `where` keeps, and add their hashes.
+
+        With no key, the whole row serves as the key.
+        """
         bulky = self.fingerprints
         lead_key = next((sql for sql, kind in self.keys if kind.name in INTEGERS), "0")
         named = {
@@ -104,7 +110,10 @@ def has_null(side: SidePlan, columns: Sequence[Column]) -> str:
 
 
 def tally_sql(side: SidePlan, rows: str, hashes: bool = True, full: Collection[str] = ()) -> str:
-    """Everything in a `Tally` but the duplicates. The `full` columns are known to hold no NULL."""
+    """Count everything in a `Tally` except the duplicates.
+
+    The columns in `full` are known to have no NULL, so they are not read just to count NULLs.
+    """
     counts = [f"count({'*' if c.name in full else column_sql(side, c)})" for c in side.columns]
     sums = [sql for c in side.summed for sql, _ in total(column_sql(side, c), c.type)]
     null_key = has_null(side, [key for key in side.keys if key.name not in full])
@@ -126,13 +135,17 @@ def read_tally(side: SidePlan, row: Sequence[Any]) -> Tally:
 
 
 def repeated_sql(rows: str) -> str:
-    """The keys that several rows hold, as `lead_key` and `key_hash`."""
+    """Select the `lead_key` and `key_hash` of each key that several rows share."""
     again = f"SELECT key_hash FROM {rows} GROUP BY key_hash HAVING count(*) > 1"
     return f"SELECT DISTINCT lead_key, key_hash FROM {rows} SEMI JOIN ({again}) USING (key_hash)"
 
 
 def among(rows: str, keys: str) -> str:
-    """The rows whose key is in a table of them. The first join filters the scan itself."""
+    """Select the rows whose key is in the table `keys`.
+
+    The join on `lead_key` comes first because DuckDB pushes it into the scan, and skips most of the
+    data.
+    """
     same_lead = "scanned.lead_key IS NOT DISTINCT FROM wanted.lead_key"
     near = f"SELECT scanned.* FROM {rows} scanned SEMI JOIN {keys} wanted ON {same_lead}"
     return f"SELECT * FROM ({near}) SEMI JOIN {keys} USING (key_hash)"

@@ -19,7 +19,10 @@ def identifier(name: str) -> str:
 
 
 def literal(value: object) -> str:
-    """Text, or bytes, that casts to the value. Bound parameters would make DuckDB load pandas."""
+    """Write a value as a text or bytes literal that can be cast to its type.
+
+    Literals are used because binding a parameter makes DuckDB import pandas, which is slow.
+    """
     if value is None:
         return "NULL"
     if isinstance(value, bytes):
@@ -30,7 +33,7 @@ def literal(value: object) -> str:
 
 
 def type_sql(kind: DataType, variant: str = "JSON") -> str:
-    """The type that a column is read as. One that Spark lacks is read as its text."""
+    """Return the DuckDB type in which a column is read. A type that Spark lacks is read as text."""
     parts = {name: type_sql(inner, variant) for name, inner in parts_of(kind).items()}
     match kind.name:
         case "decimal":

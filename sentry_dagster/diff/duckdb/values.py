@@ -1,4 +1,7 @@
-"""Expressions on one value: its comparable form, its hash, whether it differs, and its total."""
+"""SQL expressions that compare, hash and sum single values in DuckDB.
+
+In their comparable form, structs have fields named by position: `f0`, `f1`, and so on.
+"""
 
 import sys
 from collections.abc import Iterable
@@ -20,7 +23,10 @@ _SUMMABLE_DIGITS = 27
 
 
 def comparable(sql: str, own: DataType, common: DataType, depth: int = 0) -> str:
-    """The value in a form that equals the other side's exactly when the values are equal."""
+    """Convert a value of type `own` to a form that can be compared with the other side's.
+
+    Two such forms are equal exactly when the values are. Map entries are sorted, for example.
+    """
     if common == NUMBER:
         return _number(sql, own)
     if not is_nested(common):
@@ -45,25 +51,35 @@ def comparable(sql: str, own: DataType, common: DataType, depth: int = 0) -> str
 
 
 def hashed(values: Iterable[Value], depth: int = 0) -> str:
-    """A 64-bit hash of comparable values, mixed well enough to be added to others."""
+    """Hash some comparable values to 64 bits.
+
+    The result is hashed again, so that sums of row hashes do not cancel out by accident.
+    """
     inputs = [part for sql, kind in values for part in _hash_inputs(sql, kind, depth)]
     return f"hash(hash({', '.join(['1', *inputs])}))"
 
 
 def fingerprint(sql: str, kind: DataType) -> str:
-    """A hash of one bulky value. Hashed one by one, text's parts are computed on dictionaries."""
+    """Hash one large value.
+
+    Each hash input of a text is hashed separately, which lets DuckDB compute it once for each
+    dictionary entry instead of once for each row.
+    """
     if is_nested(kind):
         return hashed([(sql, kind)])
     return f"xor({', '.join(f'hash({part})' for part in _hash_inputs(sql, kind, 0))})"
 
 
 def is_bulky(kind: DataType) -> bool:
-    """Whether a value takes more room than its hash would, by no fixed amount."""
+    """Say whether values of this type can be of any size, so that carrying a hash is cheaper."""
     return is_nested(kind) or (kind != NUMBER and type_sql(kind) in ("VARCHAR", "JSON", "BLOB"))
 
 
 def differs(old: str, new: str, kind: DataType, tolerance: Tolerance | None) -> str:
-    """True or false, never NULL. A tolerance joins only finite numbers."""
+    """Test whether two values differ, giving true or false and never NULL.
+
+    A tolerance applies only when both are finite numbers.
+    """
     distinct = f"{old} IS DISTINCT FROM {new}"
     if tolerance is None:
         return f"({distinct})"
@@ -74,16 +90,17 @@ def differs(old: str, new: str, kind: DataType, tolerance: Tolerance | None) -> 
     exact = "DOUBLE" if kind.name in FLOATS else f"DECIMAL(38, {kind.scale or 0})"
     gap = f"CAST(TRY(abs(CAST({old} AS {exact}) - CAST({new} AS {exact}))) AS DOUBLE)"
     size = f"greatest(abs(CAST({old} AS DOUBLE)), abs(CAST({new} AS DOUBLE)))"
-    if rounded:  # Digits that no double holds may hide this much more.
+    if rounded:  # Rounding to a double may have hidden this much of the difference.
         gap = f"({gap} + CASE WHEN {rounded} THEN {size} * {sys.float_info.epsilon} ELSE 0 END)"
     bound = f"greatest({float(tolerance.abs):.17e}, {float(tolerance.rel):.17e} * {size})"
     return f"({distinct} AND (isfinite({gap}) AND {gap} <= {bound}) IS NOT TRUE)"
 
 
 def total(sql: str, kind: DataType) -> list[tuple[str, int]]:
-    """Exact sums, each with the power of ten it counts in, that make up a column's total.
+    """Return the aggregates that give a column's exact sum, each with a power of ten.
 
-    Values that could overflow take a slow path of their own. NaN and infinities are left out.
+    The sum is that of each aggregate times its power. Values that could overflow are added
+    separately, as big integers. NaN and infinities are left out.
     """
     if kind.name in FLOATS:
         value = f"CAST({sql} AS DOUBLE)"
@@ -106,11 +123,12 @@ def total(sql: str, kind: DataType) -> list[tuple[str, int]]:
 
 
 def _hash_inputs(sql: str, kind: DataType, depth: int) -> list[str]:
-    """What to give `hash`, which by itself collides on values that are easy to meet.
+    """Return the expressions to hash for one value, chosen to avoid DuckDB's easy collisions.
 
-    It cannot tell a NULL list from an empty one, nor [[1], [2]] from [[1, 2]]. It folds the halves
-    of a 128-bit number together, so that -1 equals 0. And two strings that differ only in their
-    8th and 16th bytes collide once in 256 times, so a long one is hashed again, shifted.
+    Its `hash` cannot tell a NULL list from an empty one, nor [[1], [2]] from [[1, 2]], so lengths
+    are added. It folds the halves of a 128-bit number together, making -1 equal 0, so the number is
+    added as a double. Two strings that differ only in their 8th and 16th bytes collide once in 256
+    times, so a string is hashed a second time behind a prefix.
     """
     item = f"each{depth}"
     if kind == NUMBER:
@@ -132,7 +150,11 @@ def _hash_inputs(sql: str, kind: DataType, depth: int) -> list[str]:
 
 
 def _number(sql: str, own: DataType) -> str:
-    """The nearest double, and the digits too if that double would not give them back."""
+    """Put a number in the comparable form for `NUMBER`.
+
+    That is a struct of the nearest double and, only if the double loses precision, the exact
+    digits.
+    """
     if own.name not in (*INTEGERS, "decimal"):
         return f"struct_pack(f0 := CAST({sql} AS DOUBLE), f1 := NULL::VARCHAR)"
     text = f"CAST({sql} AS VARCHAR)"

@@ -1,8 +1,10 @@
-"""The one statement that pairs two sides' rows and counts what happened to them.
+"""The Spark statement that pairs the rows of two sides and counts the changes.
 
-Only keys and row hashes are grouped across the whole table. Whole rows are then read again for
-the keys whose hashes do not cancel out. Names: `k0`, ... are the key, `v0`, ... the compared
-values, `d0`, ... whether each changed, `s0`, ... the segment values, and `p` the partition.
+Only keys and row hashes are grouped across the whole table. Whole rows are then read again, just
+for the keys whose hashes differ between the sides.
+
+`key_0`, ... are the key columns, `value_0`, ... the compared columns, `changed_0`, ... whether each
+differs, and `segment_0`, ... the values by which affected rows are grouped.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,13 +19,19 @@ from sentry_dagster.model.schema import INTEGERS, Column
 from sentry_dagster.model.spark_sql import type_sql
 
 OLD, NEW, WHOLE_BASE = "sentry_old", "sentry_new", "sentry_base"
-"""The caller defines these: each side's rows to be paired, and all the rows of the base."""
+"""The names of three tables that the caller defines: the base's rows to be paired, the candidate's
+rows to be paired, and all the rows of the base.
+"""
 
 _SKIPS_FILES = (*INTEGERS, "decimal", "string", "date", "timestamp")
 
 
 def statement(tables: Mapping[str, str], sections: Mapping[str, str]) -> str:
-    """Several queries as one, so that the engine can share their work. Rows come as JSON."""
+    """Combine several queries, the `sections`, into one statement so that Spark can share work.
+
+    Each result row has its section's name and its content as JSON. Of the `tables`, only those that
+    are used are defined.
+    """
     row = "to_json(struct(*), map('ignoreNullFields', 'false'))"
     selects = (
         f"SELECT '{name}' AS section, {row} AS content FROM ({query})"
@@ -48,7 +56,10 @@ def partition_columns(plan: DiffPlan) -> list[Column]:
 
 
 def pairing_tables(plan: DiffPlan, creation: bool) -> dict[str, str]:
-    """With `creation` there is no `OLD`, and nothing to pair."""
+    """Define the intermediate tables: both sides' rows, the counts by key, and the affected rows.
+
+    For a `creation` there is no base, so every row is added.
+    """
     sides = [(plan.candidate, NEW)] if creation else [(plan.base, OLD), (plan.candidate, NEW)]
     keys = ", ".join(_keys(plan))
     return {
@@ -69,7 +80,10 @@ def pairing_sections(plan: DiffPlan) -> dict[str, str]:
 
 
 def among_changed(plan: DiffPlan, side: SidePlan, rows: str, feed: str) -> str:
-    """The rows of the keys in a change feed, when both sides have its columns."""
+    """Keep only the rows whose key appears in a change data feed.
+
+    Both sides must have the same columns as the feed.
+    """
     on = " AND ".join(f"{pair_sql(plan, side, key)} <=> key_{i}" for i, key in enumerate(plan.keys))
     keys = _aliased("key", (pair_sql(plan, plan.candidate, key) for key in plan.keys))
     first = plan.keys[0].candidate
@@ -82,7 +96,10 @@ def among_changed(plan: DiffPlan, side: SidePlan, rows: str, feed: str) -> str:
 
 
 def base_counts_sql(plan: DiffPlan, pairs: Sequence[Pair], markers: Sequence[str]) -> str:
-    """For each value, how many rows of the base hold it, and its column's distinct values."""
+    """Count the base's rows that have each segment value, and its column's distinct values.
+
+    `markers` are the parameter markers to which the values are bound.
+    """
     picked = []
     for i, (pair, marker) in enumerate(zip(pairs, markers, strict=True)):
         value = _segment(plan, plan.base, pair)
@@ -100,7 +117,10 @@ def _aliased(prefix: str, values: Iterable[str]) -> list[str]:
 
 
 def _sampled(plan: DiffPlan) -> str:
-    """Keys are hashed in their common type, so both sides pick the same ones."""
+    """Return a filter that keeps the sampled keys.
+
+    Keys are hashed in their common type, so both sides keep the same ones.
+    """
     if plan.sample_pct is None:
         return "true"
     keys = [(f"key_{i}", key.type) for i, key in enumerate(plan.keys)]
@@ -110,7 +130,7 @@ def _sampled(plan: DiffPlan) -> str:
 
 def _shaped(plan: DiffPlan, side: SidePlan, rows: str) -> str:
     is_new = side is plan.candidate
-    # Named first, since a hash repeats its input's text for every field of a struct.
+    # The values get aliases first. Otherwise hashing a struct would repeat its SQL for each field.
     named = _aliased("value", (pair_sql(plan, side, pair) for pair in plan.values))
     values = [(f"value_{i}", pair.type) for i, pair in enumerate(plan.values)]
     keys = [pair_sql(plan, side, key) for key in plan.keys] or row_identity(values)
@@ -129,7 +149,10 @@ def _shaped(plan: DiffPlan, side: SidePlan, rows: str) -> str:
 
 
 def _cells(side: SidePlan, columns: Iterable[Column]) -> str:
-    """A masked column's values never leave the warehouse."""
+    """Pack a row's values into a struct for a sample.
+
+    Masked columns become NULL, so their values never leave the warehouse.
+    """
     return struct(
         "int(NULL)" if side.is_masked(column) else shown(column_sql(side, column), column.type)
         for column in columns
@@ -200,9 +223,10 @@ def _all_added(plan: DiffPlan) -> str:
 
 
 def _key_counts(plan: DiffPlan) -> str:
-    """Never sampled, but for `sampled_rows`: the base rows that the pairing covers.
+    """Count each side's duplicate keys, and the new ones, over all rows even when sampling.
 
-    Reading `hash_difference` makes this the very grouping that the pairing needs, so Spark runs it once.
+    `sampled_rows` is the number of base rows in the sample. `hash_difference` is selected only to
+    make this grouping identical to the pairing's, so that Spark computes it once.
     """
     whole = f"FILTER (WHERE NOT {has_null(_keys(plan))})"
     new_keys = "count_if(candidate_rows > 1 AND candidate_rows > base_rows)"
@@ -220,7 +244,10 @@ def _key_counts(plan: DiffPlan) -> str:
 
 
 def _facts(plan: DiffPlan) -> str:
-    """Affected rows by kind, changed column, partition and segment value, in one pass."""
+    """Count the affected rows by kind, changed column, partition and segment value, in one pass.
+
+    In the result, `facet` says which of those a row counts.
+    """
     facets = [("'kind'", "kind")]
     facets += [
         (f"IF(changed_{i}, 'changed_{i}', NULL)", "string(NULL)")
@@ -249,6 +276,7 @@ def _facts(plan: DiffPlan) -> str:
 
 
 def _partition_shown(plan: DiffPlan, columns: Sequence[Column]) -> str:
+    """Return a partition's values as a report may show them, with masked ones as NULL."""
     if not plan.options.max_samples:
         return "NULL"
     hidden = ", ".join(str(plan.candidate.is_masked(column)) for column in columns)
@@ -268,7 +296,7 @@ def _samples(plan: DiffPlan) -> str:
 
 
 def examples_sql(plan: DiffPlan) -> str:
-    """The candidate's own values for its first repeated keys, new ones first."""
+    """Select the candidate's first duplicate keys as it stores them, new ones first."""
     side, keys = plan.candidate, ", ".join(_keys(plan))
     first = f"""
         SELECT {keys}, base_rows >= candidate_rows AS was_duplicate FROM sentry_keys

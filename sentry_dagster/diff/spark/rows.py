@@ -1,7 +1,7 @@
-"""Queries on one side's rows.
+"""Queries on the rows of one side of a diff, in Spark SQL.
 
-A side's columns are `c0`, `c1`, ... by their place in its schema, so no name from a table can
-clash with one in these statements.
+Columns are renamed by position to `column_0`, `column_1`, ..., so no name from a user's table can
+clash with ours.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ DIALECT = "databricks"
 HASHER = "spark xxhash64"
 
 _SUMMABLE_DIGITS = 28
-"""A sum has ten more digits than its values, and 38 at most."""
+"""The widest decimal that is safe to sum: Spark gives a sum ten more digits, up to 38."""
 _HALF_DIGITS = 19
 _FRACTION_BITS = 30
 
@@ -50,7 +50,11 @@ def pair_sql(plan: DiffPlan, side: SidePlan, pair: Pair) -> str:
 
 
 def tally_sql(side: SidePlan, rows: str) -> str:
-    """Everything in a `Tally` but the duplicates. Huge floats are summed in rows of their own."""
+    """Count everything in a `Tally` except the duplicates.
+
+    Floats too large for a bigint are grouped by magnitude, so the result may have several rows for
+    `read_tally` to add up.
+    """
     floats = [column for column in side.summed if column.type.name in FLOATS]
     powers = [f"power_{side.position(column)}" for column in floats]
     found = "".join(f", {_power(column_sql(side, c))} AS power_{side.position(c)}" for c in floats)
@@ -92,7 +96,10 @@ def repeats_sql(side: SidePlan, rows: str) -> str:
 
 
 def row_identity(values: Sequence[Value]) -> list[str]:
-    """With no key, a row is its own. Among billions 64 bits would collide, so it has 128."""
+    """Return two independent hashes of a row, to serve as its key when the table has none.
+
+    A single 64-bit hash would collide among billions of rows.
+    """
     return [hashed(values, seed) for seed in (1, 2)]
 
 
@@ -118,14 +125,20 @@ def _valued(side: SidePlan, rows: str) -> str:
 
 
 def _power(sql: str) -> str:
-    """The power of two, in steps of 32, that brings a float within a bigint. Mostly it is 0."""
+    """Return the power of two to divide a float by so that it fits a bigint.
+
+    It is a multiple of 32, and is 0 for all but huge values.
+    """
     size = f"abs(double({sql}))"
     huge = f"{size} >= 1e18 AND {size} < double('infinity')"
     return f"IF({huge}, int(32 * floor((log2({size}) - 27) / 32)), 0)"
 
 
 def _parts(side: SidePlan, column: Column) -> list[str]:
-    """Exact numbers whose sums make up the column's total and cannot overflow."""
+    """Split a value into exact numbers that can be summed without overflow.
+
+    `_total` puts their sums together again.
+    """
     sql, kind = column_sql(side, column), column.type
     if kind.name in INTEGERS:
         return [f"CAST({sql} AS decimal(20, 0))"]

@@ -1,4 +1,4 @@
-"""Expressions on one value: its comparable form, its hash, whether it differs, and how it reads."""
+"""SQL expressions that compare, hash and display single values in Spark."""
 
 import sys
 from collections.abc import Iterable
@@ -12,15 +12,19 @@ Value = tuple[str, DataType]
 """An expression in its comparable form, and the type it is compared in."""
 
 _LONGEST = 1001
-"""One more than a report shows, so that it knows a value was cut."""
+"""The most characters or elements to fetch.
+
+It is one more than a report shows, so that the report can tell that a value was cut.
+"""
 _SPATIAL = ("geography", "geometry")
 _FETCHED_AS_THEY_ARE = (*INTEGERS, *FLOATS, "decimal", "boolean")
 
 
 def comparable(sql: str, own: DataType, common: DataType, depth: int = 0) -> str:
-    """The value in a form that equals the other side's exactly when the values are equal.
+    """Convert a value of type `own` to a form that can be compared with the other side's.
 
-    Every such form can be grouped, ordered and hashed, which maps and variants cannot.
+    Two such forms are equal exactly when the values are. They can also be grouped, ordered and
+    hashed, which Spark does not allow for maps and variants.
     """
     if common.name == "void":
         return "CAST(NULL AS boolean)"
@@ -35,7 +39,7 @@ def comparable(sql: str, own: DataType, common: DataType, depth: int = 0) -> str
     if common.name.startswith(_SPATIAL):
         return f"st_asbinary({sql})"
     value = sql if own == common else f"CAST({sql} AS {type_sql(common)})"
-    # As bytes, so that no collation makes two texts equal.
+    # Text is compared as bytes, so that no collation makes two different texts equal.
     return f"CAST({value} AS binary)" if common.name == "string" else value
 
 
@@ -57,7 +61,11 @@ def _nested(sql: str, own: DataType, common: DataType, depth: int) -> str:
 
 
 def _number(sql: str, own: DataType) -> str:
-    """The nearest double, and the digits too if that double would not give them back."""
+    """Put a number in the comparable form for `NUMBER`.
+
+    That is a struct of the nearest double and, only if the double loses precision, the exact
+    digits.
+    """
     if own.name in FLOATS:
         return _unless_null(sql, struct([f"CAST({sql} AS double)", "CAST(NULL AS string)"]))
     text = f"CAST({sql} AS string)"
@@ -69,7 +77,10 @@ def _number(sql: str, own: DataType) -> str:
 
 
 def struct(fields: Iterable[str]) -> str:
-    """A struct of `f0`, `f1`, ..., which is never empty."""
+    """Pack expressions into a struct with fields `f0`, `f1`, ....
+
+    With none, it gets a dummy field.
+    """
     named = ", ".join(f"'f{i}', {sql}" for i, sql in enumerate(list(fields) or ["true"]))
     return f"named_struct({named})"
 
@@ -85,7 +96,11 @@ def hashed(values: Iterable[Value], seed: int = 0, depth: int = 0) -> str:
 
 
 def _hash_inputs(sql: str, kind: DataType, seed: int, depth: int) -> list[str]:
-    """`xxhash64` skips NULLs and flattens nesting, so each NULL and each length is spelled out."""
+    """Return the expressions to hash for one value.
+
+    `xxhash64` skips NULLs and flattens nested values, so NULL flags and lengths are added to keep
+    different values apart.
+    """
     absent, item = f"{sql} IS NULL", f"each{depth}"
     if kind == NUMBER:
         return [absent, f"({sql}).f0", f"({sql}).f1 IS NULL", f"({sql}).f1"]
@@ -101,7 +116,10 @@ def _hash_inputs(sql: str, kind: DataType, seed: int, depth: int) -> list[str]:
 
 
 def differs(old: str, new: str, kind: DataType, tolerance: Tolerance | None) -> str:
-    """True or false, never NULL. A tolerance joins only finite numbers."""
+    """Test whether two values differ, giving true or false and never NULL.
+
+    A tolerance applies only when both are finite numbers.
+    """
     distinct = f"NOT {old} <=> {new}"
     if tolerance is None:
         return distinct
@@ -113,7 +131,7 @@ def differs(old: str, new: str, kind: DataType, tolerance: Tolerance | None) -> 
     exact = exact if exact.startswith("decimal") else "double"
     gap = f"abs(double(try_subtract(CAST({old} AS {exact}), CAST({new} AS {exact}))))"
     size = f"greatest(abs(double({old})), abs(double({new})))"
-    if rounded:  # Digits that no double holds may hide this much more.
+    if rounded:  # Rounding to a double may have hidden this much of the difference.
         gap = f"({gap} + IF({rounded}, {size} * double('{sys.float_info.epsilon}'), 0))"
     bound = f"greatest(double('{tolerance.abs:.17e}'), double('{tolerance.rel:.17e}') * {size})"
     # NaN sorts above infinity, so one test rules out both.
@@ -121,7 +139,9 @@ def differs(old: str, new: str, kind: DataType, tolerance: Tolerance | None) -> 
 
 
 def shown(sql: str, kind: DataType, depth: int = 0) -> str:
-    """The value as a report needs it: not too long, and losing nothing as JSON."""
+    """Prepare a value to be fetched for a sample: cut it short, and make it safe to
+    send as JSON.
+    """
     item = f"shown{depth}"
     if kind.name in _FETCHED_AS_THEY_ARE:
         return sql
@@ -140,7 +160,7 @@ def shown(sql: str, kind: DataType, depth: int = 0) -> str:
 
 
 def restored(value: object, kind: DataType) -> object:
-    """What `shown` fetched, with its floats, maps and field names back."""
+    """Undo the encoding of `shown` on a fetched value, restoring floats, maps and field names."""
     if isinstance(value, list) and kind.element:
         return [restored(item, kind.element) for item in value]
     if isinstance(value, list) and kind.value:
@@ -151,7 +171,7 @@ def restored(value: object, kind: DataType) -> object:
 
 
 def text(sql: str, kind: DataType) -> str:
-    """The value as text, spelled as `diff.text` spells it."""
+    """Convert a value to text in SQL, in the same format as `diff.text.to_text`."""
     if kind.name.startswith("timestamp"):
         moment = f"replace(date_format({sql}, 'yyyy-MM-dd HH:mm:ss.SSSSSS'), '.000000')"
         return f"{moment} || '+00:00'" if kind.name == "timestamp" else moment
@@ -160,5 +180,5 @@ def text(sql: str, kind: DataType) -> str:
     if kind.name == "binary":
         return f"'0x' || lower(hex(substring({sql}, 1, {_LONGEST})))"
     whole = f"to_json({sql})" if is_nested(kind) or kind.name == "variant" else f"string({sql})"
-    # The way through bytes sheds any collation.
+    # Casting to bytes and back removes any collation.
     return f"CAST(CAST(substring({whole}, 1, {_LONGEST}) AS binary) AS string)"
