@@ -134,7 +134,7 @@ def _attach(session: Session, path: Path) -> str:
             if time.monotonic() > deadline:
                 raise ReadError(
                     f"{path} is locked by a writer, and still was after {LOCK_WAIT:g} seconds. "
-                    "Close that connection, or run this after the job that holds it."
+                    "Close that connection, or run this after the job that has it open."
                 ) from None
             time.sleep(0.1)
         else:

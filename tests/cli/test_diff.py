@@ -90,7 +90,7 @@ def test_it_exits_zero_whatever_it_finds(folder):
         (["missing.parquet"], "There is no file or folder missing.parquet"),
         (["main.sales.order"], "Did you mean 'main.sales.orders'"),
         (["notes.csv"], "not a Parquet file"),
-        (["./lake"], "not a table, but holds one"),
+        (["./lake"], "not a table, but contains one"),
         (["export@v1"], "no versions"),
         ([f"{DELTA}@v9"], "The latest is 1"),
         ([""], "A side is empty"),

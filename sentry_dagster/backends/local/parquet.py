@@ -67,14 +67,16 @@ def _files(path: Path, name: str) -> list[Path]:
     files = [path]
     if path.is_dir():
         if inner := next(path.rglob("_delta_log"), None):
-            raise ConfigError(f"{name} is not a table, but holds one. Did you mean {inner.parent}?")
+            raise ConfigError(
+                f"{name} is not a table, but contains one. Did you mean {inner.parent}?"
+            )
         if any((parent / "_delta_log").is_dir() for parent in path.parents):
             raise ConfigError(
                 f"{name} is part of a Delta table. Give the table's folder, and --where."
             )
         files = [f for f in _walk(path) if f.suffix.lower() == ".parquet" or _is_parquet(f)]
     if not files:
-        raise ConfigError(f"{name} holds no Delta log and no .parquet file.")
+        raise ConfigError(f"{name} has no Delta log and no .parquet file.")
     for file in files:
         if not _is_parquet(file):
             raise ConfigError(f"{file} is not a Parquet file. Give one, or a Delta folder.")

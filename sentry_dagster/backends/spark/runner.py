@@ -69,7 +69,7 @@ class Runner(ABC):
     def _counted(self, statement: str, parameters: Parameters, repeatable: bool) -> list[Row]:
         if "${" in statement:
             raise ConfigError(
-                "A name or an expression holds '${', which Spark would replace with the value of "
+                "A name or an expression has '${', which Spark would replace with the value of "
                 "a setting. Rename it, or leave it out."
             )
         with self.lock:

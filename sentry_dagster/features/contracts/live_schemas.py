@@ -83,10 +83,10 @@ def _in_postgres(project: "Project", schemas: Sequence[str]) -> bool:
 
     A lakehouse schema is told apart by the dot in `catalog.schema`.
     """
-    default = project.config.backend().type
+    main_is_postgres = project.config.backend().database_url() is not None
     if not schemas:
-        return default == "postgres" and not project.config.settings.tables
-    return default == "postgres" or (
+        return main_is_postgres and not project.config.settings.tables
+    return main_is_postgres or (
         bool(_configured_urls(project)) and not any("." in name for name in schemas)
     )
 
