@@ -85,7 +85,7 @@ def _check(name: str, scan: Scan) -> dg.AssetCheckResult:
     notes = [f"{count(f.count, 'asset')} {f.status}" for f in findings]
     notes += ["partial coverage: see the asset's report"] * unread
     notes += [f"not judged: {s.not_judged[name]}" for s in scan.sources if name in s.not_judged]
-    severe = any(finding.verdict.severe for finding in opened)
+    severe = any(finding.verdict.holds for finding in opened)
     metadata: dict[str, Any] = {"assets": sum(finding.count for finding in findings)}
     if blocks := [block for finding in findings for block in finding_blocks(finding)]:
         metadata["findings"] = dg.MetadataValue.md(to_markdown(blocks, fold=False))
