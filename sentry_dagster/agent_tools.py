@@ -15,6 +15,7 @@ from typing import ParamSpec
 from pydantic import ValidationError, validate_call
 
 from sentry_dagster.acceptance import outdated
+from sentry_dagster.acceptance.accepted import current_baseline
 from sentry_dagster.assessment import impact
 from sentry_dagster.config.load import Config, load_config
 from sentry_dagster.errors import ConfigError, ReadError, RefusedError, SentryError, suggest
@@ -111,7 +112,7 @@ def rollback_plan(table: str) -> Reply:
                 f"{name} keeps no versions, so it cannot be restored. Copy it first."
             )
         expires_at = backend.verify_restorable(live)
-        baseline = project.ledger.baselines.current(name)
+        baseline = current_baseline(project, name, live)
     accepted = baseline.accepted if baseline else None
     return {
         "table": str(name),

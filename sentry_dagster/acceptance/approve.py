@@ -4,11 +4,14 @@ import logging
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from sentry_dagster.acceptance.accepted import current_baseline
 from sentry_dagster.acceptance.alerts import announce
 from sentry_dagster.acceptance.live_table import LiveTable, accept, drift_digest, still_accepted
+from sentry_dagster.assessment.commits import in_log_of
 from sentry_dagster.assessment.compare import ProfiledSnapshot
 from sentry_dagster.errors import ConfigError, RefusedError
 from sentry_dagster.ledger.approvals import WHOLE_CHANGE, subject_of
+from sentry_dagster.ledger.baselines import baseline_key
 from sentry_dagster.model.assessment import Approval, Assessment, TableAssessment
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
@@ -76,7 +79,7 @@ def _follow_up(project: Project, approved: TableAssessment, live: Snapshot) -> N
     It may still be held if it was written, or its contract was edited, after the assessment.
     """
     table = TableName(approved.table)
-    state = LiveTable(table, project.ledger.baselines.current(table), ProfiledSnapshot(live))
+    state = LiveTable(table, current_baseline(project, table, live), ProfiledSnapshot(live))
     if live == approved.candidate and still_accepted(
         project, state, drift_digest(project, table, state.live)
     ):
@@ -112,13 +115,27 @@ def _live(project: Project, held: TableAssessment) -> Snapshot | None:
         )
     if held.context == "review" or held.staged:
         return None
-    live = project.backend(held.table).snapshot(TableName(held.table))
-    if live is None or live.identity != held.candidate.identity:
+    backend = project.backend(held.table)
+    live = backend.snapshot(TableName(held.table))
+    if live is None or live.identity != in_log_of(backend, held.candidate, live, held.at).identity:
         raise RefusedError(
             f"{held.table} has been dropped since assessment {held.id}. "
             f"Run `{command_line('check', held.table)}`, and approve what that finds."
         )
     return live
+
+
+def _approved_over(project: Project, held: TableAssessment, live: Snapshot) -> str:
+    """Return the key of the baseline that an approval replaces.
+
+    It is the one that `held` was compared with, unless an earlier version has been accepted since.
+    The ledger cannot tell that by itself when the table was replaced in between.
+    """
+    current = current_baseline(project, held.table, live)
+    approved = held.candidate and replace(held.candidate, identity=live.identity)
+    if current and current.accepted and approved and approved.follows(current.accepted):
+        return baseline_key(current)
+    return project.ledger.assessments.baseline_of(held.id)
 
 
 def _approve(
@@ -129,11 +146,11 @@ def _approve(
         schema = held.diff.schema if held.diff and not held.preview else ()
         ledger.approvals.add(held.table, approval, held.rules, subject_of(held), schema)
         return
+    over = _approved_over(project, held, live) if live else ""
     with ledger.database.write(lock=held.table):
         ledger.approvals.add(held.table, approval, held.rules)
         if live is None:
             return
-        over = ledger.assessments.baseline_of(held.id)
         if not accept(project, held, ledger.assessments.profile(held.id), "approval", over):
             raise RefusedError(
                 f"A later version of {held.table} has been accepted since assessment {held.id}, "

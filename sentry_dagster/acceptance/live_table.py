@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+from sentry_dagster.acceptance.accepted import under_live_identity
 from sentry_dagster.assessment.assess import Request
 from sentry_dagster.assessment.compare import ProfiledSnapshot
 from sentry_dagster.diff.profiles import compare_profiles
@@ -63,6 +64,7 @@ def read_live_table(project: Project, table: TableName) -> LiveTable:
     baseline, backend = project.ledger.baselines.current(table), project.backend(table)
     try:
         snapshot = backend.snapshot(table)
+        baseline = under_live_identity(project, baseline, snapshot)
     except ReadError as error:
         return LiveTable(table, baseline, None, str(error))
     if snapshot is None or snapshot.version is not None:

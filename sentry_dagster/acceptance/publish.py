@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from sentry_dagster.acceptance.accepted import current_baseline
 from sentry_dagster.acceptance.alerts import announce
 from sentry_dagster.acceptance.check import check_table
 from sentry_dagster.acceptance.live_table import (
@@ -147,7 +148,7 @@ def _production(project: Project, table: TableName) -> LiveTable:
     if state.live is None or state.is_accepted:
         return state
     judged = check_table(project, table).candidate
-    baseline = project.ledger.baselines.current(table)
+    baseline = current_baseline(project, table, judged)
     return LiveTable(table, baseline, ProfiledSnapshot(judged) if judged else None)
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from sentry_dagster.acceptance.live_table import LiveTable, accept
 from sentry_dagster.acceptance.stale import as_repair
-from sentry_dagster.assessment.commits import data_commits, same_data
+from sentry_dagster.assessment.commits import data_commits, in_log_of, same_data
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.ledger.assessments import new_id
 from sentry_dagster.ledger.baselines import baseline_key
@@ -32,7 +32,8 @@ def published_by(project: Project, live: Snapshot) -> TableAssessment | None:
     before = replace(live, version=commit.version - 1) if commit.version else None
     if not audit.staged or audit.held or audit.table != live.table:
         return None
-    return audit if same_data(backend, audit.production, before) else None
+    production = audit.production and in_log_of(backend, audit.production, live, audit.at)
+    return audit if same_data(backend, production, before) else None
 
 
 def inherit_publication(project: Project, state: LiveTable) -> TableAssessment | None:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
+from sentry_dagster.acceptance.accepted import accepted_before
 from sentry_dagster.acceptance.check import check_table, with_baseline
 from sentry_dagster.acceptance.live_table import LiveTable, accept_unread, read_live_table
 from sentry_dagster.acceptance.stale import STREAMS_NOTE, written_since
@@ -85,18 +86,16 @@ def _target(project: Project, state: LiveTable, live: Snapshot, to: int | None) 
     baseline = state.baseline or Baseline(before_last_change(project.backend(state.table), live))
     if to is None or (baseline.snapshot and baseline.snapshot.version == to):
         return baseline
-    if earlier := project.ledger.baselines.accepted_at(state.table, live.identity, to):
-        return earlier
+    if earlier := accepted_before(project, live, 10, to):
+        return earlier[0]
     raise RefusedError(
         f"Version {to} of {state.table} was never accepted. {_choices(project, state)}"
     )
 
 
 def _choices(project: Project, state: LiveTable) -> str:
-    accepted = (
-        b.snapshot for b in project.ledger.baselines.accepted(state.table, 10) if b.snapshot
-    )
-    versions = [str(s.version) for s in accepted if state.snapshot and state.snapshot.follows(s)]
+    accepted = accepted_before(project, state.snapshot, 10) if state.snapshot else []
+    versions = [str(b.snapshot.version) for b in accepted if b.snapshot]
     return f"Accepted earlier: {listing(versions, 10)}." if versions else "No earlier one was."
 
 

@@ -38,6 +38,19 @@ def data_commits(backend: Backend, snapshot: Snapshot, after: int = -1) -> Itera
         version, page = version - limit, page * 4
 
 
+def in_log_of(
+    backend: Backend, stored: Snapshot, live: Snapshot, seen: datetime | None
+) -> Snapshot:
+    """Give a stored snapshot the identity of `live`, if both are versions of one continuous log.
+
+    Otherwise return it unchanged. `seen` is when the stored snapshot was recorded.
+    """
+    if stored.identity == live.identity or stored.version is None or live.version is None:
+        return stored
+    same = stored.version <= live.version and backend.same_log(stored, live, seen)
+    return replace(stored, identity=live.identity) if same else stored
+
+
 def same_data(backend: Backend, earlier: Snapshot | None, later: Snapshot | None) -> bool:
     """Whether two snapshots are equal, or are separated only by upkeep commits such as OPTIMIZE."""
     if earlier == later:

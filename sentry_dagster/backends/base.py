@@ -59,6 +59,14 @@ class Backend(ABC):
         """Up to `limit` commits, from the snapshot's own backwards. Expired ones are left out."""
         return []
 
+    def same_log(self, earlier: Snapshot, live: Snapshot, seen: datetime | None) -> bool:
+        """Whether a snapshot with another identity is nevertheless a version of the live table.
+
+        `CREATE OR REPLACE` keeps a Delta table's log, but gives it a new id. `seen` is a time at
+        which `earlier` was known to exist. The answer is False unless it can be proven.
+        """
+        return False
+
     def marker(self, table: TableName) -> str | None:
         """Return a value that changes whenever the table may have, without waking a warehouse.
 

@@ -25,9 +25,10 @@ class Baselines:
         """Return the table's baseline, or None if the table has never been checked."""
         return next(iter(self._select(table, limit=1)), None)
 
-    def accepted(self, table: str, limit: int) -> list[Baseline]:
-        """The versions accepted so far, newest first."""
-        return self._select(table, baselines.c.assessment.is_not(None), limit=limit)
+    def accepted(self, table: str, limit: int, version: int | None = None) -> list[Baseline]:
+        """The versions accepted so far, or only those with that number, newest first."""
+        numbered = [] if version is None else [baselines.c.version == version]
+        return self._select(table, baselines.c.assessment.is_not(None), *numbered, limit=limit)
 
     def accepted_at(self, table: str, identity: str, version: int) -> Baseline | None:
         where = (baselines.c.identity == identity, baselines.c.version == version)

@@ -27,6 +27,9 @@ _LEAVE_DATA_ALONE = frozenset(
 class Snapshot:
     """One version of a table. `identity` changes when the table is dropped and created again.
 
+    `CREATE OR REPLACE` may change it too, although the log goes on. So a snapshot from the ledger
+    goes through `assessment.commits.in_log_of` before it is compared with a live one.
+
     A table without versions, such as a view or a DuckDB table, has `version` None. Its data is
     identified instead by `digest`, which comes from its profile.
     """

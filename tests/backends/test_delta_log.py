@@ -11,7 +11,7 @@ from sentry_dagster.config.load import load_config
 from sentry_dagster.errors import ConfigError, ReadError, RefusedError, VersionUnavailableError
 from sentry_dagster.features.table_diff.workflow import diff
 from sentry_dagster.model.names import TableName
-from sentry_dagster.project import Project
+from sentry_dagster.wiring import open_project
 from tests.support.backend_contract import BY_ID
 from tests.support.lake import ORDERS, orders
 
@@ -170,7 +170,7 @@ def test_a_publish_can_create_its_table(backend):
 def test_a_diff_by_name_loads_each_version_once_and_sees_a_table_made_again(lake, monkeypatch):
     lake.write(orders(0, 5))
     lake.write(orders(0, 7))
-    project = Project(load_config(lake.configure(tables={ORDERS: {"keys": "order_id"}})))
+    project = open_project(load_config(lake.configure(tables={ORDERS: {"keys": "order_id"}})))
     latest, loads, load = lake.delta().version(), [], Log.load
     monkeypatch.setattr(Log, "load", lambda log, at: loads.append(at) or load(log, at))
     first = diff(f"{ORDERS}@v0", ORDERS, project=project)

@@ -1,6 +1,8 @@
 """A folder with real Delta tables and a sentry.yml."""
 
+import json
 import shutil
+import uuid
 from contextlib import ExitStack
 from functools import cache
 
@@ -51,6 +53,17 @@ class Lake(ExitStack):
         write_deltalake(
             self.path(table), data, mode="overwrite", schema_mode="overwrite", **options
         )
+
+    def replace(self, query, table=ORDERS):
+        """Write as Spark's CREATE OR REPLACE does, which keeps the log and changes the id."""
+        self.write(query, table)
+        log = sorted(self.path(table).glob("_delta_log/*.json"))
+        commits = [list(map(json.loads, file.read_text().splitlines())) for file in log]
+        metadata = [a["metaData"] for actions in commits for a in actions if "metaData" in a][-1]
+        actions = [action for action in commits[-1] if "metaData" not in action]
+        actions[0]["commitInfo"]["operation"] = "CREATE OR REPLACE TABLE AS SELECT"
+        actions.append({"metaData": {**metadata, "id": str(uuid.uuid4())}})
+        log[-1].write_text("\n".join(map(json.dumps, actions)))
 
     def append(self, query, table=ORDERS, **options):
         write_deltalake(self.path(table), arrow(query), mode="append", **options)

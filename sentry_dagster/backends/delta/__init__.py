@@ -1,6 +1,7 @@
 """Delta tables in folders or an object store, read by deltalake and computed by DuckDB."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -56,7 +57,9 @@ class DeltaBackend(LocalBackend):
         log = self._log(snapshot.table)
         if log and (snapshot.version or 0) <= log.latest:
             version = DeltaVersion(log, snapshot.version)
-            if version.snapshot.identity == snapshot.identity:
+            same_id = version.snapshot.identity == snapshot.identity
+            if same_id or log.had_id(snapshot.identity, version.version):
+                version.snapshot = replace(version.snapshot, identity=snapshot.identity)
                 return version
         elif log and DeltaVersion(log).snapshot.identity == snapshot.identity:
             raise ReadError(
@@ -75,6 +78,10 @@ class DeltaBackend(LocalBackend):
     def history(self, snapshot: Snapshot, limit: int) -> list[Commit]:
         version = self.source(snapshot)
         return version.log.history(version.version, limit)
+
+    def same_log(self, earlier: Snapshot, live: Snapshot, seen: datetime | None) -> bool:
+        log = self._log(live.table)
+        return log is not None and log.had_id(earlier.identity, earlier.version or 0)
 
     def size(self, snapshot: Snapshot) -> int:
         return self.source(snapshot).size()
@@ -103,17 +110,20 @@ class DeltaBackend(LocalBackend):
         if live is None or snapshot.version == over.version:
             raise RefusedError(f"{snapshot.label} is already the latest version.")
         writes.restore(live, self.source(snapshot))
-        return Snapshot(over.table, over.identity, live.version + 1)
+        return self._written(TableName(over.table), live.version + 1)
 
     def publish(
         self, staged: Snapshot, table: TableName, over: Snapshot | None, assessment: str
     ) -> Snapshot:
         live, folder = self._require_latest(table, over), self.folder(table)
         writes.publish(self.source(staged), folder, live, assessment)
-        published = self.snapshot(table, live.version + 1 if live else 0)
-        if published is None:
-            raise ReadError(f"{table} was dropped as it was published. Assess it again.")
-        return published
+        return self._written(table, live.version + 1 if live else 0)
+
+    def _written(self, table: TableName, version: int) -> Snapshot:
+        written = self.snapshot(table, version)
+        if written is None:
+            raise ReadError(f"{table} was dropped as it was written. Assess it again.")
+        return written
 
     def _log(self, table: str) -> Log | None:
         return Log.of(self.folder(table), table)

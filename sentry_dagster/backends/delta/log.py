@@ -74,6 +74,21 @@ class Log:
         with self.folder.translating(f"read the log of {self.name}"):
             return DeltaTable(self.folder.uri, version, self.folder.storage_options)
 
+    def had_id(self, table_id: str, since: int) -> bool:
+        """Whether the table had this id at version `since` or later, as far as the log still goes.
+
+        Ids are random, so no other table's log has it.
+        """
+        oldest = 0 if 0 in self.commits else min(self.checkpoints, default=self.latest)
+        first = max(since, oldest)
+        if first > self.latest:
+            return False
+        if str(self.load(first).metadata().id) == table_id:
+            return True
+        later = (version for version in self.commits if version > first)
+        actions = (action for version in sorted(later) for action in self._actions(version))
+        return any(action.get("metaData", {}).get("id") == table_id for action in actions)
+
     def history(self, version: int, limit: int) -> list[Commit]:
         commits: list[Commit] = []
         while len(commits) < limit and version in self.commits:

@@ -91,6 +91,9 @@ class SparkBackend(Backend):
     def history(self, snapshot: Snapshot, limit: int) -> list[Commit]:
         return self._versions.history(snapshot, limit)
 
+    def same_log(self, earlier: Snapshot, live: Snapshot, seen: datetime | None) -> bool:
+        return self._versions.same_log(earlier, live, seen)
+
     def size(self, snapshot: Snapshot) -> int | None:
         """Return the size in bytes of the latest version, as the catalog knows no other."""
         table = self._versions.described(snapshot)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from sentry_dagster.backends.spark.catalog import Catalog, Description
 from sentry_dagster.backends.spark.history import latest_commits
@@ -23,6 +24,7 @@ _UNREADABLE_IF_OLD = (
     "DELTA_FILE_NOT_FOUND",
 )
 _NO_HISTORY = (*_NO_TIME_TRAVEL, "EXPECT_TABLE_NOT_VIEW", "DELTA_CANNOT_DESCRIBE_VIEW_HISTORY")
+_MAY_CHANGE_ID = ("REPLACE TABLE", "CLONE", "RESTORE")
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,18 @@ class Versions:
         self._runner = runner
         self._catalog = catalog
         self._seen: dict[str, tuple[Description, Snapshot]] = {}
+        self._last_commit: dict[tuple[str, str], Commit] = {}
+        """The latest commit that was seen of each table under each identity."""
 
     def latest(self, table: TableName) -> Snapshot | None:
         described = self._catalog.describe(table)
         if described is None:
             self._seen.pop(table, None)
             return None
-        snapshot = Snapshot(str(table), described.identity, self._latest_version(described))
+        commit = self._latest_commit(described)
+        snapshot = Snapshot(str(table), described.identity, commit.version if commit else None)
+        if commit:
+            self._last_commit[table, described.identity] = commit
         self._seen[table] = described, snapshot
         return snapshot
 
@@ -68,11 +75,30 @@ class Versions:
             raise ConfigError(f"{table} has no version {version}. Its latest is {latest.version}.")
         return Snapshot(latest.table, latest.identity, version)
 
-    def _latest_version(self, table: Description) -> int | None:
+    def same_log(self, earlier: Snapshot, live: Snapshot, seen: datetime | None = None) -> bool:
+        """Whether the table's id changed by a replace, and not by a drop or a swap of its files.
+
+        SQL cannot show the id of an old version, so the proof is in the history: the earlier
+        version was committed before it was `seen`, and the table was replaced afterwards. A table
+        that was created again has only commits from after that time. Without `seen`, the last
+        commit that this process saw under the earlier identity stands in.
+        """
+        version = earlier.version
+        if seen is None and (last := self._last_commit.get((earlier.table, earlier.identity))):
+            version, seen = last.version, last.at
+        if seen is None or version is None or live.version is None:
+            return False
+        commits = self.history(live, live.version - version + 1)
+        existed = any(c.at and c.at <= seen for c in commits)
+        return existed and any(
+            c.version > version and c.at and c.at >= seen and _may_change_id(c) for c in commits
+        )
+
+    def _latest_commit(self, table: Description) -> Commit | None:
         if not table.versioned:
             return None
         try:
-            return latest_commits(self._runner, table.name, 1, {})[0].version
+            return latest_commits(self._runner, table.name, 1, {})[0]
         except StatementError as error:
             if error.is_a(*_NO_HISTORY):
                 return None
@@ -85,12 +111,13 @@ class Versions:
         _, seen = self._seen.get(snapshot.table, (None, None))
         if not seen or seen.identity != snapshot.identity or snapshot.follows(seen):
             seen = self.latest(TableName(snapshot.table))
-        if not seen or seen.identity != snapshot.identity:
+        if not (seen and (seen.identity == snapshot.identity or self.same_log(snapshot, seen))):
             raise VersionUnavailableError(f"{snapshot.label} is gone: its table was dropped.")
         return self._seen[snapshot.table][0]
 
     def is_old(self, snapshot: Snapshot) -> bool:
-        return self._seen[snapshot.table][1].follows(snapshot)
+        latest = self._seen[snapshot.table][1]
+        return latest.follows(replace(snapshot, identity=latest.identity))
 
     def history(self, snapshot: Snapshot, limit: int) -> list[Commit]:
         if snapshot.version is None or limit < 1:
@@ -125,7 +152,8 @@ class Versions:
             raise VersionUnavailableError(f"{label} can no longer be read: {error}") from None
         for source in sources:
             unpinned = source.snapshot.version is not None and not source.pinned
-            if unpinned and self._latest_version(source.table) != source.snapshot.version:
+            now = self._latest_commit(source.table) if unpinned else None
+            if unpinned and (now and now.version) != source.snapshot.version:
                 raise ReadError(
                     f"{source.table.name} allows no time travel, and was written while it was "
                     "being read. Try again, or set `settle_for`."
@@ -158,6 +186,10 @@ class Versions:
             return source
         lengths = parse_lengths(self._catalog.spelled_types(source.table.name))
         return replace(source, schema=with_lengths(source.schema, lengths))
+
+
+def _may_change_id(commit: Commit) -> bool:
+    return any(name in commit.operation for name in _MAY_CHANGE_ID)
 
 
 def relation(table: TableName, version: int | None) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from sentry_dagster.acceptance.accepted import current_baseline
 from sentry_dagster.backends.capabilities import RunsSparkSql, StoresDeltaFolders
 from sentry_dagster.config.backends import BackendSettings
 from sentry_dagster.diff.plan import plan_diff
@@ -116,7 +117,7 @@ def _table(
     except SentryError as error:
         yield Probe(table, "settings", "fail", str(error))
     if live.version is not None:
-        baseline = project.ledger.baselines.current(table) if has_ledger else None
+        baseline = current_baseline(project, table, live) if has_ledger else None
         yield _retention(project, live, baseline.accepted if baseline else None)
     yield from unity.table(live) if unity else _folder(project, table)
 
