@@ -1,13 +1,18 @@
 """Statements on a SparkSession, in a notebook or a job."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from sentry_dagster.backends.spark.runner import Parameters, Runner, failure
 from sentry_dagster.errors import ConfigError
+from sentry_dagster.model.spark_sql import literal
 
 _SETTINGS = {"spark.sql.ansi.enabled": "true", "spark.sql.session.timeZone": "UTC"}
+_QUOTED_OR_MARKER = re.compile(
+    r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`|(?<![\w`:)\]]):(?P<name>\w+)""", re.DOTALL
+)
 
 
 class SessionRunner(Runner):
@@ -24,9 +29,24 @@ class SessionRunner(Runner):
 
         try:
             with _our_settings(session):
-                return session.sql(statement, args=dict(parameters) or None).toArrow()
+                return session.sql(_bound(statement, parameters)).toArrow()
         except (PySparkException, Py4JError) as error:
             raise failure(message_of(error)) from None
+
+
+def _bound(statement: str, parameters: Parameters) -> str:
+    """Write each parameter into the statement as a literal.
+
+    Spark 4.2 leaves every parameter unbound in a session that has Delta Lake's SQL parser.
+    """
+
+    def spell(match: re.Match[str]) -> str:
+        value = parameters.get(match["name"])
+        if value is None:
+            return match[0]
+        return literal(value) if isinstance(value, str) else f"{value:d}"
+
+    return _QUOTED_OR_MARKER.sub(spell, statement) if parameters else statement
 
 
 def message_of(error: Exception) -> str:

@@ -83,11 +83,12 @@ class Writes:
         if text_differs or _shape(source.schema.columns) != _shape(target.schema.columns):
             return False
         columns = ", ".join(identifier(column.name) for column in target.schema.columns)
+        # In a session with dynamic partition overwrite, partitions that the load lacks would stay.
         note = literal(PUBLISHED + assessment)
+        options = f"'userMetadata' = {note}, 'partitionOverwriteMode' = 'static'"
         try:
-            # INSERT OVERWRITE would obey a session's dynamic partition mode, and keep old rows.
             self._runner.write(
-                f"INSERT INTO {target.table.name.sql} WITH ('userMetadata' = {note}) "
+                f"INSERT INTO {target.table.name.sql} WITH ({options}) "
                 f"REPLACE WHERE true SELECT {columns} FROM {source.relation}"
             )
         except StatementError as error:
