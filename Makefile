@@ -3,12 +3,16 @@ BIN := .venv/bin
 EVERYTHING := .[databricks,jobs,postgres,mcp,snowflake]
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test quick exhaustive lint bench schemas installs lowest pins
+.PHONY: demo jars test quick exhaustive lint bench schemas installs lowest pins
 
 demo: .venv/.installed
 	$(BIN)/sentry-dagster demo $(ARGS)
 
-test: .venv/.installed-dev
+# Delta Lake for the tests on Spark. Without it they skip, or fail in CI, and say why.
+jars: .venv/.installed-dev
+	-$(BIN)/python -m tests.support.standin.jars
+
+test: jars
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 quick: .venv/.installed-dev
@@ -16,7 +20,7 @@ quick: .venv/.installed-dev
 		tests/config tests/policy tests/schema tests/reports tests/acceptance/test_check.py \
 		tests/backends/test_delta_contract.py
 
-exhaustive: .venv/.installed-dev
+exhaustive: jars
 	$(BIN)/pytest -n 2 --dist loadgroup -m exhaustive $(ARGS)
 
 lint: .venv/.installed-dev
@@ -42,6 +46,7 @@ lowest:
 		--python .venv-lowest -o .venv-lowest/lowest.txt
 	uv pip install --quiet --compile-bytecode --python .venv-lowest -c .venv-lowest/lowest.txt \
 		-r requirements-dev.in -e '$(EVERYTHING)'
+	-.venv-lowest/bin/python -m tests.support.standin.jars
 	.venv-lowest/bin/pytest -n 2 --dist loadgroup $(ARGS)
 
 # The result holds names and versions only.

@@ -11,6 +11,8 @@ from tests.support.killing import killed  # noqa: F401
 from tests.support.lake import Lake
 from tests.support.postgres import find_postgres, postgres_server, postgres_url  # noqa: F401
 from tests.support.programs import find_chromium
+from tests.support.spark_site import spark_lake  # noqa: F401
+from tests.support.standin.jars import find_jars
 from tests.support.warehouse import spark_session, warehouse  # noqa: F401
 
 for name in list(os.environ):
@@ -29,7 +31,10 @@ os.environ.update(
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 NEEDS = {
-    "spark": ("Java 17 (javac)", lambda: shutil.which("javac")),
+    "spark": (
+        "Java 17 (javac), or Delta Lake (`make jars`, which needs Maven),",
+        lambda: shutil.which("javac") and find_jars(),
+    ),
     "postgres": ("PostgreSQL (initdb)", find_postgres),
     "browser": ("Chromium", find_chromium),
 }

@@ -1,4 +1,4 @@
-"""What is particular to Databricks tables, through the real connector, on real Spark."""
+"""What is particular to Databricks tables, through the real connector, on Delta Lake."""
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -6,11 +6,8 @@ from functools import partial
 
 import pytest
 
-from sentry_dagster.backends.spark import SparkBackend, from_settings
 from sentry_dagster.backends.spark.engine import Diffing
-from sentry_dagster.backends.spark.lengths import lengths_of
-from sentry_dagster.backends.spark.session import SessionRunner
-from sentry_dagster.config.backends import SparkSettings
+from sentry_dagster.backends.spark.feed import change_feed
 from sentry_dagster.errors import ConfigError, ReadError, RefusedError, VersionUnavailableError
 from sentry_dagster.model.diff import DiffOptions, Partition
 from sentry_dagster.model.names import TableName
@@ -21,6 +18,7 @@ pytestmark = [pytest.mark.spark, pytest.mark.slow]
 T, OTHER = TableName("main.sales.orders"), TableName("dev.sales.orders")
 COUNTS = DiffOptions(keys=("id",), max_samples=0)
 FEED = "TBLPROPERTIES ('delta.enableChangeDataFeed' = 'true')"
+UPKEEP = f"ALTER TABLE {T} SET TBLPROPERTIES ('tidied' = 'yes')"
 BY_FEED = "Only the keys in the change data feed were compared."
 
 
@@ -42,6 +40,12 @@ def commit(warehouse, backend):
         return backend.snapshot(table)
 
     return commit
+
+
+@pytest.fixture
+def any_type(warehouse):
+    """Databricks stores collations and intervals, which open-source Delta refuses by default."""
+    warehouse.set({"spark.databricks.delta.schema.typeCheck.enabled": "false"})
 
 
 def create(table=T, clauses="", size=10):
@@ -72,7 +76,7 @@ def test_a_wide_diff_from_cold_takes_eight_statements_and_finds_the_declared_key
     assert len(warehouse.statements) == backend.statements == 8
 
 
-def test_types_that_only_spark_has_are_compared_exactly_and_shown(commit, backend):
+def test_types_that_only_spark_has_are_compared_exactly_and_shown(commit, backend, any_type):
     def table(variant, text, day):
         return f"""CREATE OR REPLACE TABLE {T} AS SELECT id, parse_json(j) AS j,
             t COLLATE UTF8_LCASE AS t, make_dt_interval(d) AS d, 1.50 AS price, double('nan') AS f,
@@ -106,7 +110,8 @@ def test_masked_values_do_not_leave_the_warehouse(commit, backend, monkeypatch):
 def test_an_old_version_has_its_own_columns_however_many_fields_they_hold(commit, backend):
     fields = ", ".join(f"`f {n}`: int" for n in range(40))
     old = commit(
-        f"CREATE TABLE {T} (id int NOT NULL COMMENT 'key', s struct<{fields}>, at timestamp)"
+        f"CREATE TABLE {T} (id int NOT NULL COMMENT 'key', s struct<{fields}>, at timestamp) "
+        "TBLPROPERTIES ('delta.columnMapping.mode' = 'name')"
     )
     commit(f"ALTER TABLE {T} DROP COLUMN s")
     id, nested, at = backend.schema(old).columns
@@ -114,7 +119,9 @@ def test_an_old_version_has_its_own_columns_however_many_fields_they_hold(commit
     assert [field.name for field in nested.type.fields] == [f"f {n}" for n in range(40)]
 
 
-def test_a_change_of_collation_or_length_is_a_schema_change_and_is_published(commit, backend):
+def test_a_change_of_collation_or_length_is_a_schema_change_and_is_published(
+    commit, backend, any_type
+):
     def table(a, b, c, name=T):
         columns = f"id int, a {a}, b {b}, c array<struct<t: {c}>>, same char(2)"
         return commit(f"CREATE OR REPLACE TABLE {name} ({columns})", table=name)
@@ -135,13 +142,14 @@ def test_a_change_of_collation_or_length_is_a_schema_change_and_is_published(com
 
 def test_history_is_read_from_the_snapshot_back_while_the_table_moves(warehouse, commit, backend):
     noted = f"INSERT INTO {T} WITH ('userMetadata' = 'git 1a2b3c4') VALUES (1, 1)"
-    pinned = commit(f"CREATE TABLE {T} (id int, v int)", noted, f"OPTIMIZE {T}")
-    warehouse.sql(*[f"OPTIMIZE {T}"] * 3)
+    pinned = commit(f"CREATE TABLE {T} (id int, v int)", noted, UPKEEP)
+    warehouse.sql(*[UPKEEP] * 3)
     history = backend.history(pinned, 5)
     assert [(c.version, c.upkeep) for c in history] == [(2, True), (1, False), (0, False)]
     assert history[1].git_commit == "1a2b3c4"
     assert abs(history[0].at - datetime.now(UTC)) < timedelta(hours=1)
-    assert (backend.size(pinned), backend.user()) == (100, history[0].user)
+    (file,) = warehouse.catalog.folder(T).glob("*.parquet")
+    assert (backend.size(pinned), backend.user()) == (file.stat().st_size, history[0].user)
 
 
 def test_absent_denied_dropped_and_expired_are_four_results(warehouse, commit, backend):
@@ -169,9 +177,10 @@ def test_a_view_over_a_missing_table_is_unreadable_not_absent(warehouse, backend
         backend.snapshot(TableName("main.sales.recent"))
 
 
-def test_vacuumed_files_make_only_an_old_version_unavailable(warehouse, commit, backend):
+def test_missing_files_make_only_an_old_version_unavailable(warehouse, commit, backend):
     old, new = commit(create()), commit(create())
-    warehouse.fail("sentry_new", "[FAILED_READ_FILE.DBR_FILE_NOT_EXIST] Error while reading file.")
+    for file in warehouse.catalog.folder(T).glob("*.parquet"):
+        file.unlink()
     with pytest.raises(VersionUnavailableError):
         backend.profile(old, COUNTS)
     with pytest.raises(ReadError) as raised:
@@ -230,13 +239,17 @@ class TestChangeFeed:
     def test_any_doubt_gives_the_full_diff(self, warehouse, commit, backend, monkeypatch):
         base = commit(create(clauses=FEED))
         profile = backend.profile(base, COUNTS)
-        updated, new = commit(self.EDITS[0]), commit(self.EDITS[1], f"OPTIMIZE {T}")
+        updated, new = commit(self.EDITS[0]), commit(self.EDITS[1], UPKEEP)
         warehouse.fail("table_changes", "[DELTA_MISSING_CHANGE_DATA] Not recorded.", times=1)
         full = backend.compare(base, new, COUNTS, profile)
         assert (full.diff.notes, rows(full.diff)) == ((), (2, 0, 2, 8))
 
         def falls_back(candidate, feed_loses):
-            warehouse.describe(T, feed_loses=feed_loses)
+            def lossy(*arguments):
+                feed = change_feed(*arguments)
+                return feed and f"(SELECT * FROM {feed} WHERE NOT ({feed_loses}))"
+
+            monkeypatch.setattr("sentry_dagster.backends.spark.change_feed", lossy)
             return backend.compare(base, candidate, COUNTS, profile) == full
 
         monkeypatch.setattr(Diffing, "in_full", lambda self: full)
@@ -259,7 +272,7 @@ class TestWrites:
         good, bad = commit(create()), commit(f"DELETE FROM {T}")
 
         def surround():
-            warehouse.sql(f"OPTIMIZE {T}")
+            warehouse.sql(UPKEEP)
             warehouse.before("DESCRIBE", lambda: warehouse.sql(f"INSERT INTO {T} VALUES (1, 1)"))
 
         warehouse.before("RESTORE", surround)
@@ -275,7 +288,7 @@ class TestWrites:
     def test_a_commit_that_comes_between_is_not_taken_for_ours_however_alike(
         self, warehouse, commit, backend, ours, theirs
     ):
-        first, live = commit(f"CREATE TABLE {T} (a int)"), commit(f"OPTIMIZE {T}")
+        first, live = commit(f"CREATE TABLE {T} (a int)"), commit(UPKEEP)
         staged = commit(f"CREATE TABLE {OTHER} (b int)", table=OTHER)
         write = partial(backend.restore, first, live)
         write = write if ours == "RESTORE" else partial(backend.publish, staged, T, live, "a1")
@@ -287,8 +300,8 @@ class TestWrites:
     def test_a_table_that_is_replaced_under_a_restore_is_not_vouched_for(
         self, warehouse, commit, backend
     ):
-        first, live = commit(f"CREATE TABLE {T} (a int)"), commit(f"OPTIMIZE {T}")
-        again = f"DROP TABLE {T}", f"CREATE TABLE {T} (b int)", f"OPTIMIZE {T}"
+        first, live = commit(f"CREATE TABLE {T} (a int)"), commit(UPKEEP)
+        again = f"DROP TABLE {T}", f"CREATE TABLE {T} (b int)", UPKEEP
         warehouse.before("RESTORE", lambda: warehouse.sql(*again))
         with pytest.raises(ReadError, match="that commit could not be found"):
             backend.restore(first, live)
@@ -347,65 +360,11 @@ def test_expectations_are_those_of_the_last_update_that_wrote_the_table(warehous
     assert published.expectation_failures(live) == 50
 
 
-class TestSparkSession:
-    def test_plain_spark_tables_need_no_imitation_and_the_session_is_left_as_found(
-        self, spark_session
-    ):
-        table, zone = TableName("spark_catalog.default.plain"), "spark.sql.session.timeZone"
-        columns = "id int, t map<string, struct<char: varchar(4)>>"
-        spark_session.sql(f"CREATE TABLE {table} ({columns}) USING parquet")
-        spark_session.conf.set(zone, "Asia/Tokyo")
-        try:
-            backend = from_settings(SparkSettings(type="spark"))
-            profile = backend.profile(backend.snapshot(table), COUNTS)
-            texts = [str(text) for text in lengths_of(profile.schema)["t"]]
-            assert (profile.rows, texts) == (0, ["string", "varchar(4)"])
-            assert backend.runner.rows("SELECT current_timezone() AS z") == [{"z": "UTC"}]
-            assert backend.snapshot(TableName("spark_catalog.default.absent")) is None
-            assert spark_session.conf.get(zone) == "Asia/Tokyo"
-        finally:
-            spark_session.conf.set(zone, "UTC")
-            spark_session.sql(f"DROP TABLE {table}")
-
-    def test_rows_spread_over_partitions_pair_as_in_one(self, warehouse, request):
-        """With the shuffles, adaptive plans and generated code that other tests do without."""
-        conf = warehouse.engine.conf
-        for name, value in {
-            "spark.sql.shuffle.partitions": "3",
-            "spark.sql.adaptive.enabled": "true",
-            "spark.sql.adaptive.coalescePartitions.enabled": "false",
-            "spark.sql.codegen.wholeStage": "true",
-        }.items():
-            request.addfinalizer(partial(conf.set, name, conf.get(name)))
-            conf.set(name, value)
-        backend = SparkBackend(SessionRunner(warehouse.engine))
-        edited = "SELECT id % 90 + 5 AS id, IF(id < 7, -1, (id % 90 + 5) * 10) AS v FROM range(93)"
-        warehouse.sql(create(size=100), f"CREATE TABLE {OTHER} AS {edited}")
-        diff = backend.compare(backend.snapshot(T), backend.snapshot(OTHER), COUNTS).diff
-        assert (rows(diff), diff.keys.duplicate.new) == ((3, 10, 4, 86), 3)
-
-    def test_a_failure_while_rows_are_read_keeps_its_class_and_hides_the_value(self, spark_session):
-        with pytest.raises(ReadError, match="CAST_INVALID_INPUT") as raised:
-            SessionRunner(spark_session).rows("SELECT int('secret' || id) FROM range(1)")
-        assert "secret" not in str(raised.value)
-
-    def test_versions_and_keys_work_as_on_a_warehouse(self, warehouse):
-        backend = SparkBackend(SessionRunner(warehouse.engine))
-        warehouse.sql(f"CREATE TABLE {T} (v int, id int NOT NULL, PRIMARY KEY (id, v))")
-        empty = backend.snapshot(T)
-        warehouse.sql(f"INSERT INTO {T} VALUES (1, 1)")
-        diff = backend.compare(empty, backend.snapshot(T), DiffOptions(max_samples=0)).diff
-        assert (diff.keys.columns, diff.rows.added) == (("id", "v"), 1)
-        warehouse.expire(T, before=1)
-        with pytest.raises(VersionUnavailableError):
-            backend.schema(empty)
-
-
 def test_where_the_catalog_cannot_vouch_for_the_files_the_log_gives_the_identity(
     warehouse, commit, backend
 ):
     warehouse.describe(T, type="EXTERNAL")
     external = commit(create())
     warehouse.fail(f"{T.sql} AS JSON", "[NOT_SUPPORTED_COMMAND_FOR_V2_TABLE] Not for v2 tables.")
-    assert external.identity == warehouse.catalog.log(T).id()
+    assert external.identity == warehouse.sql(f"DESCRIBE DETAIL {T}")[0][1]
     assert backend.snapshot(T) == external

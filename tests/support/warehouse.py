@@ -1,50 +1,35 @@
 """A stand-in for a Databricks workspace: the real connector and SDK, on loopback, on real Spark.
 
-Spark parses and runs every query, DML and DDL statement. What only Databricks has is imitated in
-`standin/engine.py`, and `server.faults` fails HTTP requests.
+Spark and open-source Delta Lake run every query, DML and DDL statement. What only Databricks has is
+imitated in `standin/engine.py`, and `server.faults` fails HTTP requests.
 
 Tests that use the `warehouse` fixture carry the `spark` marker.
 """
 
 import json
 import math
-import re
 import threading
-from contextlib import ExitStack
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 import pytest
-import yaml
 
 from sentry_dagster.model.names import TableName
+from tests.support.spark_site import SparkSite
 from tests.support.standin.catalog import SqlError
 from tests.support.standin.engine import Engine
 from tests.support.standin.server import TOKEN, Server
 from tests.support.standin.spark import start_spark
 
 
-@dataclass
-class Hook:
-    pattern: str
-    action: Any
-    times: float
-
-
-class Warehouse(ExitStack):
+class Warehouse(SparkSite):
     """Starts empty, with the catalogs `main` and `dev`, in which every schema exists."""
 
     def __init__(self, spark, folder):
         from tests.support.standin.thrift import ThriftService
 
-        super().__init__()
-        self.engine = Engine(spark)
+        super().__init__(spark, folder)
+        self.engine = Engine(spark, self.root)
         self.catalog = self.engine.catalog
-        self.config = folder / "sentry.yml"
-        self.statements = []
-        """Every statement that a client sent."""
-        self._hooks = []
         self._lock = threading.RLock()
         self.thrift = ThriftService(self._serve)
         self.server = Server(self.thrift, self.catalog.entry)
@@ -56,24 +41,12 @@ class Warehouse(ExitStack):
 
     def _serve(self, statement, parameters):
         with self._lock:
-            self.statements.append(statement)
-            for hook in self._hooks:
-                if hook.times and re.search(hook.pattern, statement, re.I | re.S):
-                    hook.times -= 1
-                    hook.action()
+            self._arrive(statement)
             return self.engine.sql(statement, parameters).toArrow()
 
-    def sql(self, *statements):
-        """Run statements behind the clients' backs. Gives the last one's rows, as tuples."""
+    def _run(self, statement):
         with self._lock:
-            results = [self.engine.sql(statement) for statement in statements]
-            return [tuple(row) for row in results[-1].collect()]
-
-    def write(self, table, data):
-        """Replace a table's rows and schema with an Arrow table's, in one commit."""
-        with self._lock:
-            self.engine.spark.createDataFrame(data).createOrReplaceTempView("written")
-            self.sql(f"CREATE OR REPLACE TABLE {TableName(table).sql} AS SELECT * FROM written")
+            return self.engine.sql(statement)
 
     def backend(self, **settings):
         from sentry_dagster.backends import open_backend
@@ -82,17 +55,6 @@ class Warehouse(ExitStack):
         backend = open_backend(DatabricksSettings(**self.settings | settings))
         self.callback(backend.close)
         return backend
-
-    def configure(self, **settings):
-        """Write a sentry.yml whose backend is this warehouse."""
-        settings = {"backend": self.settings, **settings}
-        self.config.write_text(yaml.safe_dump(settings, sort_keys=False))
-        return self.config
-
-    def sentry(self, **settings):
-        from sentry_dagster import Sentry
-
-        return self.enter_context(Sentry(self.configure(**settings)))
 
     def describe(self, table, **facts):
         """Give a table a `type`, `owner`, `storage_path` or `masked` columns."""
@@ -127,14 +89,6 @@ class Warehouse(ExitStack):
                 "origin": {"update_id": update, "flow_name": next(iter(failed), table)},
             }
         )
-
-    def expire(self, table, before):
-        """Make the versions below `before` unreadable, as retention does."""
-        self.catalog.log(TableName(table)).expireBefore(before)
-
-    def before(self, pattern, action, times=1):
-        """Call `action` just before a client's statement that matches: for races."""
-        self._hooks.append(Hook(pattern, action, times))
 
     def fail(self, pattern, message, times=math.inf):
         self.before(pattern, lambda: _raise(SqlError(message)), times)

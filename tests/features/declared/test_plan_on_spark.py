@@ -1,4 +1,4 @@
-"""Plans run by real Spark, through the Databricks connector. Tags are imitated."""
+"""Plans run by Delta Lake, through the Databricks connector. Tags and keys are imitated."""
 
 from typing import get_args
 
@@ -126,7 +126,10 @@ def test_unreadable_tags_fail_and_absent_unity_catalog_refuses(warehouse):
 
 
 def test_a_contract_is_kept_on_a_warehouse(warehouse, tmp_path):
-    warehouse.sql("CREATE TABLE main.s.t (id bigint, home struct<city: string, zip: string>)")
+    warehouse.sql(
+        "CREATE TABLE main.s.t (id bigint, home struct<city: string, zip: string>) "
+        "TBLPROPERTIES ('delta.columnMapping.mode' = 'name')"
+    )
     warehouse.configure()
     assert run("contract", "init", "--schemas", "main.s", cwd=tmp_path).code == 0
     warehouse.sql("ALTER TABLE main.s.t DROP COLUMN home.zip")

@@ -1,5 +1,5 @@
 # ruff: noqa: F811
-"""Spark runs each write. Shallow clones and tags are the stand-in's imitations."""
+"""Delta Lake runs each write and makes each shallow clone. Tags and masks are imitated."""
 
 import time
 from datetime import timedelta
@@ -62,7 +62,7 @@ def test_a_write_runs_on_a_clone_or_a_copy(warehouse, sentry, sql, facts, made_b
 
 def test_a_failed_write_quotes_no_value_and_leaves_no_sandbox(warehouse, sentry):
     warehouse.describe(ORDERS, masked=["region"])
-    with pytest.raises(RefusedError, match="USER_RAISED_EXCEPTION") as failure:
+    with pytest.raises(RefusedError, match="TASK_WRITE_FAILED") as failure:
         sentry.preview_write("UPDATE {{target}} SET region = raise_error(region)", ORDERS)
     assert "APAC" not in str(failure.value)
     warehouse.describe(ORDERS, masked=[])

@@ -1,9 +1,6 @@
-from datetime import timedelta
-
 import duckdb
 import pytest
 
-from sentry_dagster.model.names import TableName
 from tests.support.cli import run
 from tests.support.datahub import hub  # noqa: F401
 from tests.support.lake import FAN_OUT, ORDERS, orders
@@ -93,7 +90,7 @@ class TestDatabricks:
         hidden = "main.hr.salaries"
         warehouse.sql(f"CREATE TABLE {ORDERS} (id int)", f"CREATE TABLE {hidden} (id int)")
         warehouse.describe(ORDERS, owner="platform")
-        warehouse.catalog.age[TableName(ORDERS), 0] = timedelta(days=8)
+        warehouse.age(ORDERS, before=1, days=8)
         warehouse.deny(r"FROM `main`.`hr`|system\.access")
         config = warehouse.configure(
             tables={ORDERS: {}, hidden: {}}, lineage={"type": "databricks"}

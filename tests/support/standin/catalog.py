@@ -2,13 +2,16 @@
 
 import json
 from collections import defaultdict
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from sentry_dagster.model.names import TableName
+from tests.support.standin.names import schema_of
 
 USER = "deployer@example.com"
 GROUP = "account users"
 
+_DECLARED_TYPE = "__CHAR_VARCHAR_TYPE_STRING"
 _TABLE = "table_catalog string, table_schema string, table_name string"
 _TAGGED = "catalog_name string, schema_name string, table_name string"
 _CONSTRAINT = "constraint_catalog string, constraint_schema string, constraint_name string"
@@ -49,106 +52,130 @@ class SqlError(Exception):
     """A statement failed, with the text that a warehouse would send."""
 
 
+@dataclass
+class Key:
+    """A primary key, or with a `parent` a foreign key."""
+
+    name: str
+    columns: list[str]
+    parent: TableName | None = None
+
+
 class Catalog:
-    def __init__(self, spark):
-        self.spark = spark
-        self._relations = spark._jvm.MemoryCatalog.RELATIONS
-        self._relations.clear()
-        spark._jvm.MemoryTable.SCANNED.removeAllElements()
+    """Every schema exists. The table `a.b.c` is kept in the folder `a/b/c` under `root`."""
+
+    def __init__(self, spark, root):
+        self.spark, self.root = spark, root
+        self._state = spark._jsparkSession.sessionState()
+        self._schemas = set()
+        self._created = {}
         self.facts = defaultdict(dict)
-        """By table: `type`, `owner`, `storage_path`, `masked` (columns), `entry` (REST fields),
-        and `feed_loses` (a condition on the rows that its change feed leaves out)."""
+        """By table: `type`, `owner`, `storage_path`, `masked` (columns), `entry` (REST fields)."""
         self.tags = defaultdict(dict)
         """By (table, column); the column is None for the table's own."""
+        self.keys = defaultdict(list)
+        """By table. Open-source Delta has no primary or foreign keys."""
         self.rows = defaultdict(list)
         """Rows of the lineage tables, the `_privileges` views, `schemata` and `audit`."""
         self.events = defaultdict(list)
         """By table, the rows of its pipeline's event log."""
-        self.age = {}
-        """By (table, version), how much earlier the commit should seem to have been."""
 
-    def _key(self, table):
-        return self.spark._jvm.java.util.ArrayList(("main", "default", *table.parts)[-3:])
+    def create_schema(self, *parts):
+        if parts not in self._schemas:
+            folder = self.root.joinpath(*parts)
+            self.spark.sql(f"CREATE SCHEMA {'__'.join(parts)} LOCATION '{folder}'")
+            self._schemas.add(parts)
+
+    def folder(self, table):
+        return self.root.joinpath(*table.parts)
+
+    def _identifier(self, table):
+        jvm = self.spark._jvm
+        schema = jvm.scala.Some(schema_of(table))
+        return jvm.org.apache.spark.sql.catalyst.TableIdentifier(table.parts[2], schema)
 
     def names(self):
-        return sorted(TableName.of(*key) for key in self._relations.keySet().toArray())
+        listed = self._state.catalog().externalCatalog().listTables
+        tables = {schema: listed("__".join(schema)).mkString(" ") for schema in self._schemas}
+        return sorted(TableName.of(*s, name) for s in tables for name in tables[s].split())
 
     def exists(self, table):
-        return self._relations.containsKey(self._key(table))
+        known = len(table.parts) == 3 and table.parts[:2] in self._schemas
+        return known and self._state.catalog().tableExists(self._identifier(table))
 
-    def relation(self, table):
+    def record(self, table):
+        """The table's entry in Spark's catalog."""
         if not self.exists(table):
             raise SqlError(
                 f"[TABLE_OR_VIEW_NOT_FOUND] The table or view {table.sql} cannot be found."
             )
-        return self._relations.get(self._key(table))
+        return self._state.catalog().getTableRawMetadata(self._identifier(table))
 
     def is_view(self, table):
-        return self.relation(table).getClass().getSimpleName() == "View"
+        return self.record(table).tableType().name() == "VIEW"
 
     def type(self, table):
-        return self.facts[table].get("type", "VIEW" if self.is_view(table) else "MANAGED")
+        found = self.record(table).tableType().name()
+        return self.facts[table].get("type", found)
 
-    def log(self, table):
-        if self.type(table) in ("VIEW", "MATERIALIZED_VIEW"):
-            raise SqlError(f"[EXPECT_TABLE_NOT_VIEW.NO_ALTERNATIVE] {table.sql} is a view.")
-        return self.relation(table)
+    def created(self, table):
+        """Spark's catalog starts again at CREATE OR REPLACE, and Unity Catalog should not."""
+        at = datetime.fromtimestamp(self.record(table).createTime() / 1000, UTC)
+        return self._created.setdefault(table, at)
 
-    def put(self, table, log):
-        self._relations.put(self._key(table), log)
-        return log
+    def describe(self, table):
+        """The `provider`, `comment`, `schema`, properties and layout, from the Delta log if any."""
+        record = self.record(table)
+        provider = _optional(record.provider())
+        if provider != "delta":
+            comment, schema = _optional(record.comment()), record.schema().json()
+            return {"provider": provider, "comment": comment, "schema": json.loads(schema)}
+        delta = self.spark._jvm.org.apache.spark.sql.delta
+        log = delta.DeltaLog.forTable(self.spark._jsparkSession, record)
+        snapshot = log.unsafeVolatileSnapshot()
+        metadata = json.loads(snapshot.metadata().json())["metaData"]
+        clustering = delta.skipping.clustering.ClusteredTableUtils
+        clustered = _optional(clustering.getClusterBySpecOptional(snapshot))
+        paths = json.loads(clustered.toJson()) if clustered else []
+        return {
+            "provider": provider,
+            "comment": metadata.get("description"),
+            "schema": json.loads(metadata["schemaString"]),
+            "table_properties": metadata["configuration"],
+            "partition_columns": metadata["partitionColumns"],
+            "clustering_columns": [".".join(path) for path in paths],
+        }
 
-    def definition(self, table):
-        return self.relation(table).latest().definition()
-
-    def properties(self, table):
-        source = self.relation(table) if self.is_view(table) else self.definition(table)
-        return dict(source.properties())
-
-    def layout(self, table, kind):
-        """The columns of the `identity` (partition) or `cluster_by` transforms."""
-        transforms = [] if self.is_view(table) else self.definition(table).partitioning()
-        return [r.fieldNames()[0] for t in transforms if t.name() == kind for r in t.references()]
+    def forget(self, table):
+        self.keys.pop(table, None)
+        self._created.pop(table, None)
+        for tagged in [tagged for tagged in self.tags if tagged[0] == table]:
+            del self.tags[tagged]
 
     def primary_key(self, table):
-        for constraint in [] if self.is_view(table) else self.definition(table).constraints():
-            if constraint.getClass().getSimpleName() == "PrimaryKey":
-                return constraint.name(), [c.fieldNames()[0] for c in constraint.columns()]
-        return None, []
-
-    def keys(self, table):
-        """The name, columns and parent of each key. A primary key has no parent."""
-        constraint, columns = self.primary_key(table)
-        if constraint:
-            yield constraint, columns, None
-        for key in [] if self.is_view(table) else self.definition(table).constraints():
-            if key.getClass().getSimpleName() == "ForeignKey":
-                parent = key.referencedTable()
-                parts = (table.parts[0], *parent.namespace(), parent.name())[-3:]
-                yield key.name(), [c.fieldNames()[0] for c in key.columns()], TableName.of(*parts)
+        return next((key for key in self.keys[table] if not key.parent), None)
 
     def entry(self, name):
         """What the REST API says of a table, or None."""
+        from pyspark.sql.types import StructType
+
         table = TableName.of(*name.split("."))
         if not self.exists(table):
             return None
+        described = self.describe(table)
         entry = {"full_name": name, "table_id": name, "table_type": self.type(table)}
-        entry["columns"] = [] if self.is_view(table) else self._columns(table)
-        constraint, columns = self.primary_key(table)
-        if constraint:
-            key = {"name": constraint, "child_columns": columns}
-            entry["table_constraints"] = [{"primary_key_constraint": key}]
-        return entry | {"properties": self.properties(table)} | self.facts[table].get("entry", {})
-
-    def _columns(self, table):
-        from pyspark.sql.types import StructType
-
-        columns = []
-        for field in StructType.fromJson(json.loads(self.definition(table).schema().json())):
-            declared = field.metadata.get("__CHAR_VARCHAR_TYPE_STRING")
-            text = declared or field.dataType.simpleString()
-            columns.append({"name": field.name, "type_text": text})
-        return columns
+        entry["properties"] = described.get("table_properties", {})
+        entry["columns"] = [
+            {
+                "name": field.name,
+                "type_text": field.metadata.get(_DECLARED_TYPE) or field.dataType.simpleString(),
+            }
+            for field in StructType.fromJson(described["schema"])
+        ]
+        if key := self.primary_key(table):
+            constraint = {"name": key.name, "child_columns": key.columns}
+            entry["table_constraints"] = [{"primary_key_constraint": constraint}]
+        return entry | self.facts[table].get("entry", {})
 
     def system_rows(self, view):
         """A system table's rows as they stand: dicts, or tuples in the order of its columns."""
@@ -160,7 +187,7 @@ class Catalog:
         name, facts = table.parts, self.facts[table]
         match view:
             case "tables":
-                kind, comment = self.type(table), self.properties(table).get("comment")
+                kind, comment = self.type(table), self.describe(table)["comment"]
                 created = self.created(table)
                 rest = (created, created, "DELTA", facts.get("storage_path"))
                 yield (*name, kind, facts.get("owner", USER), comment, *rest)
@@ -171,22 +198,19 @@ class Catalog:
                     if tagged == table and column:
                         yield from ((*name, column, *tag) for tag in tags.items())
             case "table_constraints":
-                for key, _, parent in self.keys(table):
-                    yield (*name[:2], key, *name, "FOREIGN KEY" if parent else "PRIMARY KEY")
+                for key in self.keys[table]:
+                    kind = "FOREIGN KEY" if key.parent else "PRIMARY KEY"
+                    yield (*name[:2], key.name, *name, kind)
             case "key_column_usage":
-                for key, columns, parent in self.keys(table):
-                    for at, column in enumerate(columns, 1):
-                        yield (*name[:2], key, *name, column, at, parent and at)
+                for key in self.keys[table]:
+                    for at, column in enumerate(key.columns, 1):
+                        yield (*name[:2], key.name, *name, column, at, key.parent and at)
             case "referential_constraints":
-                for key, _, parent in self.keys(table):
-                    if parent:
-                        yield (*name[:2], key, *parent.parts[:2], self.primary_key(parent)[0])
+                for key in self.keys[table]:
+                    if parent := key.parent:
+                        unique = self.primary_key(parent).name
+                        yield (*name[:2], key.name, *parent.parts[:2], unique)
 
-    def created(self, table):
-        return None if self.is_view(table) else self.committed(table, 0)
 
-    def committed(self, table, version):
-        millis = self.relation(table).entry(version).millis()
-        return datetime.fromtimestamp(millis / 1000, UTC) - self.age.get(
-            (table, version), timedelta()
-        )
+def _optional(option):
+    return option.get() if option.isDefined() else None

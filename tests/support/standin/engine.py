@@ -1,4 +1,4 @@
-"""Runs a statement on real Spark, after imitating the few that only Databricks knows.
+"""Runs a statement on real Spark and Delta Lake, and imitates what only Databricks has.
 
 The imitations follow the vendor's documentation. They prove nothing about Databricks.
 """
@@ -6,24 +6,21 @@ The imitations follow the vendor's documentation. They prove nothing about Datab
 import itertools
 import json
 import re
+import shutil
+from contextlib import contextmanager, nullcontext
 from functools import cache
 
 import pyarrow as pa
 
+from sentry_dagster.backends.spark.session import message_of
 from sentry_dagster.model.names import TableName
-from tests.support.standin.catalog import GROUP, SYSTEM_TABLES, USER, Catalog, SqlError
+from tests.support.standin.catalog import GROUP, SYSTEM_TABLES, USER, Catalog, Key, SqlError
+from tests.support.standin.names import NAME, PART, TABLE, TEXT, from_spark, to_spark
 
-PART = r"(?:`(?:[^`]|``)+`|\w+)"
-NAME = rf"{PART}(?:\.{PART}){{0,2}}"
-TEXT = r"(?:'(?:[^'\\]|\\.)*'|:\w+)"
-HISTORY = """version bigint, timestamp timestamp, userName string, operation string,
-    operationParameters map<string, string>, job struct<jobId: string, jobName: string>,
-    userMetadata string"""
-DETAIL = """format string, id string, name string, location string, partitionColumns array<string>,
-    clusteringColumns array<string>, sizeInBytes bigint, properties map<string, string>"""
 EVENTS = """timestamp timestamp, event_type string, details string,
     origin struct<update_id: string, flow_name: string>"""
-RESERVED = ("comment", "owner", "provider", "location")
+CREATE = "CREATE (?:OR REPLACE )?TABLE"
+COLUMNS = r"\(((?:`(?:[^`]|``)+`|[^`)])+)\)"
 
 
 @cache
@@ -50,27 +47,51 @@ class Answer:
         return pa.Table.from_pylist(self._rows, to_arrow_schema(self._schema, timezone="UTC"))
 
 
-class Engine:
-    """Has the `sql` method of a SparkSession, so it can stand where one is expected."""
+@contextmanager
+def _in_our_names():
+    from py4j.protocol import Py4JError
+    from pyspark.errors import PySparkException
 
-    def __init__(self, spark):
-        self.spark, self.conf = spark, spark.conf
-        self.catalog = Catalog(spark)
+    try:
+        yield
+    except (PySparkException, Py4JError) as error:
+        raise SqlError(from_spark(message_of(error))) from None
+
+
+class Result:
+    """Spark's own result. A query runs, and so may fail, only when it is fetched."""
+
+    def __init__(self, frame):
+        self.frame = frame
+
+    def collect(self):
+        with _in_our_names():
+            return self.frame.collect()
+
+    def toArrow(self):
+        with _in_our_names():
+            return self.frame.toArrow()
+
+
+class Engine:
+    def __init__(self, spark, root):
+        self.spark = spark
+        self.catalog = Catalog(spark, root)
         self._views = itertools.count()
         self._statements = {
-            rf"DESCRIBE HISTORY ({NAME})(?: LIMIT (\d+))?": self._history,
-            rf"DESCRIBE DETAIL ({NAME})": self._detail,
-            rf"DESCRIBE (?:TABLE )?EXTENDED ({NAME}\.{PART}) AS JSON": self._describe,
-            rf"RESTORE (?:TABLE )?({NAME}) (?:TO )?VERSION AS OF (\d+)": self._restore,
-            rf"OPTIMIZE ({NAME})": self._optimize,
-            rf"CREATE (OR REPLACE )?TABLE ({NAME}) (SHALLOW|DEEP) CLONE ({NAME})"
-            r"(?: VERSION AS OF (\d+))?(?: TBLPROPERTIES\s*(\(.*\)))?": self._clone,
-            rf"ALTER (?:TABLE|VIEW) ({NAME})(?: ALTER COLUMN ({PART}))?"
+            rf"DESCRIBE HISTORY ({TABLE})(?: LIMIT \d+)?": self._history,
+            rf"DESCRIBE (?:TABLE )?EXTENDED ({TABLE}) AS JSON": self._describe,
+            rf"{CREATE} ({TABLE}) (SHALLOW|DEEP) CLONE ({TABLE}).*": self._clone,
+            rf"{CREATE} ({TABLE}).*": self._create,
+            rf"DROP (?:TABLE|VIEW) (?:IF EXISTS )?({TABLE})": self._drop,
+            rf"ALTER TABLE ({TABLE}) ADD CONSTRAINT ({PART}) (?:PRIMARY|FOREIGN) KEY\s*{COLUMNS}"
+            rf"(?: REFERENCES ({TABLE}).*)?": self._add_key,
+            rf"ALTER TABLE ({TABLE}) DROP CONSTRAINT ({PART})": self._drop_constraint,
+            rf"ALTER (?:TABLE|VIEW) ({TABLE})(?: ALTER COLUMN ({PART}))?"
             r" (SET|UNSET) TAGS\s*\((.*)\)": self._tags,
         }
         self._relations = {
             rf"(?:{PART}\.)?`?(?:information_schema|access)`?\.`?(\w+)`?": self._system_table,
-            rf"table_changes\(({TEXT}), (\d+), (\d+)\)": self._changes,
             rf"event_log\(TABLE\(({NAME})\)\)": self._event_log,
             rf"({NAME}) VERSION AS OF \d+": self._time_travel,
             r"current_user\(\)": lambda match, args: f"'{USER}'",
@@ -81,7 +102,11 @@ class Engine:
         bare = re.sub(r"^\s*(/\*.*?\*/\s*)*", "", statement, flags=re.S).rstrip("; \n")
         for pattern, imitate in self._statements.items():
             if match := re.fullmatch(pattern.replace(" ", r"\s+"), bare, re.I | re.S):
-                return imitate(*match.groups()) or Answer([], "done string")
+                name, *rest = match.groups()
+                return imitate(bare, TableName(name), *rest) or Answer([], "done string")
+        return self._run(statement, args)
+
+    def _run(self, statement, args=None):
         for pattern, replace in self._relations.items():
             # The first branch passes over text literals.
             statement = re.sub(
@@ -92,7 +117,19 @@ class Engine:
                 statement,
                 flags=re.I,
             )
-        return self.spark.sql(statement, args=args or None)
+        statement = to_spark(statement, self.catalog.create_schema)
+        with _in_our_names(), self._binding() if args else nullcontext():
+            return Result(self.spark.sql(statement, args=args or None))
+
+    @contextmanager
+    def _binding(self):
+        """A warehouse binds parameters. Behind Delta's parser, Spark does so only the old way."""
+        old_way = "spark.sql.legacy.parameterSubstitution.constantsOnly"
+        self.spark.conf.set(old_way, "true")
+        try:
+            yield
+        finally:
+            self.spark.conf.unset(old_way)
 
     def _view(self, rows, columns):
         """Through Arrow, which needs no Python worker."""
@@ -101,82 +138,95 @@ class Engine:
         frame.createOrReplaceTempView(name)
         return name
 
-    def _history(self, name, limit):
-        table, rows = TableName(name), []
-        log = self.catalog.log(table)
-        for version in reversed(range(log.size())[-int(limit or 0) :]):
-            entry, parameters = log.entry(version), {}
-            if "TABLE" in (operation := entry.operation()):
-                parameters["properties"] = json.dumps(dict(entry.definition().properties()))
-            at = self.catalog.committed(table, version)
-            rows.append((version, at, USER, operation, parameters, None, entry.note()))
-        return Answer(rows, HISTORY)
+    def _history(self, statement, table):
+        """Open-source Delta records no user."""
+        if self.catalog.type(table) in ("VIEW", "MATERIALIZED_VIEW"):
+            raise SqlError(f"[EXPECT_TABLE_NOT_VIEW.NO_ALTERNATIVE] {table.sql} is a view.")
+        frame = self._run(statement).frame
+        named = f"'{USER}' AS userName"
+        return Result(frame.selectExpr(*(named if c == "userName" else c for c in frame.columns)))
 
-    def _properties(self, table):
-        return {k: v for k, v in self.catalog.properties(table).items() if k not in RESERVED}
-
-    def _detail(self, name):
-        table = TableName(name)
-        log = self.catalog.log(table)
-        layout = [self.catalog.layout(table, kind) for kind in ("identity", "cluster_by")]
-        size = 100 * log.latest().rows().size()
-        location = self.catalog.facts[table].get("storage_path")
-        row = ("delta", log.id(), table, location, *layout, size, self._properties(table))
-        return Answer([row], DETAIL)
-
-    def _describe(self, name):
-        """Everything but the columns, which the backend has Spark itself describe."""
-        table = TableName(name)
-        kind = self.catalog.type(table)
-        if kind == "VIEW":
-            self.spark.table(table.sql)  # It fails if a table that it reads is missing.
-        described = dict(
-            zip(("catalog_name", "schema_name", "table_name"), table.parts, strict=True)
-        )
-        described |= {
-            "type": kind,
-            "created_time": str(self.catalog.created(table) or ""),
+    def _describe(self, statement, table):
+        """Open-source Delta refuses this. The backend has Spark itself describe the columns."""
+        if self.catalog.is_view(table):
+            self._run(f"SELECT * FROM {table.sql}")  # It fails if a table that it reads is missing.
+        described = self.catalog.describe(table) | {
+            **dict(zip(("catalog_name", "schema_name", "table_name"), table.parts, strict=True)),
+            "type": self.catalog.type(table),
+            "created_time": str(self.catalog.created(table)),
             "owner": self.catalog.facts[table].get("owner", USER),
-            "provider": None if kind == "VIEW" else "delta",
-            "comment": self.catalog.properties(table).get("comment"),
-            "table_properties": self._properties(table),
-            "partition_columns": self.catalog.layout(table, "identity"),
-            "clustering_columns": self.catalog.layout(table, "cluster_by"),
         }
-        present = {key: value for key, value in described.items() if value}
-        return Answer([(json.dumps(present),)], "json_metadata string")
+        del described["schema"]
+        return Answer([(json.dumps(described),)], "json_metadata string")
 
-    def _restore(self, name, version):
-        log = self.catalog.log(TableName(name))
-        log.copy(log.read(int(version)), "RESTORE")
-
-    def _optimize(self, name):
-        log = self.catalog.log(TableName(name))
-        log.copy(log.latest(), "OPTIMIZE")
-
-    def _clone(self, replace, name, depth, source_name, version, properties):
-        table, source = TableName(name), TableName(source_name)
-        log, shallow = self.catalog.log(source), depth.upper() == "SHALLOW"
+    def _clone(self, statement, table, depth, source_name):
+        source, shallow = TableName(source_name), depth.upper() == "SHALLOW"
         self._refuse_if_masked(source)
-        if shallow and self.catalog.type(source).endswith("SHALLOW_CLONE"):
+        if self.catalog.type(source).endswith("SHALLOW_CLONE") and shallow:
             raise SqlError(f"[CANNOT_SHALLOW_CLONE_NESTED] {source.sql} is a shallow clone.")
-        if self.catalog.exists(table) and not replace:
-            raise SqlError(f"[TABLE_OR_VIEW_ALREADY_EXISTS] {table.sql} already exists.")
-        cloned = log.read(int(version)) if version else log.latest()
-        if properties:
-            scratch = TableName("system.imitated.clone")
-            self.catalog.put(scratch, self.spark._jvm.Log()).copy(cloned, "CLONE")
-            self.spark.sql(f"ALTER TABLE {scratch.sql} SET TBLPROPERTIES {properties}")
-            cloned = self.catalog.log(scratch).latest()
-        if not self.catalog.exists(table):
-            self.catalog.put(table, self.spark._jvm.Log())
-        self.catalog.log(table).copy(cloned, "CLONE")
+        if shallow:
+            self._run(statement)
+        else:
+            self._deep_clone(statement, table, source)
         self.catalog.facts[table]["type"] = "MANAGED_SHALLOW_CLONE" if shallow else "MANAGED"
+        self.catalog.keys[table] = list(self.catalog.keys[source])
 
-    def _tags(self, name, column, verb, listed):
-        table = TableName(name)
-        self.catalog.relation(table)
-        tags = self.catalog.tags[table, column and column.strip("`").replace("``", "`")]
+    def _deep_clone(self, statement, table, source):
+        """A shallow clone of a private copy of the source's files.
+
+        Open-source Delta clones only over an empty table, so the table is emptied first, and the
+        two commits are then made into one.
+        """
+        copy = self.catalog.root.with_name("deep_clones") / str(next(self._views))
+        shutil.copytree(self.catalog.folder(source), copy)
+        from_copy = f"SHALLOW CLONE delta.`{copy}`"
+        statement = re.sub(rf"DEEP\s+CLONE\s+{TABLE}", from_copy, statement, flags=re.I)
+        log = self.catalog.folder(table) / "_delta_log"
+        earlier = set(log.glob("*"))
+        if self.catalog.exists(table) and re.match(r"CREATE\s+OR", statement, re.I):
+            self._run(f"DELETE FROM {table.sql}")
+        self._run(statement)
+        written = {file for file in set(log.glob("*")) - earlier if file.is_file()}
+        commits = sorted(file for file in written if file.suffix == ".json")
+        if len(commits) == 2:
+            emptied, cloned = (commit.read_text().splitlines() for commit in commits)
+            for file in written:
+                file.unlink()
+            removed = [action for action in emptied if "remove" in json.loads(action)]
+            commits[0].write_text("\n".join([*cloned, *removed]))
+            self.spark._jvm.org.apache.spark.sql.delta.DeltaLog.clearCache()
+
+    def _create(self, statement, table):
+        """Takes out a primary key, given after the columns or after one of them."""
+        listed = rf",\s*PRIMARY KEY\s*{COLUMNS}"
+        inline = rf"({PART})( \w+(?: NOT NULL)?) PRIMARY KEY"
+        key = re.search(listed, statement) or re.search(inline, statement)
+        result = self._run(re.sub(inline, r"\1\2", re.sub(listed, "", statement)))
+        self.catalog.keys[table] = [Key(f"{table.parts[-1]}_pk", _names(key[1]))] if key else []
+        return result
+
+    def _drop(self, statement, table):
+        self._run(statement)
+        self.catalog.forget(table)
+
+    def _add_key(self, statement, table, name, columns, parent):
+        self.catalog.record(table)
+        parent = parent and TableName(parent)
+        if parent and not self.catalog.primary_key(parent):
+            raise SqlError(f"{parent.sql} has no primary key to refer to.")
+        if not parent and self.catalog.primary_key(table):
+            raise SqlError(f"{table.sql} already has a primary key.")
+        self.catalog.keys[table].append(Key(_unquoted(name), _names(columns), parent))
+
+    def _drop_constraint(self, statement, table, name):
+        keys = self.catalog.keys[table]
+        self.catalog.keys[table] = [key for key in keys if key.name != _unquoted(name)]
+        if self.catalog.keys[table] == keys:
+            self._run(statement)
+
+    def _tags(self, statement, table, column, verb, listed):
+        self.catalog.record(table)
+        tags = self.catalog.tags[table, column and _unquoted(column)]
         literals = ", ".join(re.findall(TEXT, listed))
         texts = self.spark.sql(f"SELECT array({literals})").collect()[0][0]
         if verb.upper() == "SET":
@@ -205,20 +255,10 @@ class Engine:
                 f"Column mask policies for {table.sql} are not supported: time travel."
             )
 
-    def _changes(self, match, args):
-        """Each commit's net effect, as deletes and inserts."""
-        table = TableName(self.spark.sql(f"SELECT {match[1]}", args=args or None).collect()[0][0])
-        log, selects = self.catalog.log(table), []
-        for version in range(int(match[2]), int(match[3]) + 1):
-            properties = log.read(version).definition().properties()
-            if properties.get("delta.enableChangeDataFeed") != "true":
-                raise SqlError(f"[DELTA_MISSING_CHANGE_DATA] Not recorded for version {version}.")
-            sides = {"delete": (version - 1, version), "insert": (version, version - 1)}
-            for change, versions in sides.items():
-                rows = TableName(f"system.imitated.changes_{next(self._views)}")
-                self.catalog.put(rows, log.surplus(*versions))
-                selects.append(
-                    f"SELECT *, '{change}' _change_type, {version}L _commit_version FROM {rows}"
-                )
-        lost = self.catalog.facts[table].get("feed_loses", "false")
-        return f"(SELECT * FROM ({' UNION ALL '.join(selects)}) WHERE NOT ({lost}))"
+
+def _unquoted(name):
+    return name[1:-1].replace("``", "`") if name.startswith("`") else name
+
+
+def _names(listed):
+    return [_unquoted(name) for name in re.findall(PART, listed)]
