@@ -65,9 +65,11 @@ class Settings(BaseModel):
             return {}
         if not isinstance(data, dict):
             return data
+        # A field has an alias where its key is a word that Python reserves, such as `assert`.
+        known = [field.alias or name for name, field in cls.model_fields.items()]
         for key, value in data.items():
-            if key not in cls.model_fields and key not in cls.aliases:
-                raise problem(f"unknown {cls.noun} '{key}'. {suggest(key, cls.model_fields)}", key)
+            if key not in known and key not in cls.aliases:
+                raise problem(f"unknown {cls.noun} '{key}'. {suggest(key, known)}", key)
             if cls.aliases.get(key) in data:
                 raise problem(f"'{key}' and '{cls.aliases[key]}' mean the same. Keep one.", key)
             if value in (None, "") and key in cls.never_empty:

@@ -68,7 +68,10 @@ class Config:
         policy.
         """
         settings = self.table(table)
-        return fingerprint([getattr(settings, name) for name in _JUDGED], self._policy_digest)
+        judged = [getattr(settings, name) for name in _JUDGED]
+        # These are added only if there are any, so that fingerprints stored without them match.
+        judged += [a.model_dump(exclude_defaults=True) for a in settings.assertions]
+        return fingerprint(judged, self._policy_digest)
 
     @cached_property
     def _policy_digest(self) -> str:
@@ -160,7 +163,31 @@ def load_config(
     settings = validate(SentrySettings, document, found, found.parent)
     if policy_node:
         _check_kinds(settings, policy_node, policy_path or found)
-    return Config(found, settings, policy_path)
+    config = Config(found, settings, policy_path)
+    _check_assertions(config, document)
+    return config
+
+
+def _check_assertions(config: Config, document: Node) -> None:
+    """Give each assertion its line, and parse its SQL in the dialect of its table's engine."""
+    settings = config.settings
+    entries = [(document.at(["defaults"]), settings.defaults, settings.defaults.backend)]
+    written = document.at(["tables"]).children.values()
+    for node, (name, entry) in zip(written, settings.tables.items(), strict=False):
+        if entry.assertions:
+            entries.append((node, entry, entry.backend or config.backend(name)))
+    for node, entry, backend in entries:
+        dialect = "databricks" if (backend or settings.backend).runs_spark_sql else "duckdb"
+        for index, assertion in enumerate(entry.assertions):
+            assertion.written_at(f"{config.path.name}:{node.line_of(['assert', index])}")
+            for key, text in assertion.conditions.items():
+                from sentry_dagster.config.where import parse_where  # It loads sqlglot.
+
+                try:
+                    parse_where(text, dialect, key)
+                except ConfigError as error:
+                    line = node.line_of(["assert", index, key])
+                    raise ConfigError(f"{config.path}:{line}: {error}") from None
 
 
 def _check_kinds(settings: SentrySettings, policy: Node, source: Path) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
+from sentry_dagster.config.assertions import Assertion
 from sentry_dagster.config.backends import BackendSettings
 from sentry_dagster.config.base import Duration, Names, Settings, Size, problem
 from sentry_dagster.errors import ConfigError, suggest
@@ -70,6 +71,7 @@ class TableSettings(Settings):
     max_samples: MaxSamples = 5
     size_ceiling: Size | None = Field(None, description="Larger tables get `above_ceiling`.")
     above_ceiling: Literal["sample", "profile"] = "sample"
+    assertions: tuple[Assertion, ...] = Field((), alias="assert", description="What must be true.")
 
     mode: Mode = "enforce"
     backend: BackendSettings | None = Field(None, description="For a table that lives elsewhere.")
@@ -96,15 +98,31 @@ class TableSettings(Settings):
             raise problem("a staged load has no pull request. Remove {pr}.", "staging")
         return self
 
+    @model_validator(mode="after")
+    def _distinct_assertions(self) -> Self:
+        """Require distinct names, because approvals and holds refer to assertions by name."""
+        seen: set[str] = set()
+        for index, name in enumerate(assertion.name for assertion in self.assertions):
+            if name in seen:
+                raise problem(f"two assertions are named '{name}'. Rename one.", "assert", index)
+            seen.add(name)
+        return self
+
     def over(self, other: "TableSettings") -> "TableSettings":
-        """Return these settings, with any that are not set taken from the other."""
-        return other.model_copy(update={key: getattr(self, key) for key in self.model_fields_set})
+        """Return these settings, with any that are not set taken from the other.
+
+        Assertions add up, except that one replaces the other's of the same name.
+        """
+        own = {key: getattr(self, key) for key in self.model_fields_set}
+        if by_name := {a.name: a for a in (*other.assertions, *self.assertions)}:
+            own["assertions"] = tuple(by_name.values())
+        return other.model_copy(update=own)
 
     def shared(self) -> "TableSettings":
         """Adapt settings that come from a glob or the defaults, so that a table need not have every
         column that they name.
         """
-        copy = self.model_copy()
+        copy = self.model_copy(update={"assertions": tuple(a.shared() for a in self.assertions)})
         copy._optional = (*self.ignore, *self.tolerance, *self.segment_by)
         return copy
 

@@ -13,7 +13,7 @@ from sentry_dagster.model.text import listing
 from sentry_dagster.schema.renames import pair_columns
 
 if TYPE_CHECKING:
-    from sentry_dagster.diff.where import Where
+    from sentry_dagster.config.where import Where
 
 
 @dataclass(frozen=True)
@@ -217,7 +217,7 @@ def _keys(
 def _where(options: DiffOptions, dialect: str) -> "Where | None":
     if options.where is None:
         return None
-    from sentry_dagster.diff.where import parse_where
+    from sentry_dagster.config.where import parse_where
 
     return parse_where(options.where, dialect)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from sentry_dagster.diff.where import parse_where
+from sentry_dagster.config.where import parse_where
 from sentry_dagster.errors import ConfigError
 
 

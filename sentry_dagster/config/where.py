@@ -1,4 +1,4 @@
-"""Parses the `where` setting, and checks that it is one condition that reads only one row."""
+"""Parses a setting such as `where`, and checks that it is one condition on one row."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -40,7 +40,11 @@ class Where:
         return any(n in _CLOCK or n.startswith(_CLOCK_PREFIXES) for n in _functions(self.tree))
 
     def sql(self, dialect: str, column: Callable[[str], str | None]) -> str:
-        """Write the condition in a dialect.
+        """Write the test for the rows that a table's `where` keeps. See `expression`."""
+        return f"{self.expression(dialect, column)} IS NOT FALSE"
+
+    def expression(self, dialect: str, column: Callable[[str], str | None]) -> str:
+        """Write the condition in a dialect, in parentheses.
 
         `column` maps a column's name to its alias in the statement, or to None if this side lacks
         it, in which case it is read as NULL.
@@ -57,36 +61,42 @@ class Where:
                 bound = exp.Dot(this=exp.Paren(this=bound), expression=field.copy())
             return bound
 
-        return f"({self.tree.transform(bind).sql(dialect, comments=False)}) IS NOT FALSE"
+        return f"({self.tree.transform(bind).sql(dialect, comments=False)})"
 
 
-def parse_where(text: str, dialect: str) -> Where:
+def parse_where(text: str, dialect: str, setting: str = "where") -> Where:
     """Parse a condition, or raise `ConfigError` if it is unsafe or not repeatable.
 
-    It is read in the engine's dialect, or in that of Databricks if it has backticks.
+    It is read in the engine's dialect, or in that of Databricks if it has backticks. Errors name
+    the `setting`.
     """
+
+    def refused(reason: str) -> ConfigError:
+        advice = "Write a condition like status <> 'test'."
+        return ConfigError(f"{setting}: {text!r} {reason}. {advice}")
+
     if len(text) > _MOST_CHARACTERS:
         raise ConfigError(
-            f"where: it has {len(text):,} characters, and the limit is {_MOST_CHARACTERS:,}. "
+            f"{setting}: it has {len(text):,} characters, and the limit is {_MOST_CHARACTERS:,}. "
             "Mark those rows in a column, and test that."
         )
     try:
         trees = sqlglot.parse(text, "databricks" if _has_backticks(text) else dialect)
     except (SqlglotError, RecursionError) as error:
         near = error.errors[0].get("highlight") if isinstance(error, ParseError) else None
-        raise _refused(text, "cannot be parsed" + (f" near '{near}'" if near else "")) from None
+        raise refused("cannot be parsed" + (f" near '{near}'" if near else "")) from None
     tree = trees[0] if len(trees) == 1 else None
     if not isinstance(tree, exp.Condition | exp.Escape) or isinstance(tree, exp.Literal):
-        raise _refused(text, "is not one condition")
+        raise refused("is not one condition")
     if tree.find(*_NOT_ONE_ROW, *_NOT_WRITTEN_OUT) or any(
         node.args.get("field") for node in tree.find_all(exp.In)
     ):
-        raise _refused(text, "reads more than the columns of one row")
+        raise refused("reads more than the columns of one row")
     for name in _functions(tree):
         if name in _UNSTABLE:
-            raise _refused(text, f"calls {name}(), which would pick other rows on each side")
+            raise refused(f"calls {name}(), which would pick other rows on each side")
         if name in _OUTSIDE or name.startswith(_OUTSIDE_PREFIXES):
-            raise _refused(text, f"calls {name}(), which reads more than the row")
+            raise refused(f"calls {name}(), which reads more than the row")
     return Where(tree)
 
 
@@ -97,7 +107,3 @@ def _has_backticks(text: str) -> bool:
 def _functions(tree: exp.Expr) -> list[str]:
     calls = tree.find_all(exp.Func)
     return [(f.name if isinstance(f, exp.Anonymous) else f.sql_name()).lower() for f in calls]
-
-
-def _refused(text: str, reason: str) -> ConfigError:
-    return ConfigError(f"where: {text!r} {reason}. Write a condition like status <> 'test'.")
