@@ -97,7 +97,7 @@ class Assessments:
 
     def profile(self, id: str) -> Profile | None:
         rows = self._db.read(sa.select(assessments.c.profile).where(assessments.c.id == id))
-        return load(Profile, rows[0].profile) if rows and rows[0].profile else None
+        return self._db.decode(Profile, rows[0].profile) if rows and rows[0].profile else None
 
     def baseline_of(self, id: str) -> str:
         """The key of the baseline that a live table's assessment was made against."""
@@ -131,7 +131,10 @@ class Assessments:
             .order_by(assessments.c.seq.desc() if newest_first else assessments.c.seq)
             .limit(limit)
         )
-        return [
-            load(TableAssessment, {**row.body, "approval": row.approval or row.body["approval"]})
-            for row in self._db.read(query)
-        ]
+        return [self._decode(row.body, row.approval) for row in self._db.read(query)]
+
+    def _decode(self, body: object, approval: object) -> TableAssessment:
+        assessment = self._db.decode(TableAssessment, body)
+        if approval:
+            return replace(assessment, approval=self._db.decode(Approval, approval))
+        return assessment

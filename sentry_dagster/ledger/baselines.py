@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from sentry_dagster.ledger.database import Database
 from sentry_dagster.ledger.tables import baselines
 from sentry_dagster.model.acceptance import Baseline
-from sentry_dagster.model.codec import dump, load
+from sentry_dagster.model.codec import dump
 from sentry_dagster.model.diff import Profile
 from sentry_dagster.model.snapshot import Snapshot
 
@@ -89,4 +89,4 @@ class Baselines:
     def _select(self, table: str, *where: sa.ColumnElement[bool], limit: int) -> list[Baseline]:
         query = sa.select(baselines.c.body).where(self._db.of(baselines, table), *where)
         rows = self._db.read(query.order_by(baselines.c.seq.desc()).limit(limit))
-        return [load(Baseline, row.body) for row in rows]
+        return [self._db.decode(Baseline, row.body) for row in rows]

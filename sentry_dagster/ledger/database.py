@@ -1,18 +1,23 @@
 """The connection to the ledger: transactions, locks, migrations and error translation."""
 
+import json
 import threading
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from sentry_dagster.errors import ConfigError, LedgerError, missing_extra, redacted
+from sentry_dagster.ledger.new_file import appearing_whole
 from sentry_dagster.ledger.tables import metadata
+from sentry_dagster.model.codec import load
+
+T = TypeVar("T")
 
 DEFAULT_URL = "sqlite:///.sentry/ledger.db"
 _FORM = "Write sqlite:///PATH or postgresql://USER@HOST/DATABASE."
@@ -22,6 +27,11 @@ _VERSION = sa.Table(
     sa.MetaData(),
     sa.Column("version_num", sa.String(32), primary_key=True),
 )
+_RESTORE = (
+    "Restore it from a backup. Removing it starts a new ledger, which forgets every hold and "
+    "every accepted version."
+)
+_DAMAGE = ("malformed", "not a database", "no such table", "no such column", "already exists")
 _migrating = threading.Lock()  # Alembic keeps its context in a module global.
 
 
@@ -92,6 +102,13 @@ class Database:
                 finally:
                     self._current.connection = None
 
+    def decode(self, kind: type[T], body: object) -> T:
+        """Turn a stored JSON body into its value."""
+        try:
+            return load(kind, body)
+        except ValueError:
+            raise self._damaged(f"a stored {kind.__name__} cannot be read") from None
+
     def insert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
         """An INSERT that can take an ON CONFLICT clause."""
         return sqlite.insert(table) if self._file else postgresql.insert(table)
@@ -148,14 +165,16 @@ class Database:
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
 
     def _migrate(self) -> None:
-        if self._migrated:
+        if self._migrated and not self._is_new_file():
             return
-        if self._file:
-            self._file.parent.mkdir(parents=True, exist_ok=True)
         known = sorted(path.name[:4] for path in _MIGRATIONS.glob("versions/[0-9]*.py"))
+        if self._file and not self._file.exists():
+            self._create_file(self._file, known[-1])
         with self._engine.connect() as connection:
             exists = sa.inspect(connection).has_table(_VERSION.name)
             found = connection.scalar(_VERSION.select()) if exists else None
+        if self._file and not exists:
+            raise self._damaged("the file exists, but is empty or is not a ledger")
         if found and found not in known:
             raise LedgerError(
                 f"The ledger at {self.label} has format {found}, from a newer release. "
@@ -165,13 +184,19 @@ class Database:
             self._upgrade(known[-1])
         self._migrated = True
 
+    def _create_file(self, file: Path, latest: str) -> None:
+        """Create a SQLite ledger in one step, so that an empty file can only be a damaged one."""
+        with appearing_whole(file) as draft:
+            engine = sa.create_engine(self._url.set(database=str(draft)), poolclass=sa.NullPool)
+            with engine.begin() as connection:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                _create_tables(connection, latest)
+
     def _upgrade(self, latest: str) -> None:
         """Create a new ledger in the current format, or migrate an old one with Alembic."""
         with _migrating, self._begin("migrations") as connection:
             if not sa.inspect(connection).has_table(_VERSION.name):
-                metadata.create_all(connection, checkfirst=False)
-                _VERSION.create(connection)
-                connection.execute(_VERSION.insert().values(version_num=latest))
+                _create_tables(connection, latest)
                 return
             from alembic import command
             from alembic.config import Config
@@ -180,14 +205,27 @@ class Database:
             config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
             command.upgrade(config, "head")
 
+    def _damaged(self, cause: str) -> LedgerError:
+        return LedgerError(f"The ledger at {self.label} is damaged: {cause}. {_RESTORE}")
+
     @contextmanager
     def _translated(self) -> Iterator[None]:
         try:
             yield
+        except json.JSONDecodeError:
+            raise self._damaged("a record is not valid JSON") from None
         except (sa.exc.DBAPIError, sa.exc.TimeoutError, OSError) as error:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             cause = redacted(cause, self._url.password)
+            if self._file and any(sign in cause for sign in _DAMAGE):
+                raise self._damaged(cause) from None
             raise LedgerError(
                 f"The ledger at {self.label} cannot be used: {cause}. Nothing can be accepted "
                 "until it is back. Check `ledger` in sentry.yml, and that it can be written."
             ) from None
+
+
+def _create_tables(connection: sa.Connection, revision: str) -> None:
+    metadata.create_all(connection, checkfirst=False)
+    _VERSION.create(connection)
+    connection.execute(_VERSION.insert().values(version_num=revision))
