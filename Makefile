@@ -16,7 +16,7 @@ test: jars
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 quick: .venv/.installed-dev
-	$(BIN)/pytest -n 2 -m "not (slow or spark or postgres or browser or live or exhaustive)" $(ARGS) \
+	$(BIN)/pytest -n 2 -m "not (slow or spark or postgres or s3 or azure or browser or live or exhaustive)" $(ARGS) \
 		tests/config tests/policy tests/schema tests/reports tests/acceptance/test_check.py \
 		tests/backends/test_delta_contract.py
 

@@ -9,6 +9,14 @@ import pytest
 from tests.support.demo import demo  # noqa: F401
 from tests.support.killing import killed  # noqa: F401
 from tests.support.lake import Lake
+from tests.support.object_store import (  # noqa: F401
+    azure_server,
+    find_azurite,
+    find_minio,
+    s3,
+    s3_server,
+    store,
+)
 from tests.support.postgres import find_postgres, postgres_server, postgres_url  # noqa: F401
 from tests.support.programs import find_chromium
 from tests.support.spark_site import spark_lake  # noqa: F401
@@ -36,6 +44,8 @@ NEEDS = {
         lambda: shutil.which("javac") and find_jars(),
     ),
     "postgres": ("PostgreSQL (initdb)", find_postgres),
+    "s3": ("MinIO (run .ci/stores)", find_minio),
+    "azure": ("Azurite (run .ci/stores)", find_azurite),
     "browser": ("Chromium", find_chromium),
 }
 
@@ -44,7 +54,7 @@ NEEDS = {
 def pytest_collection_modifyitems(items):
     """Tests of one server share a worker, so that it starts once."""
     for item in items:
-        for marker in ("spark", "postgres"):
+        for marker in ("spark", "postgres", "s3", "azure"):
             if item.get_closest_marker(marker):
                 item.add_marker(pytest.mark.xdist_group(marker))
 

@@ -19,7 +19,7 @@ from sentry_dagster.reports.document import visible
 from tests.support.cli import run
 from tests.support.datahub import dataset, hub  # noqa: F401
 from tests.support.lake import ORDERS, orders
-from tests.support.object_store import SECRET, object_store
+from tests.support.object_store import SECRET
 from tests.support.webhook import webhook_server
 
 ODD = "'\"\\`|[red]x[/red]<img src=x>[a](b)$(touch made)\x1b[2J##[x]\n::forged"
@@ -216,20 +216,19 @@ def refusing():
 
 
 @pytest.mark.slow
-def test_no_secret_is_in_a_failure_a_log_or_the_ledger(lake, refusing, monkeypatch, caplog):
+@pytest.mark.s3
+def test_no_secret_is_in_a_failure_a_log_or_the_ledger(lake, s3, refusing, monkeypatch, caplog):
     caplog.set_level(logging.DEBUG)
     monkeypatch.setenv("HIDDEN", SECRET)
     monkeypatch.setattr(agent_tools, "_config", None)
     cli, server = Commands(lake.folder), lake.enter_context(webhook_server())
     server.status = 401
-    (lake.folder / "denied").touch()
-    options = lake.enter_context(object_store(lake.folder))
-    options["aws_secret_access_key"] = "${HIDDEN}"
+    options = {**s3.options, "aws_access_key_id": "unknown", "aws_secret_access_key": "${HIDDEN}"}
     database = f"postgresql://sentry:a/${{HIDDEN}}@{refusing}/shop"
     settings = {
         "tables": {
             ORDERS: {"keys": "order_id"},
-            "a.b.stored": {"backend": {"root": "s3://bucket", "storage_options": options}},
+            "a.b.stored": {"backend": {"root": s3.root, "storage_options": options}},
             "a.b.source": {"backend": {"type": "postgres", "url": database}},
         },
         "lineage": {"type": "datahub", "datahub": {"server": server.url, "token": "${HIDDEN}"}},

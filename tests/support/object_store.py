@@ -1,98 +1,205 @@
-"""As much of S3 as deltalake's own client uses, on loopback, over the files of a folder.
+"""Real object stores on loopback: MinIO for S3, and Azurite for Azure Blob Storage.
 
-It runs in a process of its own, because that client keeps Python's lock while it waits.
+`.ci/stores` installs both. Tests that use one carry the marker `s3` or `azure`.
 """
 
+import base64
+import os
+import re
+import shutil
 import subprocess
-import sys
+import tempfile
+import time
+import uuid
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import parse_qsl, unquote, urlsplit
-from xml.sax.saxutils import escape
 
-SECRET = "dummy-secret-key"
+import httpx
+import pytest
+from deltalake import DeltaTable, write_deltalake
+from pyarrow import fs
+
+from tests.support.lake import ORDERS, arrow
+from tests.support.postgres import free_port
+
+ACCOUNT = "dummy"
+SECRET = base64.b64encode(b"a-dummy-secret-key").decode()
+_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sentry-dagster"
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
+def find_minio():
+    return shutil.which("minio", path=_CACHE / "minio/bin") or shutil.which("minio")
+
+
+def find_azurite():
+    installed = _CACHE / "azurite/node_modules/.bin"
+    return shutil.which("azurite-blob", path=installed) or shutil.which("azurite-blob")
+
+
+@dataclass(frozen=True)
+class Store:
+    """A bucket or container. `files` reaches it through Arrow's client, not through deltalake's."""
+
+    scheme: str
+    endpoint: str
+    options: dict
+    files: fs.FileSystem
+    bucket: str = ""
+
+    def with_new_bucket(self):
+        bucket = uuid.uuid4().hex
+        self.files.create_dir(bucket)
+        return replace(self, bucket=bucket)
 
     @property
-    def key(self):
-        return unquote(urlsplit(self.path).path).removeprefix("/bucket").lstrip("/")
+    def root(self):
+        return f"{self.scheme}://{self.bucket}/lake"
 
-    def do_PUT(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        if self.headers["If-None-Match"] and Path(self.key).exists():
-            return self.answer(412)
-        Path(self.key).parent.mkdir(parents=True, exist_ok=True)
-        Path(self.key).write_bytes(body)
-        return self.answer(200)
+    @property
+    def backend(self):
+        return {"root": self.root, "storage_options": self.options}
 
-    def do_GET(self):
-        if Path("denied").exists():
-            return self.answer(403, f"<Error>AccessDenied for {SECRET}</Error>".encode())
-        if not self.key:
-            return self.answer(200, self.listing(dict(parse_qsl(urlsplit(self.path).query))))
-        if not Path(self.key).is_file():
-            return self.answer(404)
-        body = Path(self.key).read_bytes()
-        if not self.headers["Range"]:
-            return self.answer(200, body)
-        first, last = self.headers["Range"].removeprefix("bytes=").split("-")
-        start = int(first) if first else max(len(body) - int(last), 0)
-        stop = min(int(last) + 1, len(body)) if first and last else len(body)
-        return self.answer(206, body[start:stop], f"bytes {start}-{stop - 1}/{len(body)}")
+    def url(self, table=ORDERS):
+        return "/".join([self.root, *table.split(".")])
 
-    do_HEAD = do_GET
+    def delta(self, table=ORDERS):
+        return DeltaTable(self.url(table), storage_options=dict(self.options))
 
-    def listing(self, query):
-        prefix, items = query.get("prefix", ""), {}
-        for key in (str(path) for path in Path().rglob("*") if path.is_file()):
-            if key.startswith(prefix) and key > query.get("start-after", ""):
-                name, deeper, _ = key.removeprefix(prefix).partition("/")
-                item = (
-                    f"<CommonPrefixes><Prefix>{escape(prefix + name)}/</Prefix></CommonPrefixes>"
-                    if deeper and "delimiter" in query
-                    else f"<Contents><Key>{escape(key)}</Key>"
-                    f"<Size>{Path(key).stat().st_size}</Size>"
-                    "<LastModified>2024-01-01T00:00:00Z</LastModified></Contents>"
-                )
-                items[item] = None
-        return f"<ListBucketResult>{''.join(sorted(items))}</ListBucketResult>".encode()
+    def write(self, query, table=ORDERS, mode="overwrite", **more):
+        options = dict(self.options)
+        write_deltalake(self.url(table), arrow(query), mode=mode, storage_options=options, **more)
 
-    def answer(self, status, body=b"", span=None):
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(body)))
-        self.send_header("ETag", '"tag"')
-        self.send_header("Last-Modified", "Mon, 01 Jan 2024 00:00:00 GMT")
-        if span:
-            self.send_header("Content-Range", span)
-        self.end_headers()
-        self.wfile.write(b"" if self.command == "HEAD" else body)
+    def append(self, query, table=ORDERS, **more):
+        self.write(query, table, "append", **more)
 
-    def log_message(self, *_):
-        pass
+    def paths(self, suffix="", table=ORDERS):
+        """The table's files, as `files` names them."""
+        folder = fs.FileSelector(self.url(table).partition("://")[2], recursive=True)
+        found = (info.path for info in self.files.get_file_info(folder) if info.is_file)
+        return sorted(path for path in found if path.endswith(suffix))
+
+    def drop(self, table=ORDERS):
+        self.files.delete_dir(self.url(table).partition("://")[2])
+
+    def requests(self):
+        """How many S3 requests MinIO has answered, by its own count."""
+        text = httpx.get(f"{self.endpoint}/minio/metrics/v3/api/requests", trust_env=False).text
+        counts = re.findall(r"^minio_api_requests_total\{.*\} (\S+)$", text, re.MULTILINE)
+        return sum(int(float(count)) for count in counts)
 
 
 @contextmanager
-def object_store(folder):
-    """The options that reach `s3://bucket`. While the folder has a file `denied`, all get 403."""
-    with subprocess.Popen([sys.executable, __file__], cwd=folder, stdout=subprocess.PIPE) as server:
+def _serving(command, ready_url, **environment):
+    """Run a server in a temporary folder, and wait until it answers."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Path(folder, "log").open("w+") as log,
+        subprocess.Popen(
+            command, cwd=folder, env={**os.environ, **environment}, stdout=log, stderr=log
+        ) as server,
+    ):
         try:
-            yield {
-                "aws_endpoint_url": f"http://127.0.0.1:{int(server.stdout.readline())}",
-                "aws_allow_http": "true",
-                "aws_region": "local",
-                "aws_access_key_id": "dummy",
-                "aws_secret_access_key": SECRET,
-            }
+            deadline = time.monotonic() + 120
+            while not _answers(ready_url):
+                if server.poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError(f"{command[0]} did not start: {Path(log.name).read_text()}")
+                time.sleep(0.1)
+            yield
         finally:
             server.kill()
 
 
-if __name__ == "__main__":
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as listener:
-        print(listener.server_port, flush=True)
-        listener.serve_forever()
+def _answers(url):
+    try:
+        return not httpx.get(url, trust_env=False).is_server_error
+    except httpx.TransportError:
+        return False
+
+
+@contextmanager
+def minio():
+    address = f"127.0.0.1:{free_port()}"
+    endpoint = f"http://{address}"
+    with _serving(
+        [find_minio(), "server", "data", "--address", address, "--certs-dir", "certs", "--quiet"],
+        f"{endpoint}/minio/health/cluster",
+        MINIO_ROOT_USER=ACCOUNT,
+        MINIO_ROOT_PASSWORD=SECRET,
+        MINIO_UPDATE="off",
+        MINIO_BROWSER="off",
+        MINIO_CALLHOME_ENABLE="off",
+        MINIO_PROMETHEUS_AUTH_TYPE="public",
+        MINIO_CI_CD="on",  # Reserves less memory.
+    ):
+        options = {
+            "aws_endpoint_url": endpoint,
+            "aws_allow_http": "true",
+            "aws_region": "us-east-1",
+            "aws_access_key_id": ACCOUNT,
+            "aws_secret_access_key": SECRET,
+        }
+        files = fs.S3FileSystem(
+            access_key=ACCOUNT,
+            secret_key=SECRET,
+            region="us-east-1",
+            endpoint_override=endpoint,
+            allow_bucket_creation=True,
+        )
+        yield Store("s3", endpoint, options, files)
+
+
+@contextmanager
+def azurite():
+    port = free_port()
+    address = f"127.0.0.1:{port}"
+    endpoint = f"http://{address}/{ACCOUNT}"
+    flags = "--disableTelemetry --inMemoryPersistence --skipApiVersionCheck --silent"
+    command = [find_azurite(), "--blobHost", "127.0.0.1", "--blobPort", str(port), *flags.split()]
+    # Azurite cannot start a listing at a given name, as Azure can. deltalake allows for that only
+    # when it is told to use the emulator, whose address it then takes from this variable.
+    with (
+        _serving(command, endpoint, AZURITE_ACCOUNTS=f"{ACCOUNT}:{SECRET}"),
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setenv("AZURITE_BLOB_STORAGE_URL", f"http://{address}")
+        options = {
+            "azure_storage_endpoint": endpoint,
+            "azure_storage_use_emulator": "true",
+            "azure_allow_http": "true",
+            "azure_storage_account_name": ACCOUNT,
+            "azure_storage_account_key": SECRET,
+        }
+        files = fs.AzureFileSystem(
+            ACCOUNT,
+            account_key=SECRET,
+            blob_storage_authority=address,
+            dfs_storage_authority=address,
+            blob_storage_scheme="http",
+            dfs_storage_scheme="http",
+        )
+        yield Store("az", endpoint, options, files)
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    with minio() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def azure_server():
+    with azurite() as server:
+        yield server
+
+
+@pytest.fixture
+def s3(s3_server):
+    """A new, empty bucket."""
+    return s3_server.with_new_bucket()
+
+
+@pytest.fixture(params=[pytest.param(n, marks=getattr(pytest.mark, n)) for n in ("s3", "azure")])
+def store(request):
+    """A new, empty bucket, and then a container."""
+    return request.getfixturevalue(f"{request.param}_server").with_new_bucket()

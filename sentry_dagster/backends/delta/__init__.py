@@ -1,8 +1,10 @@
 """Delta tables in folders or an object store, read by deltalake and computed by DuckDB."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from functools import reduce
 from typing import TYPE_CHECKING
 
 from sentry_dagster.backends.delta import writes
@@ -18,10 +20,19 @@ from sentry_dagster.model.snapshot import Commit, Snapshot
 if TYPE_CHECKING:
     from sentry_dagster.config.backends import DeltaSettings
 
+_MOST_SEEN = 4
+
 
 def from_settings(settings: "DeltaSettings") -> "DeltaBackend":
     options = {name: value.get_secret_value() for name, value in settings.storage_options.items()}
     return DeltaBackend(settings.root, options, settings.memory_limit)
+
+
+def _folders(table: str) -> tuple[str, ...]:
+    parts = TableName(table).parts
+    if any(part in (".", "..") or set(part) & set("/\\\0") for part in parts):
+        raise ConfigError(f"{table!r} cannot be a folder under the root. Rename it.")
+    return parts
 
 
 class DeltaBackend(LocalBackend):
@@ -35,13 +46,13 @@ class DeltaBackend(LocalBackend):
     ) -> None:
         self.root = Folder(root, storage_options or {})
         self.memory_limit = memory_limit
+        self._seen: dict[str, Log] = {}
+        """The last listings of logs in an object store, from which pinned versions are read."""
 
     def folder(self, table: str) -> Folder:
         """Return the folder of a table or schema, or the one it would have if it were created."""
-        folder = self.root
-        for part in TableName(table).parts:
-            if part in (".", "..") or set(part) & set("/\\\0"):
-                raise ConfigError(f"{table!r} cannot be a folder under the root. Rename it.")
+        folder = replace(self.root, table=str(table))
+        for part in _folders(table):
             folder = folder.find(part) or folder.child(part)
         return folder
 
@@ -54,6 +65,10 @@ class DeltaBackend(LocalBackend):
         return DeltaVersion(log, version) if log else None
 
     def source(self, snapshot: Snapshot) -> DeltaVersion:
+        if (seen := self._seen.get(snapshot.table)) and (snapshot.version or 0) <= seen.latest:
+            with suppress(ReadError):  # Only a fresh listing can say why a version is unreadable.
+                if (version := DeltaVersion(seen, snapshot.version)).snapshot == snapshot:
+                    return version
         log = self._log(snapshot.table)
         if log and (snapshot.version or 0) <= log.latest:
             version = DeltaVersion(log, snapshot.version)
@@ -96,7 +111,7 @@ class DeltaBackend(LocalBackend):
         version = self.source(snapshot)
         version.verify()
         log = version.log
-        settings = DeltaVersion(log).table.metadata().configuration
+        settings = DeltaVersion(log).state.metadata().configuration
         ends = [
             commit.at + retention(settings, name)
             for name, later in ((FILES, 1), (LOG, 0))
@@ -115,7 +130,8 @@ class DeltaBackend(LocalBackend):
     def publish(
         self, staged: Snapshot, table: TableName, over: Snapshot | None, assessment: str
     ) -> Snapshot:
-        live, folder = self._require_latest(table, over), self.folder(table)
+        live = self._require_latest(table, over)
+        folder = live.folder if live else self.folder(table)
         writes.publish(self.source(staged), folder, live, assessment)
         return self._written(table, live.version + 1 if live else 0)
 
@@ -126,7 +142,22 @@ class DeltaBackend(LocalBackend):
         return written
 
     def _log(self, table: str) -> Log | None:
-        return Log.of(self.folder(table), table)
+        """List a table's log afresh. What was fetched of it before is kept if nothing changed."""
+        seen = self._seen.pop(table, None)
+        log = self._in_lower_case(table) or Log.of(self.folder(table), table)
+        if log is None or log.folder.is_local:
+            return log
+        if log.stamp == (seen and seen.stamp) and log == seen:
+            log = seen
+        self._seen = dict([*list(self._seen.items())[-_MOST_SEEN:], (table, log)])
+        return log
+
+    def _in_lower_case(self, table: str) -> Log | None:
+        """Look in an object store where most tables are, which saves listing the folders above."""
+        if self.root.is_local:
+            return None
+        folder = reduce(Folder.child, _folders(table), replace(self.root, table=str(table)))
+        return Log.of(folder, table)
 
     def _require_latest(self, table: str, expected: Snapshot | None) -> DeltaVersion | None:
         """Load the latest version, and refuse to go on if it is not the `expected` one."""

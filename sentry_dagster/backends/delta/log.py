@@ -3,10 +3,16 @@
 A damaged log raises an error. It is never mistaken for a missing table or for an earlier version.
 """
 
+import hashlib
 import json
 import re
-from dataclasses import dataclass
+import tempfile
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 from urllib.parse import unquote
 
@@ -34,6 +40,10 @@ class Log:
     """The size of each commit's file, by version."""
     checkpoints: frozenset[int]
     latest: int
+    sizes: dict[str, int] = field(repr=False)
+    """The size of each commit's and checkpoint's file, by its path in the table's folder."""
+    _fetched: dict[str, bytes] = field(default_factory=dict, repr=False, compare=False)
+    _states: dict[int, DeltaTable] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def of(cls, folder: Folder, name: str) -> Self | None:
@@ -51,10 +61,63 @@ class Log:
             return None
         commits = {version: size or 0 for version, kind, size in found if kind == "json"}
         checkpoints = frozenset(v for v, kind, _ in found if kind.startswith("checkpoint"))
-        return cls(folder, name, commits, checkpoints, max(version for version, _, _ in found))
+        sizes = {f"{_LOG}/{n}": size or 0 for n, size in entries.items() if _ENTRY.fullmatch(n)}
+        return cls(folder, name, commits, checkpoints, max(v for v, _, _ in found), sizes)
 
     def load(self, version: int) -> DeltaTable:
-        """Open a version, after checking that every commit since its checkpoint is present."""
+        """Open a version in its own folder, so that it can be scanned or written to."""
+        self._needed(version)
+        with self.folder.translating(f"read the log of {self.name}"):
+            return DeltaTable(self.folder.uri, version, self.folder.storage_options)
+
+    def state(self, version: int) -> DeltaTable:
+        """Open a version only to read its metadata and its list of files.
+
+        deltalake would fetch every commit from an object store twice for each version. So it is
+        given a copy of the log instead, for which each file is fetched once.
+        """
+        if version not in self._states:
+            copied = None if self.folder.is_local else self._copied(version)
+            self._states[version] = copied or self.load(version)
+        return self._states[version]
+
+    @cached_property
+    def stamp(self) -> str:
+        """A digest of the last commit, whose time and file names no other table's commit has."""
+        path = _commit_path(self.latest)
+        last = self._read([path])[0] if self.sizes.get(path) else uuid.uuid4().bytes
+        return f"{self.latest}-{hashlib.sha256(last).hexdigest()[:32]}"
+
+    def _copied(self, version: int) -> DeltaTable | None:
+        """Open a version from a temporary copy of its log.
+
+        Return None if that fails, as it does for a checkpoint with sidecar files. A damaged log
+        then fails again in its own folder, and that error has the right paths.
+        """
+        needed = self._needed(version)
+        checkpoint = f"{_LOG}/{needed.start - 1:020}.checkpoint"
+        paths = [*(p for p in self.sizes if p.startswith(checkpoint)), *map(_commit_path, needed)]
+        files = self._read(paths)
+        with (
+            suppress(ReadError),
+            self.folder.translating("copy the log"),
+            tempfile.TemporaryDirectory(prefix="sentry-dagster-") as copy,
+        ):
+            Path(copy, _LOG).mkdir()
+            for path, data in zip(paths, files, strict=True):
+                Path(copy, path).write_bytes(data)
+            return DeltaTable(copy, version)
+        return None
+
+    def _read(self, paths: list[str]) -> list[bytes]:
+        if self.folder.is_local:
+            return [self.folder.read(path) for path in paths]
+        if new := {path: self.sizes[path] for path in paths if path not in self._fetched}:
+            self._fetched.update(self.folder.fetch(new))
+        return [self._fetched[path] for path in paths]
+
+    def _needed(self, version: int) -> range:
+        """Return a version's commits since its checkpoint, after checking that all are present."""
         if not 0 <= version <= self.latest:
             raise ConfigError(f"{self.name} has no version {version}. The latest is {self.latest}.")
         start = max((v for v in self.checkpoints if v <= version), default=-1)
@@ -71,8 +134,7 @@ class Log:
             )
         if needed:
             self._actions(version)
-        with self.folder.translating(f"read the log of {self.name}"):
-            return DeltaTable(self.folder.uri, version, self.folder.storage_options)
+        return needed
 
     def had_id(self, table_id: str, since: int) -> bool:
         """Whether the table had this id at version `since` or later, as far as the log still goes.
@@ -83,11 +145,11 @@ class Log:
         first = max(since, oldest)
         if first > self.latest:
             return False
-        if str(self.load(first).metadata().id) == table_id:
+        if str(self.state(first).metadata().id) == table_id:
             return True
         later = (version for version in self.commits if version > first)
         actions = (action for version in sorted(later) for action in self._actions(version))
-        return any(action.get("metaData", {}).get("id") == table_id for action in actions)
+        return any((action.get("metaData") or {}).get("id") == table_id for action in actions)
 
     def history(self, version: int, limit: int) -> list[Commit]:
         commits: list[Commit] = []
@@ -98,7 +160,7 @@ class Log:
 
     def _commit(self, version: int) -> Commit:
         actions = self._actions(version)
-        info: Any = next((a["commitInfo"] for a in actions if "commitInfo" in a), {})
+        info: Any = next((a["commitInfo"] for a in actions if a.get("commitInfo")), {})
         files = [action.get("add") or action.get("remove") for action in actions]
         moved = any(file.get("dataChange", True) for file in files if file)
         operation = str(info.get("operation") or "UNKNOWN")
@@ -108,7 +170,7 @@ class Log:
             version,
             operation,
             upkeep=is_upkeep(operation) and not moved,
-            at=datetime.fromtimestamp(millis / 1000, UTC) if isinstance(millis, int) else None,
+            at=_time(millis),
             user=info.get("userName"),
             job=job.get("jobName") or job.get("jobId") if isinstance(job, dict) else str(job),
             assessment=info.get(ASSESSMENT),
@@ -116,16 +178,35 @@ class Log:
         )
 
     def _actions(self, version: int) -> list[dict[str, Any]]:
-        lines = self.folder.read(f"{_LOG}/{version:020}.json").splitlines()
+        lines = self._read([_commit_path(version)])[0].splitlines()
         try:
             actions = [json.loads(line) for line in lines if line.strip()]
-        except ValueError:
+        except (ValueError, RecursionError):
             actions = []
-        if not actions or not all(isinstance(action, dict) and action for action in actions):
+        if not actions or not all(map(_is_action, actions)):
             raise ReadError(
                 f"The log of {self.name} is damaged: commit {version} cannot be parsed. {_REPAIR}"
             )
         return actions
+
+
+def _commit_path(version: int) -> str:
+    return f"{_LOG}/{version:020}.json"
+
+
+def _is_action(line: object) -> bool:
+    """Whether a line of a commit is an object, and the actions in it that are read here are too."""
+    if not (isinstance(line, dict) and line):
+        return False
+    read = ("add", "remove", "metaData", "commitInfo")
+    return all(isinstance(line.get(name), dict | None) for name in read)
+
+
+def _time(millis: object) -> datetime | None:
+    """A commit's time, or None if its writer gave none, or one beyond Python's years."""
+    with suppress(ValueError, OverflowError, OSError):
+        return datetime.fromtimestamp(millis / 1000, UTC) if isinstance(millis, int) else None
+    return None
 
 
 def is_table(folder: Folder) -> bool:

@@ -1,20 +1,23 @@
 """Listing and reading the files of a lake, in a folder or in an object store."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
 
-from deltalake.exceptions import DeltaError
-
-from sentry_dagster.errors import ReadError, redacted
+from sentry_dagster.backends.delta.causes import is_from_store, one_line, remedy
+from sentry_dagster.errors import ConfigError, ReadError, redacted
 
 if TYPE_CHECKING:
     from deltalake.fs import DeltaStorageHandler
+
+_AT_ONCE = 16
+"""How many requests are sent to an object store side by side."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Folder:
 
     uri: str
     options: Mapping[str, str] = field(default_factory=dict, repr=False)
+    table: str = field(default="", compare=False)
+    """The table that is sought in or under this folder, which every error names."""
 
     @property
     def is_local(self) -> bool:
@@ -35,12 +40,10 @@ class Folder:
 
     @cached_property
     def handler(self) -> "DeltaStorageHandler":
-        from deltalake.fs import DeltaStorageHandler
-
-        return DeltaStorageHandler(self.uri, self.storage_options)
+        return self._connect()
 
     def child(self, name: str) -> "Folder":
-        return Folder(f"{self.uri}/{name if self.is_local else quote(name)}", self.options)
+        return replace(self, uri=f"{self.uri}/{name if self.is_local else quote(name)}")
 
     def entries(self, inside: str = "") -> dict[str, int | None]:
         """The size of each file, and None for each folder. Empty if there is no such folder."""
@@ -57,26 +60,37 @@ class Folder:
                 return {}
 
     def read(self, path: str) -> bytes:
+        """Read a file on a local disk."""
         with self.translating(f"read {self.uri}/{path}"):
-            if self.is_local:
-                return Path(self.uri, path).read_bytes()
-            data: bytes = self.handler.open_input_file(path).read()
-            return data
+            return Path(self.uri, path).read_bytes()
 
-    def has(self, path: str) -> bool:
-        """Say whether a file exists.
+    def fetch(self, sizes: Mapping[str, int]) -> dict[str, bytes]:
+        """Read whole files of known sizes from an object store, side by side."""
+        read = self.reader(sizes)
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            files = pool.map(lambda path: read(path, 0, sizes[path]), sizes)
+            return dict(zip(sizes, files, strict=True))
 
-        It is called for every file of a version, so it avoids the slower pathlib.
+    def reader(self, sizes: Mapping[str, int]) -> Callable[[str, int, int], bytes]:
+        """Return a function that reads from a start, up to a length, in a file of an object store.
+
+        Since the files' sizes are given, each read is one request. Threads may share the function.
         """
-        with self.translating(f"read {self.uri}/{path}"):
-            try:
-                if self.is_local:
-                    os.stat(os.path.join(self.uri, path))  # noqa: PTH116, PTH118
-                else:
-                    self.handler.open_input_file(path)
-            except FileNotFoundError:
-                return False
-        return True
+        handler = self._connect(dict(sizes))
+
+        def read(path: str, start: int, length: int) -> bytes:
+            with self.translating(f"read {self.uri}/{path}"):
+                file = handler.open_input_file(path)
+                file.seek(start)
+                data: bytes = file.read(length)
+                return data
+
+        return read
+
+    def sizes(self, paths: Collection[str]) -> dict[str, int]:
+        """Return the size of each of these files that exists."""
+        with self.translating(f"list {self.uri}"):
+            return dict(self._local_sizes(paths) if self.is_local else self._stored_sizes(paths))
 
     def find(self, name: str) -> "Folder | None":
         """The folder of that name, in any letter case."""
@@ -92,15 +106,58 @@ class Folder:
         try:
             yield
         except BaseException as error:
-            if not _from_store(error):
+            if not is_from_store(error):
                 raise
-            raise ReadError(f"Cannot {action}: {self.cause(error)}") from None
+            action += "" if self.table in action else f" for {self.table}"
+            raise ReadError(f"Cannot {action}: {self.cause(error)}. {remedy(error)}") from None
 
     def cause(self, error: BaseException) -> str:
         """The error on one line, without the secrets that opened the store."""
-        text = " ".join(str(error).replace("\x1b[31m", "").replace("\x1b[0m", "").split())
         options = (value for value in self.options.values() if len(value) > 7)  # Skips flags.
-        return redacted(text, *options, urlsplit(self.uri).password)[:500]
+        return redacted(one_line(error), *options, urlsplit(self.uri).password)[:500]
+
+    def _connect(self, sizes: dict[str, int] | None = None) -> "DeltaStorageHandler":
+        """Make a client of the object store. That sends it nothing, so a failure is a setting's."""
+        from deltalake.fs import DeltaStorageHandler
+
+        try:
+            return DeltaStorageHandler(self.uri, self.storage_options, sizes)
+        except BaseException as error:
+            if not is_from_store(error):
+                raise
+            raise ConfigError(
+                f"Cannot open {self.uri} for {self.table or 'its tables'}: {self.cause(error)}. "
+                "Correct the URL, or the store's options (`storage_options` or the environment)."
+            ) from None
+
+    def _local_sizes(self, paths: Collection[str]) -> Iterator[tuple[str, int]]:
+        """This is called with every file of a version, so it avoids the slower pathlib."""
+        for path in paths:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                yield path, os.stat(os.path.join(self.uri, path)).st_size  # noqa: PTH116, PTH118
+
+    def _stored_sizes(self, paths: Collection[str]) -> Iterator[tuple[str, int]]:
+        """List the files' folders, which takes one request for a thousand files.
+
+        deltalake lists only one folder at a time. So if there are many folders with few files
+        each, it is quicker to ask about those files singly, side by side.
+        """
+        folders: dict[str, list[str]] = {}
+        for path in paths:
+            folders.setdefault(path.rpartition("/")[0], []).append(path)
+        scattered = []
+        for folder, inside in folders.items():
+            if len(folders) > _AT_ONCE and len(inside) < _AT_ONCE // 2:
+                scattered += inside
+                continue
+            listed = self.entries(folder)
+            sizes = ((path, listed.get(path.rpartition("/")[2])) for path in inside)
+            yield from ((path, size) for path, size in sizes if size is not None)
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            found = pool.map(self.handler.get_file_info, ([path] for path in scattered))
+            for path, (info,) in zip(scattered, found, strict=True):
+                if info.is_file:
+                    yield path, info.size
 
 
 def _sized(entry: os.DirEntry[str]) -> tuple[str, int | None] | None:
@@ -108,12 +165,3 @@ def _sized(entry: os.DirEntry[str]) -> tuple[str, int | None] | None:
         return entry.name, None if entry.is_dir() else entry.stat().st_size
     except FileNotFoundError:  # A writer's temporary file.
         return None
-
-
-def _from_store(error: BaseException) -> bool:
-    """Say whether an error came from the storage layer rather than from a bug of ours.
-
-    deltalake also raises bare `Exception`s, and panics on a path that it cannot parse.
-    """
-    unnamed = type(error).__name__ in ("Exception", "PanicException")
-    return unnamed or isinstance(error, DeltaError | OSError | ValueError)

@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from deltalake import DeltaTable
+
 from sentry_dagster.backends.delta.deletions import deleted_rows, vector_path
 from sentry_dagster.backends.delta.files import DataFile, Files
 from sentry_dagster.backends.delta.log import Log
@@ -16,6 +18,7 @@ from sentry_dagster.backends.local.source import Bounds, Source, Split, position
 from sentry_dagster.diff.duckdb.spelling import identifier, literal, type_sql
 from sentry_dagster.diff.types import is_nested, parts_of
 from sentry_dagster.errors import ReadError, VersionUnavailableError
+from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.schema import DataType
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.model.text import count, listing
@@ -42,12 +45,13 @@ class DeltaVersion(Source):
     def __init__(self, log: Log, version: int | None = None) -> None:
         self.log, self.folder = log, log.folder
         self.version = log.latest if version is None else version
-        self.table = log.load(self.version)
-        self.snapshot = Snapshot(log.name, str(self.table.metadata().id), self.version)
-        self.schema = table_schema(self.table)
-        self.mapping = column_mapping(self.table)
-        self._stored = stored_columns(self.table)
-        protocol = self.table.protocol()
+        self.state = state = log.state(self.version)
+        with self.folder.translating(f"read the log of {log.name}"):
+            self.snapshot = Snapshot(log.name, str(state.metadata().id), self.version)
+            self.schema = table_schema(state)
+            self.mapping = column_mapping(state)
+            self._stored = stored_columns(state)
+            protocol = state.protocol()
         unknown = sorted(set(protocol.reader_features or ()) - _READABLE)
         if unknown or protocol.min_reader_version > 3:
             needs = listing(unknown) or f"reader version {protocol.min_reader_version}"
@@ -57,13 +61,22 @@ class DeltaVersion(Source):
             )
 
     @cached_property
+    def table(self) -> DeltaTable:
+        """This version, opened for a scan or a write. `state` serves everything else."""
+        table = self.state if self.folder.is_local else self.log.load(self.version)
+        if table.metadata().id != self.state.metadata().id:
+            raise VersionUnavailableError(
+                f"{self.snapshot.label} is gone: the table has been dropped since."
+            )
+        return table
+
+    @cached_property
     def files(self) -> list[DataFile]:
         with self.folder.translating(f"read the log of {self.snapshot.label}"):
             return self._files.all
 
     def select(self, session: Session) -> str:
-        if self.folder.is_local:
-            self.verify()
+        self.verify()
         return self._scan(session) if self.mapping == "id" else self._select(session, self.files)
 
     def split(self, session: Session, base: Source) -> Split | None:
@@ -98,21 +111,26 @@ class DeltaVersion(Source):
         return sum(file.size for file in self.files)
 
     def generated_columns(self) -> list[str]:
-        return [f.name for f in self.table.schema().fields if f.metadata.keys() & _GENERATED]
+        return [f.name for f in self.state.schema().fields if f.metadata.keys() & _GENERATED]
 
     def verify(self) -> None:
-        paths = [self._relative(file.path) for file in self.files]
         vectors = {vector_path(file) for file in self.files if file.deleted}
-        paths += [self._relative(path) for path in vectors if path]
-        if not (missing := [path for path in paths if not self.folder.has(path)]):
+        paths = [*self._sizes, *(self._relative(path) for path in vectors if path)]
+        found, label = self.folder.sizes(paths), self.snapshot.label
+        if missing := [path for path in paths if path not in found]:
+            fault = f"{label} has lost {count(len(missing), 'file')}, like {missing[0]}."
+        elif cut := [path for path, size in self._sizes.items() if found[path] != size]:
+            fault = (
+                f"{label} has {count(len(cut), 'damaged file')}, like {cut[0]}: it has "
+                f"{count(found[cut[0]], 'byte')}, and the log says {self._sizes[cut[0]]:,}."
+            )
+        else:
             return
-        gone = f"{self.snapshot.label} has lost {count(len(missing), 'file')}, like {missing[0]}."
         latest = Log.of(self.folder, self.log.name)
         if latest and latest.latest == self.version:
-            raise ReadError(f"{gone} Put them back, or write the table again.")
-        raise VersionUnavailableError(
-            f"{gone} VACUUM removes them: raise delta.deletedFileRetentionDuration."
-        )
+            raise ReadError(f"{fault} Put them back, or write the table again.")
+        vacuumed = "VACUUM removes them: raise delta.deletedFileRetentionDuration."
+        raise VersionUnavailableError(f"{fault} {vacuumed if missing else 'Put them back.'}")
 
     def paths(self) -> list[str]:
         paths = [self._address(file) for file in self.files]
@@ -120,7 +138,18 @@ class DeltaVersion(Source):
 
     @cached_property
     def _files(self) -> Files:
-        return Files(self.table)
+        with self.folder.translating(f"read the log of {self.snapshot.label}"):
+            return Files(self.state)
+
+    @cached_property
+    def _sizes(self) -> dict[str, int]:
+        """The size that the log gives for each data file, by its path in the table's folder."""
+        return {self._relative(file.path): file.size for file in self.files}
+
+    @cached_property
+    def _protocol(self) -> str:
+        """The URL scheme under which DuckDB reads this version's files from an object store."""
+        return f"lake{fingerprint(self.folder.uri, self.snapshot)[:12]}"
 
     @property
     def _layout(self) -> object:
@@ -175,7 +204,7 @@ class DeltaVersion(Source):
         if not self.folder.is_local:
             from sentry_dagster.backends.delta.remote import mount
 
-            mount(session, self.folder)
+            mount(session, self._protocol, self.folder, self._sizes)
         picked, read = [], []
         for (i, column), stored in zip(columns, self._stored, strict=True):
             if column.name in self.schema.partition_by:
@@ -216,9 +245,7 @@ class DeltaVersion(Source):
         path = self._relative(file.path)
         if self.folder.is_local:
             return os.path.join(self.folder.uri, path)  # noqa: PTH118
-        from sentry_dagster.backends.delta.remote import address
-
-        return address(self.folder, path)
+        return f"{self._protocol}://{path}"
 
     def _relative(self, path: str) -> str:
         """Turn a path from the log into one that the table's folder can open.

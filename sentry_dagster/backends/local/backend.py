@@ -1,5 +1,6 @@
 """The base class of the backends whose diffs run in an embedded DuckDB."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -80,8 +81,10 @@ def reading(sources: Sequence[Source], memory_limit: int | None = None) -> Itera
 
     The messages never quote a cell's value.
     """
+    failures: list[ReadError] = []
     try:
         with open_session(memory_limit) as session:
+            failures = session.failures
             for opening in [session.background(source.open, session) for source in sources]:
                 opening.result()
             yield session
@@ -90,6 +93,8 @@ def reading(sources: Sequence[Source], memory_limit: int | None = None) -> Itera
     except duckdb.Error as error:
         for source in sources:
             source.verify()
+        if failures:
+            raise failures[0] from None
         names = " and ".join(dict.fromkeys(source.snapshot.label for source in reversed(sources)))
         raise ReadError(f"Cannot read {names}: {_cause(error)}") from None
 
@@ -99,4 +104,5 @@ def _cause(error: duckdb.Error) -> str:
         return "memory or temporary disk space ran out. Raise `memory_limit`, or set TMPDIR."
     if isinstance(error, _QUOTING_VALUES):
         return "a value does not fit its type. If there is a `where`, use TRY_CAST in it."
-    return str(error).splitlines()[0]
+    cause = re.sub(r"\blake[0-9a-f]{12}://", "", str(error).splitlines()[0]).rstrip(". ")
+    return f"{cause}. If a file is damaged, restore it from a backup, or write the table again."

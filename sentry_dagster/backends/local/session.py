@@ -15,6 +15,7 @@ from typing import Any, Generic, TypeVar
 import duckdb
 
 from sentry_dagster.diff.duckdb.spelling import literal
+from sentry_dagster.errors import ReadError
 
 DEFAULT_MEMORY = 4 * 10**9
 PROGRESS = logging.getLogger("sentry_dagster.progress")
@@ -48,6 +49,8 @@ class Session:
         self.memory = memory
         self.statements = 0
         self.clock_stopped = False
+        self.failures: list[ReadError] = []
+        """What Python code raised when DuckDB called it. DuckDB passes on only a traceback."""
         self._first = connection
         self._own = threading.local()
         self._numbers = itertools.count()

@@ -14,8 +14,7 @@ from sentry_dagster.features.preview.embedded import Statement
 from sentry_dagster.features.preview.sandboxes.local import run_locked
 from sentry_dagster.model.spark_sql import identifier, literal
 from tests.support.cli import run
-from tests.support.lake import ORDERS, arrow, orders
-from tests.support.object_store import object_store
+from tests.support.lake import ORDERS, orders
 from tests.support.previews import MERGE, UPDATES, files, scratch, shop, untouched  # noqa: F401
 
 APAC = "DELETE FROM {{target}} WHERE region = 'APAC'"
@@ -249,13 +248,3 @@ def test_odd_names_and_values_stay_text(lake, scratch):
     (table,) = lake.sentry(tables={ORDERS: {"keys": "order_id"}}).preview_write(sql, ORDERS).tables
     assert table.diff, table.error
     assert table.diff.samples[0].after == {name: value}
-
-
-@pytest.mark.slow
-def test_a_table_in_an_object_store_is_previewed_without_a_write_to_it(lake, scratch):
-    with object_store(lake.folder) as options:
-        table = "s3://bucket/lake/main/sales/orders"
-        write_deltalake(table, arrow(orders()), storage_options=dict(options))
-        sentry = lake.sentry(backend={"root": "s3://bucket/lake", "storage_options": options})
-        assert outcome(sentry.preview_write(APAC, ORDERS)) == WRITES[APAC]
-        assert DeltaTable(table, storage_options=dict(options)).version() == 0
