@@ -68,7 +68,7 @@ class DeltaSettings(_BackendSettings):
         if "://" in root and not root.startswith("file://"):
             if re.search(r"://[^/@]*:.*@|\?", root):
                 raise problem(
-                    "holds a password or a query, and reports show it. "
+                    "has a password or a query, and reports show it. "
                     "Give credentials in `storage_options`."
                 )
             return root.rstrip("/")

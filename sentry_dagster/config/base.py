@@ -149,7 +149,7 @@ def as_list(value: object) -> object:
 def from_folder(path: Path, info: ValidationInfo) -> Path:
     """Resolve a path against the folder of the file that is being validated."""
     if "\0" in str(path):
-        raise problem("a path cannot hold a NUL character. Remove it.")
+        raise problem("a path cannot have a NUL character. Remove it.")
     folder: Path = (info.context or {}).get("folder", Path.cwd())
     return folder / os.path.expanduser(path)  # noqa: PTH111 (`~nobody` stays a name)
 

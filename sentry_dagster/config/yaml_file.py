@@ -99,7 +99,7 @@ def parse_yaml(text: str, source: object, *, environment: bool = False) -> Node:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         if "nesting depth" in str(error.problem):  # The scanner's own limit, met as it looks ahead.
             raise ConfigError(f"{source}:{line}: {_TOO_DEEP}") from None
-        remedy = "Indent with spaces, and quote values that start with * or hold { } : or #."
+        remedy = "Indent with spaces, and quote values that start with * or have { } : or #."
         if "\xa0" in text:  # As pasted from a web page.
             first = text.count("\n", 0, text.index("\xa0")) + 1
             remedy = f"Line {first} has a no-break space, which YAML takes for a letter. {remedy}"

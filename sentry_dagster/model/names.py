@@ -27,7 +27,7 @@ class TableName(str):
         if not _NAME.fullmatch(text.strip()):
             raise ConfigError(
                 f"{text!r} is not a table name. Write catalog.schema.table, "
-                "with backticks around a part that holds a dot."
+                "with backticks around a part that has a dot."
             )
         parts = tuple(_unquote(part).lower() for part in re.findall(_PART, text.strip()))
         name = super().__new__(cls, ".".join(identifier(p) if _ODD.search(p) else p for p in parts))

@@ -112,7 +112,7 @@ class _Walk:
         if old.nullable != new.nullable:
             case = f"not_null_constraint_{'removed' if new.nullable else 'added'}"
             before, after = ("NULL" if c.nullable else "NOT NULL" for c in (old, new))
-            text = f"{path} {'may now hold' if new.nullable else 'no longer accepts'} NULL."
+            text = f"{path} {'may now contain' if new.nullable else 'no longer accepts'} NULL."
             severity = grade(case, self.dialect)
             yield SchemaChange("nullable_changed", path, severity, before, after, text)
         if old.default != new.default:

@@ -194,7 +194,7 @@ def test_a_missing_extra_gives_the_install_command(front, monkeypatch):
 
 
 def test_a_statement_that_spark_would_rewrite_is_not_sent(front):
-    with pytest.raises(ConfigError, match=r"holds '\${'"):
+    with pytest.raises(ConfigError, match=r"has '\${'"):
         front.backend().snapshot(TableName("main.sales.${env:HOME}"))
     assert front.received == []
 

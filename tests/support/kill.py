@@ -50,8 +50,8 @@ def run(folder, arguments, fatal_step):
 
 
 if __name__ == "__main__":
-    workflows = ("sentry", "check", "approve", "rollback", "publish", "plan")
-    for module in (*(f"workflows.{name}" for name in workflows), "ledger", "reports.terminal"):
+    core = (f"acceptance.{name}" for name in ("check", "approve", "rollback", "publish"))
+    for module in (*core, "api", "features.declared.workflow", "ledger", "reports.terminal"):
         importlib.import_module(f"sentry_dagster.{module}")
     for line in sys.stdin:
         folder, arguments, step = json.loads(line)

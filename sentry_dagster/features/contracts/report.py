@@ -43,5 +43,5 @@ def drift_document(drift: ContractDrift, *, accepted: bool = False) -> Document:
 
 def written_document(path: str, contract: Contract) -> Document:
     names = sorted(map(str, contract.tables))
-    text = f"It holds {count(len(names), 'table')}: {listing(names, 10)}."
+    text = f"It covers {count(len(names), 'table')}: {listing(names, 10)}."
     return Document(["Wrote ", Code(path)], [Paragraph(text)], "good")

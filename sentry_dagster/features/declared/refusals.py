@@ -51,7 +51,7 @@ def _not_null(change: Transition) -> Iterator[Refusal]:
             yield Refusal("not_null_column_added", reason, f"Add it as nullable, {by_hand}")
     for tightened in change.of("nullable_changed"):
         if tightened.after == "NOT NULL":
-            reason = f"{tightened.column} may hold NULLs now."
+            reason = f"{tightened.column} may have NULLs now."
             yield Refusal("nullability_tightened", reason, f"Keep it nullable, or {by_hand}")
 
 

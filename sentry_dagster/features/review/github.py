@@ -94,7 +94,7 @@ class GitHub:
         repository = os.environ.get("GITHUB_REPOSITORY", "")
         if not re.fullmatch(r"[!-~]+", token):
             raise ConfigError(
-                "GITHUB_TOKEN holds no token. Give the step `GITHUB_TOKEN: ${{ github.token }}`."
+                "GITHUB_TOKEN has no token. Give the step `GITHUB_TOKEN: ${{ github.token }}`."
             )
         if not re.fullmatch(r"[\w-]+/(?!\.+$)[\w.-]+", repository):
             raise ConfigError("Set GITHUB_REPOSITORY to the repository, as owner/name.")

@@ -159,7 +159,7 @@ HEURISTICS = (
     Heuristic(
         job_without_timeout,
         "Scheduled jobs with no timeout",
-        "Set timeout_seconds on the job, so that a hung run cannot hold up the next.",
+        "Set timeout_seconds on the job, so that a hung run cannot delay the next.",
         ("job",),
         _DATABRICKS,
     ),
