@@ -1,6 +1,7 @@
 """Pinned table versions, and the commits between them."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -54,8 +55,8 @@ class Snapshot:
 class Commit:
     """One entry of a table's history.
 
-    `upkeep` is true only when readers can see no difference. `assessment` is the id that a
-    publish wrote into the commit.
+    `upkeep` is true if the commit claims that readers can see no difference, which `data_commits`
+    verifies. `assessment` is the id that a publish wrote into the commit.
     """
 
     version: int
@@ -67,6 +68,8 @@ class Commit:
     assessment: str | None = None
     git_commit: str | None = None
     """The git commit that the writer said it was built from."""
+    overwrite: bool = False
+    """True if it replaced all of the table's rows."""
 
 
 def git_commit_in(user_metadata: object) -> str | None:
@@ -76,6 +79,15 @@ def git_commit_in(user_metadata: object) -> str | None:
     """
     found = re.search(r"\bgit ([0-9a-f]{7,64})\b", str(user_metadata).lower())
     return found[1] if found else None
+
+
+def is_overwrite(operation: str, parameters: Mapping[str, object]) -> bool:
+    """Whether a Delta commit with this operation and these parameters replaced every row."""
+    if any(name in operation.upper() for name in ("REPLACE TABLE", "CLONE", "TRUNCATE")):
+        return True
+    part = parameters.get("predicate") not in (None, "", "[]", "true", '["true"]')
+    part = part or str(parameters.get("isDynamicPartitionOverwrite")).lower() == "true"
+    return str(parameters.get("mode")).lower() == "overwrite" and not part
 
 
 def is_upkeep(operation: str) -> bool:

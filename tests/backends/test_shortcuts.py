@@ -4,7 +4,6 @@ import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
 
-from sentry_dagster.backends.paths import open_path
 from sentry_dagster.features.table_diff.workflow import diff
 
 pytestmark = pytest.mark.slow
@@ -15,14 +14,13 @@ def append(path, configuration=None, **columns):
     write_deltalake(path, data, mode="append", schema_mode="merge", configuration=configuration)
 
 
-@pytest.mark.parametrize(("indexed", "known"), [("32", {"id"}), ("0", set())])
-def test_only_a_count_of_zero_in_every_file_spares_counting_nulls(tmp_path, indexed, known):
+@pytest.mark.parametrize("indexed", ["32", "0"])
+def test_nulls_are_counted_with_and_without_statistics(tmp_path, indexed):
     settings = {"delta.dataSkippingNumIndexedCols": indexed}
     append(tmp_path, settings, id=[1, 2], v=["a", None], raw=[b"a", None], items=[[1], None])
     append(tmp_path, id=[3], v=["b"], raw=[b"b"], items=[[2]], late=["c"])
     nulls = {name: c.nulls.base for name, c in diff(tmp_path, tmp_path).columns.items()}
     assert nulls == {"id": 0, "v": 1, "raw": 1, "items": 1, "late": 2}
-    assert open_path(str(tmp_path)).never_null() == known
 
 
 @pytest.mark.parametrize("day", [-800_000, 3_000_000])

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import reduce
 from typing import TYPE_CHECKING
 
-from sentry_dagster.backends.delta import writes
+from sentry_dagster.backends.delta import counts, writes
 from sentry_dagster.backends.delta.log import Log, is_table
 from sentry_dagster.backends.delta.store import Folder
 from sentry_dagster.backends.delta.version import DeltaVersion
@@ -98,6 +98,15 @@ class DeltaBackend(LocalBackend):
         log = self._log(live.table)
         return log is not None and log.had_id(earlier.identity, earlier.version or 0)
 
+    def row_count(self, snapshot: Snapshot) -> int | None:
+        return self.source(snapshot).row_count()
+
+    def only_rearranged(self, earlier: Snapshot, later: Snapshot) -> bool:
+        try:
+            return counts.only_rearranged(self.source(earlier), self.source(later))
+        except ReadError:
+            return False  # The commits then count as writes, and the diff reports any fault.
+
     def size(self, snapshot: Snapshot) -> int:
         return self.source(snapshot).size()
 
@@ -120,6 +129,9 @@ class DeltaBackend(LocalBackend):
         ]
         return min(ends, default=None) if version.version < log.latest else None
 
+    def restore_obstacle(self, snapshot: Snapshot, over: Snapshot) -> str | None:
+        return writes.restore_obstacle(self.source(over), self.source(snapshot))
+
     def restore(self, snapshot: Snapshot, over: Snapshot) -> Snapshot:
         live = self._require_latest(over.table, over)
         if live is None or snapshot.version == over.version:
@@ -132,7 +144,7 @@ class DeltaBackend(LocalBackend):
     ) -> Snapshot:
         live = self._require_latest(table, over)
         folder = live.folder if live else self.folder(table)
-        writes.publish(self.source(staged), folder, live, assessment)
+        writes.publish(self.source(staged), table, folder, live, assessment)
         return self._written(table, live.version + 1 if live else 0)
 
     def _written(self, table: TableName, version: int) -> Snapshot:

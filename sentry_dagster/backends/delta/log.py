@@ -20,7 +20,7 @@ from deltalake import DeltaTable
 
 from sentry_dagster.backends.delta.store import Folder
 from sentry_dagster.errors import ConfigError, ReadError, VersionUnavailableError
-from sentry_dagster.model.snapshot import Commit, git_commit_in, is_upkeep
+from sentry_dagster.model.snapshot import Commit, git_commit_in, is_overwrite, is_upkeep
 
 ASSESSMENT = "sentryDagsterAssessment"
 """The field of a commit that records the id of the assessment which published it."""
@@ -175,6 +175,7 @@ class Log:
             job=job.get("jobName") or job.get("jobId") if isinstance(job, dict) else str(job),
             assessment=info.get(ASSESSMENT),
             git_commit=git_commit_in(info.get("userMetadata")),
+            overwrite=is_overwrite(operation, info.get("operationParameters") or {}),
         )
 
     def _actions(self, version: int) -> list[dict[str, Any]]:

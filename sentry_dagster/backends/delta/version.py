@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from deltalake import DeltaTable
 
+from sentry_dagster.backends.delta.counts import row_count
 from sentry_dagster.backends.delta.deletions import deleted_rows, vector_path
 from sentry_dagster.backends.delta.files import DataFile, Files
 from sentry_dagster.backends.delta.log import Log
@@ -25,6 +26,7 @@ from sentry_dagster.model.text import count, listing
 
 _FILE = "file_index::BIGINT + 1"
 """The position of a row's file in the list given to `read_parquet`, counted from 1."""
+_FEW_FILES = 100
 _GENERATED = ("delta.generationExpression", "delta.identity.start")
 _READABLE = frozenset(
     {
@@ -80,7 +82,7 @@ class DeltaVersion(Source):
         return self._scan(session) if self.mapping == "id" else self._select(session, self.files)
 
     def split(self, session: Session, base: Source) -> Split | None:
-        if not isinstance(base, DeltaVersion) or self._layout != base._layout:
+        if not isinstance(base, DeltaVersion) or self.layout != base.layout:
             return None
         if self.mapping == "id" or not (shared := set(self.files) & set(base.files)):
             return None
@@ -96,16 +98,8 @@ class DeltaVersion(Source):
             lambda numbers: self._select(session, [self.files[n] for n in sorted(numbers)]),
         )
 
-    def never_null(self) -> frozenset[str]:
-        """Name the columns whose statistics count no NULL in any file.
-
-        That stays true when rows are deleted. Nested columns are left out, since writers count
-        their NULLs differently.
-        """
-        if self.mapping != "none" or not self.files:
-            return frozenset()
-        plain = (column.name for column in self.schema.columns if not is_nested(column.type))
-        return frozenset(n for n in plain if set(self._files.field("null_count", n)) == {0})
+    def row_count(self) -> int | None:
+        return row_count(self)
 
     def size(self) -> int:
         return sum(file.size for file in self.files)
@@ -115,7 +109,7 @@ class DeltaVersion(Source):
 
     def verify(self) -> None:
         vectors = {vector_path(file) for file in self.files if file.deleted}
-        paths = [*self._sizes, *(self._relative(path) for path in vectors if path)]
+        paths = [*self._sizes, *(self.relative(path) for path in vectors if path)]
         found, label = self.folder.sizes(paths), self.snapshot.label
         if missing := [path for path in paths if path not in found]:
             fault = f"{label} has lost {count(len(missing), 'file')}, like {missing[0]}."
@@ -144,7 +138,7 @@ class DeltaVersion(Source):
     @cached_property
     def _sizes(self) -> dict[str, int]:
         """The size that the log gives for each data file, by its path in the table's folder."""
-        return {self._relative(file.path): file.size for file in self.files}
+        return {self.relative(file.path): file.size for file in self.files}
 
     @cached_property
     def _protocol(self) -> str:
@@ -152,7 +146,7 @@ class DeltaVersion(Source):
         return f"lake{fingerprint(self.folder.uri, self.snapshot)[:12]}"
 
     @property
-    def _layout(self) -> object:
+    def layout(self) -> object:
         """Everything that decides how a data file is read.
 
         Two versions can skip a file that they share only if this is equal.
@@ -161,14 +155,17 @@ class DeltaVersion(Source):
             [(c.name, str(c.type)) for c in cs] for cs in (self.schema.columns, self._stored)
         ]
         uri = Path(self.folder.uri).resolve() if self.folder.is_local else self.folder.uri
-        return uri, self.snapshot.identity, columns, self.schema.partition_by
+        return uri, self.snapshot.identity, columns, self.schema.partition_by, self.mapping == "id"
 
     def _overlapping(self, bounds: Bounds) -> list[DataFile]:
         """Return the files whose statistics allow values within the bounds.
 
         Writers truncate the `max` of long text, so a bound that starts with it counts as
-        overlapping.
+        overlapping. Statistics can be wrong, so a few local files are all opened instead, and
+        DuckDB skips them by their own footers.
         """
+        if self.folder.is_local and len(self.files) <= _FEW_FILES:
+            return self.files
         keep = [True] * len(self.files)
         stored = {c.name: s.name for c, s in zip(self.schema.columns, self._stored, strict=True)}
         for name, (least, most) in bounds.items():
@@ -242,12 +239,12 @@ class DeltaVersion(Source):
         return session.keep(deleted)
 
     def _address(self, file: DataFile) -> str:
-        path = self._relative(file.path)
+        path = self.relative(file.path)
         if self.folder.is_local:
             return os.path.join(self.folder.uri, path)  # noqa: PTH118
         return f"{self._protocol}://{path}"
 
-    def _relative(self, path: str) -> str:
+    def relative(self, path: str) -> str:
         """Turn a path from the log into one that the table's folder can open.
 
         A shallow clone's log points outside that folder, which is supported only on a local disk.
