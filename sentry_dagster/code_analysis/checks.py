@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable
 
 from sentry_dagster.code_analysis.facts import Assertion, AssertionKind
+from sentry_dagster.code_analysis.predicates import assertions_in
 from sentry_dagster.code_analysis.values import Measure, Value, columns_of
 
 _OPPOSITE = {"Eq": "NotEq", "Gt": "LtE", "Lt": "GtE", "In": "NotIn"}
@@ -46,10 +47,19 @@ def note_check(
     elif (operator, right) in _IS_ZERO:
         if left.of == "repeats":
             assertion("unique", left, left.columns)
-        for column in left.columns if left.of == "nulls" else ():
-            assertion("not_null", left, (column,))
-    elif left.of == "rows" and (_OPPOSITE.get(operator), right) in _IS_ZERO:
-        assertion("not_empty", left)
+        if left.filtered:
+            subject, condition = left.filtered
+            subject.assertions.extend(assertions_in(condition, False, line, origin))
+    elif left.of == "rows" and (least := _least(operator, right)):
+        kind: AssertionKind = "not_empty" if least == 1 else "row_count"
+        left.frame.assertions.append(Assertion(kind, (), line, origin, settings=(("min", least),)))
+
+
+def _least(operator: str, number: Value) -> int:
+    """Return the fewest rows for which `count OPERATOR number` is true, or 0 if that is unknown."""
+    if not isinstance(number, int):
+        return 0
+    return max({"Gt": number + 1, "GtE": number, "NotEq": int(number == 0)}.get(operator, 0), 0)
 
 
 def _comparison(

@@ -10,13 +10,14 @@ from sentry_dagster.code_analysis.lakeflow import (
     is_lakeflow,
     lakeflow_call,
 )
+from sentry_dagster.code_analysis.predicates import combined
 from sentry_dagster.code_analysis.session import Frame, Session, hole, joined
 from sentry_dagster.code_analysis.spark import attribute, is_effectful_method, spark_call
 from sentry_dagster.code_analysis.values import (
     Call,
     Column,
     Function,
-    NullTest,
+    RowTest,
     Scope,
     Unknown,
     Value,
@@ -94,8 +95,10 @@ class Expressions(ABC):
                 return _item(self.value(inner), self.value(key))
             case ast.BinOp(left, operator, right):
                 return self._combine(self.value(left), operator, self.value(right), node)
-            case ast.Compare(left, [ast.Gt()], [ast.Constant(1)]):
-                return f"{text_of(self.value(left))} > 1"
+            case ast.Compare(left, [sign], [right]):
+                return _compared(self.value(left), sign, self.value(right))
+            case ast.UnaryOp(ast.Invert() | ast.USub() as unary, inner):
+                return _unary(unary, self.value(inner))
             case ast.IfExp(test, body, orelse):
                 self.value(test)
                 return either("value", self.value(body), self.value(orelse))
@@ -161,9 +164,7 @@ class Expressions(ABC):
                 return written(text_of(left) + text_of(right), lines or (self.line(node),))
             case str(), ast.Mod(), _:
                 return self._text(interpolated(left, right), node)
-            case NullTest(), ast.BitOr(), NullTest():
-                return NullTest(tuple(dict.fromkeys(left.columns + right.columns)))
-        return Unknown()
+        return combined(left, operator, right) or Unknown()
 
     def _call(self, node: ast.Call) -> Value:
         callee: Value
@@ -253,12 +254,24 @@ def _changes_in_place(call: Call) -> bool:
     return True
 
 
+def _compared(left: Value, sign: ast.cmpop, right: Value) -> Value:
+    """Evaluate a comparison. `> 1` is kept even for an unknown value, as it may find repeats."""
+    repeats = isinstance(sign, ast.Gt) and right == 1
+    return combined(left, sign, right) or (f"{hole('value')} > 1" if repeats else Unknown())
+
+
+def _unary(operator: ast.unaryop, value: Value) -> Value:
+    if isinstance(operator, ast.Invert):
+        return RowTest(f"NOT ({value.sql})") if isinstance(value, RowTest) else Unknown()
+    return -value if isinstance(value, int | float) else Unknown()
+
+
 def _bounded(items: list[Value]) -> list[Value]:
     return items if len(items) <= MAX_ITEMS else [*items[:MAX_ITEMS], Unknown()]
 
 
 def _item(owner: Value, key: Value) -> Value:
-    if isinstance(owner, list) and isinstance(key, int) and key < len(owner):
+    if isinstance(owner, list) and isinstance(key, int) and 0 <= key < len(owner):
         return owner[key]
     if isinstance(owner, Frame):
         return Column(key) if isinstance(key, str) else Frame(owner.sources)

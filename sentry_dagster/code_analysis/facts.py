@@ -9,7 +9,18 @@ from sentry_dagster.code_analysis.cells import Cell
 from sentry_dagster.model.names import TableName
 
 Action = Literal["read", "write", "export", "view", "alter", "drop"]
-AssertionKind = Literal["unique", "not_null", "not_empty", "has_column", "expectation"]
+AssertionKind = Literal[
+    "unique",
+    "not_null",
+    "one_of",
+    "range",
+    "condition",
+    "not_empty",
+    "row_count",
+    "rows_added",
+    "has_column",
+    "expectation",
+]
 
 _UNKNOWN = re.compile(r"\{[^{}]*\}")
 
@@ -62,6 +73,8 @@ class Assertion:
     CDC`.
     """
     table: str = ""
+    settings: tuple[tuple[str, object], ...] = ()
+    """What else it needs to be an entry of `assert:`, such as `("min", 0)`."""
 
 
 @dataclass(frozen=True)

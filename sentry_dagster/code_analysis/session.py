@@ -41,6 +41,8 @@ class Frame:
     table: str | None = None
     """The table's name, if this frame is a whole table exactly as it was read."""
     assertions: list[Assertion] = field(default_factory=list)
+    appended: bool = False
+    """Whether these rows are added to a table. A count of them is then not that of the table."""
 
 
 def joined(frames: Iterable[Frame]) -> Frame:
@@ -170,9 +172,14 @@ class Session:
         for table, written in self._table_frames:
             frame: Frame | None = written
             lost: set[str] = set()
+            appended = False
             while frame:
+                appended |= frame.appended
                 kept = (p for p in frame.assertions if lost.isdisjoint(p.columns))
-                found.extend(replace(assertion, table=table) for assertion in kept)
+                for assertion in kept:
+                    adds = appended and assertion.kind in ("row_count", "not_empty")
+                    kind = "rows_added" if adds else assertion.kind
+                    found.append(replace(assertion, table=table, kind=kind))
                 lost |= frame.lost
                 frame = frame.parent
         return found

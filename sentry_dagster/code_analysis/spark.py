@@ -4,15 +4,15 @@ import re
 from dataclasses import dataclass, field, replace
 
 from sentry_dagster.code_analysis.facts import Assertion, Run
+from sentry_dagster.code_analysis.predicates import column_test
 from sentry_dagster.code_analysis.session import HOLE, Frame, Session, hole, joined, shown
 from sentry_dagster.code_analysis.sql import read_sql
-from sentry_dagster.code_analysis.sql_words import null_tests
 from sentry_dagster.code_analysis.values import (
     Call,
     Column,
     DeltaTable,
     Measure,
-    NullTest,
+    RowTest,
     Unknown,
     Value,
     Writer,
@@ -59,13 +59,14 @@ _WIDGET = re.compile(r"widgets\.(text|dropdown|combobox|multiselect)$")
 
 @dataclass(frozen=True, eq=False)
 class CheckedRows(Frame):
-    """An intermediate result of a data check, such as the rows of `subject` with a NULL in
-    `columns`.
+    """An intermediate result of a data check, such as the rows of `subject` that meet
+    `condition`.
     """
 
     subject: Frame = field(default_factory=Frame)
     picks: str = ""
     columns: tuple[str, ...] = ()
+    condition: str = ""
 
 
 def attribute(owner: Value, name: str, session: Session) -> Value:
@@ -191,6 +192,8 @@ def _write(call: Call, session: Session) -> Value | None:
 
 def _writer(writer: Writer, call: Call, session: Session) -> Value:
     name, frame = call.name, writer.frame
+    if name == "mode" and call.text(0).lower() == "append":
+        return replace(writer, frame=Frame(frame.sources, frame, appended=True))
     if name == "format":
         return replace(writer, format=call.text(0).lower())
     if name in ("option", "options"):
@@ -300,9 +303,7 @@ def _transform(call: Call, _: Session) -> Value | None:
         assertions = [Assertion("not_null", (c,), call.line, "dropna") for c in columns if strict]
         return Frame(frame.sources, frame, assertions=assertions)
     if picked := _picked(frame, name, call):
-        subject, picks, columns = picked
-        parent = frame if _SAME_ROWS.fullmatch(name) else None
-        return CheckedRows(frame.sources, parent, subject=subject, picks=picks, columns=columns)
+        return picked
     if _SAME_ROWS.fullmatch(name) and not any(map(_adds_rows, call.args)):
         gone = {"drop": call.args, "withColumnRenamed": call.args[:1]}.get(name, [])
         return Frame(frame.sources, frame, frozenset(columns_of(gone)))
@@ -313,43 +314,43 @@ def _adds_rows(value: Value) -> bool:
     return "explode" in (value.path if isinstance(value, Unknown) else text_of(value))
 
 
-def _picked(frame: Frame, name: str, call: Call) -> tuple[Frame, str, tuple[str, ...]] | None:
-    """Recognise one DataFrame call of a check that counts NULLs, distinct values or repeated keys.
+def _picked(frame: Frame, name: str, call: Call) -> CheckedRows | None:
+    """Recognise one call of a check that counts bad rows, distinct values or repeated keys.
 
-    Return the frame being checked, what is now selected from it, and the columns. Return None for
-    any other call.
+    Return None for any other call.
     """
     first = call.argument(0, "condition")
+    condition = first.sql if isinstance(first, RowTest) else text_of(first)
+    parent = frame if _SAME_ROWS.fullmatch(name) else None
+    rows = CheckedRows(frame.sources, parent, subject=frame)
     if isinstance(frame, CheckedRows):
         step = (frame.picks, "filter" if name == "where" else name)
         following = {
             ("columns", "distinct"): "distinct",
             ("groups", "count"): "counts",
             ("groups", "agg"): "counts",
-            ("counts", "filter"): "repeats" if re.search(r"> ?1$", text_of(first)) else "",
+            ("counts", "filter"): "repeats" if re.search(r"> ?1$", condition) else "",
         }
         if picks := following.get(step):
-            return frame.subject, picks, frame.columns
+            return replace(rows, subject=frame.subject, picks=picks, columns=frame.columns)
     if name in ("select", "groupBy", "groupby") and (columns := columns_of(call.args)):
-        return frame, "columns" if name == "select" else "groups", columns
-    if name in ("filter", "where"):
-        nulls = null_tests(first, negated=False) if isinstance(first, str) else ()
-        if nulls := first.columns if isinstance(first, NullTest) else nulls:
-            return frame, "nulls", nulls
+        return replace(rows, picks="columns" if name == "select" else "groups", columns=columns)
+    if name in ("filter", "where") and isinstance(first, str | RowTest):
+        return replace(rows, picks="matches", condition=condition)
     return None
 
 
 def _measure(frame: Frame) -> Measure:
     if isinstance(frame, CheckedRows):
-        for kind in ("nulls", "distinct", "repeats"):
+        for kind in ("distinct", "repeats"):
             if frame.picks == kind:
                 return Measure(kind, frame.subject, frame.columns)
+        if frame.picks == "matches":
+            return Measure("rows", frame, filtered=(frame.subject, frame.condition))
     return Measure("rows", frame)
 
 
 def _column(call: Call, _: Session) -> Value | None:
     if call.name in ("col", "column") and isinstance(call.argument(0), str):
         return Column(call.text(0))
-    if call.name == "isNull" and isinstance(call.owner, Column):
-        return NullTest(columns_of(call.owner))
-    return None
+    return column_test(call)

@@ -7,12 +7,12 @@ from itertools import pairwise
 from sqlglot.errors import TokenError
 
 from sentry_dagster.code_analysis.facts import Action, Assertion, Note
+from sentry_dagster.code_analysis.predicates import assertions_in
 from sentry_dagster.code_analysis.session import HOLE, Frame, Session, hole, joined
 from sentry_dagster.code_analysis.sql_words import (
     PARAMETER,
     SqlDialect,
     Word,
-    null_tests,
     spelled,
     statements,
 )
@@ -92,13 +92,10 @@ def read_sql(
 
 
 def expectations(condition: str, line: int) -> list[Assertion]:
-    """Return the assertions in a Lakeflow expectation: itself, and each column it requires
-    non-NULL.
-    """
-    columns = null_tests(condition, negated=True)
+    """Return the assertions in a Lakeflow expectation: itself, and what it says of each row."""
     return [
         Assertion("expectation", (), line, "expectation"),
-        *(Assertion("not_null", (column,), line, "expectation") for column in columns),
+        *assertions_in(condition, True, line, "expectation"),
     ]
 
 

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal
 
-from sqlglot import Dialect, exp
-from sqlglot.errors import SqlglotError
+from sqlglot import Dialect
 from sqlglot.tokenizer_core import Token
 from sqlglot.tokens import Tokenizer
 
 from sentry_dagster.code_analysis.session import hole
+from sentry_dagster.model.spark_sql import literal
 
 SqlDialect = Literal["databricks", "snowflake"]
 
@@ -111,31 +111,11 @@ def _words(sql: str, dialect: SqlDialect, line_of: Callable[[int], int]) -> Iter
 
 
 def spelled(words: list[Word]) -> str:
-    """The words as SQL again, with every string emptied."""
-    return " ".join(
-        {"group": f"({spelled(word.inside)})", "string": "''"}.get(word.kind, word.text)
-        for word in words
-    )
+    """The words as SQL again."""
 
+    def spell(word: Word) -> str:
+        if word.kind == "group":
+            return f"({spelled(word.inside)})"
+        return literal(word.text) if word.kind == "string" else word.text
 
-def null_tests(condition: str, *, negated: bool) -> tuple[str, ...]:
-    """Return the columns tested in `a IS NULL OR b IS NULL`.
-
-    With `negated`, return those in `a IS NOT NULL AND b IS NOT NULL`.
-    """
-    try:
-        tree = exp.condition(condition, dialect="databricks").unnest()
-    except (SqlglotError, RecursionError):
-        return ()
-    found = []
-    for term in tree.flatten() if isinstance(tree, exp.And if negated else exp.Or) else [tree]:
-        test = term.this.unnest() if isinstance(term, exp.Not) else term
-        if (
-            isinstance(test, exp.Is)
-            and isinstance(test.this, exp.Column)
-            and not test.this.table
-            and isinstance(test.expression, exp.Null)
-            and (isinstance(term, exp.Not) != bool(test.args.get("negate"))) == negated
-        ):
-            found.append(test.this.name.lower())
-    return tuple(found)
+    return " ".join(map(spell, words))

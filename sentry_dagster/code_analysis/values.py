@@ -40,24 +40,26 @@ class Column:
 
 
 @dataclass(frozen=True)
-class NullTest:
-    """A Spark column expression that is true for rows where any of `columns` is NULL."""
+class RowTest:
+    """A Spark column expression that is true or false for a row, written as SQL."""
 
-    columns: tuple[str, ...]
+    sql: str
 
 
 @dataclass(frozen=True)
 class Measure:
     """A property of a DataFrame that a check may test.
 
-    It is the list of columns, or a count of rows, NULLs, distinct values or repeated values.
+    It is the list of columns, or a count of rows, distinct values or repeated values.
     """
 
-    of: Literal["rows", "nulls", "distinct", "repeats", "columns"]
+    of: Literal["rows", "distinct", "repeats", "columns"]
     frame: Frame
     columns: tuple[str, ...] = ()
     negated: bool = False
     """Whether the expression is true when the count is zero, as `isEmpty()` is."""
+    filtered: tuple[Frame, str] | None = None
+    """If `frame` is the result of a filter: the frame that was filtered, and the condition."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
@@ -11,8 +11,8 @@ from sentry_dagster.model.names import TableName
 from sentry_dagster.model.text import listing, percent
 from sentry_dagster.model.verdict import Verdict
 
-Kind = Literal["sql", "column", "unique", "frozen", "rows_added"]
-_KINDS: tuple[Kind, ...] = ("sql", "column", "unique", "frozen", "rows_added")
+Kind = Literal["sql", "column", "unique", "frozen", "rows_added", "row_count"]
+_KINDS: tuple[Kind, ...] = get_args(Kind)
 _COLUMN_TESTS = ("not_null", "in", "min", "max", "matches", "references")
 _NOT_IN_PYTHON = re.compile(r"\\[pP](\{[^}]*\}|\w)|\\z|\\Q.*?\\E|\\x\{\w+\}|(?<=\(\?)<\w+>")
 """Syntax that both engines' regular expressions have and Python's lack."""
@@ -33,7 +33,7 @@ Values = Annotated[
 ]
 
 
-class RowsAdded(Settings):
+class RowRange(Settings):
     never_empty = ("min", "max")
 
     min: int | None = Field(None, ge=0)
@@ -66,7 +66,8 @@ class Assertion(Settings):
     references: Names = Field((), description="TABLE.COLUMN, once for each `column`.")
     unique: Names = ()
     frozen: str | None = Field(None, description="No row for which this is true may change.")
-    rows_added: RowsAdded | None = None
+    rows_added: RowRange | None = None
+    row_count: RowRange | None = Field(None, description="Of the whole table.")
 
     _origin: str = PrivateAttr("")
     _optional: bool = PrivateAttr(False)
@@ -86,10 +87,10 @@ class Assertion(Settings):
             raise problem(f"`column` needs one of these beside it: {', '.join(_COLUMN_TESTS)}.")
         if len(self.column) > 1 and not set(tests) <= {"not_null", "references"}:
             raise problem("only `not_null` and `references` take several columns.", "column")
-        if self.allow_pct and (self.frozen or self.rows_added):
+        if self.allow_pct and (self.frozen or self.rows_added or self.row_count):
             raise problem(f"`{kinds[0]}` takes no `allow_pct`. Remove it.", "allow_pct")
-        if self.where and self.rows_added:
-            raise problem("`rows_added` counts all rows, and takes no `where`.", "where")
+        if self.where and (self.rows_added or self.row_count):
+            raise problem(f"`{kinds[0]}` counts all rows, and takes no `where`.", "where")
         self._check_values()
         self._check_references()
         object.__setattr__(self, "name", self.name or self.description)
@@ -178,7 +179,9 @@ class Assertion(Settings):
         if self.frozen:
             yield f"rows with {self.frozen} are frozen"
         if self.rows_added:
-            yield f"rows added {_range(self.rows_added.min, self.rows_added.max)}"
+            yield f"the number of rows added {_range(self.rows_added.min, self.rows_added.max)}"
+        if self.row_count:
+            yield f"the row count {_range(self.row_count.min, self.row_count.max)}"
         if self.not_null:
             yield "is not null"
         if self.one_of:

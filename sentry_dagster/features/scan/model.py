@@ -111,7 +111,7 @@ class Coverage:
 
 @dataclass(frozen=True)
 class Suggestion:
-    """A key or a policy rule that the code implies."""
+    """A key, an assertion or a policy rule that the code implies."""
 
     table: str
     kind: str
@@ -119,6 +119,8 @@ class Suggestion:
     origin: str
     file: str
     line: int
+    assertion: dict[str, Any] | None = None
+    """Its entry for the table's `assert:` list, if it has one."""
 
 
 @dataclass(frozen=True)

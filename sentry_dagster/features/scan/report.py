@@ -26,7 +26,7 @@ def scan_document(scan: Scan) -> Document:
     blocks = [block for source in scan.sources for block in _source_blocks(source, scan)]
     if scan.suggested_yaml:
         mined = f"{count(len(scan.suggestions), 'suggestion')} for sentry.yml, mined from the code"
-        blocks.append(Heading("Suggested keys and rules"))
+        blocks.append(Heading("Suggested keys, assertions and rules"))
         blocks.append(Details(mined, [CodeBlock(scan.suggested_yaml, "yaml")]))
     if scan.summary:
         blocks += _summary_blocks(scan.summary)

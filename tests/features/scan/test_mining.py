@@ -1,5 +1,6 @@
 import pytest
 
+from sentry_dagster.config.assertions import Assertion
 from sentry_dagster.config.load import load_config
 from sentry_dagster.features.scan.workflow import scan
 from tests.support.scanning import write
@@ -20,7 +21,12 @@ CASES = [
     ("df = df.dropDuplicates(['id']).withColumn('x', F.explode('xs'))", ""),
     ("df = df.dropna(how='all', subset=['a', 'b'])", ""),
     ("assert df.filter('id IS NULL').count() > 0", ""),
-    ("assert df.filter('id IS NULL AND paid').count() == 0", ""),
+    ("assert df.filter('id IS NULL AND paid').count() == 0", "condition paid,id"),
+    ("assert df.groupBy('id').count().filter(F.count('*') > 1).isEmpty()", "unique id"),
+    ("df = df.filter('paid')\nassert df.count() > 5", "row_count "),
+    ("assert df.filter(f'amount < {limit}').count() == 0", ""),
+    ("assert df.filter(col('amount') < limit).count() == 0", ""),
+    ("assert df.filter('id IN (SELECT id FROM other)').count() == 0", ""),
     ("if df.filter('id IS NULL').count() > 0: print('hm')", ""),
 ]
 
@@ -33,6 +39,49 @@ def mined(result):
 def test_checks_become_suggestions_for_the_table_that_holds_the_rows(tmp_path, python, expected):
     text = "df = spark.read.json('/landing')\n" + python + SAVE
     assert mined(scan(None, write(tmp_path, {"a.py": text}))) == expected
+
+
+ENTRIES = [
+    ("assert df.filter('amount < 0').count() == 0", {"column": "amount", "min": 0}),
+    ("assert df.filter(col('amount') < -0.5).isEmpty()", {"column": "amount", "min": -0.5}),
+    ("if df.where(df.amount <= 0).count(): raise E()", {"sql": "amount > 0"}),
+    (
+        "assert df.filter(~df['s'].isin('a', \"it's\")).isEmpty()",
+        {"column": "s", "in": ["a", "it's"]},
+    ),
+    ("OK = [1, 2]\nassert df.filter(~col('n').isin(OK)).isEmpty()", {"column": "n", "in": [1, 2]}),
+    ("assert df.filter(\"s NOT IN ('a')\").count() == 0", {"column": "s", "in": ["a"]}),
+    ("assert df.filter(col('s').isin('x')).isEmpty()", {"sql": "NOT s IN ('x')"}),
+    ("assert df.filter(~df.n.between(1, 5)).isEmpty()", {"column": "n", "min": 1, "max": 5}),
+    (
+        "assert df.filter((df.a > df.b) & (df.c == 1)).isEmpty()",
+        {"sql": "NOT ((a > b) AND (c = 1))"},
+    ),
+    ("assert df.filter(~df.e.rlike('@')).isEmpty()", {"sql": "REGEXP_LIKE(`e`, '@')"}),
+    ("assert df.count() > 1000", {"row_count": {"min": 1001}}),
+    ("if df.count() < 1000: raise E()", {"row_count": {"min": 1000}}),
+]
+
+
+@pytest.mark.parametrize(("python", "entry"), ENTRIES)
+def test_checks_of_rows_become_assertions(tmp_path, python, entry):
+    text = "df = spark.read.json('/landing')\n" + python + SAVE
+    result = scan(None, write(tmp_path, {"a.py": text}))
+    assert [suggestion.assertion for suggestion in result.suggestions] == [entry]
+    config = load_config(write(tmp_path, {"sentry.yml": result.suggested_yaml}) / "sentry.yml")
+    assert config.table("t").assertions[0].name == Assertion.model_validate(entry).name
+
+
+def test_a_count_of_appended_rows_is_about_the_load_and_sql_keeps_its_strings(tmp_path):
+    python = "df = spark.read.json('/in')\nassert df.count() > 1000\n"
+    python += "df.write.mode('append').saveAsTable('t')"
+    sql = "CREATE STREAMING TABLE u (CONSTRAINT c EXPECT (s IN ('a', 'b') AND n >= 1.5))"
+    found = scan(None, write(tmp_path, {"a.py": python, "p.sql": sql})).suggestions
+    assert [suggestion.assertion for suggestion in found if suggestion.assertion] == [
+        {"rows_added": {"min": 1001}},
+        {"column": "s", "in": ["a", "b"]},
+        {"column": "n", "min": 1.5},
+    ]
 
 
 def test_the_suggestions_load_as_a_configuration(tmp_path):
@@ -57,6 +106,12 @@ def test_the_suggestions_load_as_a_configuration(tmp_path):
     assert "keys: [id]  # auto CDC at p.sql:2" in text
     rules = {rule.name: rule for rule in settings.policy.rules}
     assert "fan-out" in rules, "the default rules stay"
-    assert text.count("- name:") == 6
-    assert rules["main.sales.orders.it's: id not null"].when.null_increase_gt == 0
+    assert text.count("- name:") == 3
+    asserted = {a.name: a.then for table in settings.tables.values() for a in table.assertions}
+    assert asserted == {
+        "the row count is at least 1": "needs_human",
+        "it's: id is not null": "warn",
+        "amount > 0": "warn",
+        "id is not null": "warn",
+    }
     assert rules["main.sales.items.id has column"].then == "needs_human"
