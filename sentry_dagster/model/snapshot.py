@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 _LEAVE_DATA_ALONE = frozenset(
     {
@@ -22,6 +23,20 @@ _LEAVE_DATA_ALONE = frozenset(
         "DROP FEATURE",
     }
 )
+_BRING_NO_ROWS = frozenset(
+    {
+        *("DELETE", "TRUNCATE", "RESTORE", "FSCK", "CREATE TABLE", "CREATE OR REPLACE TABLE"),
+        *("REPLACE TABLE", "ADD COLUMN", "ADD COLUMNS", "CHANGE COLUMN", "CHANGE COLUMNS"),
+        *("RENAME COLUMN", "DROP COLUMNS", "REPLACE COLUMNS", "UPDATE SCHEMA", "DLT SETUP"),
+    }
+)
+_ROW_METRICS = (
+    ("numtargetrowsinserted", "numtargetrowsupdated"),
+    ("numupdatedrows",),
+    ("numoutputrows",),
+    ("numaddedrows",),
+)
+"""The metrics that count a commit's new and updated rows. The first group that it has is used."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +85,10 @@ class Commit:
     """The git commit that the writer said it was built from."""
     overwrite: bool = False
     """True if it replaced all of the table's rows."""
+    brings_rows: bool = True
+    """False if the commit is known to have added and updated no row."""
+    restores: int | None = None
+    """For a RESTORE, the version that it went back to, if the commit says."""
 
 
 def git_commit_in(user_metadata: object) -> str | None:
@@ -93,3 +112,21 @@ def is_overwrite(operation: str, parameters: Mapping[str, object]) -> bool:
 def is_upkeep(operation: str) -> bool:
     """Whether a Delta operation leaves rows and columns alone. An unknown one does not."""
     return operation.upper() in _LEAVE_DATA_ALONE
+
+
+def brings_rows(operation: str, metrics: Mapping[str, Any] | None) -> bool:
+    """Whether a Delta commit added or updated rows. One that does not say is taken to have.
+
+    Spark writes its `operationMetrics` like `numOutputRows`, and delta-rs like `num_output_rows`.
+    """
+    if is_upkeep(operation) or operation.upper() in _BRING_NO_ROWS:
+        return False
+    counts = {name.replace("_", "").lower(): str(n) for name, n in dict(metrics or {}).items()}
+    group = next((names for names in _ROW_METRICS if names[0] in counts), None)
+    return group is None or any(counts.get(name, "0") != "0" for name in group)
+
+
+def restored_version(operation: str, parameters: Mapping[str, Any] | None) -> int | None:
+    """The version that a RESTORE went back to, from its `operationParameters`."""
+    version = str(dict(parameters or {}).get("version")) if operation == "RESTORE" else ""
+    return int(version) if version.isdecimal() else None

@@ -20,7 +20,14 @@ from deltalake import DeltaTable
 
 from sentry_dagster.backends.delta.store import Folder
 from sentry_dagster.errors import ConfigError, ReadError, VersionUnavailableError
-from sentry_dagster.model.snapshot import Commit, git_commit_in, is_overwrite, is_upkeep
+from sentry_dagster.model.snapshot import (
+    Commit,
+    brings_rows,
+    git_commit_in,
+    is_overwrite,
+    is_upkeep,
+    restored_version,
+)
 
 ASSESSMENT = "sentryDagsterAssessment"
 """The field of a commit that records the id of the assessment which published it."""
@@ -163,6 +170,7 @@ class Log:
         info: Any = next((a["commitInfo"] for a in actions if a.get("commitInfo")), {})
         files = [action.get("add") or action.get("remove") for action in actions]
         moved = any(file.get("dataChange", True) for file in files if file)
+        added = any(a["add"].get("dataChange", True) for a in actions if a.get("add"))
         operation = str(info.get("operation") or "UNKNOWN")
         millis = info.get("inCommitTimestamp") or info.get("timestamp")
         job = info.get("job") or {}
@@ -175,6 +183,8 @@ class Log:
             job=job.get("jobName") or job.get("jobId") if isinstance(job, dict) else str(job),
             assessment=info.get(ASSESSMENT),
             git_commit=git_commit_in(info.get("userMetadata")),
+            brings_rows=added and brings_rows(operation, info.get("operationMetrics")),
+            restores=restored_version(operation, info.get("operationParameters")),
             overwrite=is_overwrite(operation, info.get("operationParameters") or {}),
         )
 
