@@ -1,7 +1,10 @@
 """Errors that stop a call. Each message names the cause and the remedy, and contains no secret."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+_MOST_QUOTED = 400
 
 
 class SentryError(Exception):
@@ -10,6 +13,17 @@ class SentryError(Exception):
 
 class ConfigError(SentryError):
     """A file, argument or setting is wrong."""
+
+    def __init__(self, *args: object) -> None:
+        """Shorten any absurdly long word, such as the value at fault, so that the rest is seen."""
+        super().__init__(*(_short_words(arg) if isinstance(arg, str) else arg for arg in args))
+
+
+class MisfitError(ConfigError):
+    """`keys` or `where` cannot be applied to a version's columns or values.
+
+    If they fitted the accepted version, it is the data that changed, not the setting that is wrong.
+    """
 
 
 class ReadError(SentryError):
@@ -39,6 +53,15 @@ def missing_extra(extra: str, purpose: str) -> ConfigError:
     return ConfigError(
         f'{purpose} needs the `{extra}` extra. Install it: pip install "sentry-dagster[{extra}]"'
     )
+
+
+def abridged(text: str) -> str:
+    """Cut the middle out of a text that is too long to quote in a message."""
+    return text if len(text) <= _MOST_QUOTED else f"{text[:200]}...{text[-60:]}"
+
+
+def _short_words(message: str) -> str:
+    return re.sub(r"\S+", lambda word: abridged(word[0]), message)
 
 
 def redacted(text: str, *secrets: str | None) -> str:

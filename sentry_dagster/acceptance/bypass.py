@@ -74,7 +74,11 @@ def parse_bypass(text: str, by: str) -> list[Bypass]:
     until = until if until.tzinfo else until.replace(tzinfo=UTC)
     if until > datetime.now(UTC) + LONGEST:
         raise ConfigError(f"The bypass in {by} must end within {LONGEST.days} days.")
-    tables = (name.strip() for name in re.findall(r"(?:`[^`]*`|[^,])+", fields["table"]))
+    tables = [name.strip() for name in re.findall(r"(?:`[^`]*`|[^,])+", fields["table"])]
+    if not (tables and all(tables)):
+        raise ConfigError(f"The bypass in {by} has a comma in place of a table. Write: {_FORM}")
+    if re.search("[\0\ud800-\udfff]", text):
+        raise ConfigError(f"The bypass in {by} has a NUL, or is not valid text. Retype it.")
     return [
         Bypass(None if t == "*" else str(TableName(t)), fields["reason"], by, until) for t in tables
     ]

@@ -13,7 +13,7 @@ from typer.core import TyperGroup
 
 from sentry_dagster.cli import commands
 from sentry_dagster.cli.output import logged_as_progress, progress
-from sentry_dagster.errors import ConfigError, SentryError
+from sentry_dagster.errors import ConfigError, SentryError, abridged
 
 PROGRAM = "sentry-dagster"
 _PANELS = {
@@ -94,6 +94,8 @@ def _root(
 def _require_text(arguments: Sequence[str]) -> None:
     """Refuse an argument with bytes that Python could not decode, since it could not be stored."""
     for argument in arguments:
+        if "\0" in argument:
+            raise ConfigError(f"{argument!r} has a NUL character. Remove it.")
         if re.search("[\udc80-\udcff]", argument):
             raise ConfigError(f"'{argument}' is not valid text. Set the terminal to UTF-8.")
 
@@ -113,7 +115,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except SentryError as error:
         progress(f"Error: {error}")
         return 2
-    except BaseException:  # noqa: BLE001 (a panic in Rust is no `Exception`)
-        progress(f"{traceback.format_exc()}This is a fault in {PROGRAM}. Please report it.")
+    except BaseException as error:  # noqa: BLE001 (a panic in Rust is no `Exception`)
+        if isinstance(error, OSError) and error.errno and error.filename:
+            path = abridged(str(error.filename))
+            progress(f"Error: Cannot use {path}: {error.strerror}. Check the path.")
+        else:
+            progress(f"{traceback.format_exc()}This is a fault in {PROGRAM}. Please report it.")
         return 2
     return 0

@@ -1,5 +1,6 @@
 """The `backend:` section."""
 
+import os
 import re
 from datetime import timedelta
 from pathlib import Path
@@ -21,8 +22,16 @@ from sentry_dagster.config.base import (
     Settings,
     Size,
     from_folder,
+    possible_path,
     problem,
 )
+from sentry_dagster.errors import suggest
+
+_SCHEMES = (
+    *("s3", "s3a", "az", "adl", "azure", "abfs", "abfss", "gs"),
+    *("hdfs", "viewfs", "lakefs", "uc", "http", "https"),
+)
+"""The kinds of URL that deltalake opens."""
 
 
 class _BackendSettings(Settings):
@@ -71,8 +80,13 @@ class DeltaSettings(_BackendSettings):
                     "has a password or a query, and reports show it. "
                     "Give credentials in `storage_options`."
                 )
-            return root.rstrip("/")
-        return str(from_folder(Path(root.removeprefix("file://")), info).resolve())
+            if (scheme := root.partition("://")[0].lower()) not in _SCHEMES:
+                raise problem(f"unknown kind of store '{scheme}'. {suggest(scheme, _SCHEMES)}")
+            return possible_path(root).rstrip("/")
+        folder = os.path.realpath(from_folder(Path(root.removeprefix("file://")), info))
+        if os.path.lexists(folder) and not os.path.isdir(folder):  # noqa: PTH112 (it never raises)
+            raise problem(f"{folder} is not a folder. Name the one that the catalogs are in.")
+        return folder
 
     @property
     def location(self) -> str:

@@ -29,6 +29,8 @@ S = TypeVar("S", bound="Settings")
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _MOST_DAYS = 36500
+_LONGEST_NAME, _LONGEST_PATH = 255, 2048
+_MOST_BYTES = 10**18
 _BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
 
 
@@ -134,7 +136,9 @@ def parse_size(text: str) -> int:
     match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?)\s*([kmgt]?b|)", text.strip().lower())
     if not match:
         raise ConfigError(f"'{text}' is not a size. Write it like 500MB or 2TB.")
-    return int(float(match[1]) * _BYTES[match[2]])
+    if (size := int(float(match[1]) * _BYTES[match[2]])) > _MOST_BYTES:
+        raise ConfigError(f"'{text}' is too large. The limit is {_MOST_BYTES // 10**12:,}TB.")
+    return size
 
 
 def _duration(value: object) -> object:
@@ -146,10 +150,33 @@ def as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def possible_path(text: str) -> str:
+    """Reject a path, or a glob of paths, that no file system allows."""
+    if "\0" in text:
+        raise problem("a path cannot have a NUL character. Remove it.")
+    if len(os.fsencode(text)) > _LONGEST_PATH or any(map(is_too_long, re.split(r"[/\\]", text))):
+        raise problem(
+            f"is too long for a path, which has at most {_LONGEST_PATH:,} bytes, and "
+            f"{_LONGEST_NAME} in each name. Shorten it."
+        )
+    return text
+
+
+def is_too_long(name: str) -> bool:
+    """Whether no file or folder can have this name."""
+    return len(os.fsencode(name)) > _LONGEST_NAME
+
+
+def _table_name(text: str) -> TableName:
+    name = TableName(text)
+    if max(map(len, name.parts)) > _LONGEST_NAME:
+        raise ConfigError(f"a part of a name has at most {_LONGEST_NAME} characters. Shorten it.")
+    return name
+
+
 def from_folder(path: Path, info: ValidationInfo) -> Path:
     """Resolve a path against the folder of the file that is being validated."""
-    if "\0" in str(path):
-        raise problem("a path cannot have a NUL character. Remove it.")
+    possible_path(str(path))
     folder: Path = (info.context or {}).get("folder", Path.cwd())
     return folder / os.path.expanduser(path)  # noqa: PTH111 (`~nobody` stays a name)
 
@@ -159,7 +186,7 @@ def _password_is_whole(url: SecretStr) -> SecretStr:
 
     The rest of the password would be read as the host name, and shown in error messages.
     """
-    if re.match(r"[^:]*://[^:/]*:[^@]*@[^=]*@", url.get_secret_value()):
+    if re.match(r"[^:]*://[^:/]*:[^@]*@([^=]*|[^?]*)@", url.get_secret_value()):
         raise problem("has an @ in its password. Write that as %40.")
     return url
 
@@ -170,6 +197,11 @@ Names = Annotated[tuple[str, ...], BeforeValidator(as_list, json_schema_input_ty
 Duration = Annotated[timedelta, BeforeValidator(_duration), _TEXT_OR_NUMBER]
 Size = Annotated[int, BeforeValidator(lambda v: checked(parse_size)(str(v))), _TEXT_OR_NUMBER]
 DatabaseUrl = Annotated[SecretStr, AfterValidator(_password_is_whole)]
-Name = Annotated[str, AfterValidator(checked(TableName))]
+Name = Annotated[str, AfterValidator(checked(_table_name))]
+PathText = Annotated[str, AfterValidator(possible_path)]
+"""A path or a glob that is kept as it was written."""
+PathTexts = Annotated[
+    tuple[PathText, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])
+]
 LocalPath = Annotated[Path, AfterValidator(from_folder)]
 """A path, relative to the file that names it."""

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator
 
-from sentry_dagster.config.base import Duration, LocalPath, Names, Settings, problem
+from sentry_dagster.config.base import Duration, LocalPath, Names, PathText, Settings, problem
 
 _LONGEST_BUDGET = timedelta(seconds=25)
 
@@ -60,7 +60,7 @@ class GitSettings(Settings):
     repository: LocalPath | None = Field(
         None, description="The checkout or, with a URL as `remote`, the folder to fetch into."
     )
-    folder: str | None = Field(None, description="Of sentry.yml, in the repository.")
+    folder: PathText | None = Field(None, description="Of sentry.yml, in the repository.")
     wait_for_build: Interval = Field(timedelta(hours=6), description="After a ref moves.")
 
     @field_validator("refs")

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
-from sentry_dagster.errors import ConfigError
+from sentry_dagster.config.sql_parser import TooDeepError, parse_sql
+from sentry_dagster.errors import ConfigError, abridged
 
 _MOST_CHARACTERS = 100_000
 _CLOCK = ("now", "today", "curdate", "localtime", "localtimestamp", "age", "ago", "unix_timestamp")
@@ -73,7 +73,7 @@ def parse_where(text: str, dialect: str, setting: str = "where") -> Where:
 
     def refused(reason: str) -> ConfigError:
         advice = "Write a condition like status <> 'test'."
-        return ConfigError(f"{setting}: {text!r} {reason}. {advice}")
+        return ConfigError(f"{setting}: {abridged(text)!r} {reason}. {advice}")
 
     if len(text) > _MOST_CHARACTERS:
         raise ConfigError(
@@ -81,8 +81,10 @@ def parse_where(text: str, dialect: str, setting: str = "where") -> Where:
             "Mark those rows in a column, and test that."
         )
     try:
-        trees = sqlglot.parse(text, "databricks" if _has_backticks(text) else dialect)
-    except (SqlglotError, RecursionError) as error:
+        trees = parse_sql(text, "databricks" if _has_backticks(text) else dialect)
+    except TooDeepError:
+        raise refused("is nested too deeply") from None
+    except SqlglotError as error:
         near = error.errors[0].get("highlight") if isinstance(error, ParseError) else None
         raise refused("cannot be parsed" + (f" near '{near}'" if near else "")) from None
     tree = trees[0] if len(trees) == 1 else None
@@ -97,7 +99,12 @@ def parse_where(text: str, dialect: str, setting: str = "where") -> Where:
             raise refused(f"calls {name}(), which would pick other rows on each side")
         if name in _OUTSIDE or name.startswith(_OUTSIDE_PREFIXES):
             raise refused(f"calls {name}(), which reads more than the row")
-    return Where(tree)
+    where = Where(tree)
+    try:
+        where.sql(dialect, str)
+    except (SqlglotError, RecursionError, ValueError, TypeError, LookupError, AttributeError):
+        raise refused("cannot be written in the engine's SQL") from None
+    return where
 
 
 def _has_backticks(text: str) -> bool:

@@ -17,6 +17,8 @@ import yaml
 from sentry_dagster.errors import ConfigError
 
 MAX_BYTES = 10_000_000
+MAX_CHARACTERS = 100_000
+"""The longest key or value in sentry.yml or a policy."""
 MAX_DEPTH = 50
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten it."
 MAX_VALUES = 1_000_000
@@ -28,6 +30,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -52,6 +55,8 @@ def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
             data = file.read(max_bytes + 1)
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except ValueError:
+        raise ConfigError(f"{str(path)!r} is not a path. Retype it.") from None
     if len(data) > max_bytes:
         raise ConfigError(f"{path} is over the limit of {max_bytes:,} bytes. Make it smaller.")
     return decode(data, path)
@@ -202,7 +207,15 @@ class _Reader:
                 )
             return value
 
-        return _VARIABLE.sub(fill, event.value) if self._environment else event.value
+        if not self._environment:
+            return str(event.value)
+        text = _VARIABLE.sub(fill, event.value)
+        if _NOT_TEXT.search(text):
+            raise self._error(line, "a value has a NUL character, or is not valid text. Retype it.")
+        if len(text) > MAX_CHARACTERS:
+            limit = f"the limit is {MAX_CHARACTERS:,}. Shorten it."
+            raise self._error(line, f"a value has {len(text):,} characters, and {limit}")
+        return text
 
     def _limit_depth(self, depth: int, line: int) -> None:
         if depth > MAX_DEPTH:

@@ -45,12 +45,16 @@ def delta_type(text: str) -> DataType:
 
 
 def _nested(text: str) -> DataType:
-    from sqlglot import exp, parse_one
     from sqlglot.errors import SqlglotError
 
+    from sentry_dagster.config.sql_parser import parse_expression
+
     try:
-        return _convert(parse_one(text, dialect="databricks", into=exp.DataType))
-    except (SqlglotError, ValueError):
+        cast = parse_expression(f"CAST(NULL AS {text}\n)", "databricks")
+        if cast.key != "cast" or cast.this.key != "null":
+            raise ValueError(text)
+        return _convert(cast.args["to"])
+    except (SqlglotError, ValueError, RecursionError):
         raise ConfigError(
             f"'{text}' is not a type. Write it like array<string>, map<string,int> or "
             "struct<zip:string>. For a field with a comment or NOT NULL, use Struct(Column(...))."

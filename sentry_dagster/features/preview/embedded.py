@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from sentry_dagster.config.sql_parser import parse_expression
 from sentry_dagster.features.preview.macros import definitions
 from sentry_dagster.features.preview.parse import refused
 from sentry_dagster.features.preview.semantics import convertible, rewrite_for_duckdb
@@ -64,7 +64,7 @@ def _constraint(table: exp.Table, check: str) -> Statement:
     it.
     """
     try:
-        query = _any_row(table, sqlglot.condition(check, "databricks"))
+        query = _any_row(table, parse_expression(check, "databricks"))
     except SqlglotError:
         raise refused("a CHECK constraint of the table needs a warehouse to apply it.") from None
     rewrite_for_duckdb(query)

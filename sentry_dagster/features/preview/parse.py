@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import accumulate, groupby, pairwise
+from itertools import groupby, pairwise
 from typing import Literal
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
+from sentry_dagster.config.sql_parser import BRACKETS, TooDeepError, bracket_depth, parse_sql
 from sentry_dagster.errors import RefusedError
 from sentry_dagster.model.names import TableName
 
@@ -22,10 +23,6 @@ WRITES = "INSERT, MERGE, UPDATE, DELETE or CREATE OR REPLACE TABLE"
 _FIRST_WORDS = ("INSERT", "MERGE", "UPDATE", "DELETE", "CREATE", "WITH")
 _NAMES_TOO = (TokenType.DROP, TokenType.ALTER, TokenType.GRANT, TokenType.REVOKE)
 """Keywords that Databricks allows as column names and sqlglot does not."""
-_DEPTH = {
-    **dict.fromkeys((TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE), 1),
-    **dict.fromkeys((TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE), -1),
-}
 _DATEDIFF = ("datediff", "date_diff")
 _PLACEHOLDER = ["{", "{", "target", "}", "}"]
 
@@ -63,13 +60,10 @@ def parse_write(
             tokens = list(_filled(tokens, target, sql))
             if language == "databricks":
                 _rename_datediff_by_unit(tokens)
-            # Some nested input takes the parser exponential time. `max_nodes` bounds that, because
-            # it also counts the nodes discarded in backtracking.
-            parser = dialect.parser(max_nodes=20_000 + 10 * len(tokens))
-            (tree,) = parser.parse(tokens, sql)
-    except RecursionError:
+            (tree,) = parse_sql(sql, language, tokens)
+    except TooDeepError:
         raise too_deep() from None
-    except (SqlglotError, ValueError, TypeError, IndexError, AttributeError) as error:
+    except (SqlglotError, ValueError) as error:
         raise _unparsed(error, language) from None
     if tree is None or tree.find(exp.Command):
         raise _unparsed(None, language)
@@ -112,7 +106,7 @@ def _one_statement(tokens: list[Token]) -> list[Token]:
     (statement,) = statements
     if (verb := statement[0].text.upper()) not in _FIRST_WORDS:
         raise refused(f"{verb[:40]} cannot be previewed. Give one {WRITES}.")
-    if max(accumulate(_DEPTH.get(token.token_type, 0) for token in statement)) > MAX_NESTING:
+    if bracket_depth(statement) > MAX_NESTING:
         raise too_deep()
     return statement
 
@@ -145,7 +139,7 @@ def _rename_datediff_by_unit(tokens: list[Token]) -> None:
     """
     opened: list[tuple[Token, int]] = []
     for before, token in pairwise(tokens):
-        if (step := _DEPTH.get(token.token_type, 0)) > 0:
+        if (step := BRACKETS.get(token.token_type, 0)) > 0:
             opened.append((before, 0))
         elif opened and token.token_type == TokenType.COMMA:
             opened[-1] = opened[-1][0], opened[-1][1] + 1
@@ -157,8 +151,6 @@ def _rename_datediff_by_unit(tokens: list[Token]) -> None:
 
 def _unparsed(error: Exception | None, language: Language) -> RefusedError:
     detail = error.errors[0] if isinstance(error, ParseError) and error.errors else {}
-    if "Maximum number of AST nodes" in detail.get("description", ""):
-        return too_deep()
     near = f" near {detail['highlight'][:60]!r} on line {detail['line']}" if detail else ""
     name = "DuckDB" if language == "duckdb" else "Databricks"
     return refused(

@@ -13,7 +13,6 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 import duckdb
-import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
@@ -24,6 +23,7 @@ from sentry_dagster.backends.local.backend import LocalBackend, reading
 from sentry_dagster.backends.local.session import Session
 from sentry_dagster.backends.local.source import Source, positional
 from sentry_dagster.backends.local.stamps import Stamps, file_stamps
+from sentry_dagster.config.sql_parser import parse_expression
 from sentry_dagster.diff.duckdb.spelling import identifier, literal, type_sql
 from sentry_dagster.diff.types import walk
 from sentry_dagster.errors import ConfigError, ReadError, RefusedError
@@ -248,7 +248,7 @@ def _definition(column: Column) -> str:
     text = f"{identifier(column.name)} {type_sql(column.type)}"
     if column.default:
         try:
-            default = sqlglot.condition(column.default, "databricks").sql("duckdb")
+            default = parse_expression(column.default, "databricks").sql("duckdb")
         except SqlglotError:
             default = "error('default')"
         text += f" DEFAULT ({default})"
