@@ -18,4 +18,5 @@ jobs:
         with:
           distribution: temurin
           java-version: "17"
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run

@@ -25,6 +25,8 @@ jobs:
         with:
           distribution: temurin
           java-version: "17"
+      - uses: mamba-org/setup-micromamba@v2
+      - run: .ci/stores
       # The runner's image already has PostgreSQL and Chrome. If it loses one, its tests fail.
       - name: Install the pinned versions
         run: make .venv/.installed-dev

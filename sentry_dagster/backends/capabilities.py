@@ -88,3 +88,14 @@ class RunsSparkSql(ReadsTables, Protocol):
 
     def describe(self, table: TableName) -> "Description | None":
         """Return what the catalog says about the table now, or None if it does not exist."""
+
+
+@runtime_checkable
+class StampsVersions(Protocol):
+    """A backend that can recognise a table's latest version more cheaply than it can look it up."""
+
+    def stamp(self, snapshot: Snapshot) -> str | None:
+        """Return the stamp of a latest version that was just looked up, if any. It does no I/O."""
+
+    def has_stamp(self, table: TableName, stamp: str) -> bool:
+        """Whether the table is still exactly as it was when it got this stamp."""

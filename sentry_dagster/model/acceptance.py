@@ -31,6 +31,8 @@ class Baseline:
     at: datetime | None = None
     drift: str | None = None
     """The `drift` of the assessment that accepted it."""
+    stamp: str | None = None
+    """What the backend recognises this version by, if it has the capability `StampsVersions`."""
 
     @property
     def accepted(self) -> Snapshot | None:

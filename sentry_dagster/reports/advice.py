@@ -9,6 +9,9 @@ from sentry_dagster.model.text import listing
 from sentry_dagster.model.verdict import Verdict
 from sentry_dagster.reports.document import Block, CodeBlock, Paragraph, plain, visible
 
+_UNKNOWNS = ("not-evaluated", "unknown-lineage")
+"""The warnings that find no fault in the data, and so are no reason to roll back."""
+
 
 @dataclass(frozen=True)
 class Advice:
@@ -106,7 +109,7 @@ def _run(table: TableAssessment) -> list[Advice]:
         if table.stale:
             names = listing(list(table.stale), 25)
             found.append(Advice(f"Rebuild what was written while the data was bad: {names}."))
-        if back and table.verdict > Verdict.PASS:
+        if back and any(r.verdict > Verdict.PASS and r.name not in _UNKNOWNS for r in table.rules):
             text = f"To go back to version {back.version} all the same:"
             if table.base_accepted:  # `rollback --to` takes no other version.
                 found.append(Advice(text, rollback_command(table.table, back.version)))

@@ -60,6 +60,14 @@ class DeltaBackend(LocalBackend):
         source = self.open_source(table, version)
         return source.snapshot if source else None
 
+    def stamp(self, snapshot: Snapshot) -> str | None:
+        seen = self._seen.get(snapshot.table)
+        return seen.stamp if seen and seen.is_at(snapshot) else None
+
+    def has_stamp(self, table: TableName, stamp: str) -> bool:
+        log = self._log(table)
+        return log is not None and log.stamp == stamp
+
     def open_source(self, table: TableName, version: int | None = None) -> DeltaVersion | None:
         log = self._log(table)
         return DeltaVersion(log, version) if log else None

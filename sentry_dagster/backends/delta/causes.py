@@ -5,7 +5,8 @@ import re
 from deltalake.exceptions import DeltaError
 
 _NOISE = re.compile(
-    r"\x1b\[\d+m|↳|<\?xml[^>]*>|<(RequestId|HostId|Resource|Key|BucketName)>.*?</\1>"
+    r"(?s:\n\s+0: .*)"  # The backtrace that RUST_BACKTRACE adds.
+    r"|\x1b\[\d+m|↳|<\?xml[^>]*>|<(RequestId|HostId|Resource|Key|BucketName)>.*?</\1>"
     r"|RequestId:\S+|Time:\d[\w:.-]+|</?(Error|Code|Message)>|Error performing (list request)?"
     r"|(Kernel|External|Generic( DeltaTable| delta kernel)?) error:"
 )
@@ -22,7 +23,7 @@ _REMEDIES = {
     r"[Uu]nsupported|not supported|[Uu]nknown feature": (
         "Use the databricks or spark backend for this table."
     ),
-    r"404 Not Found|No such file|not found": (
+    r"404 Not Found|No such file|Object at location .* not found": (
         "Put the missing file back, or write the table again."
     ),
 }

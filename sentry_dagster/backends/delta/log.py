@@ -22,6 +22,7 @@ from sentry_dagster.backends.delta.store import Folder
 from sentry_dagster.errors import ConfigError, ReadError, VersionUnavailableError
 from sentry_dagster.model.snapshot import (
     Commit,
+    Snapshot,
     brings_rows,
     git_commit_in,
     is_overwrite,
@@ -90,10 +91,21 @@ class Log:
 
     @cached_property
     def stamp(self) -> str:
-        """A digest of the last commit, whose time and file names no other table's commit has."""
+        """A digest of the last commit, and of the sizes of the other files of the last version.
+
+        A commit has its time and random file names, so no other table's log has the same stamp.
+        """
+        start = max(self.checkpoints, default=0)
+        needed = sorted(item for item in self.sizes.items() if item[0] >= f"{_LOG}/{start:020}")
         path = _commit_path(self.latest)
         last = self._read([path])[0] if self.sizes.get(path) else uuid.uuid4().bytes
-        return f"{self.latest}-{hashlib.sha256(last).hexdigest()[:32]}"
+        return hashlib.sha256(last + json.dumps(needed).encode()).hexdigest()
+
+    def is_at(self, snapshot: Snapshot) -> bool:
+        """Whether the last version has been opened already, and is this snapshot."""
+        state = self._states.get(self.latest)
+        found = state and (str(state.metadata().id), self.latest)
+        return found == (snapshot.identity, snapshot.version)
 
     def _copied(self, version: int) -> DeltaTable | None:
         """Open a version from a temporary copy of its log.
@@ -179,9 +191,9 @@ class Log:
             operation,
             upkeep=is_upkeep(operation) and not moved,
             at=_time(millis),
-            user=info.get("userName"),
-            job=job.get("jobName") or job.get("jobId") if isinstance(job, dict) else str(job),
-            assessment=info.get(ASSESSMENT),
+            user=_text(info.get("userName")),
+            job=_text(job.get("jobName") or job.get("jobId") if isinstance(job, dict) else job),
+            assessment=_text(info.get(ASSESSMENT)),
             git_commit=git_commit_in(info.get("userMetadata")),
             brings_rows=added and brings_rows(operation, info.get("operationMetrics")),
             restores=restored_version(operation, info.get("operationParameters")),
@@ -211,6 +223,11 @@ def _is_action(line: object) -> bool:
         return False
     read = ("add", "remove", "metaData", "commitInfo")
     return all(isinstance(line.get(name), dict | None) for name in read)
+
+
+def _text(value: object) -> str | None:
+    """A writer may put any JSON in a commit's information."""
+    return None if value is None else str(value)
 
 
 def _time(millis: object) -> datetime | None:

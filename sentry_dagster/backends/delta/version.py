@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from deltalake import DeltaTable
 
@@ -108,7 +108,8 @@ class DeltaVersion(Source):
         return [f.name for f in self.state.schema().fields if f.metadata.keys() & _GENERATED]
 
     def verify(self) -> None:
-        vectors = {vector_path(file) for file in self.files if file.deleted}
+        with self.folder.translating(f"read the deletion vectors of {self.snapshot.label}"):
+            vectors = {vector_path(file) for file in self.files if file.deleted}
         paths = [*self._sizes, *(self.relative(path) for path in vectors if path)]
         found, label = self.folder.sizes(paths), self.snapshot.label
         if missing := [path for path in paths if path not in found]:
@@ -249,8 +250,7 @@ class DeltaVersion(Source):
 
         A shallow clone's log points outside that folder, which is supported only on a local disk.
         """
-        url = urlsplit(path)
-        if self.folder.is_local and url.scheme == "file":
+        if self.folder.is_local and path.startswith("file:"):
             return path.removeprefix("file:").removeprefix("//")
         path = path.removeprefix(f"{unquote(self.folder.uri)}/")
         if "://" in path:
