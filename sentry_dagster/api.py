@@ -160,12 +160,21 @@ class Sentry:
         return impact(self.project, table, columns=columns, depth=depth)
 
     def approve(
-        self, id: str, *, by: str | None = None, reason: str, force: bool = False
+        self,
+        id: str,
+        *,
+        by: str | None = None,
+        reason: str,
+        force: bool = False,
+        new_normal: bool = False,
     ) -> Assessment:
-        """Accept exactly what was assessed. A `block` needs `force`."""
+        """Accept exactly what was assessed. A `block` needs `force`.
+
+        With `new_normal`, later loads are expected to be like the approved one.
+        """
         from sentry_dagster.acceptance.approve import approve
 
-        return approve(self.project, id, by=by, reason=reason, force=force)
+        return approve(self.project, id, by=by, reason=reason, force=force, new_normal=new_normal)
 
     def rollback(self, table: str, *, to: int | None = None, execute: bool = False) -> RollbackPlan:
         """Plan a restore of the accepted version, or of an earlier one, and maybe carry it out."""

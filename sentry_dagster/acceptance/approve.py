@@ -30,13 +30,14 @@ def approve(
     reason: str,
     force: bool = False,
     authenticated: bool | None = None,
+    new_normal: bool = False,
 ) -> Assessment:
     """Accept exactly what was assessed: all of an assessment's held tables, or none of them.
 
     The approver is the user signed in to the backend. If the backend has no users, it is `by`,
     marked as self-declared. A caller that acts for other people under its own credentials, such as
     a Dagster job, passes `authenticated` to say whether it verified `by`; the backend's user is
-    then ignored.
+    then ignored. With `new_normal`, the table's limits move to the approved load at once.
     """
     ledger = project.ledger
     whole = ledger.assessments.get(id)
@@ -55,11 +56,16 @@ def approve(
             f"The verdict on what {whole.id} assessed is block. Roll back or repair the table, "
             "or add --force if the data really is right."
         )
+    if new_normal and not any(table.load for table in waiting):
+        raise RefusedError(
+            f"Assessment {whole.id} judged no load, so it cannot set a new normal. "
+            "Approve it without --new-normal."
+        )
     user = project.backend().user() if authenticated is None else None
     if not (name := (user or by or "").strip()):
         raise ConfigError("An approval needs a name. Say who you are with --by.")
     now, known = datetime.now(UTC), bool(authenticated or user)
-    approval = Approval(whole.id, name, reason.strip(), now, known, force)
+    approval = Approval(whole.id, name, reason.strip(), now, known, force, new_normal)
     live = {table.id: _live(project, table) for table in waiting}
     with ledger.database.write():
         for table in sorted(waiting, key=lambda table: table.table):
@@ -151,7 +157,8 @@ def _approve(
         ledger.approvals.add(held.table, approval, held.rules)
         if live is None:
             return
-        if not accept(project, held, ledger.assessments.profile(held.id), "approval", over):
+        approved, profile = replace(held, approval=approval), ledger.assessments.profile(held.id)
+        if not accept(project, approved, profile, "approval", over):
             raise RefusedError(
                 f"A later version of {held.table} has been accepted since assessment {held.id}, "
                 "so there is nothing left to approve. See `sentry-dagster status`."

@@ -120,6 +120,8 @@ def _assess(project: Project, state: LiveTable, drift: str | None) -> TableAsses
             fingerprint=key if reusable else None,
             baseline=baseline_key(state.baseline),
         )
+        if record.id == assessment.id:
+            ledger.loads.propose(state.table, record.id, outcome.loads)
         if state.baseline and outcome.base:
             ledger.baselines.pin(state.table, state.baseline.snapshot, outcome.base)
         if record.id == assessment.id and record.candidate and not record.held:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 
 from sentry_dagster.acceptance.accepted import under_live_identity
 from sentry_dagster.assessment.assess import Request
@@ -11,6 +12,7 @@ from sentry_dagster.diff.profiles import compare_profiles
 from sentry_dagster.errors import ConfigError, ReadError
 from sentry_dagster.ledger.assessments import new_id
 from sentry_dagster.ledger.baselines import baseline_key
+from sentry_dagster.loads.history import count_only
 from sentry_dagster.model.acceptance import AcceptedBy, Baseline
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.codec import fingerprint
@@ -160,6 +162,7 @@ def run_request(project: Project, state: LiveTable, candidate: ProfiledSnapshot 
         error=None if candidate else state.problem,
         trust_base=state.accepted is not None,
         hold=hold,
+        previous=last,
     )
 
 
@@ -173,7 +176,7 @@ def accept(
     """Make a recorded assessment's candidate the baseline.
 
     `over` is the key of the baseline that the assessment was made against. Return False if a later
-    version has been accepted in the meantime.
+    version has been accepted in the meantime. The assessment's load joins the table's history.
     """
     now = datetime.now(UTC)
     baseline = Baseline(
@@ -183,6 +186,16 @@ def accept(
         accepted = project.ledger.baselines.accept(assessment.table, baseline, over=over)
         if accepted and assessment.diff and assessment.diff.schema:
             project.ledger.approvals.use_up(assessment.table, assessment.diff.schema)
+        if accepted:
+            approval = assessment.approval
+            new_normal = bool(approval and approval.new_normal)
+            amend = partial(replace, approved=approval is not None, new_normal=new_normal)
+            project.ledger.loads.accept(
+                assessment.table,
+                assessment.id,
+                profile.digest if profile else None,
+                count_only if assessment.would_hold else amend,
+            )
     return accepted
 
 

@@ -67,9 +67,12 @@ def audit(project: Project, table: str, staging: str | None = None) -> Assessmen
             drift=drift,
         )
         reusable = not (audited.diff_error or audited.lineage_error)
-        record = ledger.assessments.add(
-            audited, outcome.candidate, fingerprint=key if reusable else None
-        )
+        with ledger.database.write(lock=name):
+            record = ledger.assessments.add(
+                audited, outcome.candidate, fingerprint=key if reusable else None
+            )
+            if record.id == audited.id:
+                ledger.loads.propose(name, record.id, outcome.loads)
     return ledger.assessments.group("run", [record])
 
 

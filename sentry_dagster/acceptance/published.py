@@ -67,5 +67,6 @@ def inherit_publication(project: Project, state: LiveTable) -> TableAssessment |
     assessment = as_repair(project, state, assessment)
     with ledger.database.write(lock=state.table):
         ledger.assessments.add(assessment, profile, baseline=baseline_key(state.baseline))
+        ledger.loads.hand_over(state.table, audit.id, assessment.id, live.version)
         accept(project, assessment, profile, "publish", baseline_key(state.baseline))
     return assessment

@@ -1,6 +1,7 @@
 """One assessment of two snapshots. Every check, review, audit and preview comes here."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import islice
@@ -8,6 +9,7 @@ from itertools import islice
 from sentry_dagster.assessment.commits import data_commits
 from sentry_dagster.assessment.compare import ProfiledSnapshot, compare
 from sentry_dagster.assessment.impact import change_of, walk
+from sentry_dagster.assessment.loads import JudgedLoad, LoadJudge
 from sentry_dagster.assessment.masking import masked
 from sentry_dagster.assessment.rule_columns import column_paths, unmatched_rules, unusable_rules
 from sentry_dagster.backends.base import Backend
@@ -16,6 +18,7 @@ from sentry_dagster.ledger.assessments import new_id
 from sentry_dagster.model.assessment import Cost, Rollback, TableAssessment
 from sentry_dagster.model.diff import Comparison, Diff, DiffOptions, Profile
 from sentry_dagster.model.lineage import BlastRadius
+from sentry_dagster.model.load import PastLoad
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Commit
 from sentry_dagster.model.verdict import Context, FiredRule, Verdict
@@ -48,6 +51,10 @@ class Request:
     """Diff options to use in place of those in the table's settings."""
     backend: Backend | None = None
     """A backend to use in place of the table's own, such as one that can also read a sandbox."""
+    previous: TableAssessment | None = None
+    """The last assessment against the same base. Its load's findings stand until repaired."""
+    history: Sequence[PastLoad] | None = None
+    """Earlier loads to use in place of those in the ledger."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,8 @@ class Outcome:
     assessment: TableAssessment
     base: Profile | None = None
     candidate: Profile | None = None
+    loads: Sequence[PastLoad] = ()
+    """What the table's history of loads gains if the candidate is accepted."""
 
 
 @dataclass
@@ -65,6 +74,7 @@ class _Evidence:
     error: str | None = None
     writes: tuple[Commit, ...] = ()
     expectation_failures: int | None = 0
+    load: JudgedLoad = field(default_factory=JudgedLoad)
     built_in: list[FiredRule] = field(default_factory=list)
     """Built-in rules that fired while the evidence was gathered. No policy can switch them off."""
     notes: list[str] = field(default_factory=list)
@@ -113,9 +123,10 @@ def assess_table(project: Project, request: Request) -> Outcome:
         mode=project.config.table(table).mode if request.context == "run" else "enforce",
         notes=(*evidence.notes, *unmatched_rules(project)),
         cost=Cost(backend.statements - statements, round(time.monotonic() - started, 3)),
+        load=evidence.load.load,
     )
     return (
-        Outcome(assessment, comparison.base, comparison.candidate)
+        Outcome(assessment, comparison.base, comparison.candidate, evidence.load.entries)
         if comparison
         else Outcome(assessment)
     )
@@ -136,19 +147,25 @@ def _gather(project: Project, request: Request, radius: BlastRadius) -> _Evidenc
     options, notes = masked(options, [radius])
     evidence.notes += notes
     try:
-        comparison = _compare(project, request, request.candidate, options, evidence)
-        evidence.comparison = _as_judged(project, request, comparison)
-    except LedgerError:
-        raise
-    except SentryError as error:
-        evidence.error = str(error)
-    try:
         base = request.base.snapshot if request.base else None
         if base and base.version is not None and snapshot.follows(base):
             commits = data_commits(backend, snapshot, base.version)
             evidence.writes = tuple(islice(commits, _MOST_WRITES))
     except SentryError as error:
         evidence.notes.append(f"The table's history could not be read: {error}")
+    try:
+        loads = None
+        if request.context == "run":
+            loads = LoadJudge(project, request.table, backend, options, request.history)
+            options = loads.options
+        comparison = _compare(project, request, request.candidate, options, evidence)
+        if loads:
+            evidence.load = loads.judge(request.base, comparison, evidence.writes, request.previous)
+        evidence.comparison = _as_judged(project, request, comparison)
+    except LedgerError:
+        raise
+    except SentryError as error:
+        evidence.error = str(error)
     rules = project.config.settings.policy.rules
     if any(rule.when.expectation_failures_gt is not None for rule in rules):
         try:
@@ -221,11 +238,13 @@ def _judge(
         columns=columns,
         full_refresh=project.config.table(table).full_refresh,
         expectation_failures=evidence.expectation_failures,
+        load=evidence.load.load,
+        purged=evidence.load.purged,
     )
     if request.candidate is None:
         return Judgement(tuple(evidence.built_in), ())
     return evaluate(
-        project.config.settings.policy,
+        project.config.settings.policy.without_defaults(evidence.load.usual_warnings),
         facts,
         hold=request.hold,
         unusable=list(unusable_rules(project, table, request.context, columns)) if columns else (),

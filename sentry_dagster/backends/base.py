@@ -5,6 +5,7 @@ from datetime import datetime
 
 from sentry_dagster.errors import RefusedError
 from sentry_dagster.model.diff import Comparison, DiffOptions, Profile
+from sentry_dagster.model.load import PastLoad
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.schema import TableSchema
 from sentry_dagster.model.snapshot import Commit, Snapshot
@@ -54,6 +55,10 @@ class Backend(ABC):
     @abstractmethod
     def tables(self, schema: TableName) -> list[TableName]:
         """The tables of `catalog.schema`."""
+
+    def periods(self, snapshot: Snapshot, options: DiffOptions) -> list[PastLoad]:
+        """Summarise a version's latest periods of event time, as if each had been one load."""
+        return []
 
     def history(self, snapshot: Snapshot, limit: int) -> list[Commit]:
         """Up to `limit` commits, from the snapshot's own backwards. Expired ones are left out."""

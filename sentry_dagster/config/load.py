@@ -10,18 +10,19 @@ from pathlib import Path
 from sentry_dagster.config.backends import BackendSettings
 from sentry_dagster.config.base import validate
 from sentry_dagster.config.dbt import dbt_tables, read_manifest
-from sentry_dagster.config.policy import Policy
+from sentry_dagster.config.policy import LOAD_RULES, Policy
 from sentry_dagster.config.settings import SentrySettings
 from sentry_dagster.config.tables import TableSettings
 from sentry_dagster.config.yaml_file import Node, parse_yaml, read_text
 from sentry_dagster.errors import ConfigError, suggest
-from sentry_dagster.model.codec import fingerprint
+from sentry_dagster.model.codec import dump, fingerprint
 from sentry_dagster.model.lineage import KINDS, split_node
 from sentry_dagster.model.names import TableName
 
 FILE_NAMES = ("sentry.yml", "sentry.yaml", "bricksentry.yml")
 VARIABLE = "SENTRY_DAGSTER_CONFIG"
 _JUDGED = ("full_refresh", "size_ceiling", "above_ceiling", "contract", "diff_options")
+_ON_LOADS = {"event_time", "learn", "purge"}
 
 
 @dataclass(frozen=True)
@@ -68,16 +69,22 @@ class Config:
         policy.
         """
         settings = self.table(table)
-        judged = [getattr(settings, name) for name in _JUDGED]
+        judged = [dump(getattr(settings, name)) for name in _JUDGED]
+        del judged[-1]["load"]  # No setting fills this option, and stored fingerprints lack it.
         # These are added only if there are any, so that fingerprints stored without them match.
         judged += [a.model_dump(exclude_defaults=True) for a in settings.assertions]
+        judged += filter(None, [settings.model_dump(include=_ON_LOADS, exclude_defaults=True)])
         return fingerprint(judged, self._policy_digest)
 
     @cached_property
     def _policy_digest(self) -> str:
-        """A fingerprint of the policy and of the static lineage that its rules read."""
+        """A fingerprint of the policy and of the static lineage that its rules read.
+
+        The default rules on loads are left out, so that fingerprints stored without them match.
+        """
+        policy = self.settings.policy.without_inherited(LOAD_RULES)
         lineage = self.settings.lineage.model_dump(exclude={"datahub"})
-        return fingerprint(self.settings.policy.model_dump(exclude_none=True), lineage)
+        return fingerprint(policy.model_dump(exclude_none=True), lineage)
 
     @cached_property
     def globs(self) -> dict[str, TableSettings]:

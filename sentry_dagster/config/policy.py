@@ -1,11 +1,14 @@
 """The policy: rules, their conditions, and the default. docs/policy.md gives their meaning."""
 
+from collections.abc import Collection, Iterable
+from functools import cache
 from typing import Annotated, ClassVar, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from sentry_dagster.config.base import Names, Settings, as_list, problem
 from sentry_dagster.config.yaml_file import parse_yaml
+from sentry_dagster.model.load import Aspect, LoadSeverity
 from sentry_dagster.model.schema import Severity
 from sentry_dagster.model.verdict import Context, Verdict
 
@@ -18,6 +21,7 @@ rules:
   - {name: diff-failed, when: {diff_error: true}, then: needs_human}
   - {name: breaking-schema, when: {schema_severity: BREAKING}, then: needs_human}
   - {name: rows-removed, when: {removed_pct_gt: 1}, then: needs_human}
+  - {name: extreme-load, when: {context: run, load_anomaly: extreme}, then: needs_human}
   - {name: unknown-reach, when: {context: review, lineage_error: true}, then: needs_human}
   - {name: pii, when: {context: review, tag: pii, any_change: true}, then: needs_human}
   - name: certified-downstream
@@ -29,6 +33,7 @@ rules:
   - {name: duplicate-rows, when: {duplicate_rows: true}, then: warn}
   - {name: unknown-lineage, when: {lineage_error: true}, then: warn}
   - {name: rows-changed, when: {changed_pct_gt: 10}, then: warn}
+  - {name: unusual-load, when: {context: run, load_anomaly: unusual}, then: warn}
   - {name: total-moved, when: {context: review, sum_change_pct_gt: 5}, then: warn}
   - name: dashboard-downstream
     when: {context: review, downstream_kind: dashboard, any_change: true}
@@ -38,9 +43,12 @@ rules:
     then: warn
 """
 
+LOAD_RULES = ("extreme-load", "unusual-load")
+"""The default rules on loads."""
+
 PER_COLUMN = (
     *("sum_change_pct_gt", "null_increase_gt", "any_change", "column_tag"),
-    *("column_removed", "column_added", "column_type_changed", "schema_severity"),
+    *("column_removed", "column_added", "column_type_changed", "schema_severity", "load_anomaly"),
 )
 """The conditions that `column` narrows."""
 
@@ -50,6 +58,11 @@ TagTests = Annotated[
     tuple[Tag, ...],
     Field(min_length=1),
     BeforeValidator(as_list, json_schema_input_type=Tag | list[Tag]),
+]
+Aspects = Annotated[
+    tuple[Aspect, ...],
+    Field(min_length=1),
+    BeforeValidator(as_list, json_schema_input_type=Aspect | list[Aspect]),
 ]
 
 
@@ -86,6 +99,8 @@ class When(Settings):
     null_keys: bool | None = None
     duplicate_rows: bool | None = None
     expectation_failures_gt: Threshold | None = None
+    load_anomaly: LoadSeverity | None = None
+    aspect: Aspects | None = None
 
     @model_validator(mode="after")
     def _meaningful(self) -> Self:
@@ -93,6 +108,8 @@ class When(Settings):
             raise problem("a rule needs a condition. For every change, use `any_change: true`.")
         if self.column and not self.model_fields_set.intersection(PER_COLUMN):
             raise problem(f"`column` needs one of these beside it: {', '.join(PER_COLUMN)}.")
+        if self.aspect and not self.load_anomaly:
+            raise problem("`aspect` needs `load_anomaly` beside it.")
         return self
 
 
@@ -127,6 +144,7 @@ class Policy(Settings):
     notify_owners_on: Verdict = Verdict.NEEDS_HUMAN
     rules: tuple[Rule, ...] = ()
     include_default: bool = Field(False, description="Add the default rules not named here.")
+    _inherited: frozenset[str] = PrivateAttr(frozenset())
 
     @model_validator(mode="after")
     def _distinct_names(self) -> Self:
@@ -138,10 +156,28 @@ class Policy(Settings):
                 raise problem(f"two rules are named '{rule.name}'. Rename one.", "rules", index)
             seen.add(rule.name)
         if self.include_default or "rules" not in self.model_fields_set:
-            rules += [rule for rule in default_policy().rules if rule.name not in seen]
+            inherited = [rule for rule in default_policy().rules if rule.name not in seen]
+            self._inherited = frozenset(rule.name for rule in inherited)
+            rules += inherited
         object.__setattr__(self, "rules", tuple(rules))
         return self
 
+    def without_inherited(self, names: Collection[str]) -> Self:
+        """The policy without these default rules, unless it writes them out itself."""
+        dropped = self._inherited.intersection(names)
+        return self._keeping(rule for rule in self.rules if rule.name not in dropped)
 
+    def without_defaults(self, names: Collection[str]) -> Self:
+        """The policy without these default rules, unless it has changed them."""
+        dropped = [rule for rule in default_policy().rules if rule.name in names] if names else []
+        return self._keeping(rule for rule in self.rules if rule not in dropped)
+
+    def _keeping(self, rules: Iterable[Rule]) -> Self:
+        return self.model_copy(update={"rules": tuple(rules)})
+
+
+@cache
 def default_policy() -> Policy:
-    return Policy.model_validate(parse_yaml(DEFAULT_POLICY, "the default policy").value)
+    policy = Policy.model_validate(parse_yaml(DEFAULT_POLICY, "the default policy").value)
+    policy._inherited = frozenset(rule.name for rule in policy.rules)
+    return policy

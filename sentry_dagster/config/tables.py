@@ -11,6 +11,7 @@ from sentry_dagster.config.backends import BackendSettings
 from sentry_dagster.config.base import Duration, Names, Settings, Size, problem
 from sentry_dagster.errors import ConfigError, suggest
 from sentry_dagster.model.diff import DiffOptions, Tolerance
+from sentry_dagster.model.load import Sensitivity
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.verdict import Mode
 
@@ -46,6 +47,13 @@ class ToleranceSettings(Settings):
     rel: float = Field(0, ge=0)
 
 
+class LearnSettings(Settings):
+    """How a table's loads are judged against its history."""
+
+    sensitivity: Sensitivity = "normal"
+    skip: Names = Field((), description="Columns that are neither learned nor judged.")
+
+
 class TableSettings(Settings):
     """How one table is compared, watched and gated."""
 
@@ -72,6 +80,10 @@ class TableSettings(Settings):
     size_ceiling: Size | None = Field(None, description="Larger tables get `above_ceiling`.")
     above_ceiling: Literal["sample", "profile"] = "sample"
     assertions: tuple[Assertion, ...] = Field((), alias="assert", description="What must be true.")
+
+    event_time: str | None = Field(None, description="Default: found by type and name.")
+    learn: bool | LearnSettings = Field(True, description="`false` turns learning off.")
+    purge: str | None = Field(None, description="A condition on rows whose removal is expected.")
 
     mode: Mode = "enforce"
     backend: BackendSettings | None = Field(None, description="For a table that lives elsewhere.")
@@ -124,7 +136,14 @@ class TableSettings(Settings):
         """
         copy = self.model_copy(update={"assertions": tuple(a.shared() for a in self.assertions)})
         copy._optional = (*self.ignore, *self.tolerance, *self.segment_by)
+        copy._optional += tuple(filter(None, (self.event_time, self.purge)))
+        copy._optional += self.learning.skip if self.learning else ()
         return copy
+
+    @property
+    def learning(self) -> LearnSettings | None:
+        """None if learning is turned off."""
+        return LearnSettings() if self.learn is True else self.learn or None
 
     @property
     def diff_options(self) -> DiffOptions:

@@ -8,6 +8,7 @@ from sentry_dagster.ledger.bypasses import Bypasses
 from sentry_dagster.ledger.database import Database
 from sentry_dagster.ledger.graphs import Graphs
 from sentry_dagster.ledger.leases import Leases
+from sentry_dagster.ledger.loads import Loads
 
 
 class Ledger:
@@ -17,6 +18,7 @@ class Ledger:
         self.database = database
         self.assessments = Assessments(database)
         self.baselines = Baselines(database)
+        self.loads = Loads(database)
         self.approvals = Approvals(database)
         self.leases = Leases(database)
         self.graphs = Graphs(database)

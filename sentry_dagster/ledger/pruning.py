@@ -5,6 +5,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from sentry_dagster.ledger.database import Database
+from sentry_dagster.ledger.loads import ACCEPTED
 from sentry_dagster.ledger.tables import (
     LATEST_SCANS,
     alerts,
@@ -12,6 +13,7 @@ from sentry_dagster.ledger.tables import (
     assessments,
     baselines,
     groups,
+    loads,
     scans,
 )
 
@@ -53,4 +55,10 @@ def prune(database: Database, before: datetime) -> int:
             scans.delete().where(scans.c.at < cutoff, scans.c.seq.not_in(LATEST_SCANS))
         )
         old = assessments.delete().where(assessments.c.at < cutoff, assessments.c.id.not_in(kept))
-        return connection.execute(old).rowcount
+        deleted = connection.execute(old).rowcount
+        # The history of accepted loads stays. Only a load whose assessment has gone goes with it.
+        recorded = sa.select(assessments.c.id)
+        connection.execute(
+            loads.delete().where(loads.c.awaits != ACCEPTED, loads.c.awaits.not_in(recorded))
+        )
+        return deleted

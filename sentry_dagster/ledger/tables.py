@@ -136,3 +136,16 @@ notices = sa.Table(
 
 LATEST_SCANS = sa.select(sa.func.max(scans.c.seq)).group_by(scans.c.source).correlate(None)
 """Selects the `seq` of each source's latest scan."""
+
+loads = sa.Table(
+    "sentry_loads",
+    metadata,
+    sa.Column("table_name", sa.Text, primary_key=True),
+    sa.Column("place", sa.Text, primary_key=True),
+    sa.Column("awaits", sa.Text, primary_key=True),
+    sa.Column("position", sa.BigInteger, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("terms", sa.Text, nullable=False),
+    sa.Column("base_digest", sa.Text),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+)

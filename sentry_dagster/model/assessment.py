@@ -7,6 +7,7 @@ from typing import Any
 from sentry_dagster.model.codec import FORMAT, dump
 from sentry_dagster.model.diff import Diff
 from sentry_dagster.model.lineage import Downstream, Tags
+from sentry_dagster.model.load import Load
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Commit, Snapshot
 from sentry_dagster.model.verdict import Context, FiredRule, Mode, SkippedRule, Verdict
@@ -37,6 +38,8 @@ class Approval:
     at: datetime
     authenticated: bool = False
     forced: bool = False
+    new_normal: bool = False
+    """Whether the approved load is what later loads are to be like."""
 
     @property
     def who(self) -> str:
@@ -109,6 +112,8 @@ class TableAssessment:
     """The other tables that a previewed write read."""
     notes: tuple[str, ...] = ()
     cost: Cost = Cost()
+    load: Load | None = None
+    """How the load compares with the table's history. None in a review, and with `learn: false`."""
 
     @property
     def outstanding(self) -> Verdict:

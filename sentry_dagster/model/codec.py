@@ -27,6 +27,16 @@ def load(kind: type[T], data: object) -> T:
     return value
 
 
+def to_json(value: object) -> bytes:
+    """The value as compact JSON, without the fields that have their defaults."""
+    return _adapter(type(value)).dump_json(value, exclude_defaults=True)  # type: ignore[arg-type]
+
+
+def from_json(kind: type[T], text: bytes) -> T:
+    value: T = _adapter(kind).validate_json(text)  # type: ignore[arg-type]
+    return value
+
+
 def fingerprint(*values: object) -> str:
     """A stable digest, equal only for equal values."""
     return hashlib.sha256(json.dumps(dump(values), sort_keys=True).encode()).hexdigest()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from sentry_dagster.model.codec import FORMAT, dump
+from sentry_dagster.model.load import LoadOptions, LoadSummary
 from sentry_dagster.model.schema import SchemaChange, TableSchema
 from sentry_dagster.model.snapshot import Snapshot
 
@@ -50,6 +51,8 @@ class DiffOptions:
     masked: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     """Names in `ignore`, `tolerance` and `segment_by` that this table need not have."""
+    load: LoadOptions | None = None
+    """Set if the engine is also to summarise the load, which is the rows that differ."""
 
     @property
     def scope(self) -> Scope:
@@ -215,3 +218,5 @@ class Comparison:
     diff: Diff
     base: Profile | None
     candidate: Profile
+    load: LoadSummary | None = None
+    """None unless the options asked for it and every differing row was read."""

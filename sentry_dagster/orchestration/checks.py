@@ -1,4 +1,4 @@
-"""Each protected table's four checks, from one assessment in one step."""
+"""Each protected table's checks, from one assessment in one step."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -40,7 +40,7 @@ def build_table_checks(
     tables: Iterable[str] | None = None,
     translator: SentryTranslator | None = None,
 ) -> list[dg.AssetChecksDefinition]:
-    """The checks `key_diff`, `schema_drift`, `duplicate_keys` and `policy` of each protected table.
+    """Each table's `key_diff`, `schema_drift`, `duplicate_keys`, `load_anomaly` and `policy`.
 
     They attach to those of `assets` that represent the tables, against which globs are matched
     too. `tables` picks some of the tables, by name or glob.

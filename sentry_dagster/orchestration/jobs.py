@@ -33,6 +33,7 @@ class ApproveConfig(dg.Config):
     reason: str = Field(description="Why the change is right.")
     by: str = Field(description="Your name. On Dagster+ your sign-in replaces it.")
     force: bool = Field(False, description="Approve a `block` too.")
+    new_normal: bool = Field(False, description="Expect later loads to be like this one.")
 
 
 class RollbackConfig(dg.Config):
@@ -82,6 +83,7 @@ def recovery_jobs(
                 reason=config.reason,
                 force=config.force,
                 authenticated=user is not None,
+                new_normal=config.new_normal,
             )
             _report(context, assessment_document(approved))
             for table in approved.tables:

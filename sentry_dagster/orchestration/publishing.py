@@ -24,7 +24,7 @@ def build_publish_assets(
     group_name: str | None = None,
     translator: SentryTranslator | None = None,
 ) -> list[dg.AssetsDefinition]:
-    """The four checks on a staged load, and the asset that publishes it once they accept it.
+    """The checks on a staged load, and the asset that publishes it once they accept it.
 
     The publishing asset verifies for itself. Run alone, it publishes nothing that is rejected,
     unaudited or changed since its audit, and overwrites no later write to production.

@@ -1,4 +1,4 @@
-"""An assessment as the results of a table's four checks."""
+"""An assessment as the results of a table's checks."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,6 +8,7 @@ import dagster as dg
 from sentry_dagster.model.acceptance import Bypass
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.diff import Diff
+from sentry_dagster.model.load import Load
 from sentry_dagster.model.schema import Severity
 from sentry_dagster.model.verdict import FiredRule, Subject, Verdict
 from sentry_dagster.reports import diff as diffs
@@ -22,6 +23,7 @@ CHECKS = {
     "key_diff": "Rows and values, against the accepted version. Fails when a rule on them fires.",
     "schema_drift": "Columns and types. Fails on a WARNING or BREAKING change.",
     "duplicate_keys": "Fails on any duplicate key, and when a rule on keys fires.",
+    "load_anomaly": "The load, against the table's history. Fails when a rule on that fires.",
     POLICY: "The verdict. While it holds the table, nothing downstream materializes.",
 }
 ERROR, WARN = dg.AssetCheckSeverity.ERROR, dg.AssetCheckSeverity.WARN
@@ -36,7 +38,13 @@ def check_results(
 ) -> list[dg.AssetCheckResult]:
     """The results, in the order of `CHECKS`. `bypass` keeps a hold from halting the run."""
     found = _Results(assessment, key, halts=assessment.held and not bypass)
-    return [found.key_diff(), found.schema_drift(), found.duplicate_keys(), found.policy(bypass)]
+    return [
+        found.key_diff(),
+        found.schema_drift(),
+        found.duplicate_keys(),
+        found.load_anomaly(),
+        found.policy(bypass),
+    ]
 
 
 def unassessed_results(
@@ -118,6 +126,12 @@ class _Results:
         failed = bool(facts.get("duplicate keys"))
         return self._subject_result("duplicate_keys", "keys", failed, [_key_blocks], facts)
 
+    def load_anomaly(self) -> dg.AssetCheckResult:
+        load = self.assessment.load
+        facts = {"rows": load.rows, "history": load.history} if load else {}
+        parts = [lambda _: _load_blocks(load)]
+        return self._subject_result("load_anomaly", "load", False, parts, facts)
+
     def _subject_result(
         self,
         name: str,
@@ -126,7 +140,7 @@ class _Results:
         parts: Sequence[Callable[[Diff], list[Block]]],
         facts: dict[str, int],
     ) -> dg.AssetCheckResult:
-        """Build the result of a check on one subject: rows, schema or keys.
+        """Build the result of a check on one subject: rows, schema, keys or the load.
 
         It fails if `failed` is set. Unless the version was approved, it also fails if a rule on
         that subject fired or the table could not be compared. `parts` render its description.
@@ -159,6 +173,14 @@ class _Results:
 def _rule_blocks(rules: Sequence[FiredRule]) -> list[Block]:
     items: list[Text] = [[badge(r.verdict), " ", Code(r.name), f": {r.reason}"] for r in rules]
     return [Bullets(items)]
+
+
+def _load_blocks(load: Load | None) -> list[Block]:
+    if load is None:
+        return [Paragraph("No load was judged.")]
+    findings: list[Text] = [finding.description for finding in load.findings]
+    usual = f"The load is like the last {load.history}."
+    return [Bullets(findings) if findings else Paragraph(load.note or usual)]
 
 
 def _schema_blocks(diff: Diff) -> list[Block]:

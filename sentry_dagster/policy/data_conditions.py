@@ -69,14 +69,20 @@ def _sampled_share(
     return _share(part, compared, limit, f"{what} in the sample" if diff.sample_pct else what)
 
 
+def _net_loss(rows: RowCounts, facts: Facts) -> int:
+    """How many rows fewer the table has, apart from a declared purge. A gain is negative."""
+    return rows.base - facts.purged - rows.candidate
+
+
 @_on_rows
 def removed_pct_gt(rows: RowCounts, diff: Diff, facts: Facts, when: When) -> Finding:
-    net = _share(max(rows.base - rows.candidate, 0), rows.base, when.removed_pct_gt, "lost")
+    net = _share(max(_net_loss(rows, facts), 0), rows.base, when.removed_pct_gt, "lost")
     if facts.full_refresh or diff.method != "keyed":
         return replace(net, net=diff.method == "profile" and not facts.full_refresh)
     if diff.sample_pct and net.matched:
         return net
-    return _sampled_share(diff, rows, rows.removed, when.removed_pct_gt, "removed")
+    what = "removed outside the purge" if facts.purged else "removed"
+    return _sampled_share(diff, rows, rows.removed - facts.purged, when.removed_pct_gt, what)
 
 
 @_on_rows
@@ -99,13 +105,14 @@ def changed_pct_gt(rows: RowCounts, diff: Diff, facts: Facts, when: When) -> Fin
 
 @_on_rows
 def row_count_change_pct_gt(rows: RowCounts, diff: Diff, facts: Facts, when: When) -> Finding:
-    what = "gained" if rows.candidate > rows.base else "lost"
-    return _share(abs(rows.candidate - rows.base), rows.base, when.row_count_change_pct_gt, what)
+    lost = _net_loss(rows, facts)
+    what = "gained" if lost < 0 else "lost"
+    return _share(abs(lost), rows.base, when.row_count_change_pct_gt, what)
 
 
 @_on_rows
 def row_count_drop_pct_gt(rows: RowCounts, diff: Diff, facts: Facts, when: When) -> Finding:
-    return _share(max(rows.base - rows.candidate, 0), rows.base, when.row_count_drop_pct_gt, "lost")
+    return _share(max(_net_loss(rows, facts), 0), rows.base, when.row_count_drop_pct_gt, "lost")
 
 
 def _per_column(

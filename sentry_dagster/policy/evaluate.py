@@ -9,6 +9,7 @@ from sentry_dagster.model.verdict import FiredRule, SkippedRule, Verdict
 from sentry_dagster.policy import data_conditions as data
 from sentry_dagster.policy import scope_conditions as scope
 from sentry_dagster.policy.facts import Facts, Finding, Hold
+from sentry_dagster.policy.load_conditions import load_anomaly
 
 CONDITIONS: dict[str, data.Condition] = {
     "context": scope.context,
@@ -31,14 +32,14 @@ CONDITIONS: dict[str, data.Condition] = {
     "schema_severity": data.schema_severity,
     "column_tag": data.column_tag,
     "expectation_failures_gt": data.expectation_failures_gt,
+    "load_anomaly": load_anomaly,
     "tag": scope.tag,
     "downstream_tag": scope.downstream_tag,
     "downstream_kind": scope.downstream_kind,
     "downstream_count_gt": scope.downstream_count_gt,
     "lineage_error": scope.lineage_error,
 }
-"""The function for each field of `When` except `column`. A rule's reasons are listed in this order.
-"""
+"""The function for each condition of `When`. A rule's reasons are listed in this order."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sentry_dagster.model.diff import Diff
 from sentry_dagster.model.lineage import BlastRadius
+from sentry_dagster.model.load import Load
 from sentry_dagster.model.verdict import Context, FiredRule, Subject
 
 
@@ -24,6 +25,9 @@ class Facts:
     """The lower-case names of the columns and nested fields that either side has."""
     full_refresh: bool = False
     expectation_failures: int | None = 0
+    load: Load | None = None
+    purged: int = 0
+    """How many of the removed rows the table's `purge` covers. No rule counts them as lost."""
 
 
 @dataclass(frozen=True)

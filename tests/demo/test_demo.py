@@ -34,6 +34,7 @@ def test_the_fan_out_is_blocked_revenue_waits_and_the_rollback_clears_it(demo):
     assert list(ordinary["checks"].values()) == [True] * 4
     assert [name for name, passed in fan_out["checks"].items() if not passed] == [
         "duplicate_keys",
+        "load_anomaly",
         "policy",
     ]
     assert (fan_out["halted"], alone["halted"], rebuild["materialized"]) == (

@@ -1,4 +1,4 @@
-"""What the four checks say, and the standard metadata beside them."""
+"""What the checks say, and the standard metadata beside them."""
 
 import dagster as dg
 import pytest
@@ -31,7 +31,13 @@ def test_the_check_that_fails_says_where_the_trouble_is(lake, query, failed):
     accepted(lake)
     write = dg.asset(key=T)(lambda: lake.write(query))
     result = run(protect(dg.Definitions([write]), lake.config))
-    assert set(result.checks) == {"key_diff", "schema_drift", "duplicate_keys", "policy"}
+    assert set(result.checks) == {
+        "key_diff",
+        "schema_drift",
+        "duplicate_keys",
+        "load_anomaly",
+        "policy",
+    }
     assert {name: result.checks[name].severity for name in result.failed_checks} == failed
     assert result.success == ("policy" not in failed)
 

@@ -47,6 +47,7 @@ CASES = {
             {"lineage_error": True},
             {"sum_change_pct_gt": 0},
             {"expectation_failures_gt": 0},
+            {"load_anomaly": "unusual", "aspect": "volume"},
             {"tag": "gold", "any_change": True},
         ],
     ),
@@ -138,7 +139,7 @@ def test_conditions_fire_exactly_when_they_hold(production, candidate, firing, s
 
 
 def test_every_condition_has_a_meaning_and_a_case():
-    assert set(CONDITIONS) == set(When.model_fields) - {"column"}
+    assert set(CONDITIONS) == set(When.model_fields) - {"column", "aspect"}
     used = {name for _, *groups in CASES.values() for whens in groups for w in whens for name in w}
     assert used == set(When.model_fields)
 

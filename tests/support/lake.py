@@ -27,7 +27,9 @@ FAN_OUT = orders(0, 160) + " where range % 4 = 0"
 
 @cache
 def _database():
-    return duckdb.connect(config={"autoinstall_known_extensions": False})
+    database = duckdb.connect(config={"autoinstall_known_extensions": False})
+    # A repeatable random number. Hashed only once, those of one row would be correlated.
+    return database.execute("create macro dice(row, seed) as hash(hash(row, seed))")
 
 
 def arrow(query):

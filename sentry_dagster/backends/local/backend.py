@@ -13,6 +13,7 @@ from sentry_dagster.backends.local.session import Session, open_session
 from sentry_dagster.backends.local.source import Source
 from sentry_dagster.errors import ReadError
 from sentry_dagster.model.diff import Comparison, Diff, DiffOptions, Profile
+from sentry_dagster.model.load import PastLoad
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.schema import TableSchema
 from sentry_dagster.model.snapshot import Snapshot
@@ -53,6 +54,11 @@ class LocalBackend(Backend):
         old = self.source(base) if base else None
         with self._reading([new, old] if old else [new]) as session:
             return engine.compare(session, old, new, options, base_profile)
+
+    def periods(self, snapshot: Snapshot, options: DiffOptions) -> list[PastLoad]:
+        source = self.source(snapshot)
+        with self._reading([source]) as session:
+            return engine.periods(session, source, options)
 
     @contextmanager
     def _reading(self, sources: Sequence[Source]) -> Iterator[Session]:

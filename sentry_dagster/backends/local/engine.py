@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import duckdb
 
-from sentry_dagster.backends.local import duplicates
+from sentry_dagster.backends.local import duplicates, loads
 from sentry_dagster.backends.local.describe import Paired
 from sentry_dagster.backends.local.narrow import Narrowed, is_small, narrow
 from sentry_dagster.backends.local.session import PROGRESS, Background, Session
@@ -15,7 +15,9 @@ from sentry_dagster.diff.plan import DiffPlan, SidePlan, plan_diff, plan_profile
 from sentry_dagster.diff.tally import Tally, from_profile, to_profile
 from sentry_dagster.diff.types import paths
 from sentry_dagster.errors import ConfigError, ReadError
+from sentry_dagster.loads.plan import LoadPlan
 from sentry_dagster.model.diff import Comparison, Diff, DiffOptions, Profile
+from sentry_dagster.model.load import LoadOptions, PastLoad
 
 _HASH_PROBE = "SELECT hash(1, 2.5::DOUBLE, 'a longer string', [3], NULL, 4::HUGEINT)::VARCHAR"
 """A query whose result identifies DuckDB's hash function, in case a release changes it."""
@@ -39,6 +41,12 @@ def compare(
         return _Work.begin(session, plan).creation(candidate)
     plan = plan_diff(base.schema, candidate.schema, options)
     return _Work.begin(session, plan).compare(base, candidate, base_profile)
+
+
+def periods(session: Session, source: Source, options: DiffOptions) -> list[PastLoad]:
+    plan = _Work.begin(session, plan_profile(source.schema, options)).plan
+    rows = session.view(Reading.alone(plan, plan.candidate).select(source.select(session)))
+    return loads.periods(session, LoadPlan(plan.candidate, options.load or LoadOptions()), rows)
 
 
 def diff(
@@ -120,6 +128,10 @@ class _Work:
         base_rows = known.rows if known else session.count(old.all_rows) if split else unshared_rows
         paired = Paired.of(session, plan, narrowed)
         counting_changes = session.background(paired.changes, old.all_rows, base_rows)
+        summarising = None
+        if plan.options.load and not plan.sample_pct:
+            load = LoadPlan(plan.candidate, plan.options.load)
+            summarising = session.background(loads.summarise, load, paired, counting_changes.result)
         repeats, differing = finding_duplicates.result(), narrowed.candidate
         segmenting_duplicates = session.background(
             duplicates.segments, session, plan, repeats, differing, split, old.all_rows, base_rows
@@ -143,7 +155,7 @@ class _Work:
         was = to_profile(before, plan.base, self.hasher)
         now = to_profile(after, plan.candidate, self.hasher)
         result = assemble(plan, base.snapshot, was, candidate.snapshot, now, changes)
-        return Comparison(result, was, now)
+        return Comparison(result, was, now, summarising.result() if summarising else None)
 
     def _open_sides(
         self, base: Source, candidate: Source

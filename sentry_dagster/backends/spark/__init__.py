@@ -18,6 +18,7 @@ from sentry_dagster.backends.spark.writes import Writes, require_writable
 from sentry_dagster.config.backends import SparkSettings
 from sentry_dagster.errors import RefusedError, VersionUnavailableError
 from sentry_dagster.model.diff import Comparison, DiffOptions, Profile
+from sentry_dagster.model.load import PastLoad
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.retention import FILES, LOG, retention
 from sentry_dagster.model.schema import TableSchema
@@ -84,6 +85,10 @@ class SparkBackend(Backend):
             if comparison := feed and diffing.by_feed(feed):
                 return _noted(comparison, ["Only the keys in the change data feed were compared."])
             return _noted(diffing.in_full(), _caveats(sources))
+
+    def periods(self, snapshot: Snapshot, options: DiffOptions) -> list[PastLoad]:
+        with self._versions.reading(snapshot) as (source,):
+            return engine.periods(self.runner, source, options)
 
     def tables(self, schema: TableName) -> list[TableName]:
         return self._catalog.tables(schema)

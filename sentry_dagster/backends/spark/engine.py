@@ -7,9 +7,10 @@ from dataclasses import replace
 from decimal import Decimal
 
 from sentry_dagster.backends.spark.changes import Sections, follow_up, read_changes
+from sentry_dagster.backends.spark.loads import load_statement, periods_statement
 from sentry_dagster.backends.spark.runner import Parameters, Runner, StatementError
 from sentry_dagster.backends.spark.versions import Source
-from sentry_dagster.diff.assemble import assemble
+from sentry_dagster.diff.assemble import Changes, assemble
 from sentry_dagster.diff.plan import DiffPlan, SidePlan, plan_diff, plan_profile
 from sentry_dagster.diff.spark import pairs
 from sentry_dagster.diff.spark.pairs import NEW, OLD, WHOLE_BASE
@@ -23,7 +24,10 @@ from sentry_dagster.diff.spark.rows import (
 )
 from sentry_dagster.diff.tally import Tally, from_profile, to_profile
 from sentry_dagster.errors import ConfigError, VersionUnavailableError
+from sentry_dagster.loads.plan import LoadPlan
+from sentry_dagster.loads.summary import read_load, read_periods
 from sentry_dagster.model.diff import Comparison, DiffOptions, Profile
+from sentry_dagster.model.load import LoadOptions, LoadSummary, PastLoad
 
 _DOES_NOT_FIT = ("UNRESOLVED_", "DATATYPE_MISMATCH", "FIELD_NOT_FOUND", "INVALID_EXTRACT_")
 
@@ -50,6 +54,13 @@ def creation(runner: Runner, source: Source, options: DiffOptions) -> Comparison
     found |= _run(runner, plan, tables, *follow_up(plan, found, has_base=False))
     changes = read_changes(plan, found, 0)
     return Comparison(assemble(plan, None, None, source.snapshot, now, changes), None, now)
+
+
+def periods(runner: Runner, source: Source, options: DiffOptions) -> list[PastLoad]:
+    plan = plan_diff(None, source.schema, options, DIALECT)
+    load = LoadPlan(plan.candidate, options.load or LoadOptions())
+    queries = periods_statement(plan, load, rows_sql(plan, plan.candidate, source.relation))
+    return read_periods(load, _run(runner, plan, queries.tables, queries.sections))
 
 
 class Diffing:
@@ -129,7 +140,23 @@ class Diffing:
         was, now = to_profile(before, plan.base, HASHER), to_profile(after, plan.candidate, HASHER)
         changes = read_changes(plan, found, before.rows)
         diff = assemble(plan, self._base.snapshot, was, self._new.snapshot, now, changes)
-        return Comparison(diff, was, now)
+        return Comparison(diff, was, now, self._summarise(tables, changes))
+
+    def _summarise(self, tables: Mapping[str, str], changes: Changes) -> LoadSummary | None:
+        plan, options = self.plan, self.plan.options.load
+        if options is None or plan.sample_pct:
+            return None
+        load = LoadPlan(plan.candidate, options)
+        queries = load_statement(plan, load, changes)
+        try:
+            # The diff has shown that `where` fits, so it is not what an error is about.
+            unfiltered = replace(plan, where=None)
+            found = _run(self._runner, unfiltered, {**tables, **queries.tables}, queries.sections)
+        except StatementError as error:
+            if options.purge and error.is_a(*_DOES_NOT_FIT):
+                raise ConfigError(f"purge: {options.purge!r} does not fit: {error}") from None
+            raise
+        return read_load(load, found, changes)
 
 
 def _run(

@@ -21,6 +21,9 @@ def command(
         typer.Option(metavar="WHO", help="Your name. The backend's signed-in user replaces it."),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Approve a `block` too.")] = False,
+    new_normal: Annotated[
+        bool, typer.Option("--new-normal", help="Expect later loads to be like this one.")
+    ] = False,
     config: ConfigOption = None,
     format: FormatOption = Format.TEXT,
     output: OutputOption = None,
@@ -29,5 +32,5 @@ def command(
     from sentry_dagster.reports.assessment import assessment_document
 
     with opened(config) as sentry:
-        result = sentry.approve(id, by=by, reason=reason, force=force)
+        result = sentry.approve(id, by=by, reason=reason, force=force, new_normal=new_normal)
     show(result, assessment_document(result), format, output)

@@ -9,7 +9,10 @@ from sentry_dagster.assessment.assess import Outcome, Request, assess_table
 from sentry_dagster.assessment.commits import LONGEST_WAIT, data_commits
 from sentry_dagster.assessment.compare import ProfiledSnapshot
 from sentry_dagster.errors import RefusedError, VersionUnavailableError
+from sentry_dagster.loads.history import count_only, extended
 from sentry_dagster.model.acceptance import Backtest, Replay
+from sentry_dagster.model.assessment import TableAssessment
+from sentry_dagster.model.load import PastLoad
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Commit, Snapshot
 from sentry_dagster.model.text import count
@@ -36,15 +39,25 @@ def backtest(project: Project, table: str, limit: int = 50) -> Backtest:
     if lost or len(readable) > limit:
         base = ProfiledSnapshot(replace(live, version=readable.pop(0).version))
     previous, held_since, replays = base, None, []
+    # `history` ends at the base. `step_by_step` goes on through a hold, up to `previous`.
+    history: list[PastLoad] = []
+    step_by_step = history
+    last: TableAssessment | None = None
     for commit in _settled(readable, project.config.table(name).settle_for):
         project.progress(f"Replaying version {commit.version} of {name}")
         candidate = ProfiledSnapshot(replace(live, version=commit.version))
-        outcome = _judge(project, name, base, candidate)
+        outcome = own = _judge(project, name, base, candidate, history, last)
         found, cause = outcome.assessment, None
         if found.verdict.holds and held_since is not None:
-            alone = _judge(project, name, previous, candidate).assessment
+            own = _judge(project, name, previous, candidate, step_by_step)
+            alone = own.assessment
             found, cause = (alone, None) if alone.verdict.holds else (found, held_since)
         held = found.verdict.holds
+        last = outcome.assessment if held else None
+        if held:
+            step_by_step = _learned(step_by_step, own)
+        else:
+            history = step_by_step = _learned(history, outcome)
         replays.append(Replay(commit, found.verdict, held, found.rules, found.summary, cause))
         previous = ProfiledSnapshot(candidate.snapshot, outcome.candidate)
         base, held_since = (
@@ -78,6 +91,19 @@ def _settled(commits: list[Commit], quiet: timedelta) -> Iterator[Commit]:
 
 
 def _judge(
-    project: Project, table: TableName, base: ProfiledSnapshot | None, candidate: ProfiledSnapshot
+    project: Project,
+    table: TableName,
+    base: ProfiledSnapshot | None,
+    candidate: ProfiledSnapshot,
+    history: list[PastLoad],
+    last: TableAssessment | None = None,
 ) -> Outcome:
-    return assess_table(project, Request(table, "run", base, candidate))
+    request = Request(table, "run", base, candidate, previous=last, history=history)
+    return assess_table(project, request)
+
+
+def _learned(history: list[PastLoad], outcome: Outcome) -> list[PastLoad]:
+    """The history after a replayed load. Nothing is learned from one that would have been held."""
+    held = outcome.assessment.verdict.holds
+    loads = [count_only(e) if held and e.source == "check" else e for e in outcome.loads]
+    return extended(history, loads, outcome.candidate.digest) if outcome.candidate else history

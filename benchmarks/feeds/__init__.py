@@ -1,0 +1,1 @@
+"""Real public data as daily loads, and faults to put into them."""

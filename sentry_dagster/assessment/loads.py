@@ -1,0 +1,136 @@
+"""Judges the load of a `run` assessment against the table's history."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from sentry_dagster.assessment.compare import ProfiledSnapshot
+from sentry_dagster.assessment.learning import Learner, entry_of, plan_of, terms_of
+from sentry_dagster.backends.base import Backend
+from sentry_dagster.errors import VersionUnavailableError
+from sentry_dagster.loads.judge import judge, ranked
+from sentry_dagster.loads.warnings import usual_warnings
+from sentry_dagster.model.assessment import TableAssessment
+from sentry_dagster.model.diff import Comparison, DiffOptions
+from sentry_dagster.model.load import Load, LoadFinding, LoadOptions, LoadSummary, PastLoad
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.snapshot import Commit
+from sentry_dagster.project import Project
+
+
+@dataclass(frozen=True)
+class JudgedLoad:
+    load: Load | None = None
+    purged: int = 0
+    entries: Sequence[PastLoad] = ()
+    """What the history gains if the version is accepted."""
+    usual_warnings: set[str] = field(default_factory=set)
+
+
+class LoadJudge:
+    """Made before the diff, since the engine summarises the load while it compares the rows.
+
+    `history` takes the place of the ledger's, for a replay that records nothing.
+    """
+
+    def __init__(
+        self,
+        project: Project,
+        table: TableName,
+        backend: Backend,
+        options: DiffOptions,
+        history: Sequence[PastLoad] | None = None,
+    ) -> None:
+        self._project, self._table, self._backend = project, table, backend
+        settings = project.config.table(table)
+        self._learn, self._from_ledger = settings.learning, history is None
+        if history is None:
+            history = project.ledger.loads.history(table) if self._learn else []
+        self._history = history
+        load = LoadOptions(
+            event_time=settings.event_time,
+            skip=self._learn.skip if self._learn else (),
+            purge=settings.purge,
+            salt=history[-1].summary.salt if history else secrets.token_hex(16),
+            columns=self._learn is not None,
+        )
+        self.options = replace(options, load=load) if self._learn or load.purge else options
+
+    def judge(
+        self,
+        base: ProfiledSnapshot | None,
+        comparison: Comparison,
+        writes: Sequence[Commit],
+        held: TableAssessment | None,
+    ) -> JudgedLoad:
+        """`held` is the last assessment against the same base, if there is one."""
+        diff, purged = comparison.diff, comparison.load.purged if comparison.load else 0
+        if self._learn is None or diff.rows is None:
+            return JudgedLoad(purged=purged)
+        plan = plan_of(comparison.candidate, self.options)
+        history = [load for load in self._history if load.terms == terms_of(plan)]
+        learner = Learner(self._project, self._table, self._backend, self.options, plan)
+        if base is None or diff.base is None:
+            new = ProfiledSnapshot(diff.candidate, comparison.candidate)
+            note = "There is no earlier version, so there is no load to judge."
+            event = plan.event_time.name if plan.event_time else None
+            load = Load(diff.rows.candidate, 0, event_time=event, note=note)
+            return JudgedLoad(load, entries=() if history else learner.history_at(new, False))
+        last = ProfiledSnapshot(diff.base, comparison.base, base.gone or diff.method == "profile")
+        learned = [] if history else learner.history_at(last, self._from_ledger)
+        history = history or learned
+        entry = entry_of(comparison, self.options)
+        summary = replace(entry.summary, writes=max(len(writes), 1))
+        load = judge(summary, history, diff, self._learn.sensitivity)
+        if held and (standing := list(self._standing(held, load, summary, comparison))):
+            load = replace(load, findings=ranked([*standing, *load.findings]))
+        oddities = tuple(sorted({f.aspect for f in load.findings if f.severity == "extreme"}))
+        own = [replace(entry, summary=summary, oddities=oddities)]
+        brought = entry.base_digest != comparison.candidate.digest
+        entries = [*learned, *(own if brought else ())]
+        return JudgedLoad(load, purged, entries, usual_warnings(diff, history))
+
+    def _standing(
+        self, held: TableAssessment, load: Load, summary: LoadSummary, comparison: Comparison
+    ) -> Iterator[LoadFinding]:
+        """The held version's findings whose rows nobody has repaired since.
+
+        Good loads on top of a bad one dilute its fault until the whole looks ordinary. So a finding
+        stands until at least half as many rows as it blames have been removed, changed or made up.
+        """
+        now = {(f.aspect, f.column) for f in load.findings if f.severity == "extreme"}
+        findings = [
+            finding
+            for finding in (held.load.findings if held.held and held.load else ())
+            if finding.severity == "extreme"
+            and finding.rows
+            and (finding.aspect, finding.column) not in now
+            and (finding.column or "").lower() in ("", *summary.new, *summary.after)
+        ]
+        candidate = comparison.diff.candidate
+        if not (findings and held.candidate and candidate.follows(held.candidate)):
+            return
+        profile = self._project.ledger.assessments.profile(held.id)
+        known = profile if profile and profile.scope == self.options.scope else None
+        try:
+            since = self._backend.compare(held.candidate, candidate, self.options, known).load
+        except VersionUnavailableError:
+            since = None
+        if since is None:  # Nothing shows that the rows were repaired.
+            yield from findings
+            return
+        periods = since.added_periods.items()
+        made_up = sum(n for day, n in periods if summary.added_periods.get(day, 0) > n)
+        for finding in findings:
+            edits = since.edits.get(finding.column.lower(), 0) if finding.column else since.changed
+            missing = finding.aspect in ("volume", "categories") and finding.segment
+            if missing and not summary.event_time:
+                continue  # Without an event time, rows that make up for others look like any.
+            if since.removed + edits + (made_up if missing else 0) < finding.rows / 2:
+                said = f"Version {held.candidate.version} has not been repaired. "
+                repeated = finding.description.startswith("Version ")
+                yield (
+                    finding
+                    if repeated
+                    else replace(finding, description=said + finding.description)
+                )

@@ -1,0 +1,77 @@
+"""The statements that summarise a load, or a table's periods, in Spark SQL. Each is one."""
+
+from sentry_dagster.diff.assemble import Changes
+from sentry_dagster.diff.plan import DiffPlan, SidePlan
+from sentry_dagster.diff.spark.pairs import NEW, OLD
+from sentry_dagster.diff.spark.rows import pair_sql, row_identity
+from sentry_dagster.diff.spark.values import hashed
+from sentry_dagster.loads.dialects import SPARK
+from sentry_dagster.loads.plan import LoadPlan
+from sentry_dagster.loads.sql import (
+    ROWS,
+    Queries,
+    base_columns,
+    candidate_columns,
+    load_queries,
+    period_queries,
+)
+from sentry_dagster.loads.summary import edits_of
+
+
+def load_statement(plan: DiffPlan, load: LoadPlan, changes: Changes) -> Queries:
+    """It reads the tables of the diff's own statement, so a change feed narrows it too."""
+    sides = []
+    if changes.added or changes.changed:
+        sides.append(_side(plan, plan.candidate, candidate_columns(plan), "after", "added"))
+    if changes.removed or changes.changed:
+        sides.append(_side(plan, plan.base, base_columns(plan, SPARK), "before", "removed"))
+    if not sides:
+        return Queries({}, {})
+    queries = load_queries(load, SPARK, edits_of(changes))
+    return _shared(Queries({ROWS: " UNION ALL ".join(sides), **queries.tables}, queries.sections))
+
+
+def periods_statement(plan: DiffPlan, load: LoadPlan, rows: str) -> Queries:
+    keyed = _keyed(plan, plan.candidate, f"({rows})")
+    table = f"(SELECT *, {_key_hash(plan)} AS key_hash FROM ({keyed}))"
+    return _shared(period_queries(load, SPARK, table))
+
+
+def _side(plan: DiffPlan, side: SidePlan, columns: str, changed: str, alone: str) -> str:
+    """One row of the side for each of the diff's pairs. Any row of a repeated key will do."""
+    keys = [f"key_{i}" for i in range(len(plan.keys) or 2)]
+    on = " AND ".join(f"r.{key} <=> a.{key}" for key in keys)
+    pairs = f"""
+        SELECT {", ".join(keys)}, pair_number, IF(kind = 'changed', '{changed}', '{alone}') AS part
+        FROM sentry_affected WHERE kind IN ('changed', '{alone}')"""
+    rows = _keyed(plan, side, NEW if side is plan.candidate else OLD)
+    pair = ", ".join([*(f"a.{key}" for key in keys), "a.pair_number"])
+    joined = f"""
+        SELECT r.*, a.part, row_number() OVER (PARTITION BY {pair} ORDER BY a.part) AS nth
+        FROM ({rows}) r JOIN ({pairs}) a ON {on}"""
+    return f"SELECT {columns}, {_key_hash(plan)} AS key_hash, part FROM ({joined}) WHERE nth = 1"
+
+
+def _keyed(plan: DiffPlan, side: SidePlan, rows: str) -> str:
+    """The rows with their key as `key_0`, `key_1`, ..., just as the diff pairs them."""
+    values = {f"value_{i}": pair for i, pair in enumerate(() if plan.keys else plan.values)}
+    named = "".join(f", {pair_sql(plan, side, pair)} AS {name}" for name, pair in values.items())
+    keys = [pair_sql(plan, side, key) for key in plan.keys]
+    keys = keys or row_identity([(name, pair.type) for name, pair in values.items()])
+    picked = ", ".join(f"{sql} AS key_{i}" for i, sql in enumerate(keys))
+    return f"SELECT *, {picked} FROM (SELECT *{named} FROM {rows})"
+
+
+def _key_hash(plan: DiffPlan) -> str:
+    return (
+        hashed((f"key_{i}", key.type) for i, key in enumerate(plan.keys)) if plan.keys else "key_0"
+    )
+
+
+def _shared(queries: Queries) -> Queries:
+    """Spark runs a named query again for each reader, unless it is not deterministic.
+
+    The condition is always true, and is there only to make each of them so.
+    """
+    once = "SELECT * FROM ({}) WHERE spark_partition_id() >= 0"
+    return Queries({name: once.format(q) for name, q in queries.tables.items()}, queries.sections)

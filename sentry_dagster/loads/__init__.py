@@ -1,0 +1,1 @@
+"""What is usual for a table: the summary of a load, and its judgement against earlier ones."""

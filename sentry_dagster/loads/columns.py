@@ -1,0 +1,298 @@
+"""The statistics of one column: its NULLs, the size and shape of its values, its categories."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import median
+from typing import Any, TypeVar
+
+from sentry_dagster.loads.history import Marks, enough
+from sentry_dagster.loads.limits import LEAST_HISTORY, SLIGHT, Point
+from sentry_dagster.loads.plan import is_audit, is_calendar, is_identifier
+from sentry_dagster.loads.sql import BINS_PER_DECADE, TRAITS
+from sentry_dagster.loads.statistic import Count, Level, Share, Statistic, spell
+from sentry_dagster.model.diff import MASK
+from sentry_dagster.model.load import Aspect, ColumnSummary, Moments
+from sentry_dagster.model.text import listing
+
+_T = TypeVar("_T")
+
+_TRAITS: dict[str, tuple[Aspect, str, float]] = {
+    "zero": ("nulls", "zeros in {}", 0.1),
+    "negative": ("nulls", "negative numbers in {}", 0.04),
+    "not finite": ("nulls", "NaN or infinity in {}", 0.04),
+    "empty": ("nulls", "empty text in {}", 0.05),
+    "fractional": ("values", "{} with a fraction", 0.3),
+    "early": ("time", "{} before the row's event day", 0.1),
+    "midnight": ("time", "{} at exactly midnight", 0.4),
+    "padded": ("values", "{} with spaces around it", 0.1),
+    "accents": ("values", "{} with characters outside ASCII", 0.2),
+}
+"""Each trait's aspect, its words, and the least change in its share that counts."""
+VM = 2.5
+MIX = 0.5
+_LARGE_NULLS = 0.05
+_LARGE_SHAPE = 0.2
+_LARGE_MIX = 0.3
+_LARGE_SCALE = math.log10(1.5)
+_LARGE_IDENTIFIER = math.log10(5)
+_LARGE_LENGTH = math.log10(1.15)
+_LARGE_CLOCK = 3 / 24
+
+
+@dataclass(frozen=True)
+class ColumnStatistics:
+    """`rows` is how many rows the column's summary stands for, which may be a sample of them."""
+
+    now: ColumnSummary
+    past: Sequence[tuple[ColumnSummary, Marks]]
+    rows: int
+    label: str
+    """How findings name the column."""
+    fragment: bool = False
+    """Whether the rows are only a part of what the earlier loads had, like one hour of a day."""
+    quick: bool = True
+    """Whether to leave out the statistics that have moved too little to give any finding."""
+
+    def __iter__(self) -> Iterator[Statistic]:
+        now = self.now
+        nulls = f"The share of NULLs in {self.label}"
+        yield from self._share("nulls", nulls, lambda c: (c.nulls, c.rows), _LARGE_NULLS)
+        if now.kind == "other" or not now.present or self._follows_the_run():
+            return
+        if self.fragment and (now.kind == "time" or is_calendar(now.name)):
+            return
+        if not now.distinct:  # Profiles show nothing more than the size.
+            yield from self._size()
+            return
+        new = list(self._new_values())
+        yield from new
+        if not self.fragment:
+            yield from self._regular_values()
+        if now.kind == "text" and _is_listed(now) and not new and self._is_closed:
+            return  # Known categories in another mix have other lengths and shapes, harmlessly.
+        yield from self._size()
+        yield from self._traits()
+        if now.kind != "time" and not (self.fragment and self._is_closed):
+            yield from self._one_value()
+        if now.kind == "number":
+            yield from self._outliers()
+
+    @cached_property
+    def _is_closed(self) -> bool:
+        """Whether most loads had so few values that all were listed."""
+        return sum(_is_listed(column) for column, _ in self.past) >= 0.8 * len(self.past)
+
+    @cached_property
+    def _latest(self) -> list[ColumnSummary]:
+        """The loads that set the present level of every statistic."""
+        changed = [column for column, marks in self.past if marks.since_change]
+        return (changed or [column for column, _ in self.past])[-LEAST_HISTORY:]
+
+    def _is_still(self, now: float, latest: list[float], large: float) -> bool:
+        return self.quick and bool(latest) and abs(now - median(latest)) < SLIGHT * large
+
+    def _follows_the_run(self) -> bool:
+        """Whether the values tell only when the load ran, as those of a batch id or a month do."""
+        if is_audit(self.now.name) and self.now.distinct <= 2:
+            return True
+        single = [past for past, _ in self.past if past.distinct == 1]
+        if len(single) < 0.8 * len(self.past):
+            return False
+        values = Counter(str(past.values or past.size) for past in single)
+        return is_calendar(self.now.name) or len(values) > 2 or sorted(values.values())[0:-1] > [1]
+
+    def _size(self) -> Iterator[Statistic]:
+        now, label = self.now, self.label
+        past = [Point(*self._sized(c, c.size), *marks) for c, marks in self.past if c.size]
+        if not (now.size and enough(past)):
+            return
+        common: dict[str, Any] = {"column": now.name, "rows": self.rows, "past": past}
+        common["now"] = Point(*self._sized(now, now.size))
+        if now.kind == "time":
+            yield Level(
+                aspect="time",
+                subject=f"The typical time from the start of a row's event day to its {label}",
+                unit="hours",
+                large=_LARGE_CLOCK,
+                to_unit=lambda size: 24 * math.sinh(size),
+                **common,
+            )
+        elif now.kind == "text":
+            subject = f"The typical length of {label}"
+            yield Level(
+                aspect="values", subject=subject, unit="characters", large=_LARGE_LENGTH, **common
+            )
+        else:
+            large = _LARGE_IDENTIFIER if is_identifier(now.name) else _LARGE_SCALE
+            # Where the values themselves differ widely, a change in their mix moves the size too.
+            large = max(large, MIX * median(c.size.deviation for c, _ in self.past if c.size))
+            subject = f"The typical {label}"
+            yield Level(
+                aspect="values", subject=subject, unit="number", large=large, margin=VM, **common
+            )
+
+    @staticmethod
+    def _sized(column: ColumnSummary, size: Moments) -> tuple[float, float]:
+        return size.mean, size.deviation / math.sqrt(size.n)
+
+    def _traits(self) -> Iterator[Statistic]:
+        for trait in TRAITS[self.now.kind]:
+            aspect, words, large = _TRAITS.get(trait, ("values", "{} with " + trait, _LARGE_SHAPE))
+            subject = f"The share of {words.format(self.label)}"
+
+            def counts(column: ColumnSummary, trait: str = trait) -> tuple[int, int]:
+                return column.traits.get(trait, 0), column.present
+
+            yield from self._share(aspect, subject, counts, large)
+
+    def _one_value(self) -> Iterator[Statistic]:
+        """A default that took the place of real values. One row of each value is not counted."""
+        subject = f"The share of {self.label} that repeats its most frequent value"
+        yield from self._share(
+            "values", subject, lambda c: (c.top - 1, c.present - 1), 0.2, sides="high"
+        )
+
+    def _new_values(self) -> Iterator[Statistic]:
+        """A load with few values lists them all, and so shows more new ones than a larger load.
+
+        To compare the two kinds, the rows whose values were not listed count as new.
+        """
+        known = {value for column, _ in self.past for value in column.values}
+        burst = self._is_closed and self.now.distinct > 1.5 * len(known)
+        unlisted = burst or _is_listed(self.now)
+
+        def values(column: ColumnSummary) -> Mapping[object, int]:
+            rest = column.present - sum(column.values.values()) if unlisted else 0
+            return dict([*column.values.items(), *([(object(), rest)] if rest else [])])
+
+        past = [(column, marks) for column, marks in self.past if column.present]
+        new, counts = _novelty(self.now, past, values, lambda value: [value])
+        if new and enough(counts) and self.now.kind != "time":
+            named = listing([self._spell(value) for value in new if isinstance(value, str)], 3)
+            yield Share(
+                aspect="categories",
+                subject=f"The share of {self.label} that holds new values{named and f' ({named})'}",
+                column=self.now.name,
+                sides="high",
+                rows=self.rows,
+                now=Count(sum(new.values()), self.now.present),
+                past=counts,
+                large=0.08 if self.now.kind == "text" else 0.15,
+            )
+
+    def _outliers(self) -> Iterator[Statistic]:
+        past = [(column, marks) for column, marks in self.past if column.present]
+        new, counts = _novelty(
+            self.now, past, lambda c: c.bins, lambda bin: range(bin - 1, bin + 2)
+        )
+        if new and enough(counts):
+            size = spell(10 ** ((next(iter(new)) + 0.5) / BINS_PER_DECADE), "number")
+            near = "" if self.now.masked else f" (around {size})"
+            yield Share(
+                aspect="values",
+                subject=f"The share of {self.label} of a size not seen before{near}",
+                column=self.now.name,
+                sides="high",
+                rows=self.rows,
+                now=Count(sum(new.values()), self.now.present),
+                past=counts,
+                large=0.02,
+            )
+
+    def _regular_values(self) -> Iterator[Statistic]:
+        """The share of each value that nearly every load has had."""
+        if self.now.kind == "number" and not self._is_closed:
+            return
+        past = [(column, marks) for column, marks in self.past if column.values]
+        loads = Counter(value for column, _ in past for value in column.values)
+        for value, seen in loads.items() if enough(past) else ():
+            if seen < len(past) - len(past) // 20 - 1:
+                continue
+            rows = self.now.values.get(value, 0)
+            latest = [c.values.get(value, 0) / c.present for c in self._latest if c.present]
+            if rows and self._is_still(rows / self.now.present, latest, _LARGE_MIX):
+                continue
+            counts = [Count(c.values.get(value, 0), c.present, *marks) for c, marks in past]
+            level = median(count.share for count in counts)
+            if not (_is_listed(self.now) or level >= 0.05):
+                continue  # A rare value may just have missed the list.
+            segment = f"{self.now.name} = {self._spell(value)}"
+            yield Share(
+                aspect="volume" if rows else "categories",
+                subject=f"The share of rows with `{segment}`",
+                column=self.now.name,
+                segment=segment,
+                rows=self.rows,
+                now=Count(rows, self.now.present),
+                past=counts,
+                large=_LARGE_MIX,
+                may_vanish=level < 0.01,
+            )
+
+    def _share(
+        self,
+        aspect: Aspect,
+        subject: str,
+        counts: Callable[[ColumnSummary], tuple[int, int]],
+        large: float,
+        **rest: Any,
+    ) -> Iterator[Statistic]:
+        now = Count(*counts(self.now))
+        latest = [part / whole for part, whole in map(counts, self._latest) if whole > 0]
+        if now.whole <= 0 or self._is_still(now.share, latest, large):
+            return
+        past = [Count(*found, *marks) for c, marks in self.past if (found := counts(c))[1] > 0]
+        if enough(past):
+            yield Share(
+                aspect=aspect,
+                subject=subject,
+                column=self.now.name,
+                rows=self.rows,
+                now=now,
+                past=past,
+                large=large,
+                **rest,
+            )
+
+    def _spell(self, value: str) -> str:
+        return spell_value(self.now, value)
+
+
+def _is_listed(column: ColumnSummary) -> bool:
+    """Whether the summary has every one of the column's values."""
+    return sum(column.values.values()) == column.present
+
+
+def spell_value(column: ColumnSummary, value: str) -> str:
+    return MASK if column.masked else f"'{value}'" if column.kind == "text" else value
+
+
+def _novelty(
+    now: ColumnSummary,
+    past: Sequence[tuple[ColumnSummary, Marks]],
+    counts: Callable[[ColumnSummary], Mapping[_T, int]],
+    near: Callable[[_T], Sequence[_T]],
+) -> tuple[dict[_T, int], list[Count]]:
+    """The load's new items, most frequent first, and how much of each earlier load was new.
+
+    An earlier load's item was new if no other load had it. So a column that always brings new
+    values, such as a name, learns wide limits, and a closed set learns narrow ones.
+    """
+    loads: Counter[_T] = Counter()
+    trusted: set[_T] = set()
+    for column, marks in past:
+        reached = {other for item in counts(column) for other in near(item)}
+        loads.update(reached)
+        trusted |= reached if marks.trusted or marks.since_change else set()
+    items = sorted(counts(now).items(), key=lambda item: -item[1])
+    new = {item: n for item, n in items if loads[item] < 2 and item not in trusted}
+    if not new:
+        return {}, []
+    # A lasting change is new only once, so it does not move the level of this statistic.
+    return new, [
+        Count(sum(n for item, n in counts(c).items() if loads[item] < 2), c.present, marks.trusted)
+        for c, marks in past
+    ]

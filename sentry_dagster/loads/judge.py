@@ -1,0 +1,170 @@
+"""The judgement of one load against a table's history."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from statistics import median
+
+from sentry_dagster.loads import gross
+from sentry_dagster.loads.columns import ColumnStatistics, spell_value
+from sentry_dagster.loads.erosion import erosion
+from sentry_dagster.loads.history import Entry, Marks, column_history, comparable, enough, entries
+from sentry_dagster.loads.limits import LEAST_HISTORY, WINDOW, Caution, Point
+from sentry_dagster.loads.plan import is_audit
+from sentry_dagster.loads.repeats import repeat_statistics
+from sentry_dagster.loads.statistic import Level, Statistic
+from sentry_dagster.loads.timeline import day_text
+from sentry_dagster.loads.volume import VolumeStatistics
+from sentry_dagster.model.diff import Diff
+from sentry_dagster.model.load import (
+    Load,
+    LoadFinding,
+    LoadSummary,
+    Moments,
+    PastLoad,
+    Sensitivity,
+)
+from sentry_dagster.model.text import count
+
+_STATISTICS_PER_COLUMN = 12
+_LARGE_SEGMENT = math.log10(5)
+_MOST_BANDS = 10
+
+
+def judge(
+    load: LoadSummary,
+    history: Sequence[PastLoad],
+    diff: Diff,
+    sensitivity: Sensitivity = "normal",
+) -> Load:
+    """`history` is oldest first. `diff` gives the whole table's counts, for gross faults."""
+    everything = entries(history)
+    past = comparable(everything, load)
+    caution = caution_for(load, sensitivity)
+    volume = VolumeStatistics(everything, load, _starts_a_period(past, load))
+    alike = [entry for entry in past if entry.load.source != "rows"] if volume.in_parts else past
+    statistics = [*row_statistics(alike, load, volume.fragment), *volume]
+    findings = [found for statistic in statistics if (found := statistic.finding(caution))]
+    findings += _updates(past, load, caution)
+    findings += _gross(past, load, diff)
+    findings += erosion(everything, load, diff, caution)
+    known, removed, note = min(len(past), WINDOW), load.removed_periods, None
+    if not enough(past):
+        note = (
+            f"The table's history has {count(known, 'load')} of the {LEAST_HISTORY} that learning "
+            "needs, so the load was judged only for gross faults."
+        )
+    return Load(
+        rows=load.added + load.changed,
+        history=known,
+        findings=ranked(findings),
+        volume=volume.added[-1].band(caution) if volume.added else None,
+        event_time=load.event_time,
+        purged=load.purged,
+        removed_periods=(day_text(min(removed)), day_text(max(removed))) if removed else None,
+        note=note,
+    )
+
+
+def caution_for(load: LoadSummary, sensitivity: Sensitivity) -> Caution:
+    return Caution.of(_STATISTICS_PER_COLUMN * (len(load.new) + len(load.after)), sensitivity)
+
+
+def row_statistics(past: Sequence[Entry], load: LoadSummary, fragment: bool) -> Iterator[Statistic]:
+    """The statistics of what the added rows hold."""
+    for name, now in load.new.items():
+        earlier = column_history(_as_loaded(past, load, name), "new", name, now, load.salt)
+        if enough(earlier):
+            yield from ColumnStatistics(now, earlier, load.added, f"`{now.name}`", fragment)
+    yield from _segments(past, load)
+    yield from repeat_statistics(past, load)
+
+
+def ranked(findings: Iterable[LoadFinding]) -> tuple[LoadFinding, ...]:
+    """The most severe finding of each aspect and column, with the most telling ones first."""
+    order = ("nulls", "repeats", "values", "categories", "time", "volume", "erosion")
+    first: dict[object, LoadFinding] = {}
+    for found in sorted(findings, key=lambda f: (f.severity, -f.rows, order.index(f.aspect))):
+        first.setdefault((found.aspect, found.column), found)
+    kept = list(first.values())
+    return (*kept[:_MOST_BANDS], *(replace(found, band=None) for found in kept[_MOST_BANDS:]))
+
+
+def _as_loaded(past: Sequence[Entry], load: LoadSummary, name: str) -> Sequence[Entry]:
+    """Old rows do not show what a column held when they were new, if updates change it."""
+    if name in load.edits or any(name in entry.summary.edits for entry in past):
+        return [entry for entry in past if entry.load.source != "rows"]
+    return past
+
+
+def _starts_a_period(past: Sequence[Entry], load: LoadSummary) -> bool:
+    """Whether the load has few rows, whose times cover a small part of a period's hours."""
+    if not past or load.added > median(entry.summary.added for entry in past) / 2:
+        return False
+    for name, now in load.new.items():
+        if now.kind == "time" and now.size and not is_audit(name):
+            sizes = [column.size for entry in past if (column := entry.summary.new.get(name))]
+            spans = [size.deviation for size in sizes if size]
+            if spans and now.size.deviation < 0.4 * median(spans):
+                return True
+    return False
+
+
+def _segments(past: Sequence[Entry], load: LoadSummary) -> Iterator[Statistic]:
+    for by, segments in load.segments.items():
+        earlier = [(e.summary.segments.get(by, {}), e.marks) for e in past[-WINDOW:]]
+        for value, sizes in segments.items():
+            segment = f"{load.new[by].name} = {spell_value(load.new[by], value)}"
+            seen = [(found[value], marks) for found, marks in earlier if value in found]
+            for name, size in sizes.items() if len(seen) >= 0.9 * len(earlier) else ():
+                before = [(found[name], marks) for found, marks in seen if name in found]
+                if (
+                    enough(before)
+                    and abs(size.mean - before[-1][0].mean) + abs(size.mean - before[-2][0].mean)
+                    > 0.2
+                ):
+                    column = load.new[name]
+                    deviation = max(median(size.deviation for size, _ in before), size.deviation)
+                    yield Level(
+                        aspect="values",
+                        subject=f"The typical `{column.name}` where `{segment}`",
+                        column=column.name,
+                        segment=segment,
+                        unit="number",
+                        rows=round(load.added * size.n / column.rows),
+                        now=_point(size, deviation, Marks(True, False)),
+                        past=[_point(size, deviation, marks) for size, marks in before],
+                        large=max(_LARGE_SEGMENT, 2 * deviation),
+                        margin=3,
+                    )
+
+
+def _point(size: Moments, deviation: float, marks: Marks) -> Point:
+    return Point(size.mean, deviation / math.sqrt(size.n), *marks)
+
+
+def _updates(past: Sequence[Entry], load: LoadSummary, caution: Caution) -> Iterator[LoadFinding]:
+    """What is odd about the changed rows' new values, and was not odd about their old ones."""
+    for name, after in load.after.items():
+        earlier = column_history(past, "after", name, after, load.salt)
+        if not (enough(earlier) and name in load.before and load.edits[name] >= gross.LEAST_ROWS):
+            continue
+        label = f"`{after.name}` of the changed rows"
+        now, was = (
+            (s.finding(caution) for s in ColumnStatistics(side, earlier, load.changed, label))
+            for side in (after, load.before[name])
+        )
+        if findings := list(filter(None, now)):
+            same = {(f.band.statistic, f.seen) for f in was if f and f.band}
+            yield from (f for f in findings if f.band and (f.band.statistic, f.seen) not in same)
+
+
+def _gross(past: Sequence[Entry], load: LoadSummary, diff: Diff) -> Iterator[LoadFinding]:
+    """Gross faults are looked for wherever a column has too little history to be judged by."""
+    if load.net:
+        yield from gross.gross_net(diff, {name.lower() for name in diff.columns})
+    for name in load.new:
+        if not enough([e for e in _as_loaded(past, load, name) if name in e.summary.new]):
+            yield from gross.gross_append(load, name, diff)
+    for name in load.after:
+        yield from gross.gross_update(load, name, diff)

@@ -1,0 +1,183 @@
+"""Faulty loads are held with a key and no other setting, and ordinary ones pass."""
+
+import shutil
+
+import pytest
+
+from tests.support.daily import checked, days, edited, extremes, in_cents, learned, load
+from tests.support.lake import ORDERS, Lake, orders
+
+TODAY = days(42)
+SOME = "hash(order_id) % 100 < {}".format
+AGAIN = "select * replace (order_id + 50000 as order_id) from ({})".format
+
+FAULTS = {
+    "cents": (in_cents(TODAY), "values", "amount"),
+    "cents in a region": (
+        edited(TODAY, amount="amount * if(region = 'APAC', 100, 1)"),
+        *("values", "amount"),
+    ),
+    "one amount": (edited(TODAY, amount="99.99"), "values", "amount"),
+    "swapped": (edited(TODAY, amount="items", items="amount"), "values", "items"),
+    "all NULL": (edited(TODAY, amount="null"), "nulls", "amount"),
+    "some NULL": (edited(TODAY, email=f"if({SOME(15)}, null, email)"), "nulls", "email"),
+    "no coupons": (edited(TODAY, coupon="null"), "nulls", "coupon"),
+    "zeros": (edited(TODAY, amount=f"if({SOME(30)}, 0, amount)"), "nulls", "amount"),
+    "negatives": (edited(TODAY, amount=f"if({SOME(10)}, -amount, amount)"), "nulls", "amount"),
+    "empty text": (edited(TODAY, email=f"if({SOME(20)}, '', email)"), "nulls", "email"),
+    "hashed text": (edited(TODAY, email="md5(email)"), "values", "email"),
+    "respelled": (edited(TODAY, region="lower(region)"), "categories", "region"),
+    "a region gone": (f"{TODAY} and region <> 'LATAM'", "categories", "region"),
+    "half a day": (f"{TODAY} and hour(placed_at) < 14", "volume", None),
+    "twice": (f"{TODAY} union all {AGAIN(TODAY)}", "repeats", None),
+    "yesterday": (AGAIN(days(39)), "repeats", None),
+    "clock": (edited(TODAY, placed_at="placed_at - interval 8 hours"), "time", "placed_at"),
+    "1970": (edited(TODAY, order_date="date '1970-01-01'"), "time", "order_date"),
+    "next year": (edited(TODAY, order_date="order_date + 365"), "time", "order_date"),
+}
+ORDINARY = {
+    "a weekend day": days(40),
+    "a catch-up": days(40, 43),
+    "a backfill": edited(
+        days(0, 20),
+        order_id="-order_id - 1",
+        order_date="order_date - 70",
+        placed_at="placed_at - interval 70 days",
+        amount="amount + 0.01",
+    ),
+    "a few late rows": AGAIN(edited(f"{days(30)} and i < 5", amount="amount + 1")),
+    "the first hours of a day": f"{days(40)} and hour(placed_at) < 10",
+}
+
+
+@pytest.fixture(scope="module")
+def forty_days(tmp_path_factory):
+    with Lake(tmp_path_factory.mktemp("learned")) as lake:
+        learned(lake)
+    return lake.folder
+
+
+@pytest.fixture
+def sentry(lake, forty_days):
+    shutil.copytree(forty_days, lake.folder, dirs_exist_ok=True)
+    return lake.sentry(tables={ORDERS: {"keys": ["order_id"]}})
+
+
+@pytest.mark.parametrize(("rows", "aspect", "column"), FAULTS.values(), ids=FAULTS)
+def test_a_faulty_load_is_held_on_the_first_day(lake, sentry, rows, aspect, column):
+    table = load(lake, sentry, rows)
+    assert (table.verdict, table.rules[0].name) == ("needs_human", "extreme-load")
+    assert (aspect, column) in extremes(table)
+
+
+@pytest.mark.parametrize("rows", ORDINARY.values(), ids=ORDINARY)
+def test_an_ordinary_load_passes(lake, sentry, rows):
+    table = load(lake, sentry, rows)
+    assert (table.verdict, table.load.findings, table.load.history) == ("pass", (), 40)
+
+
+def test_micro_batches_pass_and_a_short_day_is_held_once_the_next_begins(lake, sentry):
+    def batch(day, hour):
+        return load(lake, sentry, f"{days(day)} and hour(placed_at) // 3 = {hour // 3}")
+
+    for day in (40, 41, 42):
+        assert [batch(day, hour).load.findings for hour in (6, 9, 12, 15, 18)] == [()] * 5
+    assert batch(43, 9).verdict == "pass"
+    assert extremes(batch(44, 9)) == {("volume", None)}
+
+
+def test_a_finding_says_what_was_seen_and_what_was_expected(lake, sentry):
+    lake.append(in_cents(days(40)))
+    found = sentry.check().to_dict()["tables"][0]["load"]
+    first = found["findings"][0]
+    assert (found["rows"], found["history"]) == (found["volume"]["value"], 40)
+    assert (first["aspect"], first["column"], first["severity"]) == ("values", "amount", "extreme")
+    assert first["description"] == (
+        f"The typical `amount` is {first['seen']}. On the last 40 loads it was {first['expected']}."
+    )
+    band = first["band"]
+    assert band["low"] < min(band["history"]) < max(band["history"]) < band["high"] < band["value"]
+    assert 8000 < band["value"] < 10000
+
+
+def test_good_loads_do_not_dilute_a_held_fault_but_a_repair_ends_it(lake, sentry):
+    assert load(lake, sentry, edited(days(40), email=f"if({SOME(30)}, null, email)")).held
+    table = load(lake, sentry, days(41, 50))
+    assert extremes(table) == {("nulls", "email")}
+    assert table.load.findings[0].description.startswith("Version 1 has not been repaired.")
+    assert load(lake, sentry, days(51)).held
+    lake.write(days(0, 51))
+    assert checked(sentry).verdict == "pass"
+
+
+def test_a_missing_region_holds_until_its_rows_come(lake, sentry):
+    assert load(lake, sentry, f"{days(40, 42)} and region <> 'LATAM'").held
+    assert load(lake, sentry, days(43, 46)).held
+    assert load(lake, sentry, f"{days(40, 42)} and region = 'LATAM'").rules == ()
+
+
+def test_a_change_to_settled_periods_is_found(lake, sentry):
+    for day in range(40, 47):
+        assert load(lake, sentry, days(day)).verdict == "pass"
+    lake.delta().update({"amount": "amount + 1"}, predicate="order_date < '2024-01-03'")
+    assert extremes(checked(sentry)) == {("time", "order_date")}
+
+
+@pytest.mark.parametrize(
+    ("value", "rows", "aspect"),
+    [
+        ("null", "true", "nulls"),
+        ("amount * 1000", "order_id % 100 < 9", "values"),
+        ("7", "true", "values"),
+    ],
+)
+def test_a_gross_update_is_held_with_no_history(lake, value, rows, aspect):
+    lake.write(orders())
+    lake.delta().update({"amount": value}, predicate=rows)
+    table = checked(lake.sentry())
+    assert (table.held, table.load.history, extremes(table)) == (True, 0, {(aspect, "amount")})
+    assert "only for gross faults" in table.load.note
+
+
+@pytest.mark.parametrize(("value", "aspect"), [("null", "nulls"), ("amount * 100", "values")])
+def test_a_gross_append_is_held_with_no_history(lake, value, aspect):
+    lake.write(orders())
+    table = load(lake, lake.sentry(), edited(orders(1000, 1100), amount=value))
+    assert extremes(table) == {(aspect, "amount")}
+
+
+def steps_until_held(sentry, step, most):
+    for taken in range(1, most + 1):
+        step(taken - 1)
+        if (table := checked(sentry)).held:
+            return taken, table
+    pytest.fail("It was never held.")
+
+
+@pytest.mark.slow
+def test_sixty_small_deletes_are_held_before_an_eighth_is_gone(lake):
+    lake.write(orders(0, 4000))
+    sentry = lake.sentry()
+    sentry.check()
+    steps, table = steps_until_held(
+        sentry, lambda i: lake.delta().delete(f"order_id % 200 = {i}"), 60
+    )
+    assert (steps * 0.005 < 1 / 8, extremes(table)) == (True, {("erosion", None)})
+    sentry.approve(table.id, by="sales", reason="Test orders")
+    lake.delta().delete("order_id % 200 = 199")
+    assert checked(sentry).verdict == "pass"
+
+
+@pytest.mark.parametrize(("column", "blank"), [("amount", "null"), ("region", "''")])
+def test_eleven_updates_that_blank_a_column_are_held_before_a_fifth_is_gone(lake, column, blank):
+    lake.write(orders())
+    sentry = lake.sentry()
+    sentry.check()
+
+    def update(i):
+        lake.delta().update(
+            {column: blank}, predicate=f"order_id % 100 between {9 * i} and {9 * i + 8}"
+        )
+
+    steps, table = steps_until_held(sentry, update, 11)
+    assert (steps, extremes(table)) == (2, {("erosion", column)})
