@@ -16,6 +16,10 @@ from tests.support.object_store import find_minio, minio
 MANY_COMMITS, FILES = 3000, 300
 
 
+def configure(store, folder):
+    return Lake(folder).configure(backend=store.backend, tables={ORDERS: {"keys": "order_id"}})
+
+
 def requests(store, config, work):
     """Count the requests of one call that starts with nothing in memory, as a new process does."""
     before = store.requests()
@@ -55,7 +59,7 @@ def commit(store, version, keys):
 
 def gate_and_append(store, folder, commits):
     """Count a gate on an accepted table with that many commits, and the check of one more."""
-    config = Lake(folder).configure(backend=store.backend)
+    config = configure(store, folder)
     store.write(orders(0, 1))
     for version in range(1, commits):
         commit(store, version, [version])
@@ -68,7 +72,7 @@ def gate_and_append(store, folder, commits):
 def first_check(store, folder, files):
     store.write(orders(0, 0))
     commit(store, 1, range(files))
-    return check(store, Lake(folder).configure(backend=store.backend), files)
+    return check(store, configure(store, folder), files)
 
 
 def run(bench):
