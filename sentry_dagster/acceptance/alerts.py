@@ -1,14 +1,23 @@
-"""Sends one alert when a hold begins and one when it ends. A failure here changes no verdict."""
+"""Sends one alert when a hold or lateness begins, and one when it ends.
+
+A failure here changes no verdict.
+"""
 
 import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from sentry_dagster.config.alerts import AlertSettings
 from sentry_dagster.errors import LedgerError, ReadError
+from sentry_dagster.ledger.alerts import LATENESS
+from sentry_dagster.ledger.baselines import baseline_key
 from sentry_dagster.model.acceptance import Alert
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.codec import dump, fingerprint, load
+from sentry_dagster.model.freshness import Freshness
 from sentry_dagster.project import Project
 from sentry_dagster.reports.advice import next_step_text
+from sentry_dagster.reports.freshness import next_step
 
 _log = logging.getLogger(__name__)
 
@@ -21,22 +30,63 @@ def announce(project: Project, assessment: TableAssessment) -> None:
     """
     for listener in project.plugins.after_check:
         listener(project, assessment)
-    owners = {assessment.owner, *(consumer.owner for consumer in assessment.downstream)}
-    concerned = {owner.lower() for owner in owners if owner}
+    with _then_deliver(project, assessment.table):
+        _queue(project, assessment, "", assessment.held, lambda: _alert(project, assessment))
+        if assessment.freshness:
+            _queue_lateness(project, assessment, assessment.freshness)
+
+
+def announce_lateness(project: Project, table: str, freshness: Freshness) -> None:
+    """Alert on lateness, or on its end, that a poll noticed with no check.
+
+    The table's last assessment says whose channels are concerned.
+    """
+    if not project.config.settings.alerts:
+        return
+    with _then_deliver(project, table):
+        assessments, baseline = project.ledger.assessments, project.ledger.baselines.current(table)
+        last = assessments.against(table, baseline)
+        if not last and (accepting := baseline_key(baseline)):
+            last = assessments.get(accepting).tables[0]
+        if last:
+            _queue_lateness(project, last, freshness)
+
+
+@contextmanager
+def _then_deliver(project: Project, table: str) -> Iterator[None]:
     try:
-        for channel in project.config.settings.alerts:
-            outbox, name = project.ledger.alerts, _name(channel)
-            routed = not channel.owners or concerned & {owner.lower() for owner in channel.owners}
-            # If lineage could not be read, any owner may be affected, so every channel is told. An
-            # all-clear is offered to every channel, and reaches those that were told of the hold.
-            wanted = routed or assessment.lineage_error or not assessment.held
-            if wanted and outbox.last_was_hold(assessment.table, name) != assessment.held:
-                outbox.add(
-                    assessment.table, name, assessment.held, dump(_alert(project, assessment))
-                )
+        yield
         deliver(project)
     except LedgerError as error:
-        _log.warning("Alerts for %s are put off. %s", assessment.table, error)
+        _log.warning("Alerts for %s are put off. %s", table, error)
+
+
+def _queue_lateness(project: Project, last: TableAssessment, freshness: Freshness) -> None:
+    """Nothing is said while freshness is unknown, nor of learned lateness in observe mode."""
+    known = freshness.due or freshness.last_write
+    observed = freshness.learned and project.config.table(last.table).mode == "observe"
+    if known and not (freshness.late and observed):
+        _queue(project, last, LATENESS, freshness.late, lambda: _lateness(project, last, freshness))
+
+
+def _queue(
+    project: Project, assessment: TableAssessment, topic: str, bad: bool, alert: Callable[[], Alert]
+) -> None:
+    """Queue bad news or its all-clear for each channel that was last told the opposite."""
+    concerned = {owner.lower() for owner in _owners(assessment)}
+    for channel in project.config.settings.alerts:
+        outbox, name = project.ledger.alerts, _name(channel) + topic
+        routed = not channel.owners or concerned & {owner.lower() for owner in channel.owners}
+        # If lineage could not be read, any owner may be affected, so every channel is told. An
+        # all-clear is offered to every channel, and reaches those that had the bad news.
+        wanted = routed or assessment.lineage_error or not bad
+        if wanted and outbox.last_was_hold(assessment.table, name) != bad:
+            outbox.add(assessment.table, name, bad, dump(alert()))
+
+
+def _owners(assessment: TableAssessment) -> list[str]:
+    owners = {assessment.owner, *(consumer.owner for consumer in assessment.downstream)}
+    return sorted(filter(None, owners))
 
 
 def deliver(project: Project) -> None:
@@ -78,4 +128,19 @@ def _alert(project: Project, assessment: TableAssessment) -> Alert:
         next_step=next_step_text(assessment) if assessment.held else None,
         stale=assessment.stale,
         link=project.caller.run_url() or project.config.settings.dagster_url,
+    )
+
+
+def _lateness(project: Project, last: TableAssessment, freshness: Freshness) -> Alert:
+    return Alert(
+        event="late" if freshness.late else "fresh",
+        table=last.table,
+        version=last.candidate.version if last.candidate else None,
+        assessment=last.id,
+        verdict=last.verdict,
+        summary=freshness.description,
+        notify=tuple(_owners(last)),
+        next_step=next_step(freshness) if freshness.late else None,
+        link=project.caller.run_url() or project.config.settings.dagster_url,
+        freshness=freshness,
     )

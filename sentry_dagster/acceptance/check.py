@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from sentry_dagster.acceptance.alerts import announce
+from sentry_dagster.acceptance.freshness import freshness
 from sentry_dagster.acceptance.live_table import (
     LiveTable,
     accept,
@@ -37,6 +38,7 @@ def check(project: Project, tables: Iterable[str] = (), *, settle: bool = True) 
 
 def check_table(project: Project, table: str, *, settle: bool = False) -> TableAssessment:
     """Return the assessment of a table's live version, making one if the ledger has none.
+    Its `freshness` is worked out anew each time.
 
     With `settle`, first wait until the table has had no write for its `settle_for`, so that a load
     of several commits is not judged half way.
@@ -59,6 +61,7 @@ def check_table(project: Project, table: str, *, settle: bool = False) -> TableA
             # The contract may have been edited during the wait too.
             drift = drift_digest(project, name, state.live)
             assessment = recorded(project, state, drift) or _assess(project, state, drift)
+    assessment = replace(assessment, freshness=freshness(project, name, state.live))
     announce(project, assessment)
     return assessment
 

@@ -1,4 +1,7 @@
-"""The gate, which says whether a table may be read: it may if its live version is accepted."""
+"""The gate, which says whether a table may be read: it may if its live version is accepted.
+
+A table with `fresh_within: {hold: true}` must also not be late.
+"""
 
 from collections.abc import Iterable
 
@@ -12,6 +15,7 @@ from sentry_dagster.model.names import TableName
 from sentry_dagster.project import Project
 from sentry_dagster.reports.advice import next_step_text
 from sentry_dagster.reports.document import visible
+from sentry_dagster.reports.freshness import lateness, next_step
 
 
 def clearance(
@@ -51,11 +55,13 @@ def clearance(
             b.table for b in (*given, *unrecorded_bypasses()) if b.table not in (None, name)
         ]:
             message += f"\nThe bypass that is set is for {others[0]}, not for this table."
+    elif (late := assessment.freshness) and late.held:
+        message = f"{label} is held ({lateness(late)}). {late.description}\n{next_step(late)}"
     elif assessment.would_hold:
         message = f"{label} would have been held ({assessment.verdict}) by {rules}."
     else:
         message = f"{label} is accepted."
-    return Clearance(str(name), not assessment.held, message, snapshot, assessment)
+    return Clearance(str(name), not assessment.halts_readers, message, snapshot, assessment)
 
 
 def protected_ancestors_by_node(

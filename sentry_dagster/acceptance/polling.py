@@ -11,9 +11,10 @@ repeated.
 import time
 from base64 import urlsafe_b64encode
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Protocol
 
+from sentry_dagster.acceptance.freshness import polled_freshness
 from sentry_dagster.acceptance.live_table import LiveTable, drift_digest, fingerprint_of
 from sentry_dagster.assessment.commits import LONGEST_WAIT, same_data, settles_in
 from sentry_dagster.assessment.compare import ProfiledSnapshot
@@ -22,6 +23,7 @@ from sentry_dagster.errors import ConfigError, SentryError
 from sentry_dagster.ledger.baselines import baseline_key
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.codec import fingerprint
+from sentry_dagster.model.freshness import Freshness
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.project import Project
@@ -126,12 +128,14 @@ class Visit:
     state: Literal["current", "waiting", "unreadable", "changed"] = "current"
     reason: str = ""
     live: Snapshot | None = None
+    freshness: Freshness | None = None
+    """Set only if this visit showed that nothing has been written since the last check."""
 
 
 class Poller:
     """Polls tables one at a time.
 
-    `visit` changes no state, so the caller can abandon a visit that hangs. The caller passes each
+    `visit` changes no memory, so the caller can abandon a visit that hangs. The caller passes each
     finished visit to `note`, which stores it in the memory.
     """
 
@@ -202,14 +206,20 @@ class Poller:
         marker = backend.marker(table)
         mark = _MARKER + short(table, marker, self._criteria(table)) if marker else None
         if known and mark == entry.mark:
-            return _as_before(table, entry)
+            return self._with_freshness(_as_before(table, entry), None)
         live = backend.snapshot(table)
         mark = mark or self._mark(table, live)
         if known and mark == entry.mark:
-            return _as_before(table, entry)
-        return self._judge(
-            table, entry if mark == entry.mark else _without_requests(entry), mark, live
-        )
+            visit = _as_before(table, entry)
+        else:
+            entry = entry if mark == entry.mark else _without_requests(entry)
+            visit = self._judge(table, entry, mark, live)
+        return self._with_freshness(visit, live) if live else visit
+
+    def _with_freshness(self, visit: Visit, live: Snapshot | None) -> Visit:
+        if visit.state != "current":
+            return visit
+        return replace(visit, freshness=polled_freshness(self._project, visit.table, live))
 
     def _judge(self, table: TableName, entry: Entry, mark: str, live: Snapshot | None) -> Visit:
         """Decide whether a table that appears to have changed needs a check now, later or not at
@@ -265,6 +275,7 @@ class Poller:
     def _criteria(self, table: TableName) -> tuple[str, ...]:
         """Return the table's mode, and digests of its settings, the policy and its contract.
 
+        `fresh_within` is added only if it is set, so that the marks in older cursors still match.
         Each contract is read once in a round, however many tables share it.
         """
         config = self._project.config
@@ -273,7 +284,8 @@ class Poller:
             self._contracts[contract] = self._project.plugins.contracts.digest(
                 self._project, contract
             )
-        return settings.mode, config.criteria(table), self._contracts.get(contract, "")
+        criteria = settings.mode, config.criteria(table), self._contracts.get(contract, "")
+        return (*criteria, repr(settings.fresh_within)) if settings.fresh_within else criteria
 
     def _released(self, last: Checked, table: TableName) -> bool:
         """Whether the last check shows a hold that an approval or a rollback has since ended."""

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from sentry_dagster.acceptance.bypass import active_bypass
 from sentry_dagster.acceptance.check import recorded
+from sentry_dagster.acceptance.freshness import freshness
 from sentry_dagster.acceptance.live_table import (
     LiveTable,
     drift_digest,
@@ -61,7 +62,8 @@ def _status(project: Project, table: TableName) -> TableStatus:
         assessment, current = _deciding_assessment(project, state)
     except ReadError as error:
         return replace(found, state="unreadable", error=str(error))
-    if assessment and assessment.held:
+    found = replace(found, freshness=freshness(project, table, state.live, record=False))
+    if (assessment and assessment.held) or (found.freshness and found.freshness.held):
         return replace(found, state="held", assessment=assessment)
     return replace(found, state="accepted" if current else "unchecked", assessment=assessment)
 

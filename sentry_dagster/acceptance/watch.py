@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from sentry_dagster.acceptance.alerts import deliver
+from sentry_dagster.acceptance.alerts import announce_lateness, deliver
 from sentry_dagster.acceptance.check import check_table
 from sentry_dagster.acceptance.polling import Checked, Memory, Poller
 from sentry_dagster.errors import SentryError
 from sentry_dagster.model.assessment import TableAssessment
+from sentry_dagster.model.freshness import Freshness
 from sentry_dagster.model.names import TableName
 from sentry_dagster.project import Project
 
@@ -41,9 +43,13 @@ class Watch:
         self._checks = _OwnChecks()
         self._poller = Poller(project, Memory(), self._checks)
         self._reported: dict[str, str] = {}
+        self._shown: dict[TableName, TableAssessment] = {}
 
     def round(self) -> Iterator[TableAssessment]:
-        """Poll each table once, and yield the assessment of each that is new or has changed."""
+        """Poll each table once, and yield the assessment of each that is new or has changed.
+
+        A table that has become late has its last assessment yielded again, with that freshness.
+        """
         try:
             deliver(self._project)
             self.tables = self._project.select(self._names)
@@ -58,6 +64,15 @@ class Watch:
             else:
                 verb = "cannot be read" if visit.state == "unreadable" else "waits"
                 self._report(table, visit.reason and f"{table} {verb}: {visit.reason}")
+            if visit.freshness:
+                yield from self._lateness(table, visit.freshness)
+
+    def _lateness(self, table: TableName, freshness: Freshness) -> Iterator[TableAssessment]:
+        shown = self._shown[table]
+        if freshness.late != bool(shown.freshness and shown.freshness.late):
+            announce_lateness(self._project, table, freshness)
+            self._shown[table] = replace(shown, freshness=freshness)
+            yield self._shown[table]
 
     def _check(self, table: TableName) -> Iterator[TableAssessment]:
         try:
@@ -66,6 +81,7 @@ class Watch:
             self._report(table, f"{table} was not checked, and will be tried again: {error}")
             return
         self._checks.done[table] = Checked(assessment.id, assessment.held, time.time())
+        self._shown[table] = assessment
         self._report(table, "")
         yield assessment
 

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_
 from sentry_dagster.config.assertions import Assertion
 from sentry_dagster.config.backends import BackendSettings
 from sentry_dagster.config.base import Duration, Names, Settings, Size, problem
+from sentry_dagster.config.freshness import FreshWithin
 from sentry_dagster.errors import ConfigError, suggest
 from sentry_dagster.model.diff import DiffOptions, Tolerance
 from sentry_dagster.model.load import Sensitivity
@@ -98,6 +99,9 @@ class TableSettings(Settings):
     paths: Names = ()
     candidate: NamePattern = "{catalog}.{schema}_pr_{pr}.{table}"
     staging: NamePattern = "{catalog}.{schema}_staging.{table}"
+    fresh_within: FreshWithin = Field(
+        None, description="The longest time without new rows, or false. Default: learned."
+    )
     check_interval: Duration = timedelta(0)
     settle_for: Duration = timedelta(0)
     _optional: tuple[str, ...] = PrivateAttr(())
@@ -144,6 +148,11 @@ class TableSettings(Settings):
     def learning(self) -> LearnSettings | None:
         """None if learning is turned off."""
         return LearnSettings() if self.learn is True else self.learn or None
+
+    @property
+    def watches_freshness(self) -> bool:
+        """False only with `fresh_within: false`."""
+        return self.fresh_within is not None or "fresh_within" not in self.model_fields_set
 
     @property
     def diff_options(self) -> DiffOptions:

@@ -2,6 +2,7 @@
 
 from sentry_dagster.ledger.alerts import Alerts
 from sentry_dagster.ledger.approvals import Approvals
+from sentry_dagster.ledger.arrivals import ArrivalLog
 from sentry_dagster.ledger.assessments import Assessments
 from sentry_dagster.ledger.baselines import Baselines
 from sentry_dagster.ledger.bypasses import Bypasses
@@ -24,3 +25,4 @@ class Ledger:
         self.graphs = Graphs(database)
         self.bypasses = Bypasses(database)
         self.alerts = Alerts(database)
+        self.arrivals = ArrivalLog(database)

@@ -1,4 +1,8 @@
-"""The queue of alerts. A delivered row is kept, to record what its channel was last told."""
+"""The queue of alerts. A delivered row is kept, to record what its channel was last told.
+
+Alerts about lateness are filed under the channel's name followed by `LATENESS`, with `held` meaning
+late. A table's lateness and its holds therefore begin and end independently.
+"""
 
 import time
 from collections.abc import Iterator
@@ -10,6 +14,7 @@ import sqlalchemy as sa
 from sentry_dagster.ledger.database import Database
 from sentry_dagster.ledger.tables import alerts
 
+LATENESS = ":lateness"
 _CLAIM_SECONDS = 120
 _PAUSE_SECONDS = 30
 _LONGEST_PAUSE_SECONDS = 600
@@ -50,7 +55,8 @@ class Alerts:
         Stop at the first alert that is not due or is reserved, so that alerts never arrive out of
         order.
         """
-        waiting = sa.select(alerts).where(alerts.c.channel == channel, alerts.c.due.is_not(None))
+        to_channel = alerts.c.channel.in_([channel, channel + LATENESS])
+        waiting = sa.select(alerts).where(to_channel, alerts.c.due.is_not(None))
         for row in self._db.read(waiting.order_by(alerts.c.seq)):
             now = time.time()
             mine = alerts.update().where(alerts.c.seq == row.seq, alerts.c.due <= now)

@@ -134,6 +134,15 @@ notices = sa.Table(
     sa.Index("sentry_notices_by_entity", "outlet", "entity"),
 )
 
+arrivals = sa.Table(
+    "sentry_arrivals",
+    metadata,
+    sa.Column("table_name", sa.Text, primary_key=True),
+    sa.Column("place", sa.Text, primary_key=True),
+    sa.Column("body", sa.JSON, nullable=False),
+    sa.Column("times", sa.JSON, nullable=False),
+)
+
 LATEST_SCANS = sa.select(sa.func.max(scans.c.seq)).group_by(scans.c.source).correlate(None)
 """Selects the `seq` of each source's latest scan."""
 

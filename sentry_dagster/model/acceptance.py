@@ -8,6 +8,7 @@ from typing import Literal
 
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.diff import Profile
+from sentry_dagster.model.freshness import Freshness
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Commit, Snapshot
 from sentry_dagster.model.verdict import FiredRule, Mode, Verdict
@@ -85,6 +86,7 @@ class TableStatus:
     assessment: TableAssessment | None = None
     bypass: Bypass | None = None
     error: str | None = None
+    freshness: Freshness | None = None
 
 
 @dataclass(frozen=True)
@@ -162,9 +164,9 @@ class Backtest:
 
 @dataclass(frozen=True)
 class Alert:
-    """News of a hold or of its end. A plain webhook gets these fields as JSON."""
+    """News of a hold or of lateness, or of its end. A plain webhook gets these fields as JSON."""
 
-    event: Literal["held", "cleared"]
+    event: Literal["held", "cleared", "late", "fresh"]
     table: str
     version: int | None
     assessment: str
@@ -175,3 +177,4 @@ class Alert:
     next_step: str | None = None
     stale: tuple[str, ...] = ()
     link: str | None = None
+    freshness: Freshness | None = None

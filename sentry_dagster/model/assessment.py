@@ -6,6 +6,7 @@ from typing import Any
 
 from sentry_dagster.model.codec import FORMAT, dump
 from sentry_dagster.model.diff import Diff
+from sentry_dagster.model.freshness import Freshness
 from sentry_dagster.model.lineage import Downstream, Tags
 from sentry_dagster.model.load import Load
 from sentry_dagster.model.names import TableName
@@ -112,6 +113,8 @@ class TableAssessment:
     """The other tables that a previewed write read."""
     notes: tuple[str, ...] = ()
     cost: Cost = Cost()
+    freshness: Freshness | None = None
+    """Whether the live table is late. A check adds it to its result, and it is never stored."""
     load: Load | None = None
     """How the load compares with the table's history. None in a review, and with `learn: false`."""
 
@@ -126,6 +129,11 @@ class TableAssessment:
     def held(self) -> bool:
         """Whether the change has to wait for a person."""
         return self.outstanding.holds and self.mode == "enforce"
+
+    @property
+    def halts_readers(self) -> bool:
+        """Whether the gate is shut, because the change is held or the table is held as late."""
+        return self.held or bool(self.freshness and self.freshness.held)
 
     @property
     def would_hold(self) -> bool:
@@ -156,8 +164,12 @@ class Assessment:
         return sorted({owner for table in self.tables for owner in table.notify})
 
     def reaches(self, threshold: Verdict) -> bool:
-        """Whether an enforced verdict is at or above the threshold."""
+        """Whether an enforced verdict is at or above the threshold.
+
+        A table that is held as late counts as `needs_human`.
+        """
         verdicts = [t.outstanding for t in self.tables if t.mode == "enforce"]
+        verdicts += [Verdict.NEEDS_HUMAN for t in self.tables if t.halts_readers]
         return any(v >= threshold for v in verdicts + [rule.verdict for rule in self.rules])
 
     def waived(self, approval: Approval) -> "Assessment":
@@ -174,7 +186,7 @@ class Assessment:
             "context": self.context,
             "verdict": self.verdict.value,
             "notify": self.notify,
-            "tables": [{**dump(table), "held": table.held} for table in self.tables],
+            "tables": [{**dump(table), "held": table.halts_readers} for table in self.tables],
             "rules": dump(self.rules),
             "notes": list(self.notes),
             "commit": self.commit,

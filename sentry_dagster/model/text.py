@@ -22,6 +22,15 @@ def percent(value: float) -> str:
     return f"{size:,.2f}".rstrip("0").rstrip(".") + "%"
 
 
+def duration(seconds: float) -> str:
+    """`45s`, `26h`, `3d 4h`: the two largest units, and hours for up to two days."""
+    whole = max(int(seconds), 0)
+    days, rest = divmod(whole, 86400) if whole >= 2 * 86400 else (0, whole)
+    parts = [(days, "d"), (rest // 3600, "h"), (rest // 60 % 60, "m"), (rest % 60, "s")]
+    first = next((index for index, (number, _) in enumerate(parts) if number), 3)
+    return " ".join(f"{n}{unit}" for n, unit in parts[first : first + 2] if n) or "0s"
+
+
 def listing(names: list[str], most: int = 5) -> str:
     """`a, b and c`, or `a, b and 7 more`."""
     if len(names) > most + 1:

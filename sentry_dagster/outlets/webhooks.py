@@ -53,6 +53,10 @@ def _post(url: str, body: dict[str, Any]) -> int:
 def _title(alert: Alert) -> str:
     if alert.event == "cleared":
         return f"All clear: {alert.table} is accepted again"
+    if alert.event == "late":
+        return f"Late: {alert.table}"
+    if alert.event == "fresh":
+        return f"All clear: {alert.table} is no longer late"
     return f"Held ({alert.verdict}): {alert.table}"
 
 

@@ -28,6 +28,7 @@ from sentry_dagster.reports.document import (
     Text,
     Tone,
 )
+from sentry_dagster.reports.freshness import freshness_blocks, lateness
 from sentry_dagster.reports.words import badge, capped_table, commit_table, moment, version
 
 _STATES: dict[str, Tone] = {
@@ -50,11 +51,12 @@ def status_document(status: Status) -> Document:
             badge(t.assessment.verdict) if t.assessment else "",
             moment(t.assessment.at) if t.assessment else "",
             f"until {moment(t.bypass.until)}" if t.bypass else "",
+            _freshness(t),
         ]
         for t in tables
     ]
     columns = ["State", "Table", "Live", "Accepted", "Last verdict", "Assessed", "Bypassed"]
-    blocks = capped_table(columns, rows, most=None)
+    blocks = capped_table([*columns, "Freshness"], rows, most=None)
     blocks += [block for table in tables for block in _trouble(table)]
     if any(table.state == "unchecked" for table in tables):
         text = "Unchecked tables have changed since they were last assessed, or never were. Run:"
@@ -63,6 +65,8 @@ def status_document(status: Status) -> Document:
         names = Bullets([Code(name) for name in status.not_covered])
         blocks.append(Details(f"Not protected: {count(len(names.items), 'known table')}", [names]))
     tally = ", ".join(f"{n:,} {state}" for state, n in Counter(t.state for t in tables).items())
+    if late := sum(bool(t.freshness and t.freshness.late) for t in tables):
+        tally += f"; {late:,} late"
     if not tables:
         return Document("No table is protected", blocks, "warn")
     return Document(f"{count(len(tables), 'table')}: {tally}", blocks, _STATES[tables[0].state])
@@ -149,12 +153,22 @@ def bypass_paragraph(bypass: Bypass) -> Paragraph:
     return Paragraph(text, "warn")
 
 
+def _freshness(table: TableStatus) -> Text:
+    freshness = table.freshness
+    if freshness and freshness.failed:
+        return Strong("late" if freshness.late else "unknown", "warn")
+    return f"due {moment(freshness.due)}" if freshness and freshness.due else ""
+
+
 def _trouble(table: TableStatus) -> list[Block]:
     bypass = [bypass_paragraph(table.bypass)] if table.bypass else []
-    if table.state == "held" and (held := table.assessment):
+    late = freshness_blocks(table.freshness)
+    if table.state == "held" and (held := table.assessment) and held.held:
         summary = Paragraph(held.summary)
-        return [Heading(headline(held)), summary, *why(held), *bypass, *next_steps(held)]
+        return [Heading(headline(held)), summary, *why(held), *late, *bypass, *next_steps(held)]
     if table.error:
         title = Heading([Code(table.table), f" is {table.state}"])
         return [title, Paragraph(table.error), *bypass]
+    if table.freshness and late:
+        return [Heading([Code(table.table), f": {lateness(table.freshness)}"]), *late, *bypass]
     return []

@@ -105,7 +105,8 @@ def _review(table: TableAssessment) -> list[Advice]:
 def _run(table: TableAssessment) -> list[Advice]:
     back = table.rollback
     if not table.held:
-        found = [Advice(f"{_observed(table)}Nothing is held.")]
+        state = "Load the table. Lateness cannot be approved." if table.halts_readers else ""
+        found = [Advice(state or f"{_observed(table)}Nothing is held.")]
         if table.stale:
             names = listing(list(table.stale), 25)
             found.append(Advice(f"Rebuild what was written while the data was bad: {names}."))

@@ -22,6 +22,7 @@ from sentry_dagster.reports.document import (
     Text,
     joined,
 )
+from sentry_dagster.reports.freshness import freshness_blocks, lateness
 from sentry_dagster.reports.impact import consumer_blocks, consumer_line
 from sentry_dagster.reports.words import TONES, badge, capped_table, commit_table, moment
 
@@ -47,7 +48,7 @@ def assessment_document(
         blocks.append(Paragraph(f"Notify: {listing(assessment.notify, 25)}."))
     blocks += [*_approve_all(assessment), *notes]
     for table in tables[:detailed]:
-        if table.verdict is Verdict.PASS:
+        if table.verdict is Verdict.PASS and not _late(table):
             blocks.append(Details(headline(table), _body(table, 2, False), _unremarkable(table)))
         else:
             blocks += [Heading(headline(table)), *_body(table, 2, folded)]
@@ -98,7 +99,7 @@ def headline(table: TableAssessment) -> Text:
     """`BLOCK main.sales.orders v4: held`."""
     live = table.candidate if table.context == "run" and not table.staged else None
     at = f" v{live.version}" if live and live.version is not None else ""
-    return [*_verdict(table), " ", Code(table.table), f"{at}: {_standing(table)}"]
+    return [*_verdict(table), " ", Code(table.table), f"{at}: {_standing(table)}{_late(table)}"]
 
 
 def why(table: TableAssessment) -> list[Block]:
@@ -148,6 +149,7 @@ def _body(table: TableAssessment, level: int, folded: bool) -> list[Block]:
     return [
         Paragraph(table.summary),
         *why(table),
+        *freshness_blocks(table.freshness),
         *(Paragraph(note, "muted") for note in table.notes),
         *section("What changed", what_changed(table), folded),
         *section(_readers(table), who_is_hurt(table), folded),
@@ -180,6 +182,15 @@ def _standing(table: TableAssessment) -> str:
     return "held" if table.held else "accepted"
 
 
+def _late(table: TableAssessment) -> str:
+    """The words that follow a table's standing if it is late, such as `, but late`."""
+    if not (table.freshness and table.freshness.failed):
+        return ""
+    if table.held:
+        return f", and {lateness(table.freshness)}"
+    return f", but {'held: ' if table.freshness.held else ''}{lateness(table.freshness)}"
+
+
 def _title(assessment: Assessment) -> Text:
     tables = assessment.tables
     tally = Counter(
@@ -189,6 +200,8 @@ def _title(assessment: Assessment) -> Text:
     text = (
         f"{count(len(tables), 'table')}: {parts}" if tables else "No protected table was assessed"
     )
+    if late := sum(bool(t.freshness and t.freshness.late) for t in tables):
+        text += f"; {late:,} late"
     if assessment.verdict.holds and not assessment.reaches(Verdict.NEEDS_HUMAN):
         text += "; would have held (observe mode)"
     return [badge(assessment.verdict), f" {text}"]

@@ -23,13 +23,15 @@ from sentry_dagster.reports.document import (
     plain,
     spans,
 )
+from sentry_dagster.reports.freshness import freshness_blocks
 from sentry_dagster.reports.words import TONES, badge, capped_table, moment
 
 
 def watched_document(table: TableAssessment, at: datetime) -> Document:
     """A pass takes a line or two. Anything else gets its whole report."""
     report = table_document(table)
-    blocks = [Paragraph(table.summary)] if table.outstanding is Verdict.PASS else report.blocks
+    brief = [Paragraph(table.summary), *freshness_blocks(table.freshness)]
+    blocks = brief if table.outstanding is Verdict.PASS else report.blocks
     return Document([f"{moment(at)}  ", *spans(report.title)], blocks, report.tone)
 
 
