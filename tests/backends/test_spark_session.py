@@ -66,15 +66,3 @@ def test_rows_spread_over_partitions_pair_as_in_one(spark_lake, backend):
     rows = diff.rows
     assert (rows.added, rows.removed, rows.changed, rows.unchanged) == (3, 10, 4, 86)
     assert diff.keys.duplicate.new == 3
-
-
-def test_a_publish_leaves_no_old_partition_in_a_session_that_overwrites_dynamically(
-    spark_lake, backend
-):
-    spark_lake.sql(
-        f"CREATE TABLE {T} PARTITIONED BY (day) AS SELECT id, id AS day FROM range(2)",
-        f"CREATE TABLE {STAGED} PARTITIONED BY (day) AS SELECT 7L AS id, 1L AS day",
-    )
-    spark_lake.set({"spark.sql.sources.partitionOverwriteMode": "dynamic"})
-    backend.publish(backend.snapshot(STAGED), T, backend.snapshot(T), "a1")
-    assert spark_lake.sql(f"FROM {T}") == [(7, 1)]

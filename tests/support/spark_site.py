@@ -114,6 +114,11 @@ class SparkLake(SparkSite):
         for schema in self.SCHEMAS:
             spark.sql(f"CREATE SCHEMA {schema} LOCATION '{self.root / 'spark_catalog' / schema}'")
 
+    def write(self, table, data):
+        """Unlike CREATE OR REPLACE, this keeps the table's id."""
+        writer = self.spark.createDataFrame(data).write.option("overwriteSchema", "true")
+        writer.saveAsTable(TableName(table).sql, mode="overwrite")
+
     def watched(self, statement, **arguments):
         self._arrive(statement)
         return self._run(statement, **arguments)

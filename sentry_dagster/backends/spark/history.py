@@ -10,10 +10,11 @@ from sentry_dagster.model.snapshot import Commit, git_commit_in, is_upkeep
 PUBLISHED = "sentry-dagster publish "
 """Opens the `userMetadata` of a publish. The assessment's id follows."""
 
-CLONED = "sentry_dagster.published"
-"""The table property in which a publish by CLONE records `ASSESSMENT@VERSION`.
+COPIED = "sentry_dagster.published"
+"""The table property in which a publish that creates or replaces the table records
+`ASSESSMENT@VERSION`.
 
-It is needed because CLONE accepts no `userMetadata`.
+It is needed because CLONE and CREATE TABLE AS SELECT take no `userMetadata`.
 """
 
 
@@ -23,9 +24,13 @@ def latest_commits(
     """Return up to `limit` of the table's latest commits, newest first."""
     rows = runner.rows(f"DESCRIBE HISTORY {table.sql} LIMIT {limit:d}")
     rows.sort(key=lambda row: -row["version"])
-    clone = next((row for row in rows if row["operation"] == "CLONE"), None)
-    # Each clone overwrites the `CLONED` property, so it can describe only the latest one.
-    return [_commit(row, properties if row is clone else {}) for row in rows]
+    copy = next(filter(_is_copy, rows), None)
+    # Each copy overwrites the `COPIED` property, so it can describe only the latest one.
+    return [_commit(row, properties if row is copy else {}) for row in rows]
+
+
+def _is_copy(row: Row) -> bool:
+    return row["operation"] == "CLONE" or (row["operation"] or "").endswith("TABLE AS SELECT")
 
 
 def _commit(row: Row, properties: Mapping[str, str]) -> Commit:
@@ -43,8 +48,8 @@ def _commit(row: Row, properties: Mapping[str, str]) -> Commit:
 
 
 def _assessment(row: Row, properties: Mapping[str, str]) -> str | None:
-    if row["operation"] == "CLONE":
-        assessment, _, version = properties.get(CLONED, "").rpartition("@")
+    if _is_copy(row):
+        assessment, _, version = properties.get(COPIED, "").rpartition("@")
         return assessment if version == str(row["version"]) else None
     note: str = row.get("userMetadata") or ""
     return note.removeprefix(PUBLISHED) if note.startswith(PUBLISHED) else None

@@ -5,24 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sentry_dagster.backends.spark.catalog import Description
-from sentry_dagster.backends.spark.history import CLONED, PUBLISHED
+from sentry_dagster.backends.spark.publishing import columns_first, publish_statements
 from sentry_dagster.backends.spark.runner import Runner, StatementError
-from sentry_dagster.backends.spark.versions import Source, Versions
+from sentry_dagster.backends.spark.versions import Versions
 from sentry_dagster.errors import ReadError, RefusedError
 from sentry_dagster.model.assessment import Rollback
 from sentry_dagster.model.names import TableName
-from sentry_dagster.model.schema import Column
 from sentry_dagster.model.snapshot import Commit, Snapshot
-from sentry_dagster.model.spark_sql import identifier, literal, type_sql
 from sentry_dagster.model.text import listing
-from sentry_dagster.schema.compare import compare_schemas
-
-_KEPT_PROPERTIES = (
-    "delta.deletedFileRetentionDuration",
-    "delta.logRetentionDuration",
-    "delta.enableChangeDataFeed",
-)
-_ENGINE_PROPERTIES = ("delta.", "spark.", "io.", "databricks.", "unity.", "clusteringColumns")
 
 
 def require_writable(table: Description) -> None:
@@ -67,35 +57,23 @@ class Writes:
                     "column mask. Publishing could lose hidden rows or write masked values."
                 )
         self._require_latest(table, over)
-        if target and self._overwrite(source, target[0], assessment):
-            return self._own_commit(table, over, "WRITE", assessment)
-        self._write(table, _clone(source, table, target[0] if target else None, assessment))
-        return self._own_commit(table, over, "CLONE", assessment)
-
-    def _overwrite(self, source: Source, target: Source, assessment: str) -> bool:
-        """Replace only the rows, which keeps the table's constraints and comments.
-
-        Returns False, having written nothing, if the columns differ or the runtime lacks the
-        syntax.
-        """
-        changes = {change.kind for change in compare_schemas(target.schema, source.schema)}
-        text_differs = changes & {"type_changed", "collation_changed"}
-        if text_differs or _shape(source.schema.columns) != _shape(target.schema.columns):
-            return False
-        columns = ", ".join(identifier(column.name) for column in target.schema.columns)
-        # In a session with dynamic partition overwrite, partitions that the load lacks would stay.
-        note = literal(PUBLISHED + assessment)
-        options = f"'userMetadata' = {note}, 'partitionOverwriteMode' = 'static'"
-        try:
-            self._runner.write(
-                f"INSERT INTO {target.table.name.sql} WITH ({options}) "
-                f"REPLACE WHERE true SELECT {columns} FROM {source.relation}"
-            )
-        except StatementError as error:
-            if error.is_a("PARSE_SYNTAX_ERROR"):
-                return False  # This runtime takes no write options.
-            raise _refused(target.table.name, error) from None
-        return True
+        production, unparsed = next(iter(target), None), StatementError("")
+        for statement in publish_statements(source, table, production, assessment):
+            try:
+                self._runner.write(statement.sql)
+            except StatementError as error:
+                if error.is_a("DELTA_BLOCK_COLUMN_MAPPING_AND_CDC"):
+                    raise RefusedError(
+                        f"Delta cannot change both the columns and the rows of {table} in one "
+                        "commit, since it would have column mapping and a change data feed. "
+                        f"{columns_first(source, table, production)}"
+                    ) from None
+                if not error.is_a("PARSE_SYNTAX_ERROR"):
+                    raise _refused(table, error) from None
+                unparsed = error
+            else:
+                return self._own_commit(table, over, statement.operation, assessment)
+        raise _refused(table, unparsed)
 
     def _write(self, table: TableName, statement: str) -> None:
         try:
@@ -122,7 +100,7 @@ class Writes:
         )
         try:
             latest = self._versions.latest(table)
-            kept = latest and (over is None or latest.follows(over))
+            kept = latest and (over is None or self._continues(over, latest))
             newer = (latest.version or 0) - seen if latest and kept else 0
             commits = self._versions.history(latest, newer) if latest else []
         except ReadError as error:
@@ -134,6 +112,12 @@ class Writes:
         if between := [c for c in reversed(commits) if c.version < own.version and not c.upkeep]:
             raise ReadError(_overwritten(table, own, between))
         return replace(latest, version=own.version)
+
+    def _continues(self, earlier: Snapshot, latest: Snapshot) -> bool:
+        """A replace, or a restore of a version from before one, changes the id in the same log."""
+        if earlier.identity == latest.identity:
+            return latest.follows(earlier)
+        return self._versions.same_log(earlier, latest)
 
 
 def _overwritten(table: TableName, own: Commit, between: Sequence[Commit]) -> str:
@@ -153,24 +137,3 @@ def _overwritten(table: TableName, own: Commit, between: Sequence[Commit]) -> st
 
 def _refused(table: TableName, error: StatementError) -> RefusedError:
     return RefusedError(f"Could not write {table}: {error}")
-
-
-def _shape(columns: Sequence[Column]) -> list[tuple[str, str]]:
-    return [(column.name, type_sql(column.type)) for column in columns]
-
-
-def _clone(source: Source, table: TableName, target: Source | None, assessment: str) -> str:
-    """Write the DEEP CLONE that publishes a staged version.
-
-    It copies the staged schema exactly, including NOT NULL and partitioning.
-    """
-    version = (target.snapshot.version or 0) + 1 if target else 0
-    properties = {
-        name: value
-        for name, value in (target.table.properties if target else {}).items()
-        if name in _KEPT_PROPERTIES or not name.startswith(_ENGINE_PROPERTIES)
-    }
-    properties[CLONED] = f"{assessment}@{version}"
-    listed = ", ".join(f"{literal(name)} = {literal(value)}" for name, value in properties.items())
-    create = "CREATE OR REPLACE" if target else "CREATE"
-    return f"{create} TABLE {table.sql} DEEP CLONE {source.relation} TBLPROPERTIES ({listed})"
