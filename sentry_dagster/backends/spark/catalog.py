@@ -35,6 +35,8 @@ class Description:
     properties: Mapping[str, str] = field(default_factory=dict)
     partition_by: tuple[str, ...] = ()
     cluster_by: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
+    """Delta's table features, where they are not among the properties."""
 
     @property
     def versioned(self) -> bool:
@@ -100,7 +102,10 @@ class Catalog:
             described,
             identity=detail["id"],
             properties=detail["properties"] or {},
+            comment=detail.get("description") or described.comment,
             partition_by=tuple(detail["partitionColumns"] or ()),
+            cluster_by=tuple(detail.get("clusteringColumns") or described.cluster_by),
+            features=tuple(detail.get("tableFeatures") or ()),
         )
 
     def detail(self, table: TableName) -> Row:
@@ -126,7 +131,8 @@ class Catalog:
         if (entry := self._workspace and self._workspace.table(table)) and entry.get("columns"):
             return {column["name"]: column.get("type_text", "") for column in entry["columns"]}
         rows = self._runner.rows(f"DESCRIBE TABLE {table.sql}")
-        return {row["col_name"]: row["data_type"] or "" for row in reversed(rows)}
+        described = {row["col_name"]: row["data_type"] or "" for row in reversed(rows)}
+        return described | self._runner.declared_types(table)
 
     def primary_keys(self, tables: Sequence[TableName]) -> dict[TableName, tuple[str, ...]]:
         """The declared keys, from the REST API or else in one statement."""

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sentry_dagster.errors import ConfigError, ReadError, VersionUnavailableError
+from sentry_dagster.model.names import TableName
 
 Row = dict[str, Any]
 Parameters = Mapping[str, str | int]
@@ -81,6 +82,10 @@ class Runner(ABC):
     @abstractmethod
     def _execute(self, statement: str, parameters: Parameters, repeatable: bool) -> Any:
         """The result as an Arrow table. A statement's failure is raised through `failure`."""
+
+    def declared_types(self, table: TableName) -> dict[str, str]:
+        """Return the columns with CHAR or VARCHAR in their type, if there is a way besides SQL."""
+        return {}
 
     def close(self) -> None:  # noqa: B027
         """Release the session. The next statement opens another."""

@@ -7,9 +7,11 @@ from typing import Any
 
 from sentry_dagster.backends.spark.runner import Parameters, Runner, failure
 from sentry_dagster.errors import ConfigError
+from sentry_dagster.model.names import TableName
 from sentry_dagster.model.spark_sql import literal
 
 _SETTINGS = {"spark.sql.ansi.enabled": "true", "spark.sql.session.timeZone": "UTC"}
+_DECLARED_TYPE = "__CHAR_VARCHAR_TYPE_STRING"
 _QUOTED_OR_MARKER = re.compile(
     r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`|(?<![\w`:)\]]):(?P<name>\w+)""", re.DOTALL
 )
@@ -23,13 +25,24 @@ class SessionRunner(Runner):
         self._session = session
 
     def _execute(self, statement: str, parameters: Parameters, repeatable: bool) -> Any:
+        with self._using() as session, _our_settings(session):
+            return session.sql(_bound(statement, parameters)).toArrow()
+
+    def declared_types(self, table: TableName) -> dict[str, str]:
+        """Open-source Delta describes CHAR and VARCHAR as `string`, but its schema has them."""
+        with self._using() as session:
+            fields = session.table(table.sql).schema.fields
+        return {f.name: f.metadata[_DECLARED_TYPE] for f in fields if _DECLARED_TYPE in f.metadata}
+
+    @contextmanager
+    def _using(self) -> Iterator[Any]:
+        """Give the session, and translate its failures."""
         session = self._session or _active_session()
         from py4j.protocol import Py4JError  # type: ignore[import-untyped]
         from pyspark.errors import PySparkException
 
         try:
-            with _our_settings(session):
-                return session.sql(_bound(statement, parameters)).toArrow()
+            yield session
         except (PySparkException, Py4JError) as error:
             raise failure(message_of(error)) from None
 

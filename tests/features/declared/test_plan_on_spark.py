@@ -88,6 +88,29 @@ def test_every_kind_of_step_runs_and_leaves_nothing_to_do(warehouse):
     assert statuses(apply(project, after)) == [("orders", "unchanged")]
 
 
+def test_on_open_source_delta_what_was_applied_is_not_proposed_again(spark_lake):
+    project = spark_lake.sentry().project
+
+    def declared(*columns, **rest):
+        return Table("spark_catalog.sales.orders", [ID, *columns], **rest)
+
+    code = Column("code", "string", comment=ODD)
+    created = declared(code, comment=ODD, cluster_by="id", properties={"team": "sales"})
+    altered = declared(
+        code,
+        Column("at", "timestamp_ntz"),
+        comment="New",
+        cluster_by=["code", "id"],
+        properties={"team": None, "delta.feature.deletionVectors": "supported"},
+    )
+    for table in (created, altered):
+        applied = apply(project, table)
+        assert statuses(applied) == [("orders", "applied")], applied
+        assert plan(project, table).tables[0].steps == ()
+    keyed = plan(project, declared(primary_key="id"))
+    assert any("needs Unity Catalog" in r.reason for r in keyed.tables[0].refusals)
+
+
 def test_a_failure_blocks_only_its_dependants_and_the_next_apply_goes_on(warehouse):
     project = warehouse.sentry().project
     parent = Table("main.s.parent", [ID], primary_key="id")

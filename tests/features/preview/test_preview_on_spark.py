@@ -9,7 +9,7 @@ import pytest
 from sentry_dagster.errors import ConfigError, RefusedError
 from sentry_dagster.ledger.tables import leases
 from tests.support.lake import ORDERS
-from tests.support.previews import MERGE, scratch  # noqa: F401
+from tests.support.previews import MERGE, files, scratch  # noqa: F401
 
 pytestmark = [pytest.mark.spark, pytest.mark.slow]
 SANDBOXES = "main.sentry_sandbox"
@@ -58,6 +58,28 @@ def test_a_write_runs_on_a_clone_or_a_copy(warehouse, sentry, sql, facts, made_b
     pinned = f"{made_by} `main`.`sales`.`orders` VERSION AS OF 1"
     assert any(pinned in statement for statement in warehouse.statements)
     assert sandboxes(warehouse) == []
+
+
+def test_on_open_source_delta_a_clone_has_the_constraints_and_no_file_changes(
+    spark_lake,
+):
+    table = "spark_catalog.sales.orders"
+    spark_lake.sql(
+        f"CREATE TABLE {table} (id bigint NOT NULL) "
+        "TBLPROPERTIES ('delta.enableDeletionVectors' = 'true')",
+        f"INSERT INTO {table} FROM range(10)",
+    )
+    tables, before = {table: {"keys": "id"}}, files(spark_lake.root)
+    with pytest.raises(ConfigError, match="needs that schema"):
+        spark_lake.sentry(tables=tables).preview_write("DELETE FROM {{target}}", table)
+    spark_lake.statements.clear()
+    sentry = spark_lake.sentry(tables=tables, sandbox_schema="spark_catalog.sentry_sandbox")
+    (previewed,) = sentry.preview_write("DELETE FROM {{target}} WHERE id < 3", table).tables
+    assert (previewed.diff.rows.removed, previewed.diff.schema) == (3, ())
+    with pytest.raises(RefusedError, match="NOT_NULL"):
+        sentry.preview_write("INSERT INTO {{target}} VALUES (NULL)", table)
+    assert sum("SHALLOW CLONE" in statement for statement in spark_lake.statements) == 2
+    assert files(spark_lake.root) == before
 
 
 def test_a_failed_write_quotes_no_value_and_leaves_no_sandbox(warehouse, sentry):

@@ -55,11 +55,12 @@ class SparkCatalog:
         snapshot = self._backend.snapshot(table) if described else None
         if described is None or snapshot is None:
             return None
+        features = {f"delta.feature.{name}": "supported" for name in described.features}
         state = TableState(
             table,
             replace(self._backend.schema(snapshot), partition_by=described.partition_by),
             comment=described.comment,
-            properties=described.properties,
+            properties={**features, **described.properties},
             cluster_by=_clustering(described),
             kind=_kind(described),
         )

@@ -28,7 +28,10 @@ _MARK = "sentry_dagster.sandbox"
 """A table property whose value is the sandbox's own name. A user's clone of a sandbox inherits the
 value but has another name, so cleanup leaves it alone.
 """
-_NO_SCHEMA = ("SCHEMA_NOT_FOUND", "SCHEMA_DOES_NOT_EXIST", "NO_SUCH_CATALOG", "CATALOG_NOT_FOUND")
+_NO_SCHEMA = (
+    *("SCHEMA_NOT_FOUND", "SCHEMA_DOES_NOT_EXIST", "NO_SUCH_CATALOG", "CATALOG_NOT_FOUND"),
+    "REQUIRES_SINGLE_PART_NAMESPACE",  # Open-source Spark says this of an unknown catalog.
+)
 _BEFORE_ANY_ROW = (
     *("UNRESOLVED_", "AMBIGUOUS_", "DATATYPE_MISMATCH", "PARSE_SYNTAX_ERROR", "FIELD_NOT_FOUND"),
     *("TABLE_OR_VIEW_NOT_FOUND", "INSERT_COLUMN_ARITY", "INCOMPATIBLE_DATA_FOR_TABLE"),
