@@ -11,14 +11,13 @@ from contextlib import closing
 import pytest
 
 from sentry_dagster.backends.spark.grants import has_privilege
-from sentry_dagster.backends.spark.runner import StatementError
-from sentry_dagster.errors import RefusedError, VersionUnavailableError
+from sentry_dagster.errors import RefusedError
 from sentry_dagster.lineage.databricks import UnityCatalogLineage
 from sentry_dagster.lineage.databricks_sql import Window, notebook_paths
 from sentry_dagster.model.diff import DiffOptions
 from sentry_dagster.model.names import TableName
-from sentry_dagster.model.spark_sql import literal
 from tests.support.backend_contract import BackendContract, DiffCases, VersionedContract
+from tests.support.delta_beliefs import DeltaBeliefs
 from tests.support.live import LiveSite
 
 pytestmark = pytest.mark.live
@@ -47,10 +46,6 @@ def table(site):
     return name
 
 
-def set_property(table, name, value):
-    return f"ALTER TABLE {table.sql} SET TBLPROPERTIES ('{name}' = '{value}')"
-
-
 class TestCases(DiffCases):
     pass
 
@@ -59,21 +54,8 @@ class TestContract(BackendContract, VersionedContract):
     pass
 
 
-def test_the_session_settings_take_effect(site):
-    assert site.sql("SELECT current_timezone() AS zone") == [{"zone": "UTC"}]
-    with pytest.raises(StatementError) as raised:
-        site.sql("SELECT 9223372036854775807L + id FROM range(2)")
-    assert "ARITHMETIC_OVERFLOW" in raised.value.error_class
-
-
-def test_an_escaped_literal_and_a_bound_value_come_back_whole(site):
-    text = "it's a\\b\n${x} é"
-    rows = site.backend.runner.rows(f"SELECT {literal(text)} AS a, :text AS b", {"text": text})
-    assert rows == [{"a": text, "b": text}]
-
-
-def test_a_table_in_a_missing_schema_is_absent(site, table):
-    assert site.backend.snapshot(TableName.of(table.parts[0], table.parts[2], "t")) is None
+class TestDelta(DeltaBeliefs):
+    pass
 
 
 def test_the_creation_time_outlives_a_replace_and_not_a_drop(site, table):
@@ -82,13 +64,6 @@ def test_the_creation_time_outlives_a_replace_and_not_a_drop(site, table):
     assert site.backend.snapshot(table).follows(first)
     site.sql(f"DROP TABLE {table.sql}", f"CREATE TABLE {table.sql} AS SELECT 1 AS id")
     assert site.backend.snapshot(table).identity != first.identity
-
-
-def test_a_temporary_view_describes_an_old_version_exactly(site, table):
-    old = site.backend.snapshot(table)
-    site.sql(f"ALTER TABLE {table.sql} ADD COLUMNS (w int)")
-    columns = [(c.name, c.nullable, c.comment) for c in site.backend.schema(old).columns]
-    assert columns == [("id", False, "key"), ("v", True, None)]
 
 
 def test_the_lengths_and_collations_of_text_are_described(site):
@@ -106,60 +81,17 @@ def test_the_rest_api_and_the_information_schema_both_give_the_key(site, table, 
     assert site.backend.schema(snapshot).primary_key == ("id",)
 
 
-def test_partitions_properties_and_size_are_described(site):
-    name = site.name("t")
-    site.sql(
-        f"CREATE TABLE {name.sql} PARTITIONED BY (p) TBLPROPERTIES ('a' = 'b') AS SELECT 1 id, 2 p"
-    )
-    described = site.backend.describe(name)
-    assert (described.partition_by, described.properties["a"]) == (("p",), "b")
-    assert site.backend.size(site.backend.snapshot(name)) > 0
+def test_history_names_the_writer(site, table):
+    (write,) = site.backend.history(site.backend.snapshot(table), 1)
+    assert write.user == site.backend.user()
 
 
-def test_a_change_of_properties_is_upkeep_and_history_names_the_writer(site, table):
-    site.sql(set_property(table, "a", "b"))
-    last, write = site.backend.history(site.backend.snapshot(table), 2)
-    assert (last.upkeep, write.upkeep, write.user) == (True, False, site.backend.user())
-
-
-def test_a_version_older_than_the_retention_is_refused_in_a_class_that_we_know(site, table):
-    old = site.backend.snapshot(table)
-    site.sql(
-        set_property(table, "delta.deletedFileRetentionDuration", "interval 1 second"),
-        f"DELETE FROM {table.sql}",
-    )
-    with pytest.raises(VersionUnavailableError):
-        site.backend.verify_restorable(old)
-
-
-def test_the_change_feed_gives_the_same_answer_as_a_full_diff(site, table):
-    site.sql(set_property(table, "delta.enableChangeDataFeed", "true"))
-    base = site.backend.snapshot(table)
-    stored = site.backend.profile(base, BY_ID)
-    site.sql(
-        f"UPDATE {table.sql} SET id = 3 WHERE id = 1", f"INSERT INTO {table.sql} SELECT 2, 'c'"
-    )
-    live = site.backend.snapshot(table)
-    fed, full = (site.backend.compare(base, live, BY_ID, known) for known in (stored, None))
-    assert "change data feed" in fed.diff.notes[0]
-    assert (fed.diff.rows, fed.candidate) == (full.diff.rows, full.candidate)
-
-
-def test_an_overwrite_takes_user_metadata_and_keeps_the_key(site, table):
+def test_an_overwrite_keeps_the_key(site, table):
     staged = site.name("staged")
     site.sql(f"CREATE TABLE {staged.sql} AS SELECT 5 AS id, 'e' AS v")
     sides = site.backend.snapshot(staged), table, site.backend.snapshot(table)
     published = site.backend.publish(*sides, "a1")
-    (commit,) = site.backend.history(published, 1)
-    assert (commit.operation, commit.assessment) == ("WRITE", "a1")
     assert site.backend.schema(published).primary_key == ("id",)
-
-
-def test_a_view_has_no_version_and_can_be_profiled(site, table):
-    view = site.name("view")
-    site.sql(f"CREATE VIEW {view.sql} AS SELECT * FROM {table.sql}")
-    snapshot = site.backend.snapshot(view)
-    assert (snapshot.version, site.backend.profile(snapshot, BY_ID).rows) == (None, 2)
 
 
 def test_a_mask_refuses_time_travel_in_a_class_that_we_know(site, table):
