@@ -48,6 +48,15 @@ class Lineitem:
         query = f"SELECT * REPLACE ({_BUMPED.format('true')}) FROM {_quoted(self.base())}"
         return self._kept("all-changed.parquet", lambda path: _copy(query, path))
 
+    def delta_tables(self):
+        """`base` and `edited`, each as a Delta table."""
+
+        def as_table(file):
+            rows = f"FROM {_quoted(file)}"
+            return self._kept(f"{file.stem}-delta", lambda to: write_deltalake(to, _stream(rows)))
+
+        return as_table(self.base()), as_table(self.edited())
+
     def partitioned(self):
         """A Delta table by month. Version 1 edits one month, and copies 5 keys of another to it."""
 

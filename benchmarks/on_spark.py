@@ -1,0 +1,32 @@
+"""Two Delta tables on local Spark, beside datacompy's Spark comparison and one wide join."""
+
+from importlib.metadata import version
+
+from benchmarks.harness import Goal, agree, environment
+from benchmarks.lineitem import Lineitem
+from tests.support.standin.jars import fetch_jars, find_jars
+
+
+def run(bench):
+    fetch_jars()
+    data = Lineitem(bench.scale)
+    arguments = (*data.delta_tables(), *find_jars())
+    work = f"{data.size}, 1% changed, on Spark"
+    join, ours = bench.race(
+        (f"One wide full join on Spark, {data.size}", "spark_wide_join", *arguments),
+        (f"sentry-dagster on Spark, {data.size}", "spark_diff", *arguments),
+    )
+    agree("The wide join", join.answer, data.edits())
+    agree("sentry-dagster", ours.answer, data.edits())
+    ratio = ours.seconds / join.seconds
+    measured = f"{ratio:.2f}x ({ours.seconds:.1f} s)"
+    yield Goal(work, "at most 1.5x one wide full join", measured, ratio <= 1.5)
+    if not bench.peers:
+        return
+    requirements = "datacompy[spark]==1.1.*", f"pyspark=={version('pyspark')}"
+    python = environment("peer_datacompy_spark", *requirements) / "python"
+    label = f"datacompy 1.1 on Spark, {data.size}"
+    peer = bench.time(label, "peer_datacompy_spark", *arguments, python=python, runs=1)
+    agree("datacompy", peer.answer, data.edits())
+    lead = peer.seconds / ours.seconds
+    yield Goal(work, "at least 2x datacompy", f"{lead:.1f}x", lead >= 2)
