@@ -15,6 +15,7 @@ from sentry_dagster.model.names import TableName
 from sentry_dagster.model.schema import Column
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
+from sentry_dagster.orchestration.freshness import with_freshness_policy
 from sentry_dagster.orchestration.guard import guard
 from sentry_dagster.orchestration.resource import RESOURCE
 from sentry_dagster.orchestration.translator import DATA_VERSION, TABLE_NAME, SentryTranslator
@@ -74,6 +75,7 @@ def _spec(coverage: Coverage, table: TableName) -> dg.AssetSpec:
             tags={k: v for k, v in {**spec.tags, **own.tags}.items() if "dagster/kind/" not in k},
             metadata={TABLE_NAME: str(table), **own.metadata},
         )
+    spec = with_freshness_policy(spec, coverage)
     # The asset stores no value, but needs an I/O manager for readers that take it as an input.
     return spec if _IO_MANAGER in spec.metadata else spec.with_io_manager_key("io_manager")
 

@@ -87,7 +87,10 @@ class Gate:
         """
         unpinned = {t for t in tables if t in self._answers and self.enforces(t)} - self._pinned
         for table in unpinned:
-            del self._answers[table]
+            before = self._answers.pop(table)
+            now = self._ask(table)
+            if not now.open and now.assessment and not now.assessment.held:
+                self._answers[table] = before  # It has only become late, and its data is accepted.
         self.require(
             unpinned,
             "A table was held while this step ran, so the step may have read the held data. "

@@ -14,6 +14,7 @@ from sentry_dagster.orchestration.assets import table_assets
 from sentry_dagster.orchestration.automation import automation_sensor, waiting_assets
 from sentry_dagster.orchestration.checks import table_checks
 from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
+from sentry_dagster.orchestration.freshness import with_freshness_policy
 from sentry_dagster.orchestration.guard import guard
 from sentry_dagster.orchestration.jobs import recovery_jobs
 from sentry_dagster.orchestration.locations import key_graph, record
@@ -53,7 +54,8 @@ def protect(
     replaced = {coverage.keys[table] for table in coverage.recorded}
     guarded = guards(defs, coverage)
     assets = [
-        guarded.get(asset, asset) if isinstance(asset, dg.AssetsDefinition) else asset
+        (guarded.get(asset) if isinstance(asset, dg.AssetsDefinition) else None)
+        or with_freshness_policy(asset, coverage)
         for asset in defs.assets or ()
         if not (isinstance(asset, dg.AssetSpec) and asset.key in replaced)
     ]
@@ -117,7 +119,7 @@ def additions(
 def guards(
     defs: dg.Definitions, coverage: Coverage
 ) -> dict[dg.AssetsDefinition, dg.AssetsDefinition]:
-    """Map each materializable asset to its guarded copy.
+    """Map each materializable asset to its guarded copy, which has its table's freshness policy.
 
     A copy is renamed if a job also uses the unguarded op, since Dagster needs unique op names.
     """
@@ -127,7 +129,11 @@ def guards(
     tables = set(coverage.keys.values())
     writers = {asset.node_def for asset in assets if asset.keys & tables}
     return {
-        asset: guard(asset, writer=asset.node_def in writers, rename=asset.node_def.name in taken)
+        asset: guard(
+            with_freshness_policy(asset, coverage),
+            writer=asset.node_def in writers,
+            rename=asset.node_def.name in taken,
+        )
         for asset in assets
     }
 

@@ -1,13 +1,14 @@
 """From a run's events to its verdicts. A check that did not report is never a pass."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import dagster as dg
 
 from sentry_dagster.model.run import ProjectRun, TableVerdict
 from sentry_dagster.model.text import listing
 from sentry_dagster.model.verdict import Verdict
+from sentry_dagster.orchestration.freshness import HELD_AS_LATE
 from sentry_dagster.orchestration.running.selection import RunSelection
 
 _LONGEST_CAUSE = 500
@@ -22,6 +23,10 @@ class PolicyResult:
     passed: bool
     description: str
     facts: Mapping[str, str]
+
+    @property
+    def held(self) -> bool:
+        return not self.passed or HELD_AS_LATE in self.facts
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ def outcome(
     latest = {result.key: result for result in results if result.key in plan.protected}
     tables = tuple(_verdict(result) for result in latest.values())
     held = {table.table for table in tables if table.held}
-    failed_check_steps = {result.step for result in latest.values() if not result.passed}
+    failed_check_steps = {result.step for result in latest.values() if result.held}
     steps = [failure for failure in failures if failure.step]
     halted = [f.step or "" for f in steps if f.labels and held.issuperset(f.labels)]
     faults = [
@@ -67,16 +72,19 @@ def outcome(
 def _verdict(result: PolicyResult) -> TableVerdict:
     facts, assessed = result.facts, "verdict" in result.facts
     observed = "observe mode" in facts or (result.passed and not assessed)
-    return TableVerdict(
+    verdict = TableVerdict(
         table=facts.get("table") or result.key.to_user_string(),
         verdict=Verdict(facts["verdict"]) if assessed else Verdict.NEEDS_HUMAN,
-        held=not result.passed,
+        held=result.held,
         summary=facts.get("summary") or _brief(result.description),
         assessment=facts.get("assessment"),
         version=int(facts["version"]) if "version" in facts else None,
         mode="observe" if observed or facts.get("mode") == "observe" else "enforce",
         approved_by=facts.get("approved by"),
     )
+    if result.passed and (late := facts.get(HELD_AS_LATE)):
+        return replace(verdict, verdict=Verdict.NEEDS_HUMAN, summary=late, approved_by=None)
+    return verdict
 
 
 def _brief(text: str) -> str:
