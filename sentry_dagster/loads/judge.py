@@ -73,7 +73,7 @@ def caution_for(load: LoadSummary, sensitivity: Sensitivity) -> Caution:
 def row_statistics(past: Sequence[Entry], load: LoadSummary, fragment: bool) -> Iterator[Statistic]:
     """The statistics of what the added rows hold."""
     for name, now in load.new.items():
-        earlier = column_history(_as_loaded(past, load, name), "new", name, now, load.salt)
+        earlier = column_history(as_loaded(past, load, name), "new", name, now, load.salt)
         if enough(earlier):
             yield from ColumnStatistics(now, earlier, load.added, f"`{now.name}`", fragment)
     yield from _segments(past, load)
@@ -90,7 +90,7 @@ def ranked(findings: Iterable[LoadFinding]) -> tuple[LoadFinding, ...]:
     return (*kept[:_MOST_BANDS], *(replace(found, band=None) for found in kept[_MOST_BANDS:]))
 
 
-def _as_loaded(past: Sequence[Entry], load: LoadSummary, name: str) -> Sequence[Entry]:
+def as_loaded(past: Sequence[Entry], load: LoadSummary, name: str) -> Sequence[Entry]:
     """Old rows do not show what a column held when they were new, if updates change it."""
     if name in load.edits or any(name in entry.summary.edits for entry in past):
         return [entry for entry in past if entry.load.source != "rows"]
@@ -164,7 +164,7 @@ def _gross(past: Sequence[Entry], load: LoadSummary, diff: Diff) -> Iterator[Loa
     if load.net:
         yield from gross.gross_net(diff, {name.lower() for name in diff.columns})
     for name in load.new:
-        if not enough([e for e in _as_loaded(past, load, name) if name in e.summary.new]):
+        if not enough([e for e in as_loaded(past, load, name) if name in e.summary.new]):
             yield from gross.gross_append(load, name, diff)
     for name in load.after:
         yield from gross.gross_update(load, name, diff)

@@ -64,6 +64,27 @@ class Load:
 
 
 @dataclass(frozen=True)
+class LearnedStatistic:
+    """The `value` of its band is the level that the next load is expected to have."""
+
+    aspect: Aspect
+    column: str | None
+    band: Band
+
+
+@dataclass(frozen=True)
+class Learned:
+    """What is usual for a table, according to so many `loads`."""
+
+    table: str
+    loads: int = 0
+    event_time: str | None = None
+    statistics: tuple[LearnedStatistic, ...] = ()
+    note: str | None = None
+    """Why there are no statistics."""
+
+
+@dataclass(frozen=True)
 class LoadOptions:
     """What an engine needs to know to summarise a load."""
 

@@ -8,6 +8,7 @@ from datetime import timedelta
 import duckdb
 import pytest
 
+from sentry_dagster.assessment.learned import learned as what_is_usual
 from sentry_dagster.errors import RefusedError
 from sentry_dagster.ledger import loads as stored
 from tests.support.cli import run
@@ -202,3 +203,17 @@ def test_the_history_is_bounded_and_pruning_keeps_it(lake, monkeypatch):
     assert (entries, largest < 2000) == (30, True)
     assert len(history(sentry, "count")[0].summary.added_periods) == 14
     assert load(lake, sentry, in_cents(days(43))).held
+
+
+def test_what_was_learned_can_be_read(lake):
+    sentry = learned(lake)
+    found = what_is_usual(sentry.project, ORDERS)
+    bands = {statistic.band.statistic: statistic.band for statistic in found.statistics}
+    assert (found.loads, found.event_time, found.note) == (40, "order_date", None)
+    assert 180 < bands["The number of rows for 2024-02-09"].value < 220
+    amount, coupons = bands["The typical `amount`"], bands["The share of NULLs in `coupon`"]
+    assert amount.low < 80 < amount.value < 95 < amount.high
+    assert coupons.value == pytest.approx(0.75, abs=0.05)
+    assert (
+        "turned off" in what_is_usual(lake.sentry(defaults={"learn": False}).project, ORDERS).note
+    )
