@@ -5,7 +5,14 @@ from datetime import UTC
 
 from sentry_dagster.backends.spark.runner import Row, Runner
 from sentry_dagster.model.names import TableName
-from sentry_dagster.model.snapshot import Commit, git_commit_in, is_overwrite, is_upkeep
+from sentry_dagster.model.snapshot import (
+    Commit,
+    brings_rows,
+    git_commit_in,
+    is_overwrite,
+    is_upkeep,
+    restored_version,
+)
 
 PUBLISHED = "sentry-dagster publish "
 """Opens the `userMetadata` of a publish. The assessment's id follows."""
@@ -44,6 +51,8 @@ def _commit(row: Row, properties: Mapping[str, str]) -> Commit:
         job=job.get("jobName") or job.get("jobId"),
         assessment=_assessment(row, properties),
         git_commit=git_commit_in(row.get("userMetadata")),
+        brings_rows=brings_rows(operation, row.get("operationMetrics")),
+        restores=restored_version(operation, row.get("operationParameters")),
         overwrite=is_overwrite(operation, row.get("operationParameters") or {}),
     )
 
