@@ -66,3 +66,17 @@ def test_rows_spread_over_partitions_pair_as_in_one(spark_lake, backend):
     rows = diff.rows
     assert (rows.added, rows.removed, rows.changed, rows.unchanged) == (3, 10, 4, 86)
     assert diff.keys.duplicate.new == 3
+
+
+def test_a_wide_table_is_planned_under_sparks_default_optimizer(spark_lake, backend):
+    """Other tests switch constraint propagation off. With it, SQL of the wrong shape doubles the
+    planning time with each column, and this test would never end.
+    """
+    columns = ", ".join(f"id + {n} AS c{n}" for n in range(30))
+    for table, size in ((T, 2), (STAGED, 3)):
+        spark_lake.sql(
+            f"CREATE TABLE {table} USING parquet AS SELECT id, {columns} FROM range({size})"
+        )
+    spark_lake.set({"spark.sql.constraintPropagation.enabled": "true"})
+    diff = backend.compare(backend.snapshot(T), backend.snapshot(STAGED), DiffOptions(("id",))).diff
+    assert (diff.rows.added, diff.samples[0].after["c29"]) == (1, "31")

@@ -23,6 +23,8 @@ OLD, NEW, WHOLE_BASE = "sentry_old", "sentry_new", "sentry_base"
 rows to be paired, and all the rows of the base.
 """
 
+_WORD_BITS = 19
+"""The bitmap of differing keys has at most 2^19 words of 64 bits."""
 _SKIPS_FILES = (*INTEGERS, "decimal", "string", "date", "timestamp")
 
 
@@ -123,23 +125,30 @@ def _sampled(plan: DiffPlan) -> str:
     """
     if plan.sample_pct is None:
         return "true"
-    keys = [(f"key_{i}", key.type) for i, key in enumerate(plan.keys)]
     share = max(round(plan.sample_pct * 10_000), 1)
-    return f"pmod({hashed(keys) if keys else 'key_0'}, 1000000) < {share}"
+    return f"pmod({_key_hash(plan)}, 1000000) < {share}"
+
+
+def _key_hash(plan: DiffPlan) -> str:
+    keys = [(f"key_{i}", key.type) for i, key in enumerate(plan.keys)]
+    return hashed(keys) if keys else "key_0"
 
 
 def _shaped(plan: DiffPlan, side: SidePlan, rows: str) -> str:
     is_new = side is plan.candidate
     # The values get aliases first. Otherwise hashing a struct would repeat its SQL for each field.
-    named = _aliased("value", (pair_sql(plan, side, pair) for pair in plan.values))
-    values = [(f"value_{i}", pair.type) for i, pair in enumerate(plan.values)]
+    named = _aliased("compared", (pair_sql(plan, side, pair) for pair in plan.values))
+    values = [(f"compared_{i}", pair.type) for i, pair in enumerate(plan.values)]
     keys = [pair_sql(plan, side, key) for key in plan.keys] or row_identity(values)
     cells = _cells(side, side.columns) if plan.options.max_samples else "NULL"
+    # Spark's optimizer remembers how one picked column follows from others, and restates that for
+    # each later alias of any of them, which doubles its work per column. So the values are renamed,
+    # and come before the hash.
     picked = [
         f"{is_new} AS is_new",
+        *_aliased("value", (name for name, _ in values if plan.keys)),
         *_aliased("key", keys),
         f"{hashed(values if plan.keys else [])} AS row_hash",
-        *(name for name, _ in values if plan.keys),
         *_aliased("segment", (_segment(plan, side, pair) for pair in segment_columns(plan))),
         f"{_partition(plan, side)} AS partition_values",
         f"{'NULL' if is_new else cells} AS base_cells",
@@ -172,6 +181,24 @@ def _partition(plan: DiffPlan, side: SidePlan) -> str:
     return f"to_json(array({', '.join(values)}))" if values else "string(NULL)"
 
 
+def _touched(plan: DiffPlan) -> str:
+    """Select the rows of the keys that differ between the sides, and of a few keys that do not.
+
+    A join on the keys themselves would shuffle every column of both tables. Instead each such key
+    sets one bit of a bitmap, which is never too large to send to where the rows are read.
+    """
+    # Shifts cannot give NULL, so Spark adds no filter that would stop it sharing `sentry_keys`.
+    word = f"shiftrightunsigned({_key_hash(plan)}, {64 - _WORD_BITS})"
+    mask = f"shiftleft(1L, int({_key_hash(plan)} & 63))"
+    bitmap = f"""
+        SELECT {word} AS word, bit_or({mask}) AS bits FROM sentry_keys
+        WHERE base_rows <> candidate_rows OR hash_difference <> 0 GROUP BY 1"""
+    return f"""
+        SELECT /*+ BROADCAST(bitmap) */ * FROM sentry_both LEFT SEMI JOIN ({bitmap}) bitmap
+          ON {word} = word AND bits & {mask} <> 0
+        WHERE {_sampled(plan)}"""
+
+
 def _affected(plan: DiffPlan) -> str:
     """Return a query with one row for each added, removed or changed row.
 
@@ -179,14 +206,11 @@ def _affected(plan: DiffPlan) -> str:
     rows that are identical on both sides cancel out, and the rest are paired in value order.
     """
     keys, values = ", ".join(_keys(plan)), list(enumerate(compared(plan)))
-    on = " AND ".join(f"both_sides.{key} <=> touched.{key}" for key in _keys(plan))
-    differing = "(base_rows <> candidate_rows OR hash_difference <> 0)"
-    touched = f"SELECT {keys} FROM sentry_keys WHERE {differing} AND {_sampled(plan)}"
     copies = f"""
         SELECT *, row_number() OVER (PARTITION BY {keys}, row_hash ORDER BY is_new) AS copy_number,
           count_if(NOT is_new) OVER (PARTITION BY {keys}, row_hash) AS base_copies,
           count_if(is_new) OVER (PARTITION BY {keys}, row_hash) AS candidate_copies
-        FROM sentry_both both_sides LEFT SEMI JOIN ({touched}) touched ON {on}"""
+        FROM ({_touched(plan)})"""
     exact_first = sorted(values, key=lambda item: item[1].tolerance is not None)
     order = ", ".join([*(f"value_{i} NULLS LAST" for i, _ in exact_first), "row_hash"])
     # The base's copies are numbered first. A copy is kept if the other side has too few to match.
@@ -195,26 +219,32 @@ def _affected(plan: DiffPlan) -> str:
         FROM ({copies})
         WHERE IF(is_new, copy_number - base_copies > base_copies, copy_number > candidate_copies)"""
     segments = [f"segment_{i}" for i in range(len(segment_columns(plan)))]
-    row = struct([*(f"value_{i}" for i, _ in values), *segments, "partition_values"])
+    # With the cells in the same struct, the counts and the samples read the same columns, and
+    # Spark gathers the rows once for both.
+    cells = ["base_cells", "candidate_cells"] if plan.options.max_samples else []
+    row = struct([*(f"value_{i}" for i, _ in values), *segments, "partition_values", *cells])
     paired = f"""
-        SELECT {keys}, pair_number,
-          first(base_cells, true) AS base_cells, first(candidate_cells, true) AS candidate_cells,
-          first(IF(is_new, NULL, {row}), true) AS base,
+        SELECT {keys}, pair_number, first(IF(is_new, NULL, {row}), true) AS base,
           first(IF(is_new, {row}, NULL), true) AS candidate
         FROM ({unmatched}) GROUP BY {keys}, pair_number"""
     flags = [differs(f"base.f{i}", f"candidate.f{i}", p.type, p.tolerance) for i, p in values]
     places = range(len(values), len(values) + len(segments))
     in_both = "base IS NOT NULL AND candidate IS NOT NULL"
     picked = [
-        f"{keys}, pair_number, base_cells, candidate_cells",
+        f"{keys}, pair_number",
+        *(
+            f"{name.removesuffix('_cells')}.f{place} AS {name}"
+            for place, name in enumerate(cells, places.stop + 1)
+        ),
         "CASE WHEN base IS NULL THEN 'added' WHEN candidate IS NULL THEN 'removed'"
         " ELSE 'changed' END AS kind",
         *_aliased("changed", (f"{in_both} AND {flag}" for flag in flags)),
         *_aliased("segment", (f"coalesce(base, candidate).f{place}" for place in places)),
         f"coalesce(candidate, base).f{places.stop} AS partition_values",
     ]
-    anything = ", ".join(["kind <> 'changed'", "false", *(f"changed_{i}" for i, _ in values)])
-    return f"SELECT * FROM (SELECT {', '.join(picked)} FROM ({paired})) WHERE greatest({anything})"
+    # This filter must not repeat the expressions that are picked, for the reason in `_shaped`.
+    differing = f"NOT ({in_both}) OR greatest({', '.join(['false', 'false', *flags])})"
+    return f"SELECT {', '.join(picked)} FROM ({paired}) WHERE {differing}"
 
 
 def _all_added(plan: DiffPlan) -> str:
