@@ -17,6 +17,7 @@ CREATE = f"CREATE TABLE {ORDERS} AS SELECT id AS order_id, id % 50 AS amount FRO
 SETTINGS = {"tables": {ORDERS: {"keys": "order_id"}}, "max_samples": 0}
 
 
+@pytest.mark.exhaustive
 def test_a_bad_load_is_held_through_upkeep_and_a_rollback_clears_it(warehouse):
     warehouse.sql(CREATE)
     sentry = warehouse.sentry(**SETTINGS)
@@ -55,6 +56,7 @@ def test_a_write_just_before_a_rollback_or_a_publish_is_named_and_nothing_is_inh
     assert warehouse.sql(f"SELECT max(order_id) FROM {ORDERS}") == [(500,)]
 
 
+@pytest.mark.exhaustive
 def test_an_expired_base_is_compared_with_its_stored_profile(warehouse):
     warehouse.sql(CREATE)
     sentry = warehouse.sentry(**SETTINGS)

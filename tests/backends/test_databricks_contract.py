@@ -1,4 +1,4 @@
-"""The cases and the contract that `delta` meets, through the real connector, on real Spark."""
+"""The cases and the contract that `delta` meets, through the real connector, on Delta Lake."""
 
 import itertools
 from dataclasses import replace
@@ -28,15 +28,7 @@ def site(warehouse):
     return WarehouseSite(warehouse)
 
 
-# Spark plans a case for seconds, so `make test` takes every fourth, and `make exhaustive` the rest.
-@pytest.mark.parametrize(
-    "case",
-    [
-        pytest.param(case, id=case.name, marks=[pytest.mark.exhaustive] if number % 4 else [])
-        for number, case in enumerate(CASES)
-    ],
-)
-def test_case(site, case):
+def check(site, case):
     """Samples double the planning, so a case gets them only if its answer says what they are."""
     options = case.options
     if not case.also.keys() & {"samples", "segments", "keys"}:
@@ -45,10 +37,34 @@ def test_case(site, case):
     case.check(site.backend.compare(base, candidate, options).diff)
 
 
-class TestContract(BackendContract, VersionedContract):
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_case(site, case):
+    check(site, case)
+
+
+@pytest.mark.parametrize("case", CASES[::8], ids=lambda case: case.name)
+def test_case_on_parquet(warehouse, site, case):
+    """The SQL is the same, and Spark plans it in half the time that Delta takes."""
+
+    def write(table, data):
+        warehouse.spark.createDataFrame(data).createOrReplaceTempView("written")
+        warehouse.sql(f"CREATE TABLE {table} USING parquet AS FROM written")
+
+    site.write = write
+    check(site, case)
+
+
+@pytest.mark.exhaustive
+class TestContract(BackendContract):
     pass
 
 
+class TestVersions(VersionedContract):
+    pass
+
+
+@pytest.mark.exhaustive
 @settings(
     max_examples=5,
     derandomize=True,

@@ -76,6 +76,7 @@ def test_a_wide_diff_from_cold_takes_eight_statements_and_finds_the_declared_key
     assert len(warehouse.statements) == backend.statements == 8
 
 
+@pytest.mark.exhaustive
 def test_types_that_only_spark_has_are_compared_exactly_and_shown(commit, backend, any_type):
     def table(variant, text, day):
         return f"""CREATE OR REPLACE TABLE {T} AS SELECT id, parse_json(j) AS j,
@@ -119,6 +120,7 @@ def test_an_old_version_has_its_own_columns_however_many_fields_they_hold(commit
     assert [field.name for field in nested.type.fields] == [f"f {n}" for n in range(40)]
 
 
+@pytest.mark.exhaustive
 def test_a_change_of_collation_or_length_is_a_schema_change_and_is_published(
     commit, backend, any_type
 ):
@@ -177,6 +179,7 @@ def test_a_view_over_a_missing_table_is_unreadable_not_absent(warehouse, backend
         backend.snapshot(TableName("main.sales.recent"))
 
 
+@pytest.mark.exhaustive
 def test_missing_files_make_only_an_old_version_unavailable(warehouse, commit, backend):
     old, new = commit(create()), commit(create())
     for file in warehouse.catalog.folder(T).glob("*.parquet"):
@@ -193,6 +196,7 @@ def test_a_where_that_does_not_fit_is_a_fault_of_the_settings(commit, backend):
         backend.profile(commit(create()), replace(COUNTS, where="v.field = 1"))
 
 
+@pytest.mark.exhaustive
 def test_views_are_read_live_and_say_so(warehouse, commit, backend):
     view = commit(create(OTHER), f"CREATE VIEW {T} AS SELECT * FROM {OTHER} WHERE id < 8")
     warehouse.describe(OTHER, type="MATERIALIZED_VIEW")
@@ -236,6 +240,7 @@ class TestChangeFeed:
         assert comparison.diff.keys.duplicate.new == 1
         assert comparison.candidate == backend.profile(new, options)
 
+    @pytest.mark.exhaustive
     def test_any_doubt_gives_the_full_diff(self, warehouse, commit, backend, monkeypatch):
         base = commit(create(clauses=FEED))
         profile = backend.profile(base, COUNTS)
@@ -260,12 +265,14 @@ class TestChangeFeed:
 
 
 class TestWrites:
+    @pytest.mark.exhaustive
     def test_retention_runs_from_the_versions_own_commit(self, commit, backend):
         kept = "TBLPROPERTIES ('delta.deletedFileRetentionDuration' = 'interval 2 weeks')"
         good = commit(create(clauses=kept))
         commit(f"DELETE FROM {T}")
         assert backend.verify_restorable(good) == backend.history(good, 1)[0].at + timedelta(14)
 
+    @pytest.mark.exhaustive
     def test_upkeep_before_a_restore_and_a_write_after_it_lose_nothing(
         self, warehouse, commit, backend
     ):
@@ -285,6 +292,7 @@ class TestWrites:
             ("DEEP CLONE", f"CREATE OR REPLACE TABLE {T} DEEP CLONE {T} VERSION AS OF 0"),
         ],
     )
+    @pytest.mark.exhaustive
     def test_a_commit_that_comes_between_is_not_taken_for_ours_however_alike(
         self, warehouse, commit, backend, ours, theirs
     ):
@@ -297,6 +305,7 @@ class TestWrites:
             write()
         assert {c.assessment for c in backend.history(backend.snapshot(T), 2)} == {None}
 
+    @pytest.mark.exhaustive
     def test_a_table_that_is_replaced_under_a_restore_is_not_vouched_for(
         self, warehouse, commit, backend
     ):
@@ -306,6 +315,7 @@ class TestWrites:
         with pytest.raises(ReadError, match="that commit could not be found"):
             backend.restore(first, live)
 
+    @pytest.mark.exhaustive
     def test_a_publish_of_the_same_columns_keeps_the_tables_constraints(
         self, warehouse, commit, backend
     ):
@@ -317,6 +327,7 @@ class TestWrites:
         assert backend.schema(published).primary_key == ("id",)
         assert backend.history(published, 1)[0].assessment == "a1"
 
+    @pytest.mark.exhaustive
     def test_without_write_options_a_publish_clones_and_keeps_properties(
         self, warehouse, commit, backend
     ):

@@ -44,5 +44,6 @@ class TestContract(BackendContract, VersionedContract):
     pass
 
 
+@pytest.mark.exhaustive
 class TestDelta(DeltaBeliefs):
     pass

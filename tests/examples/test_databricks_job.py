@@ -16,6 +16,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "databricks_job"
 ORDERS = "main.sales.orders"
 
 
+@pytest.mark.exhaustive
 def test_a_job_builds_the_candidate_and_only_a_sound_one_is_published(
     warehouse, tmp_path, monkeypatch
 ):

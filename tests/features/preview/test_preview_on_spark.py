@@ -35,17 +35,19 @@ def sandboxes(warehouse):
     ("sql", "facts", "made_by", "expected"),
     [
         (MERGE, {}, "SHALLOW CLONE", (2, 0, 1, False)),
-        (
+        pytest.param(
             "DELETE FROM {{target}} WHERE main.sales.orders.order_id < 3",
             {"type": "MANAGED_SHALLOW_CLONE"},
             "AS SELECT * FROM",
             (0, 3, 0, False),
+            marks=pytest.mark.exhaustive,
         ),
-        (
+        pytest.param(
             "CREATE OR REPLACE TABLE {{target}} AS SELECT order_id FROM {{target}}",
             {},
             "AS SELECT order_id FROM",
             (0, 0, 0, True),
+            marks=pytest.mark.exhaustive,
         ),
     ],
 )
@@ -60,6 +62,7 @@ def test_a_write_runs_on_a_clone_or_a_copy(warehouse, sentry, sql, facts, made_b
     assert sandboxes(warehouse) == []
 
 
+@pytest.mark.exhaustive
 def test_on_open_source_delta_a_clone_has_the_constraints_and_no_file_changes(
     spark_lake,
 ):
