@@ -24,6 +24,7 @@ from sentry_dagster.project import Project
 from sentry_dagster.reports.document import plain
 
 T = TypeVar("T")
+AssetEvent = dg.AssetMaterialization | dg.AssetCheckEvaluation
 
 CURSOR_FORMAT = 1
 VERDICT_TAG = "sentry/verdict"
@@ -109,7 +110,7 @@ class Tick:
         cursor: object,
         requests: list[dg.RunRequest],
         quiet: str,
-        events: list[dg.AssetMaterialization] | None = None,
+        events: list[AssetEvent] | None = None,
     ) -> dg.SensorResult:
         more = [f"And {left:,} more."] if (left := len(self._messages) - _MAX_MESSAGES) > 0 else []
         return dg.SensorResult(

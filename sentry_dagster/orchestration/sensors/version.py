@@ -26,9 +26,11 @@ from sentry_dagster.orchestration.coverage import ConfigSource, as_config
 from sentry_dagster.orchestration.resource import RESOURCE
 from sentry_dagster.orchestration.results import check_keys
 from sentry_dagster.orchestration.sensors.history import VERSION_SENSOR_TAG, History
+from sentry_dagster.orchestration.sensors.lateness import report_lateness
 from sentry_dagster.orchestration.sensors.schedule import SETTLE, TableChecks
 from sentry_dagster.orchestration.sensors.ticks import (
     RETRIED_BY_SENSOR,
+    AssetEvent,
     QuietSensor,
     Tick,
     status,
@@ -105,7 +107,7 @@ class _VersionSensor:
         self.memory = self.cursor.memory()
         self.history = History(tick.context.instance, self.keys, self.settings.max_wait)
         self.poller = Poller(tick.project, self.memory, self.history)
-        self.events: list[dg.AssetMaterialization] = []
+        self.events: list[AssetEvent] = []
 
     def result(self) -> dg.SensorResult:
         if not self.keys:
@@ -134,12 +136,12 @@ class _VersionSensor:
         visits, room = [], self.settings.max_tables
         for table in self.poller.remaining(self.keys):
             try:
-                visit, event = self.tick.with_timeout("Its backend", partial(self._visit, table))
+                visit, events = self.tick.with_timeout("Its backend", partial(self._visit, table))
             except SentryError as error:
-                visit, event = self.poller.unreadable(table, error), None
+                visit, events = self.poller.unreadable(table, error), []
             self.poller.note(visit)
             visits.append(visit)
-            self.events += [event] if event else []
+            self.events += events
             if visit.state == "unreadable":
                 self.tick.report(f"{table} cannot be read: {visit.reason}", fault=True)
             elif visit.state == "waiting":
@@ -149,14 +151,18 @@ class _VersionSensor:
                 break
         return visits
 
-    def _visit(self, table: TableName) -> tuple[Visit, dg.AssetMaterialization | None]:
-        """Poll one table, and build a materialization if it was written outside Dagster.
+    def _visit(self, table: TableName) -> tuple[Visit, list[AssetEvent]]:
+        """Poll one table, and build the events for an outside write or for lateness."""
+        visit, write = self._outside_write(self.poller.visit(table))
+        return visit, [write] if write else [*report_lateness(self.tick, visit, self.keys[table])]
+
+    def _outside_write(self, visit: Visit) -> tuple[Visit, dg.AssetMaterialization | None]:
+        """Build a materialization if the visit found a write from outside Dagster.
 
         A write from before the sensor first ran is reported only if no asset writes the table,
         since otherwise it may have been that asset's own.
         """
-        visit, key = self.poller.visit(table), self.keys[table]
-        live = visit.live
+        table, live, key = visit.table, visit.live, self.keys[visit.table]
         if live is None or internals.is_partitioned(self._repository, key):
             return visit, None
         write = next(data_commits(self.tick.project.backend(table), live), None)
