@@ -42,6 +42,8 @@ def rollback(
     except VersionUnavailableError as error:
         raise RefusedError(f"Cannot roll back: {error} {_REPAIR}") from None
     version = snapshot.version or 0
+    if snapshot != live and (obstacle := backend.restore_obstacle(snapshot, live)):
+        raise RefusedError(obstacle)
     undoes = tuple(data_commits(backend, live, version))
     since = min((commit.at for commit in undoes if commit.at), default=None)
     nothing = f"The live data is that of version {version}, so there is nothing to undo."
@@ -61,6 +63,11 @@ def rollback(
         return plan
     if not undoes:
         raise RefusedError(f"{nothing} To go further back, use --to. {_choices(project, state)}")
+    if to is None and not (judged := check_table(project, name)).held:
+        raise RefusedError(
+            f"{live.label} is not held: it was accepted by assessment {judged.id}, so nothing was "
+            f"undone. To go further back, use --to. {_choices(project, state)}"
+        )
     return replace(
         plan, restored=_restore(project, with_baseline(project, state), target, snapshot, plan)
     )
@@ -77,7 +84,7 @@ def _restorable(
     try:
         return target, backend.verify_restorable(target)
     except VersionUnavailableError:
-        if later := last_with_same_data(backend, target, live):
+        if later := last_with_same_data(backend, target, live, None):
             return later, backend.verify_restorable(later)
         raise
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from sentry_dagster.backends.base import Backend
+from sentry_dagster.model.diff import Profile
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Commit, Snapshot
 from sentry_dagster.project import Project
@@ -24,7 +25,40 @@ def data_commits(backend: Backend, snapshot: Snapshot, after: int = -1) -> Itera
 
     If the log has expired before that point, the last commit yielded has the operation `UNKNOWN`,
     so that missing history is never mistaken for no change.
+
+    Upkeep since the last write is verified, and counts as a write if it changed the data after all.
+    Earlier upkeep is skipped by its name, since that write already shows that the data has changed.
     """
+    claimed: list[Commit] = []
+    commits = _commits(backend, snapshot, after)
+    while (commit := next(commits, None)) and commit.upkeep:
+        claimed.append(commit)
+    yield from _false_upkeep(backend, snapshot, claimed)
+    if commit:
+        yield commit
+        yield from (earlier for earlier in commits if not earlier.upkeep)
+
+
+def _false_upkeep(backend: Backend, table: Snapshot, claimed: list[Commit]) -> Iterator[Commit]:
+    """Yield those of some consecutive upkeep commits that changed the data, newest first.
+
+    They are verified together, and split in halves only if that fails.
+    """
+    if not claimed:
+        return
+    before, last = claimed[-1].version - 1, claimed[0].version
+    if before >= 0 and backend.only_rearranged(
+        replace(table, version=before), replace(table, version=last)
+    ):
+        return
+    if len(claimed) == 1:
+        yield replace(claimed[0], upkeep=False)
+        return
+    for half in (claimed[: len(claimed) // 2], claimed[len(claimed) // 2 :]):
+        yield from _false_upkeep(backend, table, half)
+
+
+def _commits(backend: Backend, snapshot: Snapshot, after: int) -> Iterator[Commit]:
     version, page = -1 if snapshot.version is None else snapshot.version, _FIRST_PAGE
     while version > after:
         limit = min(page, version - after)
@@ -33,8 +67,7 @@ def data_commits(backend: Backend, snapshot: Snapshot, after: int = -1) -> Itera
             if number not in commits:
                 yield Commit(number, "UNKNOWN", upkeep=False)
                 return
-            if not commits[number].upkeep:
-                yield commits[number]
+            yield commits[number]
         version, page = version - limit, page * 4
 
 
@@ -60,27 +93,34 @@ def same_data(backend: Backend, earlier: Snapshot | None, later: Snapshot | None
     return next(data_commits(backend, later, earlier.version), None) is None
 
 
+def counts_agree(backend: Backend, snapshot: Snapshot, profile: Profile | None) -> bool:
+    """Whether a stored profile can describe a version, going by the table's own row count."""
+    return profile is None or profile.allows(backend.row_count(snapshot))
+
+
 def before_last_change(backend: Backend, live: Snapshot) -> Snapshot | None:
     """The version before the table's last data change, if it had one."""
     change = next(data_commits(backend, live), None)
     return replace(live, version=change.version - 1) if change and change.version else None
 
 
-def last_with_same_data(backend: Backend, base: Snapshot, live: Snapshot) -> Snapshot | None:
+def last_with_same_data(
+    backend: Backend, base: Snapshot, live: Snapshot, profile: Profile | None
+) -> Snapshot | None:
     """Return the last version after `base` that has the same data, or None if there is none.
 
     Upkeep such as OPTIMIZE rewrites the same rows into new files, so that version can often still
-    be read after VACUUM has removed the base's files.
+    be read after VACUUM has removed the base's files. `profile` is the base's stored profile.
     """
     if base.version is None or not live.follows(base):
         return None
     first = min(
         (commit.version for commit in data_commits(backend, live, base.version)), default=None
     )
-    if first is None:
-        return live
-    later = replace(live, version=first - 1)
-    return later if later != base and same_data(backend, base, later) else None
+    later = live if first is None else replace(live, version=first - 1)
+    if later == base or not same_data(backend, base, later):
+        return None
+    return later if counts_agree(backend, later, profile) else None
 
 
 def settles_in(project: Project, table: TableName, live: Snapshot) -> timedelta:

@@ -55,7 +55,8 @@ def compare(
         try:
             return _read_both(backend, base.snapshot, known, candidate, settings, options)
         except VersionUnavailableError as error:
-            if later := last_with_same_data(backend, base.snapshot, candidate.snapshot):
+            later = last_with_same_data(backend, base.snapshot, candidate.snapshot, base.profile)
+            if later:
                 return compare(backend, replace(base, snapshot=later), candidate, settings, options)
             why = str(error).rstrip(".")
     if base.profile is None:

@@ -72,6 +72,17 @@ class Backend(ABC):
         """
         return False
 
+    def row_count(self, snapshot: Snapshot) -> int | None:
+        """Count a version's rows from its metadata, or return None if that is not possible."""
+        return None
+
+    def only_rearranged(self, earlier: Snapshot, later: Snapshot) -> bool:
+        """Verify commits that call themselves upkeep, from the versions before and after them.
+
+        Return False if their row counts or their columns show that the data has changed.
+        """
+        return True
+
     def marker(self, table: TableName) -> str | None:
         """Return a value that changes whenever the table may have, without waking a warehouse.
 
@@ -97,6 +108,10 @@ class Backend(ABC):
         Returns the time after which retention may remove it, if that is known.
         """
         raise RefusedError(f"{snapshot.table} keeps no versions. Rebuild it from its source.")
+
+    def restore_obstacle(self, snapshot: Snapshot, over: Snapshot) -> str | None:
+        """Say why `restore` would be refused and what to do instead, or return None if it works."""
+        return None
 
     def restore(self, snapshot: Snapshot, over: Snapshot) -> Snapshot:
         """Make an old version the latest, refusing if the latest is no longer `over`.

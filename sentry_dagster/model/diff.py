@@ -88,6 +88,15 @@ class Profile:
     null_keys: int = 0
     columns: Mapping[str, ColumnProfile] = field(default_factory=dict)
 
+    def allows(self, table_rows: int | None) -> bool:
+        """Whether this can be the profile of a version with that many rows, if that is known.
+
+        A profile that was made under a `where` covers only some of the rows.
+        """
+        if self.rows is None or table_rows is None:
+            return True
+        return self.rows <= table_rows if self.scope.where else self.rows == table_rows
+
 
 @dataclass(frozen=True)
 class RowCounts:
