@@ -203,6 +203,7 @@ class Gate(RuleBasedStateMachine):
 
     @rule()
     def roll_back(self):
+        self.pass_the_gate()
         if self.sentry.rollback(ORDERS).undoes:
             self.accepted_version = self.sentry.rollback(ORDERS, execute=True).restored.version
         assert ids(self.lake) == self.accepted

@@ -50,7 +50,7 @@ def test_a_write_just_before_a_rollback_or_a_publish_is_named_and_nothing_is_inh
         is None
     )
     with pytest.raises(ReadError, match=lost.format(3)) as raised:
-        sentry.rollback(ORDERS, execute=True)
+        sentry.rollback(ORDERS, to=0, execute=True)
     assert sentry.status().tables[0].accepted.version == 0
     warehouse.sql(str(raised.value).rpartition(": ")[2])
     assert warehouse.sql(f"SELECT max(order_id) FROM {ORDERS}") == [(500,)]
