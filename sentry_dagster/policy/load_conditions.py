@@ -14,7 +14,7 @@ def load_anomaly(facts: Facts, when: When) -> Finding:
     if facts.load is None:
         return NO
     found = [
-        finding.description.rstrip(".")
+        finding.description.replace("`", "").rstrip(".")
         for finding in facts.load.findings
         if when.load_anomaly in ("unusual", finding.severity)
         and (not when.aspect or finding.aspect in when.aspect)

@@ -2,15 +2,25 @@
 
 from collections.abc import Iterator
 
+from sentry_dagster.loads.plan import is_identifier
 from sentry_dagster.model.diff import Diff, RowCounts
 from sentry_dagster.model.lineage import BlastRadius
+from sentry_dagster.model.load import Load
 from sentry_dagster.model.text import count, listing, percent
-from sentry_dagster.policy.data_conditions import describe_total, is_identifier, total_moved_pct
+from sentry_dagster.policy.data_conditions import describe_total, total_moved_pct
 
 
-def summarise(diff: Diff | None, error: str | None, radius: BlastRadius) -> str:
-    """Say in a few sentences what the change did and which consumers read the table."""
+def summarise(
+    diff: Diff | None, error: str | None, radius: BlastRadius, load: Load | None = None
+) -> str:
+    """Say in a few sentences what the change did and which consumers read the table.
+
+    The load's most severe finding comes first. New duplicate keys are a surer sign of a fault, and
+    usually its cause, so with those the finding is left to the rest of the report.
+    """
     phrases = list(_change(diff)) if diff else [f"not compared: {error}"]
+    if load and load.findings and not (diff and diff.keys.duplicate.new):
+        phrases.insert(0, load.findings[0].description.replace("`", ""))
     return " ".join(f"{s[0].upper()}{s[1:].rstrip('.')}." for s in (*phrases, _reach(radius)))
 
 
@@ -29,6 +39,8 @@ def _change(diff: Diff) -> Iterator[str]:
         yield f"schema: {listing(phrases, 3)}"
     if diff.base is None:
         return
+    if diff.rows:
+        yield from _new_nulls(diff, diff.rows)
     for rows, segments in (
         ("affected", diff.segments),
         ("the duplicated", diff.duplicate_segments),
@@ -60,6 +72,20 @@ def _rows(diff: Diff, rows: RowCounts) -> str:
     )
     where = f", in {listing(edited, 3)}" if edited else ""
     return f"{listing(parts) or 'no row changed'}{where}{sample} ({sizes})"
+
+
+def _new_nulls(diff: Diff, rows: RowCounts) -> Iterator[str]:
+    """The column that gained the most NULLs, of those whose share of them at least doubled."""
+    gains = {
+        name: column.nulls.candidate - column.nulls.base
+        for name, column in diff.columns.items()
+        if name not in diff.keys.columns
+        and column.nulls.candidate > column.nulls.base
+        and column.nulls.candidate * rows.base >= 2 * column.nulls.base * rows.candidate
+    }
+    if gains:
+        name = max(gains, key=gains.__getitem__)
+        yield f"{count(gains[name], 'new NULL')} in {name}"
 
 
 def _reach(radius: BlastRadius) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from decimal import Decimal, InvalidOperation, localcontext
 
+from sentry_dagster.loads.plan import is_identifier
 from sentry_dagster.model.diff import ColumnDiff, Diff, Duplicates, RowCounts, Sample, Totals
 from sentry_dagster.model.schema import Severity
 from sentry_dagster.model.text import count, percent
@@ -128,8 +129,13 @@ def schema_blocks(diff: Diff) -> list[Block]:
 
 
 def column_blocks(diff: Diff) -> list[Block]:
-    """The columns whose values, NULLs or totals moved, the most changed first."""
-    ordered = sorted(diff.columns.items(), key=lambda item: -(item[1].changed or 0))
+    """The columns whose values, NULLs or totals moved, the most changed first.
+
+    The total of an id moves with every load and means nothing, so ids come after other columns.
+    """
+    ordered = sorted(
+        diff.columns.items(), key=lambda item: (is_identifier(item[0]), -(item[1].changed or 0))
+    )
     rows: list[list[Text]] = [
         [Code(name), *cells] for name, column in ordered if any(cells := _column_cells(column))
     ]

@@ -5,7 +5,7 @@ Every string in a document is plain text. Builders never escape anything: `to_te
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -119,6 +119,21 @@ class Bars:
 
 
 @dataclass(frozen=True)
+class Series:
+    """Values in order of time, over the band in which they are expected. Only HTML draws it.
+
+    The last value is the one that is judged, and has the `tone`. A band may be open on one side.
+    """
+
+    title: str
+    values: Sequence[float]
+    low: float | None
+    high: float | None
+    spell: Callable[[float], str]
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
 class Node:
     label: str
     caption: str = ""
@@ -134,7 +149,7 @@ class Tree:
     root: Node
 
 
-Block = Heading | Paragraph | Bullets | Table | CodeBlock | Details | Bars | Tree
+Block = Heading | Paragraph | Bullets | Table | CodeBlock | Details | Bars | Series | Tree
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from functools import cache
 import jinja2
 
 from sentry_dagster.reports.document import Document, plain, spans
+from sentry_dagster.reports.plot import plot
 
 
 def to_html(document: Document) -> str:
@@ -21,5 +22,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(plain=plain, spans=spans, kind=lambda part: type(part).__name__)
+    environment.filters.update(
+        plain=plain, spans=spans, plot=plot, kind=lambda part: type(part).__name__
+    )
     return environment.get_template("report.html")
