@@ -10,13 +10,13 @@ _MOST_QUOTED = 400
 class SentryError(Exception):
     """The root of every error raised on purpose. The command line prints it and exits 2."""
 
+    def __str__(self) -> str:
+        """Shorten any absurdly long word, such as the value at fault, so that the rest is seen."""
+        return re.sub(r"\S+", lambda word: abridged(word[0]), super().__str__())
+
 
 class ConfigError(SentryError):
     """A file, argument or setting is wrong."""
-
-    def __init__(self, *args: object) -> None:
-        """Shorten any absurdly long word, such as the value at fault, so that the rest is seen."""
-        super().__init__(*(_short_words(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class MisfitError(ConfigError):
@@ -58,10 +58,6 @@ def missing_extra(extra: str, purpose: str) -> ConfigError:
 def abridged(text: str) -> str:
     """Cut the middle out of a text that is too long to quote in a message."""
     return text if len(text) <= _MOST_QUOTED else f"{text[:200]}...{text[-60:]}"
-
-
-def _short_words(message: str) -> str:
-    return re.sub(r"\S+", lambda word: abridged(word[0]), message)
 
 
 def redacted(text: str, *secrets: str | None) -> str:

@@ -8,6 +8,9 @@ from functools import partial
 from sentry_dagster.acceptance.accepted import under_live_identity
 from sentry_dagster.assessment.assess import Request
 from sentry_dagster.assessment.compare import ProfiledSnapshot
+from sentry_dagster.assessment.mistakes import raise_if_mistake
+from sentry_dagster.backends.base import Backend
+from sentry_dagster.backends.capabilities import StampsVersions
 from sentry_dagster.diff.profiles import compare_profiles
 from sentry_dagster.errors import ConfigError, ReadError
 from sentry_dagster.ledger.assessments import new_id
@@ -65,17 +68,26 @@ def read_live_table(project: Project, table: TableName) -> LiveTable:
     """
     baseline, backend = project.ledger.baselines.current(table), project.backend(table)
     try:
-        snapshot = backend.snapshot(table)
+        snapshot = _recognised(backend, table, baseline) or backend.snapshot(table)
         baseline = under_live_identity(project, baseline, snapshot)
     except ReadError as error:
         return LiveTable(table, baseline, None, str(error))
     if snapshot is None or snapshot.version is not None:
         return LiveTable(table, baseline, ProfiledSnapshot(snapshot) if snapshot else None)
+    options = project.config.table(table).diff_options
     try:
-        profile = backend.profile(snapshot, project.config.table(table).diff_options)
+        profile = backend.profile(snapshot, options)
     except (ReadError, ConfigError) as error:
+        raise_if_mistake(project, table, error, options, baseline.profile if baseline else None)
         return LiveTable(table, baseline, None, str(error))
     return LiveTable(table, baseline, ProfiledSnapshot.of(snapshot, profile))
+
+
+def _recognised(backend: Backend, table: TableName, baseline: Baseline | None) -> Snapshot | None:
+    """Return the baseline's version if its stamp shows that it is still the live one."""
+    if not (baseline and baseline.stamp and isinstance(backend, StampsVersions)):
+        return None
+    return baseline.snapshot if backend.has_stamp(table, baseline.stamp) else None
 
 
 def drift_digest(project: Project, table: TableName, side: ProfiledSnapshot | None) -> str | None:
@@ -92,7 +104,7 @@ def drift_digest(project: Project, table: TableName, side: ProfiledSnapshot | No
             project, table, schema or project.backend(table).schema(side.snapshot)
         )
     except (ReadError, ConfigError) as error:
-        # The assessment will report the same error. Using its text as the digest means that an
+        # The assessment will meet the same error. Using its text as the digest means that an
         # approval covers this error only. The folder is left out so that all machines agree.
         return fingerprint(str(error).replace(str(project.config.folder), ""))
     return fingerprint(found) if found else None
@@ -179,9 +191,9 @@ def accept(
     version has been accepted in the meantime. The assessment's load joins the table's history.
     """
     now = datetime.now(UTC)
-    baseline = Baseline(
-        assessment.candidate, profile, accepted_by, assessment.id, now, assessment.drift
-    )
+    snapshot, backend = assessment.candidate, project.backend(assessment.table)
+    stamp = backend.stamp(snapshot) if snapshot and isinstance(backend, StampsVersions) else None
+    baseline = Baseline(snapshot, profile, accepted_by, assessment.id, now, assessment.drift, stamp)
     with project.ledger.database.write():
         accepted = project.ledger.baselines.accept(assessment.table, baseline, over=over)
         if accepted and assessment.diff and assessment.diff.schema:

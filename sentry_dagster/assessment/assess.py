@@ -11,6 +11,7 @@ from sentry_dagster.assessment.compare import ProfiledSnapshot, compare
 from sentry_dagster.assessment.impact import change_of, walk
 from sentry_dagster.assessment.loads import JudgedLoad, LoadJudge
 from sentry_dagster.assessment.masking import masked
+from sentry_dagster.assessment.mistakes import raise_if_mistake
 from sentry_dagster.assessment.rule_columns import column_paths, unmatched_rules, unusable_rules
 from sentry_dagster.backends.base import Backend
 from sentry_dagster.errors import LedgerError, SentryError, VersionUnavailableError
@@ -165,6 +166,9 @@ def _gather(project: Project, request: Request, radius: BlastRadius) -> _Evidenc
     except LedgerError:
         raise
     except SentryError as error:
+        raise_if_mistake(
+            project, request.table, error, options, request.base.profile if request.base else None
+        )
         evidence.error = str(error)
     rules = project.config.settings.policy.rules
     if any(rule.when.expectation_failures_gt is not None for rule in rules):

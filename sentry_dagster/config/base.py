@@ -114,7 +114,8 @@ def checked(convert: Callable[[str], T]) -> Callable[[str], T]:
         try:
             return convert(value)
         except ConfigError as error:
-            raise problem(str(error)) from None
+            # The message must be whole, so that a secret in it can be found and replaced.
+            raise problem(error.args[0]) from None
 
     return run
 

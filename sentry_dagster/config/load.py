@@ -171,30 +171,32 @@ def load_config(
     if policy_node:
         _check_kinds(settings, policy_node, policy_path or found)
     config = Config(found, settings, policy_path)
-    _check_assertions(config, document)
+    _check_conditions(config, document)
     return config
 
 
-def _check_assertions(config: Config, document: Node) -> None:
-    """Give each assertion its line, and parse its SQL in the dialect of its table's engine."""
+def _check_conditions(config: Config, document: Node) -> None:
+    """Give each assertion its line, and parse all SQL in the dialect of its table's engine."""
     settings = config.settings
     entries = [(document.at(["defaults"]), settings.defaults, settings.defaults.backend)]
     written = document.at(["tables"]).children.values()
     for node, (name, entry) in zip(written, settings.tables.items(), strict=False):
-        if entry.assertions:
+        if entry.assertions or entry.where is not None:
             entries.append((node, entry, entry.backend or config.backend(name)))
     for node, entry, backend in entries:
         dialect = "databricks" if (backend or settings.backend).runs_spark_sql else "duckdb"
+        conditions = [] if entry.where is None else [(node, "where", entry.where)]
         for index, assertion in enumerate(entry.assertions):
-            assertion.written_at(f"{config.path.name}:{node.line_of(['assert', index])}")
-            for key, text in assertion.conditions.items():
-                from sentry_dagster.config.where import parse_where  # It loads sqlglot.
+            own = node.at(["assert", index])
+            assertion.written_at(f"{config.path.name}:{own.line}")
+            conditions += [(own, key, text) for key, text in assertion.conditions.items()]
+        for parent, key, text in conditions:
+            from sentry_dagster.config.where import parse_where  # It loads sqlglot.
 
-                try:
-                    parse_where(text, dialect, key)
-                except ConfigError as error:
-                    line = node.line_of(["assert", index, key])
-                    raise ConfigError(f"{config.path}:{line}: {error}") from None
+            try:
+                parse_where(text, dialect, key)
+            except ConfigError as error:
+                raise ConfigError(f"{config.path}:{parent.line_of([key])}: {error}") from None
 
 
 def _check_kinds(settings: SentrySettings, policy: Node, source: Path) -> None:

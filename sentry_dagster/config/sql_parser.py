@@ -14,6 +14,7 @@ import sys
 from contextlib import suppress
 from functools import lru_cache
 from itertools import accumulate
+from typing import Any
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
@@ -33,6 +34,7 @@ _NEVER_COPIED = (
     *(exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE),
 )
 """The operators whose operands no translation repeats."""
+_OFFLINE = ("enable_external_access", "autoinstall_known_extensions", "autoload_known_extensions")
 _CPU_SECONDS = 0.5
 _TOKENS_A_SECOND = 10_000
 _CLOCK_SECONDS = 60
@@ -124,20 +126,15 @@ def _is_quick(request: str) -> bool:
     return trial.returncode == 0
 
 
-def _trial(dialect: str, fields: list[list[str | int]], sql: str) -> None:
+def _trial(dialect: str, fields: list[list[Any]], sql: str) -> None:
     """Parse, translate and plan, reading and running nothing. Only the time matters.
 
     Any error but one of depth is left for the real attempt to report.
     """
     import duckdb
 
-    tokens = [Token(TokenType[str(kind)], *rest) for kind, *rest in fields]  # type: ignore[arg-type]
-    offline = (
-        "enable_external_access",
-        "autoinstall_known_extensions",
-        "autoload_known_extensions",
-    )
-    planner = duckdb.connect(config={"threads": 1, **dict.fromkeys(offline, False)})
+    tokens = [Token(TokenType[kind], *rest) for kind, *rest in fields]
+    planner = duckdb.connect(config={"threads": 1, **dict.fromkeys(_OFFLINE, False)})
     targets = [Dialect.get_or_raise(name) for name in {"duckdb", "databricks", dialect}]
     if hasattr(signal, "setitimer"):
         signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS + len(tokens) / _TOKENS_A_SECOND)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from sentry_dagster.diff.types import STRING, common_type, is_nested, is_numeric, paths, renamed
-from sentry_dagster.errors import ConfigError, suggest
+from sentry_dagster.errors import ConfigError, MisfitError, suggest
 from sentry_dagster.model.diff import DiffOptions, Tolerance
 from sentry_dagster.model.schema import Column, DataType, TableSchema
 from sentry_dagster.model.text import listing
@@ -145,7 +145,10 @@ def plan_profile(schema: TableSchema, options: DiffOptions, dialect: str = "duck
     later compared with.
     """
     side = SidePlan(schema, options)
-    _check_names("key", options.keys, [side])
+    try:
+        _check_names("key", options.keys, [side])
+    except ConfigError as error:
+        raise MisfitError(*error.args) from None
     return DiffPlan(options, side, side, (), (), (), where=_where(options, dialect))
 
 

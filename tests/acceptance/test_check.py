@@ -11,6 +11,7 @@ import pytest
 from sentry_dagster import ConfigError, Sentry, TableHeldError
 from sentry_dagster.project import Caller
 from tests.support.lake import FAN_OUT, ORDERS, orders
+from tests.support.outage import failing_diffs
 
 BLOCK_ANY_CHANGE = {"rules": [{"when": {"any_change": True}, "then": "block"}]}
 
@@ -230,10 +231,10 @@ def test_a_profile_made_under_other_settings_is_recomputed_while_the_base_can_be
 
 def test_a_failed_diff_needs_a_human_is_never_reused_and_can_be_approved(lake, sentry):
     lake.append(orders(1000, 1001))
-    sentry = lake.sentry(tables={ORDERS: {"keys": "order_di"}})
-    first, second = checked(sentry), checked(sentry)
+    with failing_diffs():
+        first, second = checked(sentry), checked(sentry)
     assert (first.verdict, first.diff_error) == ("needs_human", True)
-    assert "Did you mean 'order_id'?" in first.error
+    assert "The store is down" in first.error
     assert first.id != second.id
     sentry.approve(first.id, by="sales", reason="counted by hand")
     assert sentry.gate(ORDERS).open
@@ -246,11 +247,13 @@ def test_a_rule_on_diff_error_sets_its_verdict_but_lifts_no_hold(lake, sentry):
     ]
     lake.append(FAN_OUT)
     assert checked(lake.sentry(policy={"rules": rules})).verdict == "block"
-    broken = {"policy": {"rules": rules}, "tables": {ORDERS: {"keys": "missing"}}}
-    assert checked(lake.sentry(**broken)).verdict == "block"
+    lake.append(orders(2000, 2001))
+    with failing_diffs():
+        assert checked(lake.sentry(policy={"rules": rules})).verdict == "block"
     sentry.rollback(ORDERS, execute=True)
     lake.append(orders(1000, 1001))
-    assert checked(lake.sentry(**broken)).verdict == "warn"
+    with failing_diffs():
+        assert checked(lake.sentry(policy={"rules": rules})).verdict == "warn"
 
 
 def test_many_that_reach_one_version_make_one_record(lake, sentry):

@@ -8,6 +8,7 @@ from sentry_dagster.acceptance.watch import Watch
 from sentry_dagster.errors import ReadError
 from sentry_dagster.project import Caller
 from tests.support.lake import FAN_OUT, ORDERS, orders
+from tests.support.outage import failing_diffs
 from tests.support.sensors import Clock
 from tests.support.webhook import webhook_server
 
@@ -153,10 +154,11 @@ def test_a_failing_warehouse_is_given_time_to_start_and_then_left_alone(billed, 
 
 
 def test_a_failed_diff_is_tried_again_at_growing_intervals(lake, clock):
-    watch = watching(lake, {"keys": "no_such_column"})
+    watch = watching(lake, {"keys": "order_id"})
     rounds = []
     for clock.ahead in (0, 1, 30, 62, 150, 183):
-        rounds.append(len(news(watch)))
+        with failing_diffs():
+            rounds.append(len(news(watch)))
     assert rounds == [1, 1, 0, 1, 0, 1]
 
 

@@ -4,8 +4,10 @@ import pytest
 
 from sentry_dagster import RefusedError
 from sentry_dagster.acceptance.publish import last_audit
+from sentry_dagster.errors import ConfigError
 from sentry_dagster.reports.advice import next_step_text
 from tests.support.lake import FAN_OUT, ORDERS, orders
+from tests.support.outage import failing_diffs
 
 STAGING = "main.sales_staging.orders"
 WHO = {"by": "sales", "reason": "meant"}
@@ -54,7 +56,9 @@ def test_a_failed_diff_neither_lifts_nor_softens_a_block(lake):
         "rules": [{"name": "diff-failed", "when": {"diff_error": True}}],
     }
     lake.sentry(policy=policy).check()
-    assert lake.sentry(policy=policy, tables={ORDERS: {"keys": "typo"}}).check().verdict == "block"
+    lake.append(orders(1000, 1001))
+    with failing_diffs():
+        assert lake.sentry(policy=policy).check().verdict == "block"
 
 
 def test_an_older_id_does_not_approve_what_is_now_blocked_without_force(lake, sentry):
@@ -139,7 +143,8 @@ def test_a_publish_inherits_nothing_once_its_staging_table_is_another(lake, sent
 def test_a_shared_setting_may_name_a_column_that_a_table_lacks(lake, sentry):
     lake.append(orders(1000, 1001))
     shared = {"ignore": "loaded_at", "tolerance": {"fee": 1}, "segment_by": "country"}
-    assert lake.sentry(tables={ORDERS: {**KEYED, **shared}}).check().verdict == "needs_human"
+    with pytest.raises(ConfigError, match="no column 'loaded_at'"):
+        lake.sentry(tables={ORDERS: {**KEYED, **shared}}).check()
     assert lake.sentry(defaults=shared, tables={ORDERS: KEYED}).check().verdict == "pass"
 
 

@@ -144,7 +144,7 @@ def test_an_append_of_new_keys_opens_no_old_file(lake):
     base, (old_file,) = backend.snapshot(table), lake.path().glob("*.parquet")
     profile = backend.profile(base, BY_ID)
     lake.append(orders(1000, 1100))
-    old_file.write_bytes(b"unreadable")
+    old_file.write_bytes(b"x" * old_file.stat().st_size)
     diff = backend.compare(base, backend.snapshot(table), BY_ID, profile).diff
     assert (diff.rows.added, diff.columns["amount"].sum.candidate) == (100, "27500.00")
     with pytest.raises(ReadError):
@@ -239,7 +239,7 @@ def test_a_diff_larger_than_its_memory_spills_and_cleans_up(tmp_path, monkeypatc
     ("where", "error", "message"),
     [
         ("no_such_function(amount)", ConfigError, "does not fit"),
-        ("region::int = 1", ReadError, "TRY_CAST"),
+        ("region::int = 1", ConfigError, "TRY_CAST"),
     ],
 )
 def test_a_where_that_fails_says_so_and_quotes_no_cell(site, where, error, message):

@@ -3,6 +3,7 @@
 import pytest
 from deltalake import WriterProperties
 
+from benchmarks.object_store import first_check, gate_and_append
 from sentry_dagster.backends.delta import DeltaBackend
 from sentry_dagster.backends.delta.version import DeltaVersion
 from sentry_dagster.errors import ConfigError, ReadError, VersionUnavailableError
@@ -129,3 +130,10 @@ def test_a_write_and_a_table_made_again_are_seen_by_the_next_gate(store, sentry)
     assert (again.version, again.identity == first.identity) == (first.version, False)
     store.append(FAN_OUT)
     assert sentry.check().tables[0].held
+
+
+@pytest.mark.s3
+def test_a_gate_and_a_check_send_few_requests(s3_server, tmp_path):
+    gate, append = gate_and_append(s3_server.with_new_bucket(), tmp_path, 11)
+    assert (0 < gate <= 4, 0 < append <= 40) == (True, True), (gate, append)
+    assert 30 < first_check(s3_server.with_new_bucket(), tmp_path, 30) <= 4 * 30

@@ -46,12 +46,12 @@ def test_another_event_time_is_learned_afresh(lake):
         ({"purge": "nonesuch(order_date)"}, "purge: 'nonesuch(order_date)' does not fit"),
     ],
 )
-def test_a_setting_that_does_not_fit_holds_the_table_and_says_why(lake, setting, error):
+def test_a_setting_that_does_not_fit_is_refused(lake, setting, error):
     lake.write(days(0))
     lake.append(days(1))
-    (table,) = lake.sentry(tables={ORDERS: {**SETTINGS, **setting}}).check().tables
-    assert table.held
-    assert error in table.error
+    with pytest.raises(ConfigError) as raised:
+        lake.sentry(tables={ORDERS: {**SETTINGS, **setting}}).check()
+    assert error in str(raised.value)
 
 
 def test_defaults_may_name_columns_that_a_table_lacks(lake):

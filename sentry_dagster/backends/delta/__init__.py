@@ -12,6 +12,7 @@ from sentry_dagster.backends.delta.log import Log, is_table
 from sentry_dagster.backends.delta.store import Folder
 from sentry_dagster.backends.delta.version import DeltaVersion
 from sentry_dagster.backends.local.backend import LocalBackend
+from sentry_dagster.config.base import is_too_long
 from sentry_dagster.errors import ConfigError, ReadError, RefusedError, VersionUnavailableError
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.retention import FILES, LOG, retention
@@ -30,7 +31,7 @@ def from_settings(settings: "DeltaSettings") -> "DeltaBackend":
 
 def _folders(table: str) -> tuple[str, ...]:
     parts = TableName(table).parts
-    if any(part in (".", "..") or set(part) & set("/\\\0") for part in parts):
+    if any(part in (".", "..") or set(part) & set("/\\\0") or is_too_long(part) for part in parts):
         raise ConfigError(f"{table!r} cannot be a folder under the root. Rename it.")
     return parts
 

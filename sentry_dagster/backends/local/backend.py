@@ -11,7 +11,7 @@ from sentry_dagster.backends.base import Backend
 from sentry_dagster.backends.local import engine
 from sentry_dagster.backends.local.session import Session, open_session
 from sentry_dagster.backends.local.source import Source
-from sentry_dagster.errors import ReadError
+from sentry_dagster.errors import ConfigError, MisfitError, ReadError, abridged
 from sentry_dagster.model.diff import Comparison, Diff, DiffOptions, Profile
 from sentry_dagster.model.load import PastLoad
 from sentry_dagster.model.names import TableName
@@ -19,6 +19,7 @@ from sentry_dagster.model.schema import TableSchema
 from sentry_dagster.model.snapshot import Snapshot
 
 _QUOTING_VALUES = (duckdb.ConversionException, duckdb.OutOfRangeException)
+_FROM_EXPRESSIONS = (duckdb.DataError, duckdb.ProgrammingError, duckdb.NotSupportedError)
 
 
 class LocalBackend(Backend):
@@ -40,7 +41,7 @@ class LocalBackend(Backend):
 
     def profile(self, snapshot: Snapshot, options: DiffOptions) -> Profile:
         source = self.source(snapshot)
-        with self._reading([source]) as session:
+        with self._reading([source], options.where) as session:
             return engine.profile(session, source, options)
 
     def compare(
@@ -52,17 +53,17 @@ class LocalBackend(Backend):
     ) -> Comparison:
         new = self.source(candidate)
         old = self.source(base) if base else None
-        with self._reading([new, old] if old else [new]) as session:
+        with self._reading([new, old] if old else [new], options.where) as session:
             return engine.compare(session, old, new, options, base_profile)
 
     def periods(self, snapshot: Snapshot, options: DiffOptions) -> list[PastLoad]:
         source = self.source(snapshot)
-        with self._reading([source]) as session:
+        with self._reading([source], options.where) as session:
             return engine.periods(session, source, options)
 
     @contextmanager
-    def _reading(self, sources: Sequence[Source]) -> Iterator[Session]:
-        with reading(sources, self.memory_limit) as session:
+    def _reading(self, sources: Sequence[Source], where: str | None = None) -> Iterator[Session]:
+        with reading(sources, self.memory_limit, where) as session:
             try:
                 yield session
             finally:
@@ -77,15 +78,18 @@ def compare_sources(
     base_profile: Profile | None = None,
 ) -> Diff:
     """Diff any two sources, such as a Parquet file and a Delta table."""
-    with reading([candidate, base], memory_limit) as session:
+    with reading([candidate, base], memory_limit, options.where) as session:
         return engine.diff(session, base, candidate, options, base_profile)
 
 
 @contextmanager
-def reading(sources: Sequence[Source], memory_limit: int | None = None) -> Iterator[Session]:
+def reading(
+    sources: Sequence[Source], memory_limit: int | None = None, where: str | None = None
+) -> Iterator[Session]:
     """Open a DuckDB session for some sources, and turn its errors into `ReadError`.
 
-    The messages never quote a cell's value.
+    An error that is due to `memory_limit` or to the table's `where` is a `ConfigError` instead. The
+    messages never quote a cell's value.
     """
     failures: list[ReadError] = []
     try:
@@ -102,13 +106,32 @@ def reading(sources: Sequence[Source], memory_limit: int | None = None) -> Itera
         if failures:
             raise failures[0] from None
         names = " and ".join(dict.fromkeys(source.snapshot.label for source in reversed(sources)))
+        if memory_limit and isinstance(error, duckdb.OutOfMemoryException):
+            raise ConfigError(f"Cannot read {names}: {_cause(error)}") from None
+        if where and isinstance(error, _FROM_EXPRESSIONS) and _are_readable(sources, memory_limit):
+            raise MisfitError(
+                f"where: {abridged(where)!r} fails on the rows of {names}. Check its types and "
+                "patterns, and use TRY_CAST for a value that may not fit."
+            ) from None
         raise ReadError(f"Cannot read {names}: {_cause(error)}") from None
+
+
+def _are_readable(sources: Sequence[Source], memory_limit: int | None) -> bool:
+    """Whether every value of the sources can be read when no filter is applied."""
+    try:
+        with open_session(memory_limit) as session:
+            for source in sources:
+                source.open(session)
+                session.row(f"SELECT max(hash(COLUMNS(*))) FROM ({source.named(session)})")
+    except duckdb.Error:
+        return False
+    return True
 
 
 def _cause(error: duckdb.Error) -> str:
     if isinstance(error, duckdb.OutOfMemoryException):
         return "memory or temporary disk space ran out. Raise `memory_limit`, or set TMPDIR."
     if isinstance(error, _QUOTING_VALUES):
-        return "a value does not fit its type. If there is a `where`, use TRY_CAST in it."
+        return "a value does not fit its type. Correct the schema, or write the table again."
     cause = re.sub(r"\blake[0-9a-f]{12}://", "", str(error).splitlines()[0]).rstrip(". ")
     return f"{cause}. If a file is damaged, restore it from a backup, or write the table again."

@@ -14,7 +14,7 @@ from sentry_dagster.diff.duckdb.rows import Reading, read_tally, sampled, tally_
 from sentry_dagster.diff.plan import DiffPlan, SidePlan, plan_diff, plan_profile
 from sentry_dagster.diff.tally import Tally, from_profile, to_profile
 from sentry_dagster.diff.types import paths
-from sentry_dagster.errors import ConfigError, ReadError
+from sentry_dagster.errors import MisfitError, ReadError
 from sentry_dagster.loads.plan import LoadPlan
 from sentry_dagster.model.diff import Comparison, Diff, DiffOptions, Profile
 from sentry_dagster.model.load import LoadOptions, PastLoad
@@ -314,4 +314,4 @@ class _Work:
             if not self.plan.where:
                 raise
             cause = str(error).splitlines()[0]
-            raise ConfigError(f"where: {self.plan.options.where!r} does not fit: {cause}") from None
+            raise MisfitError(f"where: {self.plan.options.where!r} does not fit: {cause}") from None

@@ -23,7 +23,7 @@ from sentry_dagster.diff.spark.rows import (
     tally_sql,
 )
 from sentry_dagster.diff.tally import Tally, from_profile, to_profile
-from sentry_dagster.errors import ConfigError, VersionUnavailableError
+from sentry_dagster.errors import ConfigError, MisfitError, VersionUnavailableError
 from sentry_dagster.loads.plan import LoadPlan
 from sentry_dagster.loads.summary import read_load, read_periods
 from sentry_dagster.model.diff import Comparison, DiffOptions, Profile
@@ -170,7 +170,7 @@ def _run(
         rows = runner.rows(pairs.statement(tables, sections), parameters) if sections else []
     except StatementError as error:
         if plan.where and error.is_a(*_DOES_NOT_FIT):
-            raise ConfigError(f"where: {plan.options.where!r} does not fit: {error}") from None
+            raise MisfitError(f"where: {plan.options.where!r} does not fit: {error}") from None
         raise
     found: Sections = defaultdict(list)
     for row in rows:

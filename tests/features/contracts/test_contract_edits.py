@@ -5,6 +5,7 @@ import pytest
 from sentry_dagster import RefusedError, TableHeldError
 from sentry_dagster.acceptance import approve, check
 from sentry_dagster.acceptance.watch import Watch
+from sentry_dagster.errors import ConfigError
 from sentry_dagster.features.contracts import workflow
 from sentry_dagster.project import Project
 from sentry_dagster.reports.advice import next_step_text
@@ -71,20 +72,19 @@ def test_updating_the_contract_clears_an_accepted_warning_without_a_diff(lake, s
     assert (found.verdict, found.diff.schema) == ("pass", ())
 
 
-def test_the_approval_of_a_lost_contract_covers_no_other_fault(lake, sentry):
+def test_a_lost_contract_is_an_error_that_shuts_the_gate(lake, sentry):
     (lake.folder / "schema.lock.json").unlink()
-    held = sentry.check().tables[0]
-    assert (held.held, "There is no contract" in held.error) == (True, True)
-    sentry.approve(held.id, **WHO)
-    assert sentry.gate(ORDERS).open
-    (lake.folder / "schema.lock.json").write_text("<<<<<<< ours")
-    assert sentry.check().tables[0].held
+    with pytest.raises(ConfigError, match="There is no contract"):
+        sentry.check()
+    with pytest.raises(TableHeldError, match="There is no contract"):
+        sentry.gate(ORDERS)
 
 
 def test_a_declaration_saved_as_utf_16_is_named_as_that(lake, sentry):
     (lake.folder / "tables.py").write_text("TABLES = []", encoding="utf-16")
     declared = lake.sentry(tables={ORDERS: {"keys": "order_id", "contract": "tables:TABLES"}})
-    assert "Save it as UTF-8" in declared.check().tables[0].error
+    with pytest.raises(ConfigError, match="Save it as UTF-8"):
+        declared.check()
 
 
 def test_an_approval_stands_again_once_a_lost_contract_is_back(lake, sentry):
@@ -92,10 +92,10 @@ def test_an_approval_stands_again_once_a_lost_contract_is_back(lake, sentry):
     sentry.approve(sentry.check().id, **WHO)
     file = lake.folder / "schema.lock.json"
     away = file.rename(lake.folder / "away")
-    held = sentry.check().tables[0]
+    with pytest.raises(ConfigError, match="There is no contract"):
+        sentry.check()
     away.rename(file)
-    back = sentry.check().tables[0]
-    assert (held.held, back.held, back.bad_since, back.stale) == (True, False, held.at, ())
+    assert sentry.gate(ORDERS).assessment.approval
 
 
 def test_approving_an_outdated_hold_sends_no_all_clear(lake, sentry, monkeypatch, caplog):
