@@ -48,6 +48,11 @@ def show(
         progress(f"Wrote {path}")
 
 
+def print_text(text: str) -> None:
+    """Print the contents of a file, in UTF-8 whatever the terminal's encoding."""
+    _print(text, Format.MARKDOWN)
+
+
 def progress(message: str) -> None:
     """Print a message to stderr, escaping control characters and GitHub Actions commands."""
     lines = "\n".join(map(visible, message.split("\n")))

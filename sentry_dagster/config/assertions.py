@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from sentry_dagster.config.base import Names, Settings, as_list, checked, problem
 from sentry_dagster.model.names import TableName
-from sentry_dagster.model.text import listing, percent
+from sentry_dagster.model.text import count, listing, percent
 from sentry_dagster.model.verdict import Verdict
 
 Kind = Literal["sql", "column", "unique", "frozen", "rows_added", "row_count"]
@@ -55,6 +55,7 @@ class Assertion(Settings):
     then: Verdict = Verdict.NEEDS_HUMAN
     where: str | None = Field(None, description="Only the rows for which this is true.")
     allow_pct: float = Field(0, ge=0, le=100, description="Of the added and changed rows.")
+    allow_rows: int = Field(0, ge=0, description="In the whole table, old ones included.")
 
     sql: str | None = Field(None, description="A condition that no row may make false.")
     column: Names = ()
@@ -87,8 +88,11 @@ class Assertion(Settings):
             raise problem(f"`column` needs one of these beside it: {', '.join(_COLUMN_TESTS)}.")
         if len(self.column) > 1 and not set(tests) <= {"not_null", "references"}:
             raise problem("only `not_null` and `references` take several columns.", "column")
-        if self.allow_pct and (self.frozen or self.rows_added or self.row_count):
-            raise problem(f"`{kinds[0]}` takes no `allow_pct`. Remove it.", "allow_pct")
+        allowances = [key for key in ("allow_pct", "allow_rows") if key in given]
+        if allowances and (self.frozen or self.rows_added or self.row_count):
+            raise problem(f"`{kinds[0]}` takes no `{allowances[0]}`. Remove it.", allowances[0])
+        if len(allowances) > 1:
+            raise problem("`allow_pct` and `allow_rows` are two limits. Keep one.", "allow_rows")
         if self.where and (self.rows_added or self.row_count):
             raise problem(f"`{kinds[0]}` counts all rows, and takes no `where`.", "where")
         self._check_values()
@@ -169,6 +173,7 @@ class Assertion(Settings):
             text = f"{', '.join(self.column)} {text}"
         text += f" where {self.where}" if self.where else ""
         text += f", but for {percent(self.allow_pct)}" if self.allow_pct else ""
+        text += f", but for {count(self.allow_rows, 'row')}" if self.allow_rows else ""
         return " ".join(text.split())
 
     def _claims(self) -> Iterator[str]:

@@ -43,6 +43,8 @@ class _BackendSettings(Settings):
     """Whether the opened backend has the capability `RunsSparkSql`."""
     sql_dialect: ClassVar[str] = "databricks"
     """The dialect in which users write a statement for it, under the name that sqlglot uses."""
+    reads_rows: ClassVar[bool] = True
+    """Whether it reads rows, and not only schemas."""
     costly_to_wake: ClassVar[bool] = False
     """Whether asking for a table's version starts compute that is paid for by the minute."""
     locked_by_writer: ClassVar[bool] = False
@@ -161,6 +163,7 @@ class PostgresSettings(_BackendSettings):
 
     ledger_name = "postgres"
 
+    reads_rows: ClassVar[bool] = False
     type: Literal["postgres"]
     url: DatabaseUrl
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -10,6 +11,9 @@ from pathlib import Path
 from sentry_dagster.config.backends import BackendSettings
 from sentry_dagster.config.base import validate
 from sentry_dagster.config.dbt import dbt_tables, read_manifest
+from sentry_dagster.config.odcs.file import split_reference
+from sentry_dagster.config.odcs.layer import ContractLayer
+from sentry_dagster.config.odcs.terms import Terms
 from sentry_dagster.config.policy import LOAD_RULES, Policy
 from sentry_dagster.config.settings import SentrySettings
 from sentry_dagster.config.tables import TableSettings
@@ -33,6 +37,7 @@ class Config:
     settings: SentrySettings
     policy_path: Path | None = None
     _resolved: dict[str, TableSettings] = field(default_factory=dict, repr=False, compare=False)
+    _contracts: dict[str, ContractLayer] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def folder(self) -> Path:
@@ -50,16 +55,41 @@ class Config:
     def table(self, table: str) -> TableSettings:
         """Return a table's settings.
 
-        Its own entry overrides matching globs, which override dbt, which overrides the defaults.
+        Its own entry overrides its data contract, then matching globs, dbt and the defaults. A
+        contract that cannot be read adds nothing here. The table's check fails on it.
         """
+        with suppress(ConfigError):
+            if terms := self.terms(table):
+                return terms.settings
+        return self._without_contract(table)
+
+    def terms(self, table: str) -> Terms | None:
+        """Return what the table's contract asks, if that is an Open Data Contract Standard file."""
+        if not (reference := self._without_contract(table).contract):
+            return None
+        if table not in self._contracts:
+            own, backend = self.settings.tables.get(table), self._without_contract(table).backend
+            self._contracts[table] = ContractLayer(
+                TableName(table),
+                *split_reference(reference, self.folder),
+                self._shared(table),
+                own or TableSettings(),
+                backend or self.settings.backend,
+                self.protects,
+            )
+        return self._contracts[table].terms()
+
+    def _without_contract(self, table: str) -> TableSettings:
         if table not in self._resolved:
-            layers = [self._dbt.get(TableName(table)), *self._matching(table)]
-            merged = self._defaults
-            for layer in filter(None, layers):
-                merged = layer.over(merged)
-            own = self.settings.tables.get(table)
-            self._resolved[table] = own.over(merged.shared()) if own else merged.shared()
+            own, shared = self.settings.tables.get(table), self._shared(table)
+            self._resolved[table] = own.over(shared) if own else shared
         return self._resolved[table]
+
+    def _shared(self, table: str) -> TableSettings:
+        merged = self._defaults
+        for layer in filter(None, [self._dbt.get(TableName(table)), *self._matching(table)]):
+            merged = layer.over(merged)
+        return merged.shared()
 
     def backend(self, table: str | None = None) -> BackendSettings:
         return (self.table(table).backend if table else None) or self.settings.backend

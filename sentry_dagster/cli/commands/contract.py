@@ -7,8 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sentry_dagster.cli.options import ConfigOption, Format, FormatOption, OutputOption
-from sentry_dagster.cli.output import progress, show
+from sentry_dagster.cli.options import (
+    ConfigOption,
+    Format,
+    FormatOption,
+    OutputOption,
+    TablesArgument,
+)
+from sentry_dagster.cli.output import print_text, progress, show
 from sentry_dagster.cli.project import opened
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.schema import Severity
@@ -34,7 +40,7 @@ Schemas = Annotated[
         metavar="A,B", help="Whole schemas. Default: the protected tables, or else `public`."
     ),
 ]
-Lock = Annotated[Path, typer.Option("--contract", metavar="FILE", help="The lock file.")]
+Lock = Annotated[Path, typer.Option("--contract", metavar="FILE", help="The contract's file.")]
 NewLock = Annotated[
     Path,
     typer.Option("--output", "-o", "--contract", metavar="FILE", dir_okay=False, help="To write."),
@@ -119,6 +125,7 @@ def diff(
     output: OutputOption = None,
 ) -> None:
     """Compare two files, or one with the live schemas. Exits 0 unless `--fail-on` is given."""
+    from sentry_dagster.config.odcs.file import read_contract
     from sentry_dagster.features.contracts import workflow as contracts
     from sentry_dagster.features.contracts.live_schemas import read_live_like
 
@@ -127,12 +134,17 @@ def diff(
     for report in filter(None, [json, html, markdown, *(output or ())]):
         if report.resolve() in {path.resolve() for path in (old, new) if path}:
             raise ConfigError(f"The report would overwrite {report}. Give it another path.")
-    expected = contracts.read_lock(old)
-    with _project(config) as project:
-        settings = contracts.contract_settings(project, policy)
-        actual = contracts.read_lock(new) if new else read_live_like(expected, project, db_url)
-        labels = str(old), str(new or contracts.LIVE)
-        drift = contracts.drift(expected, actual, labels, settings, project)
+    if not (new or db_url) and read_contract(old):
+        with opened(config) as sentry:
+            settings = contracts.contract_settings(sentry.project, policy)
+            drift = contracts.data_contract_drift(sentry.project, old, settings)
+    else:
+        expected = contracts.read_lock(old)
+        with _project(config) as project:
+            settings = contracts.contract_settings(project, policy)
+            actual = contracts.read_lock(new) if new else read_live_like(expected, project, db_url)
+            labels = str(old), str(new or contracts.LIVE)
+            drift = contracts.drift(expected, actual, labels, settings, project)
     _report(
         drift, format, output, {Format.JSON: json, Format.HTML: html, Format.MARKDOWN: markdown}
     )
@@ -159,6 +171,30 @@ def snapshot(
     write_snapshot(output, contract)
     result = {"path": str(output), "tables": sorted(map(str, contract.tables))}
     show(result, written_document(str(output), contract), format)
+
+
+@app.command()
+def export(
+    tables: TablesArgument = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", dir_okay=False, help="Default: print it."),
+    ] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Write tables' schemas, keys and assertions in the Open Data Contract Standard."""
+    from sentry_dagster.features.contracts.odcs_export import export_contract
+    from sentry_dagster.features.contracts.workflow import write_whole
+
+    if output and output.exists():
+        raise ConfigError(f"{output} exists. Remove it, or give --output another path.")
+    with opened(config) as sentry:
+        text = export_contract(sentry.project, sentry.project.select(tables or ()))
+    if output:
+        write_whole(output, text)
+        progress(f"Wrote {output}")
+    else:
+        print_text(text)
 
 
 def _split(schemas: list[str] | None) -> tuple[str, ...]:

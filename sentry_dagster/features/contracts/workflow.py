@@ -1,4 +1,4 @@
-"""Contracts: kept in a lock file or a declaration, and checked against what is live."""
+"""Contracts: kept in a lock file, a data contract or a declaration, and checked against tables."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING
 
 from sentry_dagster.config.base import validate
 from sentry_dagster.config.contracts import ContractSettings
+from sentry_dagster.config.odcs.file import read_contract, split_reference
 from sentry_dagster.config.yaml_file import parse_yaml, read_text
 from sentry_dagster.errors import ConfigError, suggest
+from sentry_dagster.features.contracts import odcs_schema
 from sentry_dagster.features.contracts.drift import compare_contracts, table_drift
 from sentry_dagster.features.contracts.driftbrake import with_detail
 from sentry_dagster.features.contracts.live_schemas import not_empty, read_live_like, table_at
@@ -45,16 +47,25 @@ def read_lock(path: Path) -> Contract:
             f"There is no contract at {path}. Check the path, or write one with "
             "`sentry-dagster contract init`."
         )
+    if read_contract(path):
+        raise ConfigError(
+            f"{path} is a data contract, and not a lock file. Edit it by hand, and test it with "
+            f"`sentry-dagster contract check --contract {path}`."
+        )
     return _parsed(read_text(path, MAX_LOCK_BYTES), path)
 
 
 def write_lock(path: Path, contract: Contract) -> None:
+    write_whole(path, format_lock(contract))
+
+
+def write_whole(path: Path, text: str) -> None:
     """Replace the file in one step, so that a failed write leaves the old contract whole."""
     target = path.resolve()
     draft = target.with_name(f".{target.name}.{os.getpid()}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(format_lock(contract), encoding="utf-8", newline="\n")
+        draft.write_text(text, encoding="utf-8", newline="\n")
         draft.replace(target)
     except OSError as error:
         with suppress(OSError):
@@ -130,6 +141,34 @@ def contract_drift(
     return table_drift(table, expected, schema, settings, config.table(table).renames)
 
 
+def data_contract_drift(
+    project: "Project", path: Path, settings: ContractSettings
+) -> ContractDrift:
+    """Compare the live schemas with a data contract, for each table whose `contract` it is."""
+    config, changed, notes = project.config, {}, []
+    tables = [
+        table
+        for table in project.tables()
+        if (reference := config.table(table).contract)
+        and split_reference(reference, config.folder)[0].resolve() == path.resolve()
+    ]
+    if not tables:
+        raise ConfigError(
+            f"No table has {path} as its contract. Add `contract: {path}` to a table in "
+            f"{config.path.name}."
+        )
+    for table in tables:
+        backend, terms = project.backend(table), config.terms(table)
+        assert terms
+        snapshot = backend.snapshot(table)
+        live = backend.schema(snapshot) if snapshot else None
+        expected = odcs_schema.promised_schema(terms.described, live or TableSchema(()))
+        if changes := table_drift(table, expected, live, settings, config.table(table).renames):
+            changed[str(table)] = changes
+        notes += [f"Not enforced on {table}: {r.name} ({r.reason})" for r in terms.not_enforced]
+    return ContractDrift(str(path), LIVE, len(tables), changed, tuple(notes))
+
+
 def contract_digest(project: "Project", reference: str) -> str:
     """Return a digest that changes when a contract or the `contracts:` settings do. No table is
     read.
@@ -140,7 +179,7 @@ def contract_digest(project: "Project", reference: str) -> str:
             declared = load_declarations(reference, folder)
             text = repr([(t.name, t.owns("full"), t.state.schema) for t in declared])
         else:
-            text = read_text(folder / Path(reference).expanduser(), MAX_LOCK_BYTES)
+            text = read_text(split_reference(reference, folder)[0], MAX_LOCK_BYTES)
     except ConfigError as error:
         text = str(error)  # The check itself will hit this error and report it.
     return fingerprint(text, project.config.settings.contracts.model_dump(mode="json"))
@@ -151,6 +190,8 @@ def _promised(project: "Project", table: TableName, live: TableSchema) -> TableS
     `live`.
     """
     reference, folder = project.config.table(table).contract or "", project.config.folder
+    if terms := project.config.terms(table):
+        return odcs_schema.promised_schema(terms.described, live)
     if is_reference(reference):
         declared = {t.name: t for t in load_declarations(reference, folder)}
         if table not in declared:
