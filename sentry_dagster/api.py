@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from sentry_dagster.model.assessment import Assessment
     from sentry_dagster.model.diff import Diff, Tolerance
     from sentry_dagster.model.lineage import BlastRadius
+    from sentry_dagster.model.revert import RevertPlan
 
 
 class Sentry:
@@ -181,6 +182,32 @@ class Sentry:
         from sentry_dagster.acceptance.rollback import rollback
 
         return rollback(self.project, table, to=to, execute=execute)
+
+    def revert(
+        self,
+        table: str,
+        *,
+        version: int | None = None,
+        through: int | None = None,
+        partition: Mapping[str, object] | None = None,
+        execute: bool = False,
+    ) -> RevertPlan:
+        """Plan to undo the rows of one write, keeping all others, and maybe carry it out.
+
+        With `through`, the writes up to that version are undone together. `partition` gives a value
+        or a list of them for some columns, and limits the revert to those rows. Without `version`
+        it undoes all that changed there since the accepted version.
+        """
+        from sentry_dagster.acceptance.revert import revert
+
+        return revert(
+            self.project,
+            table,
+            version=version,
+            through=through,
+            partition=partition,
+            execute=execute,
+        )
 
     def audit(self, table: str, staging: str | None = None) -> Assessment:
         """Assess a staged load, which has the full next contents, against production."""

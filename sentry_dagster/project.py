@@ -3,7 +3,7 @@
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +18,7 @@ from sentry_dagster.config.load import Config
 from sentry_dagster.errors import ConfigError, suggest
 from sentry_dagster.lineage.base import LineageProvider
 from sentry_dagster.lineage.graph import GraphLineage, static_graph
+from sentry_dagster.model.cause import Materialization
 from sentry_dagster.model.lineage import Graph, split_node
 from sentry_dagster.model.names import TableName
 from sentry_dagster.plugins import Plugins
@@ -40,6 +41,8 @@ class Caller:
     """Receives a line of text about each long wait or step."""
     run_url: Callable[[], str | None] = lambda: None
     """Returns the address of the Dagster run that is doing the work, for links in alerts."""
+    materializations: Callable[[str], Sequence[Materialization]] = lambda table: ()
+    """Returns Dagster's records of the runs that wrote a table, newest first."""
 
 
 class Project:

@@ -81,7 +81,21 @@ def _queue(
         # all-clear is offered to every channel, and reaches those that had the bad news.
         wanted = routed or assessment.lineage_error or not bad
         if wanted and outbox.last_was_hold(assessment.table, name) != bad:
-            outbox.add(assessment.table, name, bad, dump(alert()))
+            _queue_once(project, assessment, name, bad, alert())
+
+
+def _queue_once(
+    project: Project, assessment: TableAssessment, channel: str, bad: bool, alert: Alert
+) -> None:
+    """Queue an alert, unless the channel already knows of the upstream cause of this hold.
+
+    Nothing is recorded then. So if the table is still held when that other hold ends, its next
+    check does send an alert.
+    """
+    outbox, cause = project.ledger.alerts, assessment.upstream_cause
+    with project.ledger.database.write(lock=cause.table if cause else alert.table):
+        if not (cause and alert.origin and outbox.announces(alert.origin, channel)):
+            outbox.add(alert.table, channel, bad, dump(alert))
 
 
 def _owners(assessment: TableAssessment) -> list[str]:
@@ -107,6 +121,13 @@ def deliver(project: Project) -> None:
             project.ledger.alerts.record_attempt(pending, delivered=True)
 
 
+def _origin(held: TableAssessment) -> str:
+    """Name the held table upstream, or the write there, that caused a hold, or else its table."""
+    if (cause := held.upstream_cause) is None:
+        return held.table
+    return cause.table if cause.state == "held" else f"{cause.table}@v{cause.version}"
+
+
 def _name(channel: AlertSettings) -> str:
     """Name a channel in the ledger by a digest of its URL, because a webhook's URL is a secret."""
     return fingerprint(channel.url.get_secret_value())[:16]
@@ -128,6 +149,8 @@ def _alert(project: Project, assessment: TableAssessment) -> Alert:
         next_step=next_step_text(assessment) if assessment.held else None,
         stale=assessment.stale,
         link=project.caller.run_url() or project.config.settings.dagster_url,
+        causes=assessment.causes[:3] if assessment.held else (),
+        origin=_origin(assessment) if assessment.held else None,
     )
 
 

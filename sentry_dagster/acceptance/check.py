@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 
 from sentry_dagster.acceptance.alerts import announce
+from sentry_dagster.acceptance.causes import upstream_first, with_causes, with_current_causes
+from sentry_dagster.acceptance.culprits import clearing_reverts
 from sentry_dagster.acceptance.freshness import freshness
 from sentry_dagster.acceptance.live_table import (
     LiveTable,
@@ -18,7 +20,7 @@ from sentry_dagster.acceptance.live_table import (
     still_accepted,
 )
 from sentry_dagster.acceptance.published import inherit_publication
-from sentry_dagster.acceptance.stale import as_repair
+from sentry_dagster.acceptance.stale import as_repair, with_reverted_writes
 from sentry_dagster.assessment.assess import assess_table
 from sentry_dagster.assessment.commits import before_last_change, same_data, wait_until_settled
 from sentry_dagster.assessment.compare import ProfiledSnapshot
@@ -32,8 +34,9 @@ from sentry_dagster.project import Project
 
 def check(project: Project, tables: Iterable[str] = (), *, settle: bool = True) -> Assessment:
     """Check the named tables, or every protected one."""
-    checked = [check_table(project, table, settle=settle) for table in project.select(tables)]
-    return project.ledger.assessments.group("run", checked)
+    names = project.select(tables)
+    checked = {t: check_table(project, t, settle=settle) for t in upstream_first(project, names)}
+    return project.ledger.assessments.group("run", [checked[name] for name in names])
 
 
 def check_table(project: Project, table: str, *, settle: bool = False) -> TableAssessment:
@@ -62,6 +65,7 @@ def check_table(project: Project, table: str, *, settle: bool = False) -> TableA
             drift = drift_digest(project, name, state.live)
             assessment = recorded(project, state, drift) or _assess(project, state, drift)
     assessment = replace(assessment, freshness=freshness(project, name, state.live))
+    assessment = with_current_causes(project, assessment)
     announce(project, assessment)
     return assessment
 
@@ -113,6 +117,10 @@ def _assess(project: Project, state: LiveTable, drift: str | None) -> TableAsses
     assessment = replace(outcome.assessment, drift=drift)
     if not assessment.verdict.holds:
         assessment = as_repair(project, state, assessment)
+    elif assessment.candidate:
+        reverts = clearing_reverts(project, state, assessment)
+        assessment = with_causes(project, replace(assessment, reverts=reverts))
+    assessment = with_reverted_writes(project, assessment)
     # A failed diff or lineage query may work next time, so such an assessment is stored without a
     # fingerprint and is never reused. The assessment of an absent table is reused.
     reusable = not assessment.lineage_error and (assessment.diff or not state.live)

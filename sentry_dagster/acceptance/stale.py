@@ -82,6 +82,26 @@ def _first_write(project: Project, held: TableAssessment) -> datetime:
     return min((write.at for write in writes if write.at), default=held.at)
 
 
+def with_reverted_writes(project: Project, assessment: TableAssessment) -> TableAssessment:
+    """If a version reverts writes that had been accepted, add when they came and what to rebuild.
+
+    No hold need have come before such a revert, so `as_repair` does not see it.
+    """
+    base, live = assessment.base, assessment.candidate
+    if not (base and live and live.follows(base)):
+        return assessment
+    undone = (write.reverts.version for write in assessment.writes if write.reverts)
+    first = min((version for version in undone if version <= (base.version or 0)), default=None)
+    if first is None:
+        return assessment
+    since = assessment.bad_since or assessment.at
+    with suppress(ReadError):
+        commits = project.backend(live.table).history(replace(live, version=first), 1)
+        since = min([since, *(commit.at for commit in commits if commit.at)])
+    stale = written_since(project, TableName(live.table), since)
+    return replace(assessment, bad_since=since, stale=stale)
+
+
 def _written(project: Project, table: TableName, since: datetime) -> bool:
     try:
         backend = project.backend(table)

@@ -10,6 +10,7 @@ is None. What must be known before a backend is opened, such as whether it is co
 stated by its settings in `config.backends`.
 """
 
+from contextlib import AbstractContextManager
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
@@ -23,8 +24,10 @@ if TYPE_CHECKING:
     from sentry_dagster.backends.delta.store import Folder
     from sentry_dagster.backends.delta.version import DeltaVersion
     from sentry_dagster.backends.local.source import Source
+    from sentry_dagster.backends.reverter import Reverter
     from sentry_dagster.backends.spark.catalog import Description
     from sentry_dagster.backends.spark.runner import Runner
+    from sentry_dagster.model.revert import RevertRequest
 
 
 class ReadsTables(Protocol):
@@ -99,3 +102,13 @@ class StampsVersions(Protocol):
 
     def has_stamp(self, table: TableName, stamp: str) -> bool:
         """Whether the table is still exactly as it was when it got this stamp."""
+
+
+@runtime_checkable
+class RevertsWrites(Protocol):
+    """It can undo the rows of one write, and keep those of all others."""
+
+    def reverting(
+        self, request: "RevertRequest", live: Snapshot
+    ) -> "AbstractContextManager[Reverter]":
+        """Begin a revert of a table whose latest version is `live`. This writes nothing."""

@@ -19,7 +19,16 @@ PROGRAM = "sentry-dagster"
 _PANELS = {
     "Start": ("demo", "init", "doctor"),
     "Judge a change": ("diff", "assess", "check", "audit", "impact", "preview", "backtest"),
-    "Handle a hold": ("status", "show", "history", "rollback", "approve", "publish", "bypass"),
+    "Handle a hold": (
+        "status",
+        "show",
+        "history",
+        "revert",
+        "rollback",
+        "approve",
+        "publish",
+        "bypass",
+    ),
     "Automate": ("gate", "watch", "run", "mcp", "write-back"),
     "Schemas and code": ("contract", "declare", "plan", "apply", "scan"),
 }

@@ -99,6 +99,10 @@ class TableSettings(Settings):
     paths: Names = ()
     candidate: NamePattern = "{catalog}.{schema}_pr_{pr}.{table}"
     staging: NamePattern = "{catalog}.{schema}_staging.{table}"
+    quarantine: NamePattern = Field(
+        "{catalog}.{schema}_quarantine.{table}",
+        description="Where `revert` saves the rows that it takes out.",
+    )
     fresh_within: FreshWithin = Field(
         None, description="The longest time without new rows, or false. Default: learned."
     )
@@ -112,6 +116,8 @@ class TableSettings(Settings):
             raise problem(f"'{min(both)}' is a key, so it cannot be ignored.", "ignore")
         if "{pr}" in self.staging:
             raise problem("a staged load has no pull request. Remove {pr}.", "staging")
+        if "{pr}" in self.quarantine:
+            raise problem("a revert has no pull request. Remove {pr}.", "quarantine")
         return self
 
     @model_validator(mode="after")

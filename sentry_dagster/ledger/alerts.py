@@ -39,6 +39,14 @@ class Alerts:
         rows = self._db.read(query.order_by(alerts.c.seq.desc()).limit(1))
         return bool(rows and rows[0].held)
 
+    def announces(self, origin: str, channel: str) -> bool:
+        """Whether a channel has been told of a hold with this origin, and not yet of its end."""
+        latest = sa.select(sa.func.max(alerts.c.seq)).where(alerts.c.channel == channel)
+        latest = latest.group_by(alerts.c.place, alerts.c.table_name).correlate(None)
+        rows = self._db.read(sa.select(alerts).where(alerts.c.seq.in_(latest), alerts.c.held))
+        here = (row for row in rows if row.place == self._db.place(row.table_name))
+        return any((row.body.get("origin") or row.table_name) == origin for row in here)
+
     def add(self, table: str, channel: str, held: bool, body: dict[str, Any]) -> None:
         """Queue a hold or an all-clear, unless the last alert for this table and channel said the
         same.

@@ -54,6 +54,12 @@ class Assessments:
             connection.execute(self._db.insert(assessments).values(row).on_conflict_do_nothing())
             return (self.find(fingerprint) if fingerprint else None) or assessment
 
+    def amend(self, assessment: TableAssessment) -> None:
+        """Store newer causes for a recorded assessment. Nothing else about it may differ."""
+        with self._db.write() as connection:
+            mine = assessments.update().where(assessments.c.id == assessment.id)
+            connection.execute(mine.values(body=dump(assessment)))
+
     def group(
         self,
         context: Context,

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from sentry_dagster.model.assessment import TableAssessment
+from sentry_dagster.model.cause import Cause
 from sentry_dagster.model.diff import Profile
 from sentry_dagster.model.freshness import Freshness
 from sentry_dagster.model.names import TableName
@@ -177,4 +178,7 @@ class Alert:
     next_step: str | None = None
     stale: tuple[str, ...] = ()
     link: str | None = None
+    causes: tuple[Cause, ...] = ()
+    origin: str | None = None
+    """Where a hold began: at this table or one upstream. Holds of one origin send one alert."""
     freshness: Freshness | None = None

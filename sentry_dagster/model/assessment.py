@@ -4,13 +4,14 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
+from sentry_dagster.model.cause import Cause
 from sentry_dagster.model.codec import FORMAT, dump
 from sentry_dagster.model.diff import Diff
 from sentry_dagster.model.freshness import Freshness
 from sentry_dagster.model.lineage import Downstream, Tags
 from sentry_dagster.model.load import Load
 from sentry_dagster.model.names import TableName
-from sentry_dagster.model.snapshot import Commit, Snapshot
+from sentry_dagster.model.snapshot import Commit, Revert, Snapshot
 from sentry_dagster.model.verdict import Context, FiredRule, Mode, SkippedRule, Verdict
 
 STATEMENT_NOTE = "This is a preview, and production is untouched. The write was: "
@@ -117,6 +118,17 @@ class TableAssessment:
     """Whether the live table is late. A check adds it to its result, and it is never stored."""
     load: Load | None = None
     """How the load compares with the table's history. None in a review, and with `learn: false`."""
+    reverts: tuple[Revert, ...] = ()
+    """The reverts that would clear the hold, in the order in which to make them."""
+    causes: tuple[Cause, ...] = ()
+    """What could explain the hold of a live version, likeliest first."""
+    cause_note: str | None = None
+    """Says so if nothing upstream changed, or if that is not known."""
+
+    @property
+    def upstream_cause(self) -> Cause | None:
+        """The likeliest cause, if it is a write upstream and there is evidence against that."""
+        return self.causes[0] if self.causes and self.causes[0].likely else None
 
     @property
     def outstanding(self) -> Verdict:

@@ -67,6 +67,32 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
+class Revert:
+    """The writes from `version` to `through`, as undone by one revert.
+
+    A revert that was made has an `id`, which its rows in the quarantine table have too.
+    """
+
+    version: int
+    through: int
+    id: str = ""
+
+    @property
+    def versions(self) -> range:
+        return range(self.version, self.through + 1)
+
+    @property
+    def label(self) -> str:
+        one = self.version == self.through
+        return f"version {self.version}" if one else f"versions {self.version} to {self.through}"
+
+    @property
+    def mark(self) -> str:
+        """The text by which `revert_in` recognises the revert's commit."""
+        return f"sentry-dagster revert {self.version}-{self.through} {self.id}"
+
+
+@dataclass(frozen=True)
 class Commit:
     """One entry of a table's history.
 
@@ -87,6 +113,10 @@ class Commit:
     """True if it replaced all of the table's rows."""
     brings_rows: bool = True
     """False if the commit is known to have added and updated no row."""
+    partial_overwrite: bool = False
+    """True if it replaced some partitions, or the rows that match a predicate."""
+    reverts: Revert | None = None
+    """For a revert, what it undid."""
     restores: int | None = None
     """For a RESTORE, the version that it went back to, if the commit says."""
 
@@ -107,6 +137,17 @@ def is_overwrite(operation: str, parameters: Mapping[str, object]) -> bool:
     part = parameters.get("predicate") not in (None, "", "[]", "true", '["true"]')
     part = part or str(parameters.get("isDynamicPartitionOverwrite")).lower() == "true"
     return str(parameters.get("mode")).lower() == "overwrite" and not part
+
+
+def is_partial_overwrite(operation: str, parameters: Mapping[str, object]) -> bool:
+    overwrites = str(parameters.get("mode")).lower() == "overwrite"
+    return overwrites and not is_overwrite(operation, parameters)
+
+
+def revert_in(*texts: object) -> Revert | None:
+    """Find a revert's mark in a commit's `userMetadata` or in its parameters."""
+    found = re.search(r"sentry-dagster revert (\d+)-(\d+) ([0-9a-f]{12})", str(texts))
+    return Revert(int(found[1]), int(found[2]), found[3]) if found else None
 
 
 def is_upkeep(operation: str) -> bool:

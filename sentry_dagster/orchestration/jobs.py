@@ -1,4 +1,4 @@
-"""The jobs that resolve a hold from the Dagster UI: approve, roll back, rebuild."""
+"""The jobs that resolve a hold from the Dagster UI: approve, revert, roll back, rebuild."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +11,7 @@ from pydantic import Field
 
 from sentry_dagster.acceptance.approve import approve
 from sentry_dagster.acceptance.check import check_table
+from sentry_dagster.acceptance.revert import revert
 from sentry_dagster.acceptance.rollback import rollback
 from sentry_dagster.acceptance.stale import last_incident
 from sentry_dagster.errors import SentryError
@@ -25,6 +26,7 @@ from sentry_dagster.reports.acceptance import rollback_document
 from sentry_dagster.reports.assessment import assessment_document
 from sentry_dagster.reports.document import Document, plain
 from sentry_dagster.reports.markdown import to_markdown
+from sentry_dagster.reports.revert import revert_document
 from sentry_dagster.reports.terminal import to_terminal
 
 
@@ -34,6 +36,14 @@ class ApproveConfig(dg.Config):
     by: str = Field(description="Your name. On Dagster+ your sign-in replaces it.")
     force: bool = Field(False, description="Approve a `block` too.")
     new_normal: bool = Field(False, description="Expect later loads to be like this one.")
+
+
+class RevertConfig(dg.Config):
+    table: str = Field(description="catalog.schema.table")
+    version: int | None = Field(None, description="The write to undo, as the check's page says.")
+    through: int | None = Field(None, description="Undo the writes up to this version together.")
+    partition: dict[str, str] = Field({}, description="Undo only the rows with these values.")
+    dry_run: bool = Field(False, description="Only log the plan.")
 
 
 class RollbackConfig(dg.Config):
@@ -54,7 +64,7 @@ def build_jobs(
     tables: Iterable[str] | None = None,
     translator: SentryTranslator | None = None,
 ) -> list[dg.JobDefinition]:
-    """The jobs `sentry_approve`, `sentry_rollback` and `sentry_rebuild`.
+    """The jobs `sentry_approve`, `sentry_revert`, `sentry_rollback` and `sentry_rebuild`.
 
     Give them what `build_table_checks` was given, so that they turn those checks green.
     """
@@ -64,7 +74,7 @@ def build_jobs(
 def recovery_jobs(
     coverage: Coverage, all_definitions: Callable[[], dg.Definitions] | None = None
 ) -> list[dg.JobDefinition]:
-    """Build the approve, rollback and rebuild jobs.
+    """Build the approve, revert, rollback and rebuild jobs.
 
     The rebuild needs all of the location's assets. When the job is executed in process, Dagster
     gives it no repository, so it calls `all_definitions` to get them.
@@ -90,6 +100,23 @@ def recovery_jobs(
                 if table.context == "run" and not table.staged:
                     _update_checks(context, sentry, coverage, TableName(table.table))
 
+    @dg.op(name="sentry_revert_op")
+    def reverting(
+        context: dg.OpExecutionContext, config: RevertConfig, sentry: SentryResource
+    ) -> None:
+        with as_step_failure():
+            plan = revert(
+                sentry.project,
+                config.table,
+                version=config.version,
+                through=config.through,
+                partition=config.partition,
+                execute=not config.dry_run,
+            )
+            _report(context, revert_document(plan))
+            if plan.reverted:
+                _update_checks(context, sentry, coverage, TableName(plan.table))
+
     @dg.op(name="sentry_rollback_op")
     def rolling_back(
         context: dg.OpExecutionContext, config: RollbackConfig, sentry: SentryResource
@@ -114,6 +141,7 @@ def recovery_jobs(
 
     described = {
         "approve": (approving, "Accepts exactly one assessed version, and records who and why."),
+        "revert": (reverting, "Undoes one write to a table, and keeps all others."),
         "rollback": (rolling_back, "Restores a table's accepted version, which clears its hold."),
         "rebuild": (
             rebuilding,

@@ -89,6 +89,12 @@ class Locations:
         """Return an asset's node in the lineage: its table's name, or else `asset:<key>`."""
         return self._node(asset_node(key))
 
+    def key(self, table: str) -> dg.AssetKey | None:
+        """Return the asset of a table, preferring the one that writes it."""
+        nodes = (node for node, entity in self._entities.items() if entity.name == table)
+        node = next(nodes, None)
+        return dg.AssetKey.from_user_string(node.removeprefix("asset:")) if node else None
+
     def merged(self) -> Graph:
         edges: dict[str, set[str]] = defaultdict(set)
         for graph in self._graphs:

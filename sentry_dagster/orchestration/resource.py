@@ -9,12 +9,14 @@ from pydantic import Field, PrivateAttr
 from sentry_dagster.api import Sentry
 from sentry_dagster.config.load import Config, load_config
 from sentry_dagster.errors import LedgerError
+from sentry_dagster.model.cause import Materialization
 from sentry_dagster.model.lineage import Graph
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.coverage import Coverage
 from sentry_dagster.orchestration.gate import Gate
 from sentry_dagster.orchestration.locations import Locations, key_graph, record
+from sentry_dagster.orchestration.records import materializations
 from sentry_dagster.project import Caller, Project
 from sentry_dagster.wiring import PLUGINS
 
@@ -44,7 +46,9 @@ class _Session:
         shared = instance is not None and not internals.storage_is_local(instance)
         kind = _WithoutLedger if shared and config.settings.ledger is None else Project
         self.run_url: str | None = None
-        self.project = kind(config, PLUGINS, Caller(run_url=lambda: self.run_url))
+        self._instance = instance
+        caller = Caller(run_url=lambda: self.run_url, materializations=self._materializations)
+        self.project = kind(config, PLUGINS, caller)
         self.locations = Locations(config.protects, Graph())
         self.gates: dict[tuple[str, int], Gate] = {}
         self._own: Graph | None = None
@@ -62,6 +66,10 @@ class _Session:
         # If the ledger is down, the gate gets the same error when it is asked, and reports it.
         with suppress(LedgerError):
             self.locations = record(self.project, self._own, loading=False)
+
+    def _materializations(self, table: str) -> list[Materialization]:
+        key = self.locations.key(table)
+        return list(materializations(self._instance, key)) if self._instance and key else []
 
 
 class SentryResource(dg.ConfigurableResource["SentryResource"]):

@@ -95,6 +95,9 @@ class _Results:
             facts["approved by"] = table.approval.who
         if table.candidate and table.candidate.version is not None:
             facts["version"] = str(table.candidate.version)
+        for cause in table.causes:
+            if cause.kind == "run" and cause.run_id:
+                facts["written by"] = dg.MetadataValue.dagster_run(cause.run_id)
         return self._result(POLICY, not table.held, self.halts, [*blocks, *report.blocks], facts)
 
     def key_diff(self) -> dg.AssetCheckResult:

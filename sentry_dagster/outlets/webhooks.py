@@ -65,6 +65,7 @@ def _lines(alert: Alert) -> list[str]:
         _title(alert),
         alert.summary,
         *(f"{rule.name}: {rule.reason}" for rule in alert.rules[:10] if rule.verdict.holds),
+        *(f"Possible cause: {cause.label}. {cause.reason}" for cause in alert.causes),
         f"Owners: {listing(list(alert.notify), 20)}" if alert.notify else None,
         f"Rebuild: {listing(list(alert.stale), 20)}" if alert.stale else None,
         alert.next_step,

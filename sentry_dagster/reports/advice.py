@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sentry_dagster.model.assessment import Assessment, TableAssessment
+from sentry_dagster.model.cause import Cause
+from sentry_dagster.model.revert import Partitions
+from sentry_dagster.model.snapshot import Revert
 from sentry_dagster.model.text import listing
 from sentry_dagster.model.verdict import Verdict
 from sentry_dagster.reports.document import Block, CodeBlock, Paragraph, plain, visible
@@ -43,6 +46,23 @@ def shell_word(text: str) -> str:
 def rollback_command(table: str, to: int | None = None) -> str:
     target = [] if to is None else ["--to", str(to)]
     return command_line("rollback", table, *target, "--execute")
+
+
+def revert_command(
+    table: str, undo: Revert, partition: Partitions | None = None, *, execute: bool = True
+) -> str:
+    words = ["--version", str(undo.version)]
+    words += ["--through", str(undo.through)] if undo.through != undo.version else []
+    for column, values in (partition or {}).items():
+        words += [word for value in values for word in ("--partition", f"{column}={value}")]
+    return command_line("revert", table, *words, *["--execute"] * execute)
+
+
+def undo_command(held: TableAssessment) -> str | None:
+    """Return the least destructive command that would clear a hold, if there is one."""
+    if held.reverts:
+        return " && ".join(revert_command(held.table, undo) for undo in held.reverts)
+    return rollback_command(held.table) if held.rollback else None
 
 
 def approve_command(held: Assessment | TableAssessment) -> str:
@@ -117,7 +137,7 @@ def _run(table: TableAssessment) -> list[Advice]:
                 text = "Or in SQL:"
             found.append(Advice(text, back.sql, "sql"))
         return found
-    found = []
+    found = _upstream(table.upstream_cause) if table.upstream_cause else []
     if table.diff_error:
         text = "Mend what stopped the diff, and check again:"
         found.append(Advice(text, command_line("check", table.table)))
@@ -132,6 +152,9 @@ def _run(table: TableAssessment) -> list[Advice]:
         found.append(Advice(text, command_line("check", table.table)))
     elif back:
         text = f"Undo the change. Going back to version {back.version} clears the hold:"
+        if table.reverts:
+            found.append(_reverts(table))
+            text = f"Or go back to version {back.version}, which undoes every write since:"
         found += [
             Advice(text, rollback_command(table.table)),
             Advice("Or in SQL:", back.sql, "sql"),
@@ -140,6 +163,25 @@ def _run(table: TableAssessment) -> list[Advice]:
         text = "There is no version to go back to. Repair the table, and check it again:"
         found.append(Advice(text, command_line("check", table.table)))
     return [*found, _approval(table)]
+
+
+def _upstream(cause: Cause) -> list[Advice]:
+    start = f"Start upstream, at {cause.table}."
+    if cause.state == "undone":
+        return [Advice(f"{start} It has been repaired, so build this table again from it.")]
+    if cause.command is None:
+        return [Advice(f"{start} Repair it, and then build this table again.")]
+    step = "Clear its hold" if cause.state == "held" else "If its write was wrong, plan to undo it"
+    return [Advice(f"{start} {step}, and then build this table again:", cause.command)]
+
+
+def _reverts(table: TableAssessment) -> Advice:
+    writes = listing([undo.label for undo in table.reverts])
+    text = (
+        f"Undo only {writes} of this table, which clears its hold. Other writes stay, and the "
+        "rows taken out are saved:"
+    )
+    return Advice(text, undo_command(table))
 
 
 def _approval(table: TableAssessment) -> Advice:

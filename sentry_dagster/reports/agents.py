@@ -19,6 +19,7 @@ WITHHELD = "the cause is withheld, since it may quote a cell value"
 _TABLE_FIELDS = (
     *("id", "table", "context", "verdict", "summary", "rules", "not_evaluated", "error"),
     *("diff_error", "lineage_error", "lineage_note", "owner", "tags", "notify", "rollback"),
+    *("reverts", "causes", "cause_note"),
     *("preview", "notes"),
 )
 _DIFF_FIELDS = (

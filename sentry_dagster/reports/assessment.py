@@ -8,6 +8,7 @@ from sentry_dagster.model.text import count, listing
 from sentry_dagster.model.verdict import FiredRule, Verdict
 from sentry_dagster.reports import diff as diffs
 from sentry_dagster.reports.advice import approve_command, next_steps, steps
+from sentry_dagster.reports.causes import cause_blocks
 from sentry_dagster.reports.document import (
     Block,
     Bullets,
@@ -74,6 +75,7 @@ def check_page(table: TableAssessment) -> Document:
         jobs = ["sentry_rollback"] * any(step.language == "sql" for step in steps(table)) + [
             "sentry_approve"
         ]
+        jobs = ["sentry_revert"] * bool(table.reverts) + jobs
         lines.append(
             ["Or in Dagster, launch the job ", *joined(list(map(Code, jobs)), " or "), "."]
         )
@@ -103,11 +105,12 @@ def headline(table: TableAssessment) -> Text:
 
 
 def why(table: TableAssessment) -> list[Block]:
-    """The rules that fired, those that could not be evaluated, and any approval."""
+    """The rules that fired, those that could not be evaluated, the causes, and any approval."""
     blocks = _rules(table.rules)
     if table.not_evaluated:
         skipped: list[Text] = [[Code(r.name), f": {r.reason}"] for r in table.not_evaluated]
         blocks += [Paragraph("Rules not evaluated:", "warn"), Bullets(skipped)]
+    blocks += cause_blocks(table)
     if approval := table.approval:
         text = f"Approved by {approval.who} at {moment(approval.at)}: {approval.reason}"
         blocks.append(Paragraph(text, "good"))

@@ -16,6 +16,7 @@ from types import SimpleNamespace
 import sqlalchemy as sa
 
 from sentry_dagster.backends.delta import DeltaBackend
+from sentry_dagster.backends.delta.revert import DeltaReverter
 from sentry_dagster.cli.main import main
 from sentry_dagster.config.load import load_config
 from sentry_dagster.features.declared.catalogs.delta import DeltaCatalog
@@ -41,6 +42,8 @@ def run(folder, arguments, fatal_step):
     sa.event.listen(sa.Engine, "commit", step)
     for name in ("restore", "publish"):
         setattr(DeltaBackend, name, fatal(getattr(DeltaBackend, name)))
+    for name in ("save", "_write_files", "commit"):
+        setattr(DeltaReverter, name, fatal(getattr(DeltaReverter, name)))
     DeltaCatalog.run = fatal(DeltaCatalog.run)
     # The child's clock is behind, so that the next command finds its leases expired.
     leases.time = SimpleNamespace(time=lambda: time.time() - 2 * leases.SECONDS, sleep=time.sleep)
@@ -50,7 +53,7 @@ def run(folder, arguments, fatal_step):
 
 
 if __name__ == "__main__":
-    core = (f"acceptance.{name}" for name in ("check", "approve", "rollback", "publish"))
+    core = (f"acceptance.{name}" for name in ("check", "approve", "revert", "rollback", "publish"))
     for module in (*core, "api", "features.declared.workflow", "ledger", "reports.terminal"):
         importlib.import_module(f"sentry_dagster.{module}")
     for line in sys.stdin:

@@ -26,8 +26,10 @@ from sentry_dagster.model.snapshot import (
     brings_rows,
     git_commit_in,
     is_overwrite,
+    is_partial_overwrite,
     is_upkeep,
     restored_version,
+    revert_in,
 )
 
 ASSESSMENT = "sentryDagsterAssessment"
@@ -195,6 +197,10 @@ class Log:
             job=_text(job.get("jobName") or job.get("jobId") if isinstance(job, dict) else job),
             assessment=_text(info.get(ASSESSMENT)),
             git_commit=git_commit_in(info.get("userMetadata")),
+            partial_overwrite=is_partial_overwrite(
+                operation, info.get("operationParameters") or {}
+            ),
+            reverts=revert_in(info.get("userMetadata"), info.get("operationParameters")),
             brings_rows=added and brings_rows(operation, info.get("operationMetrics")),
             restores=restored_version(operation, info.get("operationParameters")),
             overwrite=is_overwrite(operation, info.get("operationParameters") or {}),

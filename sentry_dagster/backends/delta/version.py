@@ -79,7 +79,7 @@ class DeltaVersion(Source):
 
     def select(self, session: Session) -> str:
         self.verify()
-        return self._scan(session) if self.mapping == "id" else self._select(session, self.files)
+        return self._scan(session) if self.mapping == "id" else self.rows_in(session, self.files)
 
     def split(self, session: Session, base: Source) -> Split | None:
         if not isinstance(base, DeltaVersion) or self.layout != base.layout:
@@ -88,14 +88,14 @@ class DeltaVersion(Source):
             return None
 
         def within(bounds: Bounds) -> str:
-            files = [file for file in self._overlapping(bounds) if file in shared]
-            return self._select(session, files, numbered=True)
+            files = [file for file in self.overlapping(bounds) if file in shared]
+            return self.rows_in(session, files, numbered=True)
 
         return Split(
-            base._select(session, [file for file in base.files if file not in shared]),
-            self._select(session, [file for file in self.files if file not in shared]),
+            base.rows_in(session, [file for file in base.files if file not in shared]),
+            self.rows_in(session, [file for file in self.files if file not in shared]),
             within,
-            lambda numbers: self._select(session, [self.files[n] for n in sorted(numbers)]),
+            lambda numbers: self.rows_in(session, [self.files[n] for n in sorted(numbers)]),
         )
 
     def row_count(self) -> int | None:
@@ -158,7 +158,7 @@ class DeltaVersion(Source):
         uri = Path(self.folder.uri).resolve() if self.folder.is_local else self.folder.uri
         return uri, self.snapshot.identity, columns, self.schema.partition_by, self.mapping == "id"
 
-    def _overlapping(self, bounds: Bounds) -> list[DataFile]:
+    def overlapping(self, bounds: Bounds) -> list[DataFile]:
         """Return the files whose statistics allow values within the bounds.
 
         Writers truncate the `max` of long text, so a bound that starts with it counts as
@@ -188,7 +188,7 @@ class DeltaVersion(Source):
         with self.folder.translating(f"read {self.snapshot.label}"):
             return positional(session, session.keep(self.table.scan()), self.schema, collated=False)
 
-    def _select(self, session: Session, files: Sequence[DataFile], numbered: bool = False) -> str:
+    def rows_in(self, session: Session, files: Sequence[DataFile], numbered: bool = False) -> str:
         """Return a query for the rows of some files.
 
         With `numbered`, it adds `file_number`, the index in `self.files` of each row's file.

@@ -1,6 +1,7 @@
 """The `spark` backend, and all that the `databricks` backend shares with it."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime
 from fnmatch import fnmatchcase
@@ -11,6 +12,7 @@ from sentry_dagster.backends.spark import engine, expectations
 from sentry_dagster.backends.spark.catalog import Catalog, Description
 from sentry_dagster.backends.spark.feed import change_feed
 from sentry_dagster.backends.spark.lengths import lengths_of, with_lengths
+from sentry_dagster.backends.spark.revert import SparkReverter
 from sentry_dagster.backends.spark.runner import Runner
 from sentry_dagster.backends.spark.session import SessionRunner
 from sentry_dagster.backends.spark.versions import Source, Versions
@@ -21,6 +23,7 @@ from sentry_dagster.model.diff import Comparison, DiffOptions, Profile
 from sentry_dagster.model.load import PastLoad
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.retention import FILES, LOG, retention
+from sentry_dagster.model.revert import RevertRequest
 from sentry_dagster.model.schema import TableSchema
 from sentry_dagster.model.snapshot import Commit, Snapshot
 
@@ -139,6 +142,9 @@ class SparkBackend(Backend):
         self, staged: Snapshot, table: TableName, over: Snapshot | None, assessment: str
     ) -> Snapshot:
         return self._writes.publish(staged, table, over, assessment)
+
+    def reverting(self, request: RevertRequest, live: Snapshot) -> nullcontext[SparkReverter]:
+        return nullcontext(SparkReverter(request, live, self.runner, self._versions))
 
     def close(self) -> None:
         self.runner.close()

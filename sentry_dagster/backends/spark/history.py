@@ -10,8 +10,10 @@ from sentry_dagster.model.snapshot import (
     brings_rows,
     git_commit_in,
     is_overwrite,
+    is_partial_overwrite,
     is_upkeep,
     restored_version,
+    revert_in,
 )
 
 PUBLISHED = "sentry-dagster publish "
@@ -51,6 +53,8 @@ def _commit(row: Row, properties: Mapping[str, str]) -> Commit:
         job=job.get("jobName") or job.get("jobId"),
         assessment=_assessment(row, properties),
         git_commit=git_commit_in(row.get("userMetadata")),
+        partial_overwrite=is_partial_overwrite(operation, row.get("operationParameters") or {}),
+        reverts=revert_in(row.get("userMetadata"), row.get("operationParameters")),
         brings_rows=brings_rows(operation, row.get("operationMetrics")),
         restores=restored_version(operation, row.get("operationParameters")),
         overwrite=is_overwrite(operation, row.get("operationParameters") or {}),
