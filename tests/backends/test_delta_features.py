@@ -103,6 +103,14 @@ def test_a_deleted_row_is_no_duplicate_of_its_replacement(backend, deleted):
     assert diff(backend, 2, 3).keys.examples == ({"id": "4"},)
 
 
+def test_a_damaged_deletion_vector_is_an_error_and_brings_no_row_back(backend, deleted):
+    for vector in deleted.folder.glob("*.bin"):
+        stored = vector.read_bytes()
+        vector.write_bytes(stored[:-5] + b"\7" + stored[-4:])
+    with pytest.raises(ReadError, match=r"deletion_vector_.* is damaged"):
+        rows(backend)
+
+
 def test_a_vacuumed_deletion_vector_makes_its_version_unavailable(backend, deleted):
     for vector in deleted.folder.glob("*.bin"):
         vector.unlink()

@@ -2,16 +2,18 @@
 
 import base64
 import uuid
-from collections.abc import Sequence
+import zlib
+from array import array
+from collections.abc import Callable, Sequence
+from functools import cache
 from urllib.parse import unquote
-
-from deltalake import DeltaTable
 
 from sentry_dagster.backends.delta.files import DataFile
 
 _Z85 = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#"
 _B85 = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~"
 _UUID_LENGTH = 20
+_MAGIC = (1681511377).to_bytes(4, "little")
 
 
 def vector_path(file: DataFile) -> str | None:
@@ -24,35 +26,52 @@ def vector_path(file: DataFile) -> str | None:
     if storage != "u":
         return unquote(text) if storage == "p" else None
     prefix, encoded = text[:-_UUID_LENGTH], text[-_UUID_LENGTH:]
-    name = uuid.UUID(bytes=base64.b85decode(encoded.translate(str.maketrans(_Z85, _B85))))
+    name = uuid.UUID(bytes=_from_z85(encoded))
     return f"{prefix}/deletion_vector_{name}.bin".lstrip("/")
 
 
-def deleted_rows(
-    table: DeltaTable, all_files: Sequence[DataFile], files: Sequence[DataFile]
-) -> object | None:
-    """Return an Arrow table of the rows that are deleted from `files`, which are among `all_files`.
+def deleted_rows(files: Sequence[DataFile], read: Callable[[str], bytes]) -> object:
+    """Return an Arrow table of the rows that are deleted from `files`. `read` fetches a path.
 
     Its column `file` is an index into `files`, and `position` is the row's number in that file.
-    The result is None if deltalake did not report exactly one vector for each file that has one.
+    deltalake is not asked, because it refuses tables with features such as type widening.
     """
+    import numpy as np
     import pyarrow as pa
-    import pyarrow.compute as pc
 
-    places = {file.path: i for i, file in enumerate(files) if file.deleted}
-    paths = {_parts(file.path): file.path for file in all_files if file.deleted}
-    parts = []
-    for batch in pa.RecordBatchReader.from_stream(table.deletion_vectors()):
-        for uri, kept in zip(batch["filepath"], batch["selection_vector"], strict=True):
-            # deltalake gives a full URI, and the log a relative path. Files in two partitions may
-            # have the same name, so the longest path that ends the URI identifies the file.
-            whole = _parts(unquote(uri.as_py()))
-            ends = (paths.get(whole[start:]) for start in range(len(whole)))
-            if (place := places.get(next(filter(None, ends), ""))) is not None:
-                rows = pc.indices_nonzero(pc.invert(kept.values))
-                parts.append(pa.table({"file": pa.repeat(place, len(rows)), "position": rows}))
-    return pa.concat_tables(parts) if len(parts) == len(places) else None
+    read, parts = cache(read), []  # One file often holds the vectors of many data files.
+    for place, file in enumerate(files):
+        if file.deleted:
+            rows = np.asarray(_positions(file, file.deleted, read), np.uint64)
+            parts.append(pa.table({"file": pa.repeat(place, len(rows)), "position": rows}))
+    return pa.concat_tables(parts)
 
 
-def _parts(path: str) -> tuple[str, ...]:
-    return tuple(filter(None, path.removeprefix("file:").split("/")))
+def _positions(
+    file: DataFile, vector: tuple[str, str, int | None], read: Callable[[str], bytes]
+) -> "array[int]":
+    """Decode a vector: a magic number and a roaring bitmap, in the log or at an offset in a file.
+
+    In a file it comes between its length and its checksum.
+    """
+    from pyroaring import BitMap64
+
+    _, text, offset = vector
+    if path := vector_path(file):
+        stored, start = read(path), (offset or 1) + 4
+        end = start + int.from_bytes(stored[start - 4 : start], "big")
+        data = stored[start:end]
+        if stored[end : end + 4] != zlib.crc32(data).to_bytes(4, "big"):
+            raise ValueError(f"{path} is damaged")
+    else:
+        data = _from_z85(text)
+    if data[:4] != _MAGIC:
+        raise ValueError(f"the vector of {file.path} is in an unknown format")
+    rows = BitMap64.deserialize(data[4:])
+    if len(rows) != file.deleted_rows:
+        raise ValueError(f"the vector of {file.path} does not have the size that the log gives")
+    return rows.to_array()
+
+
+def _from_z85(text: str) -> bytes:
+    return base64.b85decode(text.translate(str.maketrans(_Z85, _B85)))

@@ -231,12 +231,10 @@ class DeltaVersion(Source):
         label = self.snapshot.label
         try:
             with self.folder.translating(f"read the deletion vectors of {label}"):
-                deleted = deleted_rows(self.table, self.files, files)
+                deleted = deleted_rows(files, lambda path: self.folder.read(self.relative(path)))
         except ReadError:
             self.verify()  # If a vector's file was vacuumed, this raises the more exact error.
             raise
-        if deleted is None:
-            raise ReadError(f"Cannot match the deletion vectors of {label} to files.")
         return session.keep(deleted)
 
     def _address(self, file: DataFile) -> str:
