@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EVERYTHING := .[databricks,jobs,postgres,mcp,snowflake]
+EVERYTHING := .[databricks,jobs,odcs,postgres,mcp,snowflake]
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
 .PHONY: demo jars test quick exhaustive lint bench schemas installs lowest pins
