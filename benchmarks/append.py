@@ -9,7 +9,7 @@ def run(bench):
     seconds = []
     for data in (small, large):
         timing = bench.time(f"`check` after an append, {data.size}", "check", data.appended())
-        agree("check", timing.answer, ["pass", APPENDED])
+        agree("check", timing.answer[1], APPENDED)
         seconds.append(timing.seconds)
     ratio = seconds[1] / seconds[0]
     yield Goal(

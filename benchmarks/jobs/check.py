@@ -5,8 +5,8 @@ from lake import project
 from sentry_dagster import Sentry
 
 
-def prepare(path):
-    config = project(path, accepted=True)
+def prepare(path, learn="on"):
+    config = project(path, accepted=True, settings={"learn": learn == "on"})
 
     def work():
         with Sentry(config) as sentry:

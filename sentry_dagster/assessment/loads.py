@@ -9,6 +9,8 @@ from sentry_dagster.assessment.learning import Learner, entry_of, plan_of, terms
 from sentry_dagster.backends.base import Backend
 from sentry_dagster.errors import VersionUnavailableError
 from sentry_dagster.loads.judge import judge, ranked
+from sentry_dagster.loads.limits import WINDOW
+from sentry_dagster.loads.volume import is_empty
 from sentry_dagster.loads.warnings import usual_warnings
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.diff import Comparison, DiffOptions
@@ -81,14 +83,19 @@ class LoadJudge:
         history = history or learned
         entry = entry_of(comparison, self.options)
         summary = replace(entry.summary, writes=max(len(writes), 1))
-        load = judge(summary, history, diff, self._learn.sensitivity)
+        empty = not diff.moved and bool(writes) and all(map(_appends_nothing, writes))
+        load = judge(summary, history, diff, self._learn.sensitivity, empty)
         if held and (standing := list(self._standing(held, load, summary, comparison))):
             load = replace(load, findings=ranked([*standing, *load.findings]))
         oddities = tuple(sorted({f.aspect for f in load.findings if f.severity == "extreme"}))
         own = [replace(entry, summary=summary, oddities=oddities)]
-        brought = entry.base_digest != comparison.candidate.digest
-        entries = [*learned, *(own if brought else ())]
-        return JudgedLoad(load, purged, entries, usual_warnings(diff, history))
+        if entry.base_digest == comparison.candidate.digest:
+            # Two empty loads show that the table has them. More would crowd out the others.
+            known = sum(
+                is_empty(past.summary) for past in history[-WINDOW:] if past.source == "check"
+            )
+            own = [replace(own[0], base_digest=None)] if empty and known < 2 else []
+        return JudgedLoad(load, purged, [*learned, *own], usual_warnings(diff, history))
 
     def _standing(
         self, held: TableAssessment, load: Load, summary: LoadSummary, comparison: Comparison
@@ -134,3 +141,8 @@ class LoadJudge:
                     if repeated
                     else replace(finding, description=said + finding.description)
                 )
+
+
+def _appends_nothing(write: Commit) -> bool:
+    """A merge or an overwrite that changes nothing is a job that was run again, which is fine."""
+    return write.operation == "WRITE" and not (write.brings_rows or write.overwrite)

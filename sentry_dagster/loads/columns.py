@@ -24,15 +24,16 @@ _TRAITS: dict[str, tuple[Aspect, str, float]] = {
     "negative": ("nulls", "negative numbers in {}", 0.04),
     "not finite": ("nulls", "NaN or infinity in {}", 0.04),
     "empty": ("nulls", "empty text in {}", 0.05),
-    "fractional": ("values", "{} with a fraction", 0.3),
+    "fractional": ("values", "{} with a fraction", 0.7),
     "early": ("time", "{} before the row's event day", 0.1),
     "midnight": ("time", "{} at exactly midnight", 0.4),
     "padded": ("values", "{} with spaces around it", 0.1),
     "accents": ("values", "{} with characters outside ASCII", 0.2),
 }
 """Each trait's aspect, its words, and the least change in its share that counts."""
-VM = 2.5
-MIX = 0.5
+_MIX_DEVIATIONS = 0.5
+_SCALE_MARGIN = 2.5
+"""Measurements have rare extremes, as in a storm, so they must leave their range by more."""
 _LARGE_NULLS = 0.05
 _LARGE_SHAPE = 0.2
 _LARGE_MIX = 0.3
@@ -106,11 +107,18 @@ class ColumnStatistics:
 
     def _size(self) -> Iterator[Statistic]:
         now, label = self.now, self.label
-        past = [Point(*self._sized(c, c.size), *marks) for c, marks in self.past if c.size]
-        if not (now.size and enough(past)):
+        sizes = [(column.size, marks) for column, marks in self.past if column.size]
+        if not (now.size and enough(sizes)):
             return
+        # A few rows may happen to be alike, so no load's spread is taken to be below the usual.
+        spread = median(size.deviation for size, _ in sizes)
+
+        def point(size: Moments, marks: Marks) -> Point:
+            return Point(size.mean, max(size.deviation, spread) / math.sqrt(size.n), *marks)
+
+        past = [point(size, marks) for size, marks in sizes]
         common: dict[str, Any] = {"column": now.name, "rows": self.rows, "past": past}
-        common["now"] = Point(*self._sized(now, now.size))
+        common["now"] = point(now.size, Marks(True, False))
         if now.kind == "time":
             yield Level(
                 aspect="time",
@@ -128,15 +136,16 @@ class ColumnStatistics:
         else:
             large = _LARGE_IDENTIFIER if is_identifier(now.name) else _LARGE_SCALE
             # Where the values themselves differ widely, a change in their mix moves the size too.
-            large = max(large, MIX * median(c.size.deviation for c, _ in self.past if c.size))
+            large = max(large, _MIX_DEVIATIONS * spread)
             subject = f"The typical {label}"
             yield Level(
-                aspect="values", subject=subject, unit="number", large=large, margin=VM, **common
+                aspect="values",
+                subject=subject,
+                unit="number",
+                large=large,
+                margin=_SCALE_MARGIN,
+                **common,
             )
-
-    @staticmethod
-    def _sized(column: ColumnSummary, size: Moments) -> tuple[float, float]:
-        return size.mean, size.deviation / math.sqrt(size.n)
 
     def _traits(self) -> Iterator[Statistic]:
         for trait in TRAITS[self.now.kind]:
@@ -281,18 +290,21 @@ def _novelty(
     An earlier load's item was new if no other load had it. So a column that always brings new
     values, such as a name, learns wide limits, and a closed set learns narrow ones.
     """
-    loads: Counter[_T] = Counter()
-    trusted: set[_T] = set()
-    for column, marks in past:
-        reached = {other for item in counts(column) for other in near(item)}
-        loads.update(reached)
-        trusted |= reached if marks.trusted or marks.since_change else set()
-    items = sorted(counts(now).items(), key=lambda item: -item[1])
-    new = {item: n for item, n in items if loads[item] < 2 and item not in trusted}
-    if not new:
+    # An item is known from one load that is trusted, or from two that are not.
+    weights = [2 if marks.trusted or marks.since_change else 1 for _, marks in past]
+    items = [counts(column) for column, _ in past]
+    support: Counter[_T] = Counter()
+    for found, weight in zip(items, weights, strict=True):
+        support.update(dict.fromkeys((other for item in found for other in near(item)), weight))
+    frequent = sorted(counts(now).items(), key=lambda item: -item[1])
+    if not (new := {item: n for item, n in frequent if support[item] < 2}):
         return {}, []
     # A lasting change is new only once, so it does not move the level of this statistic.
     return new, [
-        Count(sum(n for item, n in counts(c).items() if loads[item] < 2), c.present, marks.trusted)
-        for c, marks in past
+        Count(
+            sum(n for item, n in found.items() if support[item] - weight < 2),
+            column.present,
+            marks.trusted,
+        )
+        for found, weight, (column, marks) in zip(items, weights, past, strict=True)
     ]

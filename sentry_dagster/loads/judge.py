@@ -1,18 +1,18 @@
 """The judgement of one load against a table's history."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from statistics import median
 
 from sentry_dagster.loads import gross
-from sentry_dagster.loads.columns import ColumnStatistics, spell_value
+from sentry_dagster.loads.columns import ColumnStatistics
 from sentry_dagster.loads.erosion import erosion
-from sentry_dagster.loads.history import Entry, Marks, column_history, comparable, enough, entries
-from sentry_dagster.loads.limits import LEAST_HISTORY, WINDOW, Caution, Point
+from sentry_dagster.loads.history import Entry, column_history, comparable, enough, entries
+from sentry_dagster.loads.limits import LEAST_HISTORY, WINDOW, Caution
 from sentry_dagster.loads.plan import is_audit
 from sentry_dagster.loads.repeats import repeat_statistics
-from sentry_dagster.loads.statistic import Level, Statistic
+from sentry_dagster.loads.segments import segment_statistics
+from sentry_dagster.loads.statistic import Statistic
 from sentry_dagster.loads.timeline import day_text
 from sentry_dagster.loads.volume import VolumeStatistics
 from sentry_dagster.model.diff import Diff
@@ -20,14 +20,12 @@ from sentry_dagster.model.load import (
     Load,
     LoadFinding,
     LoadSummary,
-    Moments,
     PastLoad,
     Sensitivity,
 )
 from sentry_dagster.model.text import count
 
 _STATISTICS_PER_COLUMN = 12
-_LARGE_SEGMENT = math.log10(5)
 _MOST_BANDS = 10
 
 
@@ -36,6 +34,7 @@ def judge(
     history: Sequence[PastLoad],
     diff: Diff,
     sensitivity: Sensitivity = "normal",
+    appended_nothing: bool = False,
 ) -> Load:
     """`history` is oldest first. `diff` gives the whole table's counts, for gross faults."""
     everything = entries(history)
@@ -45,6 +44,7 @@ def judge(
     alike = [entry for entry in past if entry.load.source != "rows"] if volume.in_parts else past
     statistics = [*row_statistics(alike, load, volume.fragment), *volume]
     findings = [found for statistic in statistics if (found := statistic.finding(caution))]
+    findings += filter(None, [volume.empty() if appended_nothing else None])
     findings += _updates(past, load, caution)
     findings += _gross(past, load, diff)
     findings += erosion(everything, load, diff, caution)
@@ -76,7 +76,7 @@ def row_statistics(past: Sequence[Entry], load: LoadSummary, fragment: bool) -> 
         earlier = column_history(as_loaded(past, load, name), "new", name, now, load.salt)
         if enough(earlier):
             yield from ColumnStatistics(now, earlier, load.added, f"`{now.name}`", fragment)
-    yield from _segments(past, load)
+    yield from segment_statistics(past, load)
     yield from repeat_statistics(past, load)
 
 
@@ -108,39 +108,6 @@ def _starts_a_period(past: Sequence[Entry], load: LoadSummary) -> bool:
             if spans and now.size.deviation < 0.4 * median(spans):
                 return True
     return False
-
-
-def _segments(past: Sequence[Entry], load: LoadSummary) -> Iterator[Statistic]:
-    for by, segments in load.segments.items():
-        earlier = [(e.summary.segments.get(by, {}), e.marks) for e in past[-WINDOW:]]
-        for value, sizes in segments.items():
-            segment = f"{load.new[by].name} = {spell_value(load.new[by], value)}"
-            seen = [(found[value], marks) for found, marks in earlier if value in found]
-            for name, size in sizes.items() if len(seen) >= 0.9 * len(earlier) else ():
-                before = [(found[name], marks) for found, marks in seen if name in found]
-                if (
-                    enough(before)
-                    and abs(size.mean - before[-1][0].mean) + abs(size.mean - before[-2][0].mean)
-                    > 0.2
-                ):
-                    column = load.new[name]
-                    deviation = max(median(size.deviation for size, _ in before), size.deviation)
-                    yield Level(
-                        aspect="values",
-                        subject=f"The typical `{column.name}` where `{segment}`",
-                        column=column.name,
-                        segment=segment,
-                        unit="number",
-                        rows=round(load.added * size.n / column.rows),
-                        now=_point(size, deviation, Marks(True, False)),
-                        past=[_point(size, deviation, marks) for size, marks in before],
-                        large=max(_LARGE_SEGMENT, 2 * deviation),
-                        margin=3,
-                    )
-
-
-def _point(size: Moments, deviation: float, marks: Marks) -> Point:
-    return Point(size.mean, deviation / math.sqrt(size.n), *marks)
 
 
 def _updates(past: Sequence[Entry], load: LoadSummary, caution: Caution) -> Iterator[LoadFinding]:

@@ -21,13 +21,15 @@ _RANGE = 28
 _BUDGET = 0.002
 """The chance of a false hold that is shared among all the statistics of a table."""
 _SENSITIVITY = {"low": 1.5, "normal": 1.0, "high": 0.7}
+_FAVOURED = 0.78
 _UNUSUAL = 0.7
 """The limits of `unusual` lie at this part of the distance to those of `extreme`."""
 SLIGHT = 0.45
 """No sensitivity makes a finding of a move by this part of the least change that counts."""
-HEAVY_TAILS = 1.2
+_HEAVY_TAILS = 1.2
 """Real loads stray farther than a normal distribution would."""
-MARGIN = 0.5
+_MARGIN = 0.5
+"""How far past the range that was seen a limit lies, as a part of that range."""
 
 
 class Point(NamedTuple):
@@ -52,6 +54,10 @@ class Caution:
         """A normal tail beyond z is below exp(-z²/2), so more statistics need a larger z."""
         deviations = math.sqrt(2 * math.log(max(statistics, 20) / _BUDGET))
         return cls(deviations).times(_SENSITIVITY[sensitivity])
+
+    def favouring(self) -> "Caution":
+        """For the few statistics that most faults show in, which get more of the budget."""
+        return Caution(self.deviations * _FAVOURED, self.size)
 
     def times(self, factor: float) -> "Caution":
         return Caution(self.deviations * factor, self.size * factor)
@@ -83,7 +89,11 @@ class Usual:
         # Four in five values of a normal distribution lie within 1.28 deviations. Few points may
         # well have missed the larger ones.
         spread = sorted(map(abs, misses))[(len(misses) - 1) * 4 // 5] / 1.28 * (1 + 4 / len(misses))
-        moved = [p._replace(value=level + miss) for p, miss in zip(points, misses, strict=True)]
+        # The range is of spikes, measured from the loads on both sides. A step is not one.
+        moved = [
+            point._replace(value=level + point.value - level_around(values, i))
+            for i, point in enumerate(points)
+        ]
         ranges = [seen_range(points[-_RANGE:]), seen_range(moved), (level, level)]
         return cls(
             level,
@@ -100,11 +110,15 @@ class Usual:
         """`error` is the value's sampling error, and `large` the least change that counts."""
         # The spread already holds the sampling error of a load of the usual size.
         smaller = max(error**2 - self.error**2, 0)
-        noise = max(HEAVY_TAILS * math.sqrt(self.spread**2 + smaller), min(error, self._cap(error)))
+        noise = max(
+            _HEAVY_TAILS * math.sqrt(self.spread**2 + smaller), min(error, self._cap(error))
+        )
         reach = max(caution.deviations * noise, caution.size * large * self.doubt)
-        margin = 1 + MARGIN * margin * caution.size * self.doubt
-        below, above = self.level - self.least, self.most - self.level
-        return self.level - max(reach, margin * below), self.level + max(reach, margin * above)
+        margin = 1 + _MARGIN * margin * caution.size * self.doubt
+        below, above = (
+            max(reach, margin * abs(end - self.level) + noise) for end in (self.least, self.most)
+        )
+        return self.level - below, self.level + above
 
     def _cap(self, error: float) -> float:
         """Rows that are the same every time, like one for each store, are no random sample.
@@ -132,6 +146,12 @@ def after_change(points: Sequence[Point]) -> Sequence[Point]:
     level = median(point.value for point in new[:_LEVEL])
     step = 0 if least <= level <= most else level - median(p.value for p in old[-_LEVEL:])
     return [*(point._replace(value=point.value + step) for point in old), *new]
+
+
+def level_around(values: Sequence[float], place: int) -> float:
+    """The median of the week of values that is centred on a place, as nearly as can be."""
+    start = max(min(place - _LEVEL // 2, len(values) - _LEVEL), 0)
+    return median(values[start : start + _LEVEL])
 
 
 def _level_before(values: Sequence[float], place: int) -> float:

@@ -21,6 +21,9 @@ from sentry_dagster.loads.limits import (
 from sentry_dagster.model.load import Aspect, Band, LoadFinding, LoadSeverity, Unit
 from sentry_dagster.model.text import count, percent
 
+_SHARE_MARGIN = 1.4
+"""A share that is sometimes high has rare days that are much higher."""
+
 
 class Count(NamedTuple):
     """So many rows out of so many, in one load."""
@@ -148,6 +151,7 @@ class Level(Statistic):
         return self.past
 
     def limits(self, caution: Caution) -> tuple[float, float]:
+        caution = caution.favouring() if self.aspect == "volume" else caution
         return self.usual.limits(self.now.error, self.large, caution, self.margin)
 
     def shown(self, value: float) -> float:
@@ -178,7 +182,8 @@ class Share(Statistic):
 
     def limits(self, caution: Caution) -> tuple[float, float]:
         usual, level = self.usual, share_at(self.usual.level)
-        low, high = map(share_at, usual.limits(0, 0, caution))
+        caution = caution.favouring() if self.aspect == "nulls" else caution
+        low, high = map(share_at, usual.limits(0, 0, caution, _SHARE_MARGIN))
         # What has never been seen in n rows may still have a share of about 1/n.
         unseen = 1 / (sum(past.whole for past in self.past) + 2)
         mean = sum(share_at(point.value) for point in after_change(self.points)) / len(self.past)
@@ -186,8 +191,8 @@ class Share(Statistic):
         # Five points mean much from 0%, and little from 50%.
         large = max(self.large, 0.3 * math.sqrt(level * (1 - level))) * caution.size * usual.doubt
         if usual.doubt == 1:  # However much a share varies, all or none may still be new to it.
-            low = max(low, 1e-6) if usual.least > 0 else low
-            high = min(high, 1 - 1e-6) if usual.most < angle(1) else high
+            low = max(low, 1e-6) if all(past.part for past in self.past) else low
+            high = min(high, 1 - 1e-6) if all(past.share < 1 for past in self.past) else high
         fall = large if self.may_vanish else min(large, 0.9 * level)
         ends = min(level, mean, 1 - unseen), max(level, mean, unseen)
         low = min(low, level - fall, chance_limit(ends[0], rows, caution.deviations, 0))

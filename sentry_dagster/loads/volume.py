@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from statistics import median
 
 from sentry_dagster.loads.history import Entry, Marks, comparable, enough
-from sentry_dagster.loads.limits import WINDOW, Point, Usual
+from sentry_dagster.loads.limits import WINDOW, Point, Usual, level_around, seen_range
 from sentry_dagster.loads.statistic import Count, Level, Share, Statistic
 from sentry_dagster.loads.timeline import Placed, Timeline, day_text
-from sentry_dagster.model.load import LoadSummary
+from sentry_dagster.model.load import LoadFinding, LoadSummary
 
 _LARGE = math.log10(1.6)
 _LARGE_EDITS = math.log10(4)
@@ -34,8 +35,7 @@ class _Weekdays:
         values = [point.value for _, point in days]
         offsets: dict[int, list[float]] = {}
         for i, (day, point) in enumerate(days):
-            start = max(min(i - 3, len(values) - 7), 0)
-            offsets.setdefault(day % 7, []).append(point.value - median(values[start : start + 7]))
+            offsets.setdefault(day % 7, []).append(point.value - level_around(values, i))
         effects = {day: median(found) for day, found in offsets.items() if len(found) >= 2}
         left = sum(abs(o - effects.get(day, 0)) for day, found in offsets.items() for o in found)
         before = sum(abs(offset) for found in offsets.values() for offset in found)
@@ -109,6 +109,24 @@ class VolumeStatistics:
         return (
             "whole" if sum(bool(p.opened) for p in observed) > 0.7 * len(observed) else "in parts"
         )
+
+    def empty(self) -> LoadFinding | None:
+        """The finding on a write of no rows, unless this table has had such writes or gaps."""
+        loads = [(p.summary.added, p.marks) for p in self._past if p.summary.added_periods]
+        loads = loads or [(e.summary.added, e.marks) for e in self._loads if e.summary.added]
+        empty = [entry for entry in self._loads if is_empty(entry.summary)]
+        days = sorted(self._timeline.totals)[-28:]
+        gaps = sum(later - day > 1 for day, later in pairwise(days))
+        dated = [p for p in self._past if p.observed and p.summary.added_periods]
+        in_parts = sum(not placed.opened for placed in dated) > 0.3 * len(dated)
+        if not enough(loads) or len(empty) > 1 or (gaps > 1 and not dated) or in_parts:
+            return None
+        least, most = seen_range([Point(rows, 0, *marks) for rows, marks in loads])
+        if least < _LEAST_EDITS:
+            return None
+        expected = f"{least:,.0f} to {most:,.0f}"
+        said = f"The load has no rows. The last {len(loads)} loads added {expected}."
+        return LoadFinding("volume", None, None, "extreme", "0", expected, said)
 
     def _whole_load(self) -> Iterator[Level]:
         """Several writes at once may bring the rows of as many loads."""
@@ -216,7 +234,7 @@ class VolumeStatistics:
 
             if late(self._now) and self._now.front is not None:
                 where = f"{day_text(self._now.front - age)} or earlier, which had its rows already"
-                yield from self._share(f"on {where},", late, 0.2)
+                yield from self._share(f"on {where},", late, 0.2 if age < 3 else 0.1)
 
     def _share(self, where: str, rows: Callable[[Placed], int], large: float) -> Iterator[Share]:
         """Each load is weighed against a usual one, so a few late rows alone are no finding."""
@@ -303,6 +321,10 @@ def _rows(subject: str, rows: float, past: Sequence[Point]) -> Level:
         margin=0.4,
         to_unit=lambda value: max(10**value - 1, 0),
     )
+
+
+def is_empty(load: LoadSummary) -> bool:
+    return not (load.added or load.changed or load.removed)
 
 
 def _removed(load: LoadSummary) -> int:

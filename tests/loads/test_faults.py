@@ -29,6 +29,7 @@ FAULTS = {
     "respelled": (edited(TODAY, region="lower(region)"), "categories", "region"),
     "a region gone": (f"{TODAY} and region <> 'LATAM'", "categories", "region"),
     "half a day": (f"{TODAY} and hour(placed_at) < 14", "volume", None),
+    "no rows": (f"{TODAY} and false", "volume", None),
     "twice": (f"{TODAY} union all {AGAIN(TODAY)}", "repeats", None),
     "yesterday": (AGAIN(days(39)), "repeats", None),
     "clock": (edited(TODAY, placed_at="placed_at - interval 8 hours"), "time", "placed_at"),

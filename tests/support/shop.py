@@ -48,7 +48,7 @@ def _customers(today):
         from ({versions})"""
 
 
-def _features(day, columns):
+def _features(first, last, columns):
     kinds = [
         "(dice(id, {0}) % 10000 / 10 ^ ({0} % 5))::double",
         "(dice(id, {0}) % (2 + {0} % 9))::int",
@@ -57,7 +57,8 @@ def _features(day, columns):
         "exp(dice(id, {0}) % 1000 / 100) * (1 + dice(d, {0}) % 30 / 100)",
     ]
     values = ", ".join(f"{kinds[i % 5].format(i)} as f{i}" for i in range(columns - 2))
-    rows = f"select {day} as d, {day} * 1000 + range as id from range({90 + day * 7 % 20})"
+    rows = f"""select d, d * 1000 + i as id from range({first}, {last + 1}) days(d), range(110) r(i)
+               where i < 90 + d * 7 % 20"""
     return f"select id, {_date('d')} as seen_on, {values} from ({rows})"
 
 
@@ -76,19 +77,21 @@ class Shop:
         }
 
     def write(self, day):
+        """The first call writes everything up to its day, and later ones must follow day by day."""
+        first = day if self.lake.path(ORDERS).exists() else 0
         today = START + timedelta(day)
         orders = f"select * exclude (arrives) from ({_orders(day)})"
-        self._merge(ORDERS, "order_id", f"{orders} where order_date >= {_date(day - 10)}")
+        self._merge(ORDERS, "order_id", f"{orders} where order_date >= {_date(first - 10)}")
         if today.day == 1 and day > KEPT_DAYS:
             self.purged_before = today - timedelta(KEPT_DAYS)
             self.lake.delta(ORDERS).delete(f"order_date < '{self.purged_before}'")
-        touched = f"from ({_customers(day)}) where '{today}' in (valid_from, valid_to)"
+        touched = f"from ({_customers(day)}) where coalesce(valid_to, valid_from) >= {_date(first)}"
         self._merge(CUSTOMERS, "customer_sk", touched)
         totals = "count(*) as orders, sum(amount) as revenue, count(shipped_on) as shipped"
         self.lake.write(
             f"select order_date, region, {totals} from ({orders}) group by all", REVENUE
         )
-        self.lake.append(_features(day, self.columns), FEATURES)
+        self.lake.append(_features(first, day, self.columns), FEATURES)
 
     def _merge(self, table, key, query):
         if not self.lake.path(table).exists():

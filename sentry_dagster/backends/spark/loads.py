@@ -21,7 +21,10 @@ from sentry_dagster.loads.summary import edits_of
 def load_statement(plan: DiffPlan, load: LoadPlan, changes: Changes) -> Queries:
     """It reads the tables of the diff's own statement, so a change feed narrows it too."""
     sides = []
-    if changes.added or changes.changed:
+    repeats = changes.new_duplicates or not plan.keys
+    if changes.added and not (changes.changed or changes.removed or repeats):
+        sides.append(_appended(plan))
+    elif changes.added or changes.changed:
         sides.append(_side(plan, plan.candidate, candidate_columns(plan), "after", "added"))
     if changes.removed or changes.changed:
         sides.append(_side(plan, plan.base, base_columns(plan, SPARK), "before", "removed"))
@@ -35,6 +38,15 @@ def periods_statement(plan: DiffPlan, load: LoadPlan, rows: str) -> Queries:
     keyed = _keyed(plan, plan.candidate, f"({rows})")
     table = f"(SELECT *, {_key_hash(plan)} AS key_hash FROM ({keyed}))"
     return _shared(period_queries(load, SPARK, table))
+
+
+def _appended(plan: DiffPlan) -> str:
+    """The rows whose keys the base lacks. For an append, that spares pairing the rows again."""
+    on = " AND ".join(f"n.key_{i} <=> o.key_{i}" for i in range(len(plan.keys)))
+    new, old = _keyed(plan, plan.candidate, NEW), _keyed(plan, plan.base, OLD)
+    return f"""
+        SELECT {candidate_columns(plan)}, {_key_hash(plan)} AS key_hash, 'added' AS part
+        FROM ({new}) n LEFT ANTI JOIN ({old}) o ON {on}"""
 
 
 def _side(plan: DiffPlan, side: SidePlan, columns: str, changed: str, alone: str) -> str:

@@ -1,0 +1,47 @@
+"""Faults held and false alarms on real feeds, beside the three-sigma rule."""
+
+from collections import Counter
+
+from benchmarks.feeds import faults, replay, sources, three_sigma
+from benchmarks.harness import Goal, say
+
+RULES = {"ours": replay.findings, "three sigma": three_sigma.findings}
+
+
+def run(bench):
+    feeds, tried = {**sources.TUNING, **sources.HELD_OUT}, {**faults.TUNING, **faults.HELD_OUT}
+    days = {}
+    for name, feed in feeds.items():
+        say(f"Summarising {name}")
+        days[name] = replay.summaries(feed, tried)
+    yield from goals(days)
+
+
+def goals(days):
+    scores = {rule: {n: replay.score(d, RULES[rule]) for n, d in days.items()} for rule in RULES}
+    for work, feeds, tried, least in (
+        ("Tuning feeds, tuning faults", sources.TUNING, faults.TUNING, 95),
+        ("Tuning feeds, other faults", sources.TUNING, faults.HELD_OUT, 90),
+        ("Other feeds, all faults", sources.HELD_OUT, {**faults.TUNING, **faults.HELD_OUT}, 90),
+    ):
+        for rule, by_feed in scores.items():
+            chosen = [by_feed[name] for name in feeds]
+            ordinary = sum((score.ordinary for score in chosen), Counter())
+            faulty = sum((s.faults.get(f, Counter()) for s in chosen for f in tried), Counter())
+            caught, held, warned = (
+                100 * outcomes[outcome] / outcomes.total()
+                for outcomes, outcome in (
+                    (faulty, "held"),
+                    (ordinary, "held"),
+                    (ordinary, "warned"),
+                )
+            )
+            measured = (
+                f"{caught:.1f}% of {faulty.total()} faults held; of {ordinary.total()} ordinary "
+                f"loads, {held:.1f}% held and {warned:.1f}% warned"
+            )
+            if rule == "ours":
+                met = caught >= least and held <= 1.5 and warned <= 8
+                yield Goal(work, f"at least {least}%; at most 1.5% and 8%", measured, met)
+            else:
+                yield Goal(f"The same, by {rule}", "", measured, None)
