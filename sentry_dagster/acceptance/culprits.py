@@ -11,7 +11,6 @@ from sentry_dagster.assessment.assess import Request, assess_table
 from sentry_dagster.assessment.commits import data_commits
 from sentry_dagster.assessment.compare import ProfiledSnapshot
 from sentry_dagster.backends.capabilities import RevertsWrites
-from sentry_dagster.backends.reverting import reverts_of
 from sentry_dagster.errors import LedgerError, ReadError, SentryError
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.revert import RevertRequest
@@ -33,8 +32,8 @@ def clearing_reverts(
     assessment against the same base found is reused, so that one more write to a held table costs
     one more diff.
     """
-    base, live, backend = held.base, held.candidate, reverts_of(project.backend(held.table))
-    if not (base and live and live.follows(base) and backend):
+    base, live, backend = held.base, held.candidate, project.backend(held.table)
+    if not (base and live and live.follows(base) and isinstance(backend, RevertsWrites)):
         return ()
     if not _held_for_rows(held):
         return ()

@@ -11,8 +11,8 @@ from sentry_dagster.assessment.commits import before_last_change, data_commits
 from sentry_dagster.assessment.impact import walk
 from sentry_dagster.assessment.masking import masked
 from sentry_dagster.backends.base import Backend
+from sentry_dagster.backends.capabilities import RevertsWrites
 from sentry_dagster.backends.reverter import Reverter
-from sentry_dagster.backends.reverting import reverts_of
 from sentry_dagster.config.tables import fill_pattern
 from sentry_dagster.errors import ConfigError, ReadError, RefusedError, VersionUnavailableError
 from sentry_dagster.model.names import TableName
@@ -49,7 +49,7 @@ def revert(
     state, backend = read_live_table(project, name), project.backend(name)
     if (live := state.snapshot) is None:
         raise ReadError(f"Cannot revert: {state.problem}")
-    if live.version is None or (engine := reverts_of(backend)) is None:
+    if live.version is None or not isinstance(backend, RevertsWrites):
         raise RefusedError(
             f"{name} keeps no versions, so no write can be reverted. Repair it with a new write."
         )
@@ -67,12 +67,14 @@ def revert(
         options.masked,
     )
     listed = _LISTED if options.max_samples else 0
-    with _refusing_if_gone(), engine.reverting(request, live) as reverter:
+    with _refusing_if_gone(), backend.reverting(request, live) as reverter:
         plan = _plan(project, reverter, quarantine, listed)
         if not execute:
             return plan
         with project.table_lease(name):
             plan = _carry_out(backend, reverter, plan, listed)
+    for commit in () if plan.partition else plan.undoes:
+        project.ledger.loads.forget(name, commit.version)
     return replace(plan, assessment=check_table(project, name))
 
 

@@ -17,6 +17,7 @@ from sentry_dagster.model.assessment import Rollback
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.model.text import listing
 from sentry_dagster.project import Project
+from sentry_dagster.reports.advice import undo_command
 
 _REPAIR = "Repair the table with a new write, or approve its live version."
 
@@ -57,7 +58,7 @@ def rollback(
         undoes=undoes,
         bad_since=since,
         stale=written_since(project, name, since) if since else (),
-        notes=(STREAMS_NOTE if undoes else nothing,),
+        notes=(*_gentler(project, state, to), STREAMS_NOTE if undoes else nothing),
     )
     if not execute:
         return plan
@@ -69,8 +70,18 @@ def rollback(
             f"undone. To go further back, use --to. {_choices(project, state)}"
         )
     return replace(
-        plan, restored=_restore(project, with_baseline(project, state), target, snapshot, plan)
+        plan,
+        notes=(STREAMS_NOTE,),
+        restored=_restore(project, with_baseline(project, state), target, snapshot, plan),
     )
+
+
+def _gentler(project: Project, state: LiveTable, to: int | None) -> list[str]:
+    """If the table is known to be held, offer the revert that would clear that and undo less."""
+    held = project.ledger.assessments.against(state.table, state.baseline)
+    if not (held and held.held and held.reverts and held.base and to in (None, held.base.version)):
+        return []
+    return [f"A revert would clear the hold, and keep the other writes: {undo_command(held)}"]
 
 
 def _restorable(

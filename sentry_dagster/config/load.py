@@ -129,8 +129,8 @@ class Config:
     def _matching(self, table: str) -> list[TableSettings]:
         """Return the settings of each glob that matches the table.
 
-        A sandbox, staging or candidate table matches only a glob that names its schema outright, so
-        that `main.*` does not protect scratch tables.
+        A sandbox, staging, quarantine or candidate table matches only a glob that names its schema
+        outright, so that `main.*` does not protect scratch tables.
         """
         matches = {glob: entry for glob, entry in self.globs.items() if fnmatchcase(table, glob)}
         if matches and any(fnmatchcase(table, glob) for glob in self._scratch):
@@ -142,7 +142,7 @@ class Config:
     def _scratch(self) -> set[str]:
         entries = [self._defaults, *(e.over(self._defaults) for e in self.globs.values())]
         anything = dict.fromkeys(("catalog", "schema", "table"), "*")
-        patterns = {pattern for entry in entries for pattern in (entry.candidate, entry.staging)}
+        patterns = {p for e in entries for p in (e.candidate, e.staging, e.quarantine)}
         globs = {pattern.lower().format(**anything, pr="[0-9]*") for pattern in patterns}
         return {f"{self.settings.sandbox_schema}.*", *(g for g in globs if g.strip("*."))}
 

@@ -150,6 +150,8 @@ def _run(table: TableAssessment) -> list[Advice]:
             "the hold. Remove them, or correct its `keys`, and check it again:"
         )
         found.append(Advice(text, command_line("check", table.table)))
+    elif table.reverts and not back:
+        found.append(_reverts(table))
     elif back:
         text = f"Undo the change. Going back to version {back.version} clears the hold:"
         if table.reverts:

@@ -46,7 +46,7 @@ class TestLeastDestructiveUndo:
         first, second, *_ = commands(sentry.check().tables[0])
         assert first == f"sentry-dagster revert {ORDERS} --version 2 --execute"
         assert second.startswith("sentry-dagster rollback")
-        for words in (["status"], ["gate", ORDERS]):
+        for words in (["status"], ["gate", ORDERS], ["rollback", ORDERS]):
             assert "--version 2 --execute" in run(*words, cwd=lake.folder).out, words
         follow(lake, first)
         assert sentry.gate(ORDERS).assessment.diff.rows.candidate == 1030

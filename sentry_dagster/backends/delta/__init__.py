@@ -1,14 +1,15 @@
 """Delta tables in folders or an object store, read by deltalake and computed by DuckDB."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
-from functools import reduce
+from functools import cache, reduce
 from typing import TYPE_CHECKING
 
 from sentry_dagster.backends.delta import counts, writes
 from sentry_dagster.backends.delta.log import Log, is_table
+from sentry_dagster.backends.delta.revert import DeltaReverter
 from sentry_dagster.backends.delta.store import Folder
 from sentry_dagster.backends.delta.version import DeltaVersion
 from sentry_dagster.backends.local.backend import LocalBackend
@@ -16,6 +17,7 @@ from sentry_dagster.config.base import is_too_long
 from sentry_dagster.errors import ConfigError, ReadError, RefusedError, VersionUnavailableError
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.retention import FILES, LOG, retention
+from sentry_dagster.model.revert import RevertRequest
 from sentry_dagster.model.snapshot import Commit, Snapshot
 
 if TYPE_CHECKING:
@@ -161,6 +163,12 @@ class DeltaBackend(LocalBackend):
         if written is None:
             raise ReadError(f"{table} was dropped as it was written. Assess it again.")
         return written
+
+    @contextmanager
+    def reverting(self, request: RevertRequest, live: Snapshot) -> Iterator[DeltaReverter]:
+        source = cache(self.source)
+        with self._reading([source(s) for s in (live, request.after, request.before)]) as session:
+            yield DeltaReverter(request, live, session, source, self.folder)
 
     def _log(self, table: str) -> Log | None:
         """List a table's log afresh. What was fetched of it before is kept if nothing changed."""
