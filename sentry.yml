@@ -6,6 +6,9 @@ tables:
     keys: [order_id]
     segment_by: [region]
     paths: ["assets/orders.py"]
+    assert:
+      - {name: positive, column: amount, not_null: true, min: 0}
+      - {column: region, in: [AMER, APAC, EMEA, LATAM]}
   main.sales.products:
     keys: [product_id]
     paths: ["assets/products.py"]

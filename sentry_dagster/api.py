@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from sentry_dagster.features.declared.workflow import Declarations
     from sentry_dagster.features.preview.model import Cleanup
     from sentry_dagster.features.scan.model import Scan
-    from sentry_dagster.features.setup.model import Diagnosis
+    from sentry_dagster.features.setup.model import Diagnosis, Proposals
     from sentry_dagster.features.write_back.model import WriteBack
     from sentry_dagster.model.acceptance import (
         Backtest,
@@ -239,6 +239,12 @@ class Sentry:
         from sentry_dagster.acceptance.bypass import end_bypass
 
         return end_bypass(self.project, table)
+
+    def propose(self, tables: Iterable[str] = ()) -> Proposals:
+        """Propose the assertions that the tables' data supports. It changes nothing."""
+        from sentry_dagster.features.setup.propose import propose
+
+        return propose(self.project, tables)
 
     def backtest(self, table: str, limit: int = 50) -> Backtest:
         """Replay a table's last commits through the policy. It changes nothing."""

@@ -121,9 +121,10 @@ def _assess(project: Project, state: LiveTable, drift: str | None) -> TableAsses
         reverts = clearing_reverts(project, state, assessment)
         assessment = with_causes(project, replace(assessment, reverts=reverts))
     assessment = with_reverted_writes(project, assessment)
-    # A failed diff or lineage query may work next time, so such an assessment is stored without a
-    # fingerprint and is never reused. The assessment of an absent table is reused.
-    reusable = not assessment.lineage_error and (assessment.diff or not state.live)
+    # A failed diff, lineage query or assertion may work next time, so such an assessment is stored
+    # without a fingerprint and is never reused. The assessment of an absent table is reused.
+    failed = assessment.lineage_error or any(result.error for result in assessment.assertions)
+    reusable = not failed and (assessment.diff or not state.live)
     with ledger.database.write(lock=state.table):
         record = ledger.assessments.add(
             assessment,

@@ -7,6 +7,7 @@ from functools import partial
 
 from sentry_dagster.acceptance.accepted import under_live_identity
 from sentry_dagster.assessment.assess import Request
+from sentry_dagster.assessment.claims import related_state
 from sentry_dagster.assessment.compare import ProfiledSnapshot
 from sentry_dagster.assessment.mistakes import raise_if_mistake
 from sentry_dagster.backends.base import Backend
@@ -129,8 +130,10 @@ def fingerprint_of(
 ) -> str:
     """Return the key under which a `run` assessment is stored, so that it can be reused.
 
-    The key covers the baseline, the snapshots, the settings, the policy, the drift and the approved
-    reviews. For an audit, `staged` is the staged snapshot. `drift` is the `drift_digest` of the
+    The key covers the baseline, the snapshots, the settings, the policy, the drift, the approved
+    reviews and the tables that `references` reads.
+
+    For an audit, `staged` is the staged snapshot. `drift` is the `drift_digest` of the
     version being judged, which is the staged one if given and otherwise the live one.
     """
     return fingerprint(
@@ -141,6 +144,7 @@ def fingerprint_of(
         criteria_with_baseline(project, state),
         drift,
         project.ledger.approvals.reviews_pending(state.table),
+        *related_state(project, state.table),
     )
 
 
@@ -226,6 +230,8 @@ def accept_unread(
     assessment before it is stored.
     """
     ledger, profile, diff = project.ledger, live.profile or source.profile, None
+    if profile and source.profile:
+        profile = replace(profile, violations=source.profile.violations)
     if source.snapshot and profile:
         options = project.config.table(state.table).diff_options
         diff = compare_profiles(source.snapshot, profile, live.snapshot, profile, options)

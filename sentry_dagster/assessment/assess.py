@@ -1,11 +1,12 @@
 """One assessment of two snapshots. Every check, review, audit and preview comes here."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import islice
 
+from sentry_dagster.assessment.claims import claims_on
 from sentry_dagster.assessment.commits import data_commits
 from sentry_dagster.assessment.compare import ProfiledSnapshot, compare
 from sentry_dagster.assessment.impact import change_of, walk
@@ -14,15 +15,22 @@ from sentry_dagster.assessment.masking import masked
 from sentry_dagster.assessment.mistakes import raise_if_mistake
 from sentry_dagster.assessment.rule_columns import column_paths, unmatched_rules, unusable_rules
 from sentry_dagster.backends.base import Backend
-from sentry_dagster.errors import LedgerError, SentryError, VersionUnavailableError
+from sentry_dagster.errors import (
+    ConfigError,
+    LedgerError,
+    ReadError,
+    SentryError,
+    VersionUnavailableError,
+)
 from sentry_dagster.ledger.assessments import new_id
+from sentry_dagster.model.assertions import AssertionResult
 from sentry_dagster.model.assessment import Cost, Rollback, TableAssessment
 from sentry_dagster.model.diff import Comparison, Diff, DiffOptions, Profile
 from sentry_dagster.model.lineage import BlastRadius
 from sentry_dagster.model.load import PastLoad
 from sentry_dagster.model.names import TableName
-from sentry_dagster.model.snapshot import Commit
-from sentry_dagster.model.verdict import Context, FiredRule, Verdict
+from sentry_dagster.model.snapshot import Commit, Snapshot
+from sentry_dagster.model.verdict import Context, FiredRule, Subject, Verdict
 from sentry_dagster.policy.evaluate import Judgement, evaluate
 from sentry_dagster.policy.facts import Facts, Hold
 from sentry_dagster.policy.summary import summarise
@@ -52,6 +60,8 @@ class Request:
     """Diff options to use in place of those in the table's settings."""
     backend: Backend | None = None
     """A backend to use in place of the table's own, such as one that can also read a sandbox."""
+    related: Callable[[TableName], Snapshot | None] | None = None
+    """Finds the version of another table to check `references` against. By default it is live."""
     previous: TableAssessment | None = None
     """The last assessment against the same base. Its load's findings stand until repaired."""
     history: Sequence[PastLoad] | None = None
@@ -75,6 +85,7 @@ class _Evidence:
     error: str | None = None
     writes: tuple[Commit, ...] = ()
     expectation_failures: int | None = 0
+    assertions: tuple[AssertionResult, ...] = ()
     load: JudgedLoad = field(default_factory=JudgedLoad)
     built_in: list[FiredRule] = field(default_factory=list)
     """Built-in rules that fired while the evidence was gathered. No policy can switch them off."""
@@ -125,6 +136,7 @@ def assess_table(project: Project, request: Request) -> Outcome:
         notes=(*evidence.notes, *unmatched_rules(project)),
         cost=Cost(backend.statements - statements, round(time.monotonic() - started, 3)),
         load=evidence.load.load,
+        assertions=evidence.assertions,
     )
     return (
         Outcome(assessment, comparison.base, comparison.candidate, evidence.load.entries)
@@ -170,6 +182,7 @@ def _gather(project: Project, request: Request, radius: BlastRadius) -> _Evidenc
             project, request.table, error, options, request.base.profile if request.base else None
         )
         evidence.error = str(error)
+    _assert(project, request, request.candidate, options, evidence)
     rules = project.config.settings.policy.rules
     if any(rule.when.expectation_failures_gt is not None for rule in rules):
         try:
@@ -178,6 +191,51 @@ def _gather(project: Project, request: Request, radius: BlastRadius) -> _Evidenc
             evidence.expectation_failures = None
             evidence.notes.append(str(error))
     return evidence
+
+
+def _assert(
+    project: Project,
+    request: Request,
+    candidate: ProfiledSnapshot,
+    options: DiffOptions,
+    evidence: _Evidence,
+) -> None:
+    """Evaluate the table's assertions, and add their results and rules to the evidence."""
+    try:
+        claims = claims_on(project, request.table)
+    except (ConfigError, ReadError) as error:
+        reason = f"its assertions could not be gathered: {error}"
+        subjects: tuple[Subject, ...] = ("assertions", "error")
+        evidence.built_in.append(FiredRule("not-asserted", Verdict.NEEDS_HUMAN, reason, subjects))
+        return
+    if not claims:
+        return
+    from sentry_dagster.assessment.assertions import Change, assert_change, not_asserted
+
+    if evidence.comparison is None:
+        asserted = not_asserted(claims)
+    else:
+        change = Change(
+            request.table,
+            _backend(project, request),
+            request.base,
+            candidate.snapshot,
+            evidence.comparison,
+            options,
+            in_run=request.context == "run",
+            undoing=_undoing(request, evidence),
+            related=request.related or (lambda table: project.backend(table).snapshot(table)),
+        )
+        asserted = assert_change(project, claims, change)
+    evidence.comparison, evidence.assertions = asserted.comparison, asserted.results
+    evidence.built_in += asserted.rules
+
+
+def _undoing(request: Request, evidence: _Evidence) -> bool:
+    """Whether the table is held, and this change restores it or follows one that moved its data."""
+    previous, restores = request.previous, [w.operation == "RESTORE" for w in evidence.writes[:1]]
+    moved = previous and previous.diff and previous.diff.moved
+    return bool(previous and previous.verdict.holds and (moved or any(restores)))
 
 
 def _compare(
@@ -240,6 +298,7 @@ def _judge(
         radius=radius,
         error=evidence.error,
         columns=columns,
+        undoing=_undoing(request, evidence),
         full_refresh=project.config.table(table).full_refresh,
         expectation_failures=evidence.expectation_failures,
         load=evidence.load.load,

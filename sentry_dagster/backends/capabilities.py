@@ -10,6 +10,7 @@ is None. What must be known before a backend is opened, such as whether it is co
 stated by its settings in `config.backends`.
 """
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from datetime import datetime
 from pathlib import Path
@@ -20,6 +21,7 @@ from sentry_dagster.model.schema import TableSchema
 from sentry_dagster.model.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from sentry_dagster.assertions.engine import OpenChange
     from sentry_dagster.backends.databricks.workspace import Workspace
     from sentry_dagster.backends.delta.store import Folder
     from sentry_dagster.backends.delta.version import DeltaVersion
@@ -40,6 +42,22 @@ class ReadsTables(Protocol):
     def user(self) -> str | None: ...
     def expectation_failures(self, snapshot: Snapshot) -> int: ...
     def verify_restorable(self, snapshot: Snapshot) -> datetime | None: ...
+
+
+@runtime_checkable
+class OpensChanges(Protocol):
+    """It runs the queries of assertions on the rows of a change."""
+
+    def can_join(self, other: ReadsTables) -> bool:
+        """Whether one query can read both its tables and those of the other backend."""
+
+    def open_change(
+        self,
+        base: Snapshot | None,
+        candidate: Snapshot,
+        related: Mapping[str, tuple[ReadsTables, Snapshot]],
+    ) -> "AbstractContextManager[OpenChange]":
+        """Open two versions, and some other tables, each of a backend that it can join."""
 
 
 @runtime_checkable

@@ -17,7 +17,7 @@ from sentry_dagster.errors import ConfigError, SentryError, abridged
 
 PROGRAM = "sentry-dagster"
 _PANELS = {
-    "Start": ("demo", "init", "doctor"),
+    "Start": ("demo", "init", "propose", "doctor"),
     "Judge a change": ("diff", "assess", "check", "audit", "impact", "preview", "backtest"),
     "Handle a hold": (
         "status",

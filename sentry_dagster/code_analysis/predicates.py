@@ -13,8 +13,15 @@ from sentry_dagster.config.where import parse_where
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.spark_sql import identifier, literal
 
-_SIGNS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "=", ast.NotEq: "<>"}
-_CONNECTIVES = {ast.BitAnd: "AND", ast.BitOr: "OR"}
+_SIGNS: dict[type, str] = {
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.Eq: "=",
+    ast.NotEq: "<>",
+}
+_CONNECTIVES: dict[type, str] = {ast.BitAnd: "AND", ast.BitOr: "OR"}
 _METHODS = {
     "isNull": "{} IS NULL",
     "isNotNull": "{} IS NOT NULL",
@@ -107,11 +114,12 @@ def _as_settings(term: exp.Expr) -> tuple[AssertionKind, tuple[tuple[str, object
         listed = tuple(map(_constant, test.expressions))
         if isinstance(test, exp.In) and listed and None not in listed and not negated:
             return "one_of", (("in", listed),)
-        ends = {
+        ranges: dict[type, dict[str, str]] = {
             exp.GTE: {"min": "expression"},
             exp.LTE: {"max": "expression"},
             exp.Between: {"min": "low", "max": "high"},
-        }.get(type(test), {})
+        }
+        ends = ranges.get(type(test), {})
         bounds = {key: _constant(test.args[part]) for key, part in ends.items()}
         if bounds and None not in bounds.values() and not negated:
             return "range", tuple(bounds.items())

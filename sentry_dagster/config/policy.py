@@ -47,7 +47,8 @@ LOAD_RULES = ("extreme-load", "unusual-load")
 """The default rules on loads."""
 
 PER_COLUMN = (
-    *("sum_change_pct_gt", "null_increase_gt", "any_change", "column_tag"),
+    *("sum_change_pct_gt", "sum_change_pct_lt", "null_increase_gt", "null_increase_lt"),
+    *("any_change", "column_tag"),
     *("column_removed", "column_added", "column_type_changed", "schema_severity", "load_anomaly"),
 )
 """The conditions that `column` narrows."""
@@ -79,16 +80,24 @@ class When(Settings):
     downstream_tag: TagTests | None = None
     downstream_kind: Names | None = Field(None, min_length=1)
     downstream_count_gt: Threshold | None = None
+    downstream_count_lt: Threshold | None = None
     lineage_error: bool | None = None
     diff_error: bool | None = None
     any_change: bool | None = None
     removed_pct_gt: Threshold | None = None
+    removed_pct_lt: Threshold | None = None
     added_pct_gt: Threshold | None = None
+    added_pct_lt: Threshold | None = None
     changed_pct_gt: Threshold | None = None
+    changed_pct_lt: Threshold | None = None
     row_count_change_pct_gt: Threshold | None = None
+    row_count_change_pct_lt: Threshold | None = None
     row_count_drop_pct_gt: Threshold | None = None
+    row_count_drop_pct_lt: Threshold | None = None
     sum_change_pct_gt: Threshold | None = None
+    sum_change_pct_lt: Threshold | None = None
     null_increase_gt: Threshold | None = None
+    null_increase_lt: Threshold | None = None
     column_removed: bool | None = None
     column_added: bool | None = None
     column_type_changed: bool | None = None
@@ -99,6 +108,7 @@ class When(Settings):
     null_keys: bool | None = None
     duplicate_rows: bool | None = None
     expectation_failures_gt: Threshold | None = None
+    expectation_failures_lt: Threshold | None = None
     load_anomaly: LoadSeverity | None = None
     aspect: Aspects | None = None
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
+from sentry_dagster.model.assertions import AssertionResult
 from sentry_dagster.model.cause import Cause
 from sentry_dagster.model.codec import FORMAT, dump
 from sentry_dagster.model.diff import Diff
@@ -129,6 +130,8 @@ class TableAssessment:
     def upstream_cause(self) -> Cause | None:
         """The likeliest cause, if it is a write upstream and there is evidence against that."""
         return self.causes[0] if self.causes and self.causes[0].likely else None
+
+    assertions: tuple[AssertionResult, ...] = ()
 
     @property
     def outstanding(self) -> Verdict:

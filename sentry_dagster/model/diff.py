@@ -63,6 +63,10 @@ class DiffOptions:
         return replace(self, keys=scope.keys, ignore=scope.ignore, where=scope.where)
 
 
+Violations = Mapping[int, tuple[int, int]]
+"""One assertion's violations in a version: for each bucket, their count and a sum of hashes."""
+
+
 @dataclass(frozen=True)
 class ColumnProfile:
     nulls: int
@@ -87,6 +91,8 @@ class Profile:
     """Rows beyond the first of each repeated key or, with no key, of each repeated row."""
     null_keys: int = 0
     columns: Mapping[str, ColumnProfile] = field(default_factory=dict)
+    violations: Mapping[str, Violations] = field(default_factory=dict, compare=False)
+    """Those of the table's assertions that were counted, by the signature of each."""
 
     def allows(self, table_rows: int | None) -> bool:
         """Whether this can be the profile of a version with that many rows, if that is known.

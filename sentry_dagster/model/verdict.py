@@ -6,7 +6,7 @@ from typing import Literal
 
 Context = Literal["run", "review"]
 Mode = Literal["enforce", "observe"]
-Subject = Literal["rows", "schema", "keys", "lineage", "error", "load"]
+Subject = Literal["assertions", "rows", "schema", "keys", "lineage", "error", "load"]
 
 
 class Verdict(StrEnum):

@@ -12,13 +12,13 @@ from sentry_dagster.model.names import TableName
 from sentry_dagster.model.text import listing
 from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.assets import observation, op_name, takes_context
+from sentry_dagster.orchestration.check_names import check_specs, named
 from sentry_dagster.orchestration.coverage import TABLE, ConfigSource, Coverage
 from sentry_dagster.orchestration.gate import Gate
 from sentry_dagster.orchestration.guard import subsettable
 from sentry_dagster.orchestration.internals import Events
 from sentry_dagster.orchestration.resource import RESOURCE
 from sentry_dagster.orchestration.results import (
-    CHECKS,
     ERROR,
     POLICY,
     check_results,
@@ -43,28 +43,24 @@ def build_table_checks(
     """Each table's `key_diff`, `schema_drift`, `duplicate_keys`, `load_anomaly` and `policy`.
 
     They attach to those of `assets` that represent the tables, against which globs are matched
-    too. `tables` picks some of the tables, by name or glob.
+    too. `tables` picks some of the tables, by name or glob. A table with assertions also gets the
+    check `assertions`. Put your own checks among `assets`, and ours will not take their names.
     """
     return table_checks(Coverage.of(config, assets, translator, tables))
 
 
 def table_checks(coverage: Coverage) -> list[dg.AssetChecksDefinition]:
-    return [_checks(t, key) for t, key in coverage.keys.items() if t not in coverage.checked]
+    lacking = {t: key for t, key in coverage.keys.items() if t not in coverage.checked}
+    specs = check_specs(coverage.config, lacking, coverage.assets)
+    return [_checks(table, key, specs[table]) for table, key in lacking.items()]
 
 
-def _checks(table: TableName, key: dg.AssetKey) -> dg.AssetChecksDefinition:
+def _checks(
+    table: TableName, key: dg.AssetKey, specs: list[dg.AssetCheckSpec]
+) -> dg.AssetChecksDefinition:
     @dg.multi_asset_check(
         name=f"{op_name(key)}_sentry_checks",
-        specs=[
-            dg.AssetCheckSpec(
-                name,
-                asset=key,
-                description=description,
-                blocking=name == POLICY,
-                metadata={TABLE: str(table)},
-            )
-            for name, description in CHECKS.items()
-        ],
+        specs=[spec.with_metadata({TABLE: str(table)}) for spec in specs],
         can_subset=True,
         required_resource_keys={RESOURCE},
     )
@@ -93,9 +89,7 @@ def _run(context: dg.OpExecutionContext, table: TableName, key: dg.AssetKey) -> 
             _warn_of_unguarded_readers(context, gate, table)
         if not internals.is_observable(context, key):
             yield from observation(gate.project, assessment, key)
-    for result in results:
-        if dg.AssetCheckKey(key, result.check_name or "") not in context.selected_asset_check_keys:
-            continue
+    for result in named(results, context.selected_asset_check_keys):
         halts = result.check_name == POLICY and result.severity is ERROR
         if halts and _leave_halting_to_guards(context, gate, table, key):
             yield from internals.without_halting(context, result)

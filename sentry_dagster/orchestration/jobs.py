@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -18,6 +19,7 @@ from sentry_dagster.errors import SentryError
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.text import listing
 from sentry_dagster.orchestration import internals
+from sentry_dagster.orchestration.check_names import check_keys, named
 from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
 from sentry_dagster.orchestration.resource import SentryResource
 from sentry_dagster.orchestration.results import check_results
@@ -188,7 +190,9 @@ def _update_checks(
     """
     assessment = check_table(sentry.project, table)
     if key := coverage.keys.get(table):
-        for result in check_results(assessment, key):
+        if repository := internals.repository_of(context):
+            coverage = replace(coverage, assets=internals.location_assets(repository))
+        for result in named(check_results(assessment, key), check_keys(coverage, [table])):
             evaluation = dg.AssetCheckEvaluation(
                 asset_key=key,
                 check_name=result.check_name or "",

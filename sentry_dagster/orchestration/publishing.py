@@ -8,10 +8,11 @@ import dagster as dg
 from sentry_dagster.acceptance.publish import audit, last_audit, publish
 from sentry_dagster.model.names import TableName
 from sentry_dagster.orchestration.assets import data_version, op_name
+from sentry_dagster.orchestration.check_names import check_specs, named
 from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
 from sentry_dagster.orchestration.jobs import as_step_failure
 from sentry_dagster.orchestration.resource import SentryResource
-from sentry_dagster.orchestration.results import CHECKS, POLICY, check_results
+from sentry_dagster.orchestration.results import check_results
 from sentry_dagster.orchestration.translator import SentryTranslator
 from sentry_dagster.wiring import open_project
 
@@ -51,23 +52,20 @@ def build_publish_assets(
         group_name=group_name,
         description="Published in one commit, once its staged load is accepted.",
     )
-    return [_audit(name, source), _publication(name, spec)]
+    checks = check_specs(coverage.config, {name: source}, [staged])[name]
+    return [_audit(name, source, checks), _publication(name, spec)]
 
 
-def _audit(table: TableName, staged: dg.AssetKey) -> dg.AssetsDefinition:
-    specs = [
-        dg.AssetCheckSpec(name, asset=staged, description=text, blocking=name == POLICY)
-        for name, text in CHECKS.items()
-    ]
-
+def _audit(
+    table: TableName, staged: dg.AssetKey, specs: list[dg.AssetCheckSpec]
+) -> dg.AssetsDefinition:
     @dg.multi_asset_check(name=f"{op_name(staged)}_audit", specs=specs, can_subset=True)
     def checks(
         context: dg.AssetCheckExecutionContext, sentry: SentryResource
     ) -> Iterator[dg.AssetCheckResult]:
         with as_step_failure():
             assessment = audit(sentry.project, table).tables[0]
-        selected = {check.name for check in context.selected_asset_check_keys}
-        yield from (r for r in check_results(assessment, staged) if r.check_name in selected)
+        yield from named(check_results(assessment, staged), context.selected_asset_check_keys)
 
     return checks
 

@@ -13,24 +13,22 @@ from sentry_dagster.model.schema import Severity
 from sentry_dagster.model.verdict import FiredRule, Subject, Verdict
 from sentry_dagster.reports import diff as diffs
 from sentry_dagster.reports.acceptance import bypass_paragraph
+from sentry_dagster.reports.assertions import assertion_blocks
 from sentry_dagster.reports.assessment import check_page
 from sentry_dagster.reports.document import Block, Bullets, Code, Paragraph, Text
 from sentry_dagster.reports.markdown import to_markdown
 from sentry_dagster.reports.words import badge
 
-POLICY = "policy"
+POLICY, ASSERTIONS = "policy", "assertions"
 CHECKS = {
     "key_diff": "Rows and values, against the accepted version. Fails when a rule on them fires.",
     "schema_drift": "Columns and types. Fails on a WARNING or BREAKING change.",
     "duplicate_keys": "Fails on any duplicate key, and when a rule on keys fires.",
     "load_anomaly": "The load, against the table's history. Fails when a rule on that fires.",
+    ASSERTIONS: "What sentry.yml says must be true. Fails when the change breaks any of it.",
     POLICY: "The verdict. While it holds the table, nothing downstream materializes.",
 }
 ERROR, WARN = dg.AssetCheckSeverity.ERROR, dg.AssetCheckSeverity.WARN
-
-
-def check_keys(key: dg.AssetKey) -> list[dg.AssetCheckKey]:
-    return [dg.AssetCheckKey(key, name) for name in CHECKS]
 
 
 def check_results(
@@ -43,6 +41,7 @@ def check_results(
         found.schema_drift(),
         found.duplicate_keys(),
         found.load_anomaly(),
+        found.assertions(),
         found.policy(bypass),
     ]
 
@@ -134,6 +133,15 @@ class _Results:
         facts = {"rows": load.rows, "history": load.history} if load else {}
         parts = [lambda _: _load_blocks(load)]
         return self._subject_result("load_anomaly", "load", False, parts, facts)
+
+    def assertions(self) -> dg.AssetCheckResult:
+        results = self.assessment.assertions
+        facts = {
+            "failed assertions": sum(not result.passed for result in results),
+            "new violations": sum(result.failed_rows or 0 for result in results),
+        }
+        blocks = assertion_blocks(results) or [Paragraph("No assertion had to be evaluated.")]
+        return self._subject_result(ASSERTIONS, "assertions", False, [lambda _: blocks], facts)
 
     def _subject_result(
         self,

@@ -9,6 +9,7 @@ from sentry_dagster.model.verdict import FiredRule, SkippedRule, Verdict
 from sentry_dagster.policy import data_conditions as data
 from sentry_dagster.policy import scope_conditions as scope
 from sentry_dagster.policy.facts import Facts, Finding, Hold
+from sentry_dagster.policy.less_than import less_than
 from sentry_dagster.policy.load_conditions import load_anomaly
 
 CONDITIONS: dict[str, data.Condition] = {
@@ -40,6 +41,11 @@ CONDITIONS: dict[str, data.Condition] = {
     "lineage_error": scope.lineage_error,
 }
 """The function for each condition of `When`. A rule's reasons are listed in this order."""
+CONDITIONS |= {
+    f"{figure}_lt": less_than(figure, condition)
+    for name, condition in CONDITIONS.items()
+    if (figure := name.removesuffix("_gt")) != name
+}
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,8 @@ class Facts:
     columns: Collection[str] = ()
     """The lower-case names of the columns and nested fields that either side has."""
     full_refresh: bool = False
+    undoing: bool = False
+    """Whether the change may be undoing what held the table, and so need not bring rows."""
     expectation_failures: int | None = 0
     load: Load | None = None
     purged: int = 0

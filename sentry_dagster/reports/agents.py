@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from sentry_dagster.model.assertions import AssertionResult
 from sentry_dagster.model.assessment import STATEMENT_NOTE, TableAssessment
 from sentry_dagster.model.codec import dump
 from sentry_dagster.model.diff import Diff, KeyChecks
@@ -20,7 +21,7 @@ _TABLE_FIELDS = (
     *("id", "table", "context", "verdict", "summary", "rules", "not_evaluated", "error"),
     *("diff_error", "lineage_error", "lineage_note", "owner", "tags", "notify", "rollback"),
     *("reverts", "causes", "cause_note"),
-    *("preview", "notes"),
+    *("preview", "notes", "assertions"),
 )
 _DIFF_FIELDS = (
     *("method", "base", "candidate", "rows", "moved", "sample_pct", "keys", "duplicate_rows"),
@@ -62,6 +63,7 @@ def without_values(table: TableAssessment) -> TableAssessment:
         error=error,
         summary=_TOTALS.sub("changed", summary),
         rules=tuple(_rule_without_values(rule, absent) for rule in table.rules),
+        assertions=tuple(map(_assertion_without_values, table.assertions)),
         notes=tuple(notes),
         approval=table.approval and replace(table.approval, reason=""),
     )
@@ -146,8 +148,19 @@ def _diff_without_values(diff: Diff) -> Diff:
     )
 
 
+def _assertion_without_values(result: AssertionResult) -> AssertionResult:
+    if result.error:
+        return replace(result, error=WITHHELD, reason=f"could not be evaluated, and {WITHHELD}")
+    return replace(result, examples=(), segments=())
+
+
 def _rule_without_values(rule: FiredRule, absent: bool) -> FiredRule:
     quotes_engine = "error" in rule.subjects or rule.name == "base-unreadable"
     if quotes_engine and not absent:
-        return replace(rule, reason=f"a table could not be compared, and {WITHHELD}")
+        what = (
+            "it could not be evaluated"
+            if "assertions" in rule.subjects
+            else "a table could not be compared"
+        )
+        return replace(rule, reason=f"{what}, and {WITHHELD}")
     return replace(rule, reason=_TOTALS.sub("changed", rule.reason))

@@ -8,6 +8,7 @@ from sentry_dagster.model.text import count, listing
 from sentry_dagster.model.verdict import FiredRule, Verdict
 from sentry_dagster.reports import diff as diffs
 from sentry_dagster.reports.advice import approve_command, next_steps, steps
+from sentry_dagster.reports.assertions import assertion_blocks
 from sentry_dagster.reports.causes import cause_blocks
 from sentry_dagster.reports.document import (
     Block,
@@ -86,6 +87,7 @@ def check_page(table: TableAssessment) -> Document:
         Paragraph(Strong("What to do next")),
         Bullets(lines),
         *(Paragraph(note, "muted") for note in table.notes),
+        *((Heading("Assertions"), *assertion_blocks(table.assertions)) if table.assertions else ()),
         *(Heading("What changed"), *what_changed(table)),
         *(Heading(_readers(table)), *who_is_hurt(table)),
         Paragraph(_provenance(table), "muted"),
@@ -149,11 +151,13 @@ def _body(table: TableAssessment, level: int, folded: bool) -> list[Block]:
             [Details(title, blocks)] if fold else [Heading(title, 1 if level == 1 else 2), *blocks]
         )
 
+    asserted = assertion_blocks(table.assertions)
     return [
         Paragraph(table.summary),
         *why(table),
         *freshness_blocks(table.freshness),
         *(Paragraph(note, "muted") for note in table.notes),
+        *(section("Assertions", asserted, folded) if asserted else ()),
         *section("What changed", what_changed(table), folded),
         *section(_readers(table), who_is_hurt(table), folded),
         *section("What to do next", next_steps(table)),

@@ -65,7 +65,13 @@ def test_its_links_lead_somewhere(page):
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("configuration.md", [*SentrySettings.model_fields, *TableSettings.model_fields]),
+        (
+            "configuration.md",
+            [
+                *SentrySettings.model_fields,
+                *(field.alias or name for name, field in TableSettings.model_fields.items()),
+            ],
+        ),
         ("policy.md", [*When.model_fields, *re.findall(r"name: ([\w-]+)", DEFAULT_POLICY)]),
         ("reference.md", list(typer.main.get_command(app).commands)),
     ],

@@ -55,6 +55,10 @@ CASES = {
         orders(70, 1020),
         [
             {"removed_pct_gt": 6.9},
+            {"removed_pct_lt": 7.1, "added_pct_lt": 2.1, "changed_pct_lt": 0.1},
+            {"row_count_drop_pct_lt": 5.1, "row_count_change_pct_lt": 5.1},
+            {"sum_change_pct_lt": 50, "null_increase_lt": 1},
+            {"downstream_count_lt": 3, "expectation_failures_lt": 1},
             {"added_pct_gt": 1.9},
             {"row_count_drop_pct_gt": 4.9},
             {"row_count_change_pct_gt": 4.9},
@@ -62,6 +66,11 @@ CASES = {
         ],
         [
             {"removed_pct_gt": 7},
+            {"removed_pct_lt": 7},
+            {"added_pct_lt": 2},
+            {"changed_pct_lt": 0},
+            {"sum_change_pct_lt": 1},
+            {"downstream_count_lt": 2},
             {"added_pct_gt": 2},
             {"row_count_drop_pct_gt": 5},
             {"row_count_change_pct_gt": 5},

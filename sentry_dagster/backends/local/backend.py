@@ -2,12 +2,14 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import duckdb
 
 from sentry_dagster.backends.base import Backend
+from sentry_dagster.backends.capabilities import ReadsRowsLocally, ReadsTables
 from sentry_dagster.backends.local import engine
 from sentry_dagster.backends.local.session import Session, open_session
 from sentry_dagster.backends.local.source import Source
@@ -17,6 +19,9 @@ from sentry_dagster.model.load import PastLoad
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.schema import TableSchema
 from sentry_dagster.model.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from sentry_dagster.assertions.engine import OpenChange
 
 _QUOTING_VALUES = (duckdb.ConversionException, duckdb.OutOfRangeException)
 _FROM_EXPRESSIONS = (duckdb.DataError, duckdb.ProgrammingError, duckdb.NotSupportedError)
@@ -60,6 +65,27 @@ class LocalBackend(Backend):
         source = self.source(snapshot)
         with self._reading([source], options.where) as session:
             return engine.periods(session, source, options)
+
+    def can_join(self, other: ReadsTables) -> bool:
+        return isinstance(other, ReadsRowsLocally)
+
+    @contextmanager
+    def open_change(
+        self,
+        base: Snapshot | None,
+        candidate: Snapshot,
+        related: Mapping[str, tuple[ReadsTables, Snapshot]],
+    ) -> "Iterator[OpenChange]":
+        from sentry_dagster.backends.local.change import open_change
+
+        new, old = self.source(candidate), self.source(base) if base else None
+        others = {
+            name: backend.source(snapshot)
+            for name, (backend, snapshot) in related.items()
+            if isinstance(backend, ReadsRowsLocally)
+        }
+        with self._reading([new, *filter(None, [old]), *others.values()]) as session:
+            yield open_change(session, old, new, others)
 
     @contextmanager
     def _reading(self, sources: Sequence[Source], where: str | None = None) -> Iterator[Session]:

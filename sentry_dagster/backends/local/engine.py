@@ -19,7 +19,7 @@ from sentry_dagster.loads.plan import LoadPlan
 from sentry_dagster.model.diff import Comparison, Diff, DiffOptions, Profile
 from sentry_dagster.model.load import LoadOptions, PastLoad
 
-_HASH_PROBE = "SELECT hash(1, 2.5::DOUBLE, 'a longer string', [3], NULL, 4::HUGEINT)::VARCHAR"
+HASH_PROBE = "SELECT hash(1, 2.5::DOUBLE, 'a longer string', [3], NULL, 4::HUGEINT)::VARCHAR"
 """A query whose result identifies DuckDB's hash function, in case a release changes it."""
 
 
@@ -104,7 +104,7 @@ class _Work:
             _refuse_case_clashes(side)
         if plan.where and plan.where.reads_clock:
             session.stop_clock()
-        return cls(session, plan, session.row(_HASH_PROBE)[0])
+        return cls(session, plan, session.row(HASH_PROBE)[0])
 
     def compare(
         self, base: Source, candidate: Source, stored: Profile | None, digests: bool = True

@@ -1,13 +1,14 @@
 """The `spark` backend, and all that the `databricks` backend shares with it."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from sentry_dagster.backends.base import Backend
+from sentry_dagster.backends.capabilities import ReadsTables, RunsSparkSql
 from sentry_dagster.backends.spark import engine, expectations
 from sentry_dagster.backends.spark.catalog import Catalog, Description
 from sentry_dagster.backends.spark.feed import change_feed
@@ -28,6 +29,7 @@ from sentry_dagster.model.schema import TableSchema
 from sentry_dagster.model.snapshot import Commit, Snapshot
 
 if TYPE_CHECKING:
+    from sentry_dagster.assertions.engine import OpenChange
     from sentry_dagster.backends.databricks.workspace import Workspace
 
 __all__ = ["Description", "SparkBackend", "from_settings"]
@@ -48,6 +50,8 @@ class SparkBackend(Backend):
         self._catalog = Catalog(runner, workspace)
         self._versions = Versions(runner, self._catalog)
         self._writes = Writes(runner, self._versions)
+        self._compared: tuple[Sequence[Source], str | None] = (), None
+        """The sources of the last diff, and its change data feed if that proved complete."""
 
     @property
     def statements(self) -> int:  # type: ignore[override]
@@ -78,6 +82,7 @@ class SparkBackend(Backend):
         base_profile: Profile | None = None,
     ) -> Comparison:
         with self._versions.reading(*filter(None, [base]), candidate) as sources:
+            self._compared = sources, None
             if base is None:
                 return _noted(engine.creation(self.runner, sources[0], options), _caveats(sources))
             old, new = sources
@@ -86,12 +91,36 @@ class SparkBackend(Backend):
             diffing = engine.Diffing(self.runner, old, new, options, base_profile)
             feed = change_feed(self._versions, old, new) if diffing.can_use_feed else None
             if comparison := feed and diffing.by_feed(feed):
+                self._compared = sources, feed
                 return _noted(comparison, ["Only the keys in the change data feed were compared."])
             return _noted(diffing.in_full(), _caveats(sources))
 
     def periods(self, snapshot: Snapshot, options: DiffOptions) -> list[PastLoad]:
         with self._versions.reading(snapshot) as (source,):
             return engine.periods(self.runner, source, options)
+
+    def can_join(self, other: ReadsTables) -> bool:
+        return isinstance(other, RunsSparkSql) and other.runner is self.runner
+
+    @contextmanager
+    def open_change(
+        self,
+        base: Snapshot | None,
+        candidate: Snapshot,
+        related: Mapping[str, tuple[ReadsTables, Snapshot]],
+    ) -> "Iterator[OpenChange]":
+        """Open a change. If it was the last to be compared, its schemas are not fetched again."""
+        from sentry_dagster.backends.spark.change import open_change
+
+        sides, (sources, feed) = [*filter(None, [base]), candidate], self._compared
+        with ExitStack() as stack:
+            if [source.snapshot for source in sources if source.pinned] != sides:
+                sources, feed = stack.enter_context(self._versions.reading(*sides)), None
+            others = {
+                name: stack.enter_context(self._versions.reading(snapshot))[0]
+                for name, (_, snapshot) in related.items()
+            }
+            yield open_change(self.runner, sources[0] if base else None, sources[-1], others, feed)
 
     def tables(self, schema: TableName) -> list[TableName]:
         return self._catalog.tables(schema)

@@ -36,7 +36,7 @@ def profile(runner: Runner, source: Source, options: DiffOptions) -> Profile:
     plan = plan_profile(source.schema, options, DIALECT)
     side = plan.candidate
     sections = {"new": tally_sql(side, NEW), "new_repeats": repeats_sql(side, NEW)}
-    found = _run(runner, plan, {NEW: rows_sql(plan, side, source.relation)}, sections)
+    found = run_sections(runner, plan, {NEW: rows_sql(plan, side, source.relation)}, sections)
     return to_profile(_tally(side, found, "new"), side, HASHER)
 
 
@@ -47,11 +47,11 @@ def creation(runner: Runner, source: Source, options: DiffOptions) -> Comparison
         NEW: rows_sql(plan, side, source.relation),
         **pairs.pairing_tables(plan, creation=True),
     }
-    found = _run(
+    found = run_sections(
         runner, plan, tables, {"new": tally_sql(side, NEW), **pairs.pairing_sections(plan)}
     )
     now = to_profile(_tally(side, found, "new"), side, HASHER)
-    found |= _run(runner, plan, tables, *follow_up(plan, found, has_base=False))
+    found |= run_sections(runner, plan, tables, *follow_up(plan, found, has_base=False))
     changes = read_changes(plan, found, 0)
     return Comparison(assemble(plan, None, None, source.snapshot, now, changes), None, now)
 
@@ -60,7 +60,7 @@ def periods(runner: Runner, source: Source, options: DiffOptions) -> list[PastLo
     plan = plan_diff(None, source.schema, options, DIALECT)
     load = LoadPlan(plan.candidate, options.load or LoadOptions())
     queries = periods_statement(plan, load, rows_sql(plan, plan.candidate, source.relation))
-    return read_periods(load, _run(runner, plan, queries.tables, queries.sections))
+    return read_periods(load, run_sections(runner, plan, queries.tables, queries.sections))
 
 
 class Diffing:
@@ -130,13 +130,13 @@ class Diffing:
             sections[name] = tally_sql(side, rows)
             if not plan.same_shape:
                 sections[f"{name}_repeats"] = repeats_sql(side, rows)
-        return _run(self._runner, plan, tables, sections | pairs.pairing_sections(plan))
+        return run_sections(self._runner, plan, tables, sections | pairs.pairing_sections(plan))
 
     def _assemble(
         self, tables: Mapping[str, str], found: Sections, before: Tally, after: Tally
     ) -> Comparison:
         plan = self.plan
-        found |= _run(self._runner, plan, tables, *follow_up(plan, found, before.rows > 0))
+        found |= run_sections(self._runner, plan, tables, *follow_up(plan, found, before.rows > 0))
         was, now = to_profile(before, plan.base, HASHER), to_profile(after, plan.candidate, HASHER)
         changes = read_changes(plan, found, before.rows)
         diff = assemble(plan, self._base.snapshot, was, self._new.snapshot, now, changes)
@@ -151,7 +151,9 @@ class Diffing:
         try:
             # The diff has shown that `where` fits, so it is not what an error is about.
             unfiltered = replace(plan, where=None)
-            found = _run(self._runner, unfiltered, {**tables, **queries.tables}, queries.sections)
+            found = run_sections(
+                self._runner, unfiltered, {**tables, **queries.tables}, queries.sections
+            )
         except StatementError as error:
             if options.purge and error.is_a(*_DOES_NOT_FIT):
                 raise ConfigError(f"purge: {options.purge!r} does not fit: {error}") from None
@@ -159,13 +161,14 @@ class Diffing:
         return read_load(load, found, changes)
 
 
-def _run(
+def run_sections(
     runner: Runner,
     plan: DiffPlan,
     tables: Mapping[str, str],
     sections: Mapping[str, str],
     parameters: Parameters | None = None,
 ) -> Sections:
+    """Run several queries as one statement, and return the rows of each."""
     try:
         rows = runner.rows(pairs.statement(tables, sections), parameters) if sections else []
     except StatementError as error:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from sentry_dagster.cli.options import (
     OutputOption,
 )
 from sentry_dagster.cli.output import show
+from sentry_dagster.cli.project import opened
 
 
 def command(
@@ -19,7 +21,8 @@ def command(
     schema: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="CATALOG.SCHEMA", help="Protect its tables, proposing keys. Repeatable."
+            metavar="CATALOG.SCHEMA",
+            help="Protect its tables, proposing keys and assertions. Repeatable.",
         ),
     ] = None,
     config: Annotated[Path, typer.Option("--config", "-c", help="The file to write.")] = Path(
@@ -33,4 +36,7 @@ def command(
     from sentry_dagster.features.setup.report import starter_document
 
     result = init(config, backend, root, tuple(schema or ()))
+    if result.tables and str(config) in result.written:
+        with opened(config) as sentry:
+            result = replace(result, assertions=sentry.propose())
     show(result, starter_document(result), format, output)

@@ -10,6 +10,7 @@ from sentry_dagster.errors import ConfigError, ReadError
 from sentry_dagster.ledger.approvals import WHOLE_CHANGE, subject_of
 from sentry_dagster.model.assessment import Assessment, TableAssessment
 from sentry_dagster.model.names import TableName
+from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.model.verdict import FiredRule
 from sentry_dagster.project import Project
 
@@ -35,7 +36,13 @@ def review(
         _request(project, table, given.get(table) or candidate_of(project, table, pr))
         for table in dict.fromkeys(names or project.select())
     ]
-    reviewed = [_review(project, request, commit) for request in requests]
+    built = {request.table: request.candidate.snapshot for request in requests if request.candidate}
+
+    def related(table: TableName) -> Snapshot | None:
+        """A parent or a child that the change builds too is taken as the change builds it."""
+        return built.get(table) or project.backend(table).snapshot(table)
+
+    reviewed = [_review(project, replace(request, related=related), commit) for request in requests]
     return conclude(project, reviewed, commit=commit, rules=rules, notes=notes)
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import partial
 from itertools import islice, zip_longest
 
 from sentry_dagster.assessment.assess import Outcome, Request, assess_table
@@ -46,10 +47,10 @@ def backtest(project: Project, table: str, limit: int = 50) -> Backtest:
     for commit in _settled(readable, project.config.table(name).settle_for):
         project.progress(f"Replaying version {commit.version} of {name}")
         candidate = ProfiledSnapshot(replace(live, version=commit.version))
-        outcome = own = _judge(project, name, base, candidate, history, last)
+        outcome = own = _judge(project, name, base, candidate, commit, history, last)
         found, cause = outcome.assessment, None
         if found.verdict.holds and held_since is not None:
-            own = _judge(project, name, previous, candidate, step_by_step)
+            own = _judge(project, name, previous, candidate, commit, step_by_step)
             alone = own.assessment
             found, cause = (alone, None) if alone.verdict.holds else (found, held_since)
         held = found.verdict.holds
@@ -95,11 +96,30 @@ def _judge(
     table: TableName,
     base: ProfiledSnapshot | None,
     candidate: ProfiledSnapshot,
+    commit: Commit,
     history: list[PastLoad],
     last: TableAssessment | None = None,
 ) -> Outcome:
-    request = Request(table, "run", base, candidate, previous=last, history=history)
+    related = partial(_as_of, project, commit.at)
+    request = Request(
+        table, "run", base, candidate, previous=last, history=history, related=related
+    )
     return assess_table(project, request)
+
+
+def _as_of(project: Project, moment: datetime | None, table: TableName) -> Snapshot | None:
+    """Return another table as it was at a moment, or as near to that as can still be read."""
+    backend = project.backend(table)
+    live = backend.snapshot(table)
+    if live is None or live.version is None or moment is None:
+        return live
+    commits = []
+    for commit in data_commits(backend, live):
+        commits.append(commit)
+        if commit.at and commit.at <= moment:
+            break
+    readable = _readable(project, live, commits[::-1])
+    return replace(live, version=readable[0].version) if readable else live
 
 
 def _learned(history: list[PastLoad], outcome: Outcome) -> list[PastLoad]:

@@ -3,8 +3,6 @@
 import textwrap
 from pathlib import Path
 
-import yaml
-
 from sentry_dagster.backends import open_backend
 from sentry_dagster.backends.base import Backend
 from sentry_dagster.config.base import validate
@@ -12,6 +10,7 @@ from sentry_dagster.config.load import FILE_NAMES
 from sentry_dagster.config.policy import DEFAULT_POLICY
 from sentry_dagster.config.settings import SentrySettings
 from sentry_dagster.config.yaml_file import parse_yaml
+from sentry_dagster.config.yaml_text import inline_yaml
 from sentry_dagster.errors import ConfigError, ReadError
 from sentry_dagster.features.setup.model import ProposedTable, Starter
 from sentry_dagster.model.diff import DiffOptions
@@ -69,7 +68,7 @@ def init(
     if backend not in _BACKENDS:
         raise ConfigError(f"Unknown backend '{backend}'. Choose from: {', '.join(_BACKENDS)}.")
     location = root or ("warehouse.duckdb" if backend == "duckdb" else "lake")
-    section = "backend:\n  " + _BACKENDS[backend].format(root=_scalar(location))
+    section = "backend:\n  " + _BACKENDS[backend].format(root=inline_yaml(location))
     tables = _propose(section, path, schemas) if schemas else ()
     lineage = "databricks" if backend == "databricks" else "static"
     entries = "\n".join(map(_entry, tables)) or _EXAMPLE
@@ -146,19 +145,6 @@ def _likely_keys(table: TableName, schema: TableSchema) -> list[str]:
 
 
 def _entry(proposal: ProposedTable) -> str:
-    keys = f" {{keys: [{', '.join(map(_scalar, proposal.keys))}]}}" if proposal.keys else ""
+    keys = f" {{keys: [{', '.join(map(inline_yaml, proposal.keys))}]}}" if proposal.keys else ""
     why = visible(textwrap.shorten(proposal.why, 120))
-    return f"  {_scalar(proposal.table)}:{keys}  # {why}"
-
-
-def _scalar(text: str) -> str:
-    """Quote text as one line of YAML that is safe in a `[list]`, and is not expanded as
-    `${VARIABLE}`.
-    """
-    listed: str = yaml.safe_dump(
-        [text.replace("${", "$${")],
-        default_style=None if text.isprintable() else '"',
-        default_flow_style=True,
-        width=10**6,
-    )
-    return listed.strip()[1:-1]
+    return f"  {inline_yaml(proposal.table)}:{keys}  # {why}"

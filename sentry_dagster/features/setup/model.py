@@ -1,4 +1,4 @@
-"""The results of `init` and `doctor`."""
+"""The results of `init`, `propose` and `doctor`."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -46,9 +46,36 @@ class ProposedTable:
 
 
 @dataclass(frozen=True)
+class Proposal:
+    """An entry for a table's `assert:` list, and what in the data supports it."""
+
+    assertion: dict[str, Any]
+    why: str
+
+
+@dataclass(frozen=True)
+class TableProposals:
+    """`note` says why a table's rows were not looked at, if they were not."""
+
+    table: str
+    proposals: tuple[Proposal, ...] = ()
+    rows: int = 0
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Proposals:
+    """The assertions proposed for some tables. `yaml` has them all, in the form of sentry.yml."""
+
+    tables: tuple[TableProposals, ...]
+    yaml: str
+
+
+@dataclass(frozen=True)
 class Starter:
     """The files that `init` wrote, those it kept because they existed, and the tables found."""
 
     written: tuple[str, ...]
     kept: tuple[str, ...]
     tables: tuple[ProposedTable, ...] = ()
+    assertions: Proposals | None = None

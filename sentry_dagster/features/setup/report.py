@@ -1,6 +1,6 @@
-"""The reports of `init`, `doctor` and `backtest`."""
+"""The reports of `init`, `propose`, `doctor` and `backtest`."""
 
-from sentry_dagster.features.setup.model import Diagnosis, Health, Starter
+from sentry_dagster.features.setup.model import Diagnosis, Health, Proposals, Starter
 from sentry_dagster.model.acceptance import Backtest, Replay
 from sentry_dagster.model.text import count
 from sentry_dagster.reports.advice import command_line
@@ -48,6 +48,8 @@ def starter_document(starter: Starter) -> Document:
     if not starter.written:
         return Document("Nothing was written", blocks, "warn")
     first = "Look the keys over" if starter.tables else "Add your tables under tables:"
+    if starter.assertions:
+        blocks += [Heading("Assertions"), *_proposal_blocks(starter.assertions)]
     blocks += [
         Heading("Next"),
         Paragraph(f"{first}, then check them. In observe mode nothing is halted."),
@@ -56,6 +58,22 @@ def starter_document(starter: Starter) -> Document:
         CodeBlock("from sentry_dagster import protect\n\ndefs = protect(defs)", "python"),
     ]
     return Document("Ready, in observe mode", blocks, "good")
+
+
+def proposals_document(proposals: Proposals) -> Document:
+    number = sum(len(table.proposals) for table in proposals.tables)
+    return Document(f"{count(number, 'assertion')} proposed", _proposal_blocks(proposals))
+
+
+def _proposal_blocks(proposals: Proposals) -> list[Block]:
+    blocks: list[Block] = [Paragraph("The data supports no assertion that sentry.yml lacks.")]
+    if proposals.yaml:
+        advice = (
+            "These are true today. Keep those that must stay true, under each table in sentry.yml."
+        )
+        blocks = [Paragraph(advice), CodeBlock(proposals.yaml, "yaml")]
+    notes = (table for table in proposals.tables if table.note)
+    return [*blocks, *(Paragraph([Code(t.table), f": {t.note}"], "muted") for t in notes)]
 
 
 def backtest_document(backtest: Backtest) -> Document:

@@ -9,7 +9,8 @@ import dagster as dg
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.text import count
 from sentry_dagster.orchestration import internals
-from sentry_dagster.orchestration.results import CHECKS, POLICY
+from sentry_dagster.orchestration.check_names import ALWAYS, ours_among
+from sentry_dagster.orchestration.results import POLICY
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def plan(
         check.asset_key
         for check in checks
         if check.name == POLICY
-        and all(dg.AssetCheckKey(check.asset_key, n) in checks for n in CHECKS)
+        and all(dg.AssetCheckKey(check.asset_key, n) in checks for n in ALWAYS)
     }
     if not protected:
         raise ConfigError("No check would run: no table is protected there. Is `protect` used?")
@@ -66,7 +67,7 @@ def plan(
             f"upstream, as in '+key:name', or select one, like {min(protected).to_user_string()}."
         )
     if options.checks_only:
-        chosen = {c for c in checks if c.asset_key in selected & protected and c.name in CHECKS}
+        chosen = {c for key in selected & protected for c in ours_among(checks, key).values()}
         return RunSelection(set(), chosen, selected & protected)
     assets = selected & set(materializable)
     checked = assets | (selected & protected)

@@ -22,9 +22,9 @@ from sentry_dagster.model.names import TableName
 from sentry_dagster.model.text import count, listing
 from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.assets import data_version, op_name
-from sentry_dagster.orchestration.coverage import ConfigSource, as_config
+from sentry_dagster.orchestration.check_names import check_keys
+from sentry_dagster.orchestration.coverage import ConfigSource, Coverage, as_config
 from sentry_dagster.orchestration.resource import RESOURCE
-from sentry_dagster.orchestration.results import check_keys
 from sentry_dagster.orchestration.sensors.history import VERSION_SENSOR_TAG, History
 from sentry_dagster.orchestration.sensors.lateness import report_lateness
 from sentry_dagster.orchestration.sensors.schedule import SETTLE, TableChecks
@@ -192,10 +192,13 @@ class _VersionSensor:
         The run key comes from the cursor, so two daemons that evaluate one tick start a single run.
         """
         names = plain(listing(list(tables), 3))
+        coverage = Coverage.of(
+            self.tick.project.config, internals.location_assets(self._repository)
+        )
         return dg.RunRequest(
             run_key=fingerprint(self.tick.context.cursor, tables)[:16],
             asset_selection=[],
-            asset_check_keys=[check for table in tables for check in check_keys(self.keys[table])],
+            asset_check_keys=check_keys(coverage, tables),
             tags={
                 **RETRIED_BY_SENSOR,
                 **SETTLE,

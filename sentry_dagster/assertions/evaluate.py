@@ -1,0 +1,213 @@
+"""Has an engine count the violations of some claims, and works out which of them are new.
+
+A version's `Violations` are stored with its profile. They give the number of old violations without
+reading the table again. Where the base's rows are gone, as in a table without versions, they are
+also all there is to compare with. They are kept in buckets by hash, so that a violation which was
+mended seldom hides one that is new.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from sentry_dagster.assertions.claim import Claim
+from sentry_dagster.assertions.plan import AssertionPlan
+from sentry_dagster.assertions.sql import Queries
+from sentry_dagster.assertions.value_sql import HASH_RANGE
+from sentry_dagster.diff.segments import Concentration, choose_segments, least_affected
+from sentry_dagster.diff.text import cells
+from sentry_dagster.errors import ConfigError
+from sentry_dagster.model.diff import Segment, Violations
+
+_NO_RECORD = (
+    "the base's rows cannot be read, and this assertion was not counted on them, so {}. "
+    "Approve this version to count from here."
+)
+
+
+@dataclass(frozen=True)
+class Found:
+    """What was found for one claim. If `error` is set, `failed` means nothing."""
+
+    failed: int = 0
+    old: int | None = None
+    at_least: bool = False
+    """True if `failed` comes from stored counts, and so may be too low."""
+    error: str | None = None
+    examples: tuple[Mapping[str, str | None], ...] = ()
+    segments: tuple[Segment, ...] = ()
+    buckets: frozenset[int] | None = None
+    """The buckets that got worse, if stored counts were compared."""
+
+
+@dataclass
+class Evaluation:
+    """The evaluation of claims on one change.
+
+    `stored` has the base's violations by signature, and is None if the table is new. `before` and
+    `after` collect those of the base and of the candidate, for the ledger.
+    """
+
+    plan: AssertionPlan
+    stored: Mapping[str, Violations] | None
+    before: dict[str, Violations] = field(default_factory=dict)
+    after: dict[str, Violations] = field(default_factory=dict)
+
+    def run(self, claims: Sequence[Claim]) -> dict[str, Found]:
+        """Evaluate the claims, and return what was found under each one's name."""
+        found: dict[str, Found] = {}
+        batches: dict[bool, list[Claim]] = defaultdict(list)
+        for claim in claims:
+            try:
+                self.plan.check(claim)
+                batches[self._reads_whole(claim)].append(claim)
+            except ConfigError as error:
+                found[claim.name] = Found(error=str(error))
+        for whole, batch in batches.items():
+            found |= self._count(batch, whole)
+        failed = [claim for claim in claims if found[claim.name].failed]
+        if failed and self.plan.options.max_samples:
+            found |= self._describe(failed, found)
+        return found
+
+    def _reads_whole(self, claim: Claim) -> bool:
+        """Whether a claim must read the rows that the sides share, to count its old violations."""
+        if self.plan.change.candidate.unshared is None:
+            return True
+        if claim.kind in ("frozen", "referenced"):
+            return False
+        stored = (self.stored or {}).get(self.plan.signature(claim))
+        # Time, or a write to the parent, may have mended the violations that were stored.
+        return stored is None or bool(stored and (claim.reads_clock or claim.related))
+
+    def _count(self, claims: Sequence[Claim], whole: bool) -> dict[str, Found]:
+        """Count in one statement. If that fails, halve the claims to find the one at fault."""
+        try:
+            sections = self.plan.change.run(Queries(self.plan, claims, whole).counts())
+        except ConfigError as error:
+            if len(claims) == 1:
+                return {claims[0].name: Found(error=str(error))}
+            half = len(claims) // 2
+            return self._count(claims[:half], whole) | self._count(claims[half:], whole)
+        rows = defaultdict(list)
+        for row in (row for section in sections.values() for row in section):
+            rows[row["number"]].append(row)
+        return {claim.name: self._read(claim, rows[n], whole) for n, claim in enumerate(claims)}
+
+    def _read(self, claim: Claim, rows: Sequence[Mapping[str, int]], whole: bool) -> Found:
+        signature, has_base = self.plan.signature(claim), self.plan.change.base is not None
+        stored = (self.stored or {}).get(signature)
+        before, after = (
+            _tidy({r["bucket"]: (r[f"{side}_rows"], r[f"{side}_hashes"]) for r in rows})
+            for side in ("base", "candidate")
+        )
+        failed = int(sum(row["failed"] for row in rows))
+        if has_base and (claim.kind == "referenced" or (claim.kind == "frozen" and not whole)):
+            return Found(failed)
+        if not whole:
+            after = _plus(_plus(stored or {}, before, -1), after, 1)
+        elif has_base:
+            self.before[signature] = before
+        self.after[signature] = after
+        if self.stored is None:  # A new table has changed no row, and removed no parent.
+            found = Found(0 if claim.kind in ("frozen", "referenced") else failed)
+        else:
+            found = Found(failed) if has_base else _against_stored(claim, stored, after)
+        if claim.kind in ("frozen", "referenced") or found.error:
+            return found
+        return replace(found, old=max(_total(after) - found.failed, 0))
+
+    def _describe(self, claims: Sequence[Claim], found: Mapping[str, Found]) -> dict[str, Found]:
+        """Add examples and segments to what was found for the claims that failed."""
+        plan, side = self.plan, self.plan.diff.candidate
+        # The stored counts of frozen rows do not tell which of them changed.
+        claims = [c for c in claims if plan.change.base or c.kind != "frozen"]
+        if not claims:
+            return {}
+        buckets = {n: b for n, c in enumerate(claims) if (b := found[c.name].buckets) is not None}
+        queries = Queries(plan, claims, plan.change.candidate.unshared is None, buckets)
+        sections = dict(plan.change.run(queries.details()))
+        frequent = [
+            row
+            for row in sections.pop("segments", [])
+            if row["failed"] >= least_affected(plan.diff, int(row["total"]))
+            # That the failed rows share the value which fails says nothing of where they are.
+            and (
+                plan.options.segment_by
+                or side.schema.columns[row["place"]] not in plan.columns(claims[row["number"]])
+            )
+        ]
+        examples = sorted(
+            (r for rows in sections.values() for r in rows), key=lambda r: r["ranking"]
+        )
+        segments = dict(self._segments(queries, frequent))
+        return {
+            claim.name: replace(
+                found[claim.name],
+                segments=segments.get(number, ()),
+                examples=tuple(
+                    cells(side, ((c, row.get(f"cell_{side.position(c)}")) for c in shown))
+                    for row in examples
+                    if row["number"] == number
+                ),
+            )
+            for number, claim in enumerate(claims)
+            for shown in [queries.shown(claim)]
+        }
+
+    def _segments(
+        self, queries: Queries, frequent: Sequence[Mapping[str, Any]]
+    ) -> Iterator[tuple[int, tuple[Segment, ...]]]:
+        """Yield each claim's number with the values that its failed rows have unusually often."""
+        if not frequent:
+            return
+        columns = self.plan.diff.candidate.schema.columns
+        values = list(dict.fromkeys((columns[row["place"]], row["cell"]) for row in frequent))
+        (shares,) = self.plan.change.run(queries.shares(values))["shares"]
+        for number, total in {row["number"]: int(row["total"]) for row in frequent}.items():
+            counted = []
+            for row in (row for row in frequent if row["number"] == number):
+                column = columns[row["place"]]
+                i = values.index((column, row["cell"]))
+                in_table = int(shares[f"rows_{i}"] or 0), shares[f"distinct_{i}"]
+                counted.append(
+                    Concentration(column.name, row["cell"], int(row["failed"]), *in_table)
+                )
+            yield number, choose_segments(self.plan.diff, counted, total, shares["total"])
+
+
+def _against_stored(claim: Claim, stored: Violations | None, after: Violations) -> Found:
+    """Compare the candidate's violations with the stored ones, when the base's rows are gone."""
+    frozen = claim.kind == "frozen"
+    if frozen and claim.reads_clock:
+        return Found(
+            error="the base's rows cannot be read, and a condition on the current time picks other "
+            "rows than it did then. Write a fixed date."
+        )
+    if stored is None and (after or frozen):
+        unknown = f"its {_total(after):,} violations may be old or new"
+        return Found(error=_NO_RECORD.format("there is nothing to compare" if frozen else unknown))
+    worse = {}
+    for bucket in {*(stored or {}), *after}:
+        was, now = ((side or {}).get(bucket, (0, 0)) for side in (stored, after))
+        # As many as before, but not the same ones, means that at least one is new.
+        if was != now and (frozen or now[0] >= was[0]):
+            worse[bucket] = max(abs(now[0] - was[0]), 1)
+    return Found(sum(worse.values()), at_least=bool(stored), buckets=frozenset(worse))
+
+
+def _plus(violations: Violations, other: Violations, sign: int) -> Violations:
+    summed = dict(violations)
+    for bucket, (rows, hashes) in other.items():
+        own_rows, own_hashes = summed.get(bucket, (0, 0))
+        summed[bucket] = own_rows + sign * rows, own_hashes + sign * hashes
+    return _tidy(summed)
+
+
+def _tidy(violations: Violations) -> Violations:
+    return {b: (int(n), int(hashes) % HASH_RANGE) for b, (n, hashes) in violations.items() if n > 0}
+
+
+def _total(violations: Violations) -> int:
+    return sum(rows for rows, _ in violations.values())

@@ -1,0 +1,80 @@
+"""Which checks a table has, and under what names.
+
+A user's own check keeps its name. Where it has one of ours, such as `freshness`, ours steps aside
+and becomes `sentry_freshness`. Results are built under the plain names, and `named` renames them.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+import dagster as dg
+
+from sentry_dagster.config.load import Config
+from sentry_dagster.model.names import TableName
+from sentry_dagster.orchestration.coverage import TABLE, Coverage
+from sentry_dagster.orchestration.results import ASSERTIONS, CHECKS, POLICY
+
+PREFIX = "sentry_"
+ALWAYS = ("key_diff", "schema_drift", "duplicate_keys", POLICY)
+"""Every protected table has checks of exactly these names, so they mark its asset."""
+
+
+def check_specs(
+    config: Config, tables: dict[TableName, dg.AssetKey], assets: Iterable[Any]
+) -> dict[TableName, list[dg.AssetCheckSpec]]:
+    """Return each table's checks, named so as not to clash with any check among `assets`."""
+    taken = {spec.key for spec in _specs(assets) if TABLE not in spec.metadata}
+    everywhere = [config.table(table).assertions for table in {*tables, *config.protected()}]
+    parents = {assertion.parent for assertions in everywhere for assertion in assertions}
+
+    def spec(key: dg.AssetKey, name: str) -> dg.AssetCheckSpec:
+        steps_aside = name not in ALWAYS and dg.AssetCheckKey(key, name) in taken
+        own = PREFIX + name if steps_aside else name
+        return dg.AssetCheckSpec(own, asset=key, description=CHECKS[name], blocking=name == POLICY)
+
+    return {
+        table: [
+            spec(key, name)
+            for name in CHECKS
+            if name != ASSERTIONS or config.table(table).assertions or table in parents
+        ]
+        for table, key in tables.items()
+    }
+
+
+def check_keys(coverage: Coverage, tables: Iterable[TableName]) -> list[dg.AssetCheckKey]:
+    """The checks of these tables: those among the assets, or else those that would be added."""
+    wanted = {table: coverage.keys[table] for table in tables}
+    defined = [spec.key for spec in _specs(coverage.assets) if spec.metadata.get(TABLE) in wanted]
+    lacking = {table: key for table, key in wanted.items() if table not in coverage.checked}
+    added = check_specs(coverage.config, lacking, coverage.assets).values() if lacking else ()
+    return [*defined, *(spec.key for specs in added for spec in specs)]
+
+
+def ours_among(
+    checks: Collection[dg.AssetCheckKey], key: dg.AssetKey
+) -> dict[str, dg.AssetCheckKey]:
+    """Find our checks of one asset by their names alone. Each is under its plain name."""
+    candidates = ((n, dg.AssetCheckKey(key, prefix + n)) for n in CHECKS for prefix in ("", PREFIX))
+    return {name: check for name, check in candidates if check in checks}
+
+
+def named(
+    results: Iterable[dg.AssetCheckResult], checks: Collection[dg.AssetCheckKey]
+) -> Iterator[dg.AssetCheckResult]:
+    """Yield the results that belong to some of our `checks`, each under that check's name."""
+    for result in results:
+        assert result.asset_key
+        if check := ours_among(checks, result.asset_key).get(result.check_name or ""):
+            yield dg.AssetCheckResult(
+                asset_key=check.asset_key,
+                check_name=check.name,
+                passed=result.passed,
+                severity=result.severity,
+                description=result.description,
+                metadata=result.metadata,
+            )
+
+
+def _specs(assets: Iterable[Any]) -> Iterator[dg.AssetCheckSpec]:
+    return (s for a in assets if isinstance(a, dg.AssetsDefinition) for s in a.check_specs)
