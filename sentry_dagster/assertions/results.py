@@ -27,6 +27,10 @@ def of_rows(claim: Claim, found: Found, diff: Diff) -> AssertionResult:
     reason = _what_failed(claim, found) if found.failed else "the change brought no violation"
     if found.failed and allowed:
         reason += f" (of {brought:,} added or changed; the limit is {percent(allowed)})"
+    if found.failed and not claim.child and (most := claim.assertion.allow_rows):
+        total = found.failed + (found.old or 0)
+        passed = total <= most
+        reason += f" ({total:,} in the table; the limit is {most:,})"
     return _result(
         claim,
         passed,

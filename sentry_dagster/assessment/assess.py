@@ -30,7 +30,7 @@ from sentry_dagster.model.lineage import BlastRadius
 from sentry_dagster.model.load import PastLoad
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Commit, Snapshot
-from sentry_dagster.model.verdict import Context, FiredRule, Subject, Verdict
+from sentry_dagster.model.verdict import Context, FiredRule, SkippedRule, Subject, Verdict
 from sentry_dagster.policy.evaluate import Judgement, evaluate
 from sentry_dagster.policy.facts import Facts, Hold
 from sentry_dagster.policy.summary import summarise
@@ -120,7 +120,7 @@ def assess_table(project: Project, request: Request) -> Outcome:
         candidate=diff.candidate if diff else candidate,
         diff=diff,
         rules=judgement.rules,
-        not_evaluated=judgement.not_evaluated,
+        not_evaluated=(*judgement.not_evaluated, *_not_enforced(project, request.table)),
         diff_error=diff is None,
         error=evidence.error,
         owner=radius.entity.owner,
@@ -271,18 +271,31 @@ def _as_judged(project: Project, request: Request, comparison: Comparison) -> Co
         base=diff.base and ProfiledSnapshot.of(diff.base, comparison.base).snapshot,
         candidate=ProfiledSnapshot.of(diff.candidate, comparison.candidate).snapshot,
     )
-    if project.config.table(request.table).contract:
-        drift = project.plugins.contracts.drift(project, request.table, comparison.candidate.schema)
-        diff = replace(diff, schema=drift, moved=diff.moved or bool(drift))
-    elif request.staged:
+    if request.staged:
         # Publishing keeps the constraints of production, so those of the staging table are ignored.
         diff = replace(
             diff, schema=tuple(c for c in diff.schema if not c.kind.startswith(_CONSTRAINTS))
         )
+    if project.config.table(request.table).contract:
+        drift = project.plugins.contracts.drift(project, request.table, comparison.candidate.schema)
+        if project.config.terms(request.table):
+            # A data contract may leave columns and exact types open, so their changes still count.
+            broken = {change.column for change in drift}
+            drift += tuple(change for change in diff.schema if change.column not in broken)
+        diff = replace(diff, schema=drift, moved=diff.moved or bool(drift))
     if not request.trust_base:
         duplicate = replace(diff.keys.duplicate, new=diff.keys.duplicate.candidate)
         diff = replace(diff, keys=replace(diff.keys, duplicate=duplicate))
     return replace(comparison, diff=diff)
+
+
+def _not_enforced(project: Project, table: TableName) -> tuple[SkippedRule, ...]:
+    """The rules of the table's data contract that cannot be run."""
+    try:
+        terms = project.config.terms(table)
+    except ConfigError:
+        return ()  # The comparison with the contract has failed on the same error.
+    return terms.not_enforced if terms else ()
 
 
 def _judge(
