@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_
 
 from sentry_dagster.config.assertions import Assertion
 from sentry_dagster.config.backends import BackendSettings
-from sentry_dagster.config.base import Duration, Names, Settings, Size, problem
+from sentry_dagster.config.base import Duration, Names, PathText, PathTexts, Settings, Size, problem
 from sentry_dagster.config.freshness import FreshWithin
 from sentry_dagster.errors import ConfigError, suggest
 from sentry_dagster.model.diff import DiffOptions, Tolerance
@@ -26,7 +26,7 @@ def _known_places(pattern: str) -> str:
     return pattern
 
 
-NamePattern = Annotated[str, AfterValidator(_known_places)]
+NamePattern = Annotated[PathText, AfterValidator(_known_places)]
 SamplePct = Annotated[float, Field(gt=0, le=100)]
 MaxSamples = Annotated[int, Field(ge=0, le=1000)]
 
@@ -88,7 +88,9 @@ class TableSettings(Settings):
 
     mode: Mode = "enforce"
     backend: BackendSettings | None = Field(None, description="For a table that lives elsewhere.")
-    contract: str | None = Field(None, description="A lock file, or MODULE:ATTR of declarations.")
+    contract: PathText | None = Field(
+        None, description="A lock file, or MODULE:ATTR of declarations."
+    )
     asset_key: Annotated[
         tuple[str, ...],
         BeforeValidator(
@@ -96,7 +98,7 @@ class TableSettings(Settings):
             json_schema_input_type=str | list[str],
         ),
     ] = ()
-    paths: Names = ()
+    paths: PathTexts = ()
     candidate: NamePattern = "{catalog}.{schema}_pr_{pr}.{table}"
     staging: NamePattern = "{catalog}.{schema}_staging.{table}"
     quarantine: NamePattern = Field(
