@@ -12,6 +12,7 @@ import dagster as dg
 from sentry_dagster.config.load import Config
 from sentry_dagster.model.names import TableName
 from sentry_dagster.orchestration.coverage import TABLE, Coverage
+from sentry_dagster.orchestration.freshness import FRESHNESS
 from sentry_dagster.orchestration.results import ASSERTIONS, CHECKS, POLICY
 
 PREFIX = "sentry_"
@@ -20,24 +21,31 @@ ALWAYS = ("key_diff", "schema_drift", "duplicate_keys", POLICY)
 
 
 def check_specs(
-    config: Config, tables: dict[TableName, dg.AssetKey], assets: Iterable[Any]
+    config: Config, tables: dict[TableName, dg.AssetKey], assets: Iterable[Any], live: bool = True
 ) -> dict[TableName, list[dg.AssetCheckSpec]]:
-    """Return each table's checks, named so as not to clash with any check among `assets`."""
+    """Return each table's checks, named so as not to clash with any check among `assets`.
+
+    Unless they are for the `live` table, they judge a staged load, which cannot be late.
+    """
     taken = {spec.key for spec in _specs(assets) if TABLE not in spec.metadata}
     everywhere = [config.table(table).assertions for table in {*tables, *config.protected()}]
     parents = {assertion.parent for assertions in everywhere for assertion in assertions}
 
-    def spec(key: dg.AssetKey, name: str) -> dg.AssetCheckSpec:
+    def applies(table: TableName, name: str) -> bool:
+        settings = config.table(table)
+        if name == FRESHNESS:
+            return live and settings.watches_freshness
+        return name != ASSERTIONS or bool(settings.assertions) or table in parents
+
+    def spec(table: TableName, key: dg.AssetKey, name: str) -> dg.AssetCheckSpec:
         steps_aside = name not in ALWAYS and dg.AssetCheckKey(key, name) in taken
         own = PREFIX + name if steps_aside else name
-        return dg.AssetCheckSpec(own, asset=key, description=CHECKS[name], blocking=name == POLICY)
+        fresh_within = config.table(table).fresh_within
+        holds = name == POLICY or (name == FRESHNESS and bool(fresh_within and fresh_within.hold))
+        return dg.AssetCheckSpec(own, asset=key, description=CHECKS[name], blocking=holds)
 
     return {
-        table: [
-            spec(key, name)
-            for name in CHECKS
-            if name != ASSERTIONS or config.table(table).assertions or table in parents
-        ]
+        table: [spec(table, key, name) for name in CHECKS if applies(table, name)]
         for table, key in tables.items()
     }
 

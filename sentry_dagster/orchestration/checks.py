@@ -20,7 +20,6 @@ from sentry_dagster.orchestration.internals import Events
 from sentry_dagster.orchestration.resource import RESOURCE
 from sentry_dagster.orchestration.results import (
     ERROR,
-    POLICY,
     check_results,
     unassessed_results,
 )
@@ -84,13 +83,18 @@ def _run(context: dg.OpExecutionContext, table: TableName, key: dg.AssetKey) -> 
         results = unassessed_results(str(error), key, enforced=enforced, bypass=bypass)
     else:
         report_warnings(gate.project, context.instance)
-        results = check_results(assessment, key, gate.bypass(table) if assessment.held else None)
-        if assessment.would_hold or assessment.held:
+        results = check_results(
+            assessment, key, gate.bypass(table) if assessment.halts_readers else None
+        )
+        if assessment.would_hold or assessment.halts_readers:
             _warn_of_unguarded_readers(context, gate, table)
         if not internals.is_observable(context, key):
             yield from observation(gate.project, assessment, key)
     for result in named(results, context.selected_asset_check_keys):
-        halts = result.check_name == POLICY and result.severity is ERROR
+        blocking = context.assets_def.get_spec_for_check_key(
+            dg.AssetCheckKey(key, result.check_name or "")
+        ).blocking
+        halts = blocking and result.severity is ERROR
         if halts and _leave_halting_to_guards(context, gate, table, key):
             yield from internals.without_halting(context, result)
         else:

@@ -52,7 +52,7 @@ def build_publish_assets(
         group_name=group_name,
         description="Published in one commit, once its staged load is accepted.",
     )
-    checks = check_specs(coverage.config, {name: source}, [staged])[name]
+    checks = check_specs(coverage.config, {name: source}, [staged], live=False)[name]
     return [_audit(name, source, checks), _publication(name, spec)]
 
 

@@ -11,6 +11,7 @@ from sentry_dagster.model.diff import Diff
 from sentry_dagster.model.load import Load
 from sentry_dagster.model.schema import Severity
 from sentry_dagster.model.verdict import FiredRule, Subject, Verdict
+from sentry_dagster.orchestration.freshness import FRESHNESS, HELD_AS_LATE, freshness_result
 from sentry_dagster.reports import diff as diffs
 from sentry_dagster.reports.acceptance import bypass_paragraph
 from sentry_dagster.reports.assertions import assertion_blocks
@@ -26,6 +27,7 @@ CHECKS = {
     "duplicate_keys": "Fails on any duplicate key, and when a rule on keys fires.",
     "load_anomaly": "The load, against the table's history. Fails when a rule on that fires.",
     ASSERTIONS: "What sentry.yml says must be true. Fails when the change breaks any of it.",
+    FRESHNESS: "Fails while the table is late, by its `fresh_within` or its learned schedule.",
     POLICY: "The verdict. While it holds the table, nothing downstream materializes.",
 }
 ERROR, WARN = dg.AssetCheckSeverity.ERROR, dg.AssetCheckSeverity.WARN
@@ -42,6 +44,7 @@ def check_results(
         found.duplicate_keys(),
         found.load_anomaly(),
         found.assertions(),
+        freshness_result(assessment.freshness, key, bypassed=bool(bypass)),
         found.policy(bypass),
     ]
 
@@ -90,6 +93,8 @@ class _Results:
             facts["mode"] = table.mode
         if table.would_hold:
             facts["observe mode"] = "would have held"
+        if table.freshness and table.freshness.held and not bypass:
+            facts[HELD_AS_LATE] = table.freshness.description
         if table.approval:
             facts["approved by"] = table.approval.who
         if table.candidate and table.candidate.version is not None:

@@ -9,7 +9,6 @@ from sentry_dagster.acceptance.alerts import announce_lateness
 from sentry_dagster.acceptance.polling import Visit
 from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.check_names import ours_among
-from sentry_dagster.orchestration.coverage import TABLE
 from sentry_dagster.orchestration.freshness import FRESHNESS, freshness_result
 from sentry_dagster.orchestration.sensors.ticks import Tick
 
@@ -26,9 +25,7 @@ def report_lateness(tick: Tick, visit: Visit, key: dg.AssetKey) -> list[dg.Asset
     announce_lateness(tick.project, visit.table, freshness)
     if freshness.late:
         tick.report(f"{visit.table} is late. {freshness.description}")
-    graph = repository.asset_graph
-    check = ours_among(graph.asset_check_keys, key).get(FRESHNESS)
-    if check is None or TABLE not in graph.get_check_spec(check).metadata:
+    if not (check := ours_among(repository.asset_graph.asset_check_keys, key).get(FRESHNESS)):
         return []
     result = freshness_result(freshness, key)
     last = internals.last_evaluation(tick.context.instance, check)
