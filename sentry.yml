@@ -6,6 +6,7 @@ tables:
     keys: [order_id]
     segment_by: [region]
     paths: ["assets/orders.py"]
+    fresh_within: 26h
     assert:
       - {name: positive, column: amount, not_null: true, min: 0}
       - {column: region, in: [AMER, APAC, EMEA, LATAM]}
