@@ -36,6 +36,7 @@ def test_the_check_that_fails_says_where_the_trouble_is(lake, query, failed):
         "schema_drift",
         "duplicate_keys",
         "load_anomaly",
+        "freshness",
         "policy",
     }
     assert {name: result.checks[name].severity for name in result.failed_checks} == failed

@@ -51,7 +51,7 @@ def test_it_guards_the_whole_defs_folder(lake, project):
     accepted(lake)
     defs = dg.load_from_defs_folder(path_within_project=project)
     healthy = run(defs)
-    assert (healthy.made, len(healthy.checks)) == ({"orders", "d1", "d2", "d3"}, 4)
+    assert (healthy.made, len(healthy.checks)) == ({"orders", "d1", "d2", "d3"}, 6)
     lake.append(FAN_OUT)
     for name in ("d1", "d2", "d3"):
         assert "is held" in run(defs, name).failures[name]

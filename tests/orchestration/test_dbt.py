@@ -82,7 +82,7 @@ def test_a_build_stops_at_a_held_model_and_goes_on_once_it_is_repaired(lake, mon
     exec(example.replace("(context, dbt)", '(context, dbt, "--fail-fast")'), page := {"dg": dg})
     repaired, rows = build(page["shop"], copies=1)
     assert (repaired.success, repaired.made, rows) == (True, {*held.made, "revenue"}, 100)
-    assert len(repaired.checks) == 6
+    assert len(repaired.checks) == 8
     files = lake.folder.glob("target/shop-*/run_results.json")
     layers = sorted((json.loads(f.read_text()) for f in files), key=lambda r: len(r["results"]))
     assert [layer["args"]["fail_fast"] for layer in layers] == [True, True]

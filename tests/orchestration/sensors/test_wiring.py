@@ -70,7 +70,14 @@ def test_the_schedule_ticks_in_its_time_zone_and_runs_the_tables_checks_and_noth
     result = defs.resolve_job_def(schedule.job_name).execute_in_process(QUIET, tags=request.tags)
     assert result.dagster_run.tags["sentry/settle"] == "true"
     checks = {found.check_name for found in result.get_asset_check_evaluations()}
-    assert checks == {"key_diff", "schema_drift", "duplicate_keys", "load_anomaly", "policy"}
+    assert checks == {
+        "key_diff",
+        "schema_drift",
+        "duplicate_keys",
+        "load_anomaly",
+        "freshness",
+        "policy",
+    }
     assert result.get_asset_materialization_events() == []
 
 
