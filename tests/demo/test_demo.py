@@ -31,7 +31,8 @@ def test_the_fan_out_is_blocked_revenue_waits_and_the_rollback_clears_it(demo):
     first, ordinary, fan_out, alone, rollback, rebuild = demo["scenes"]
     assert [scene["success"] for scene in demo["scenes"]] == [True, True, False, False, True, True]
     assert "main.sales.products" in first["materialized"]
-    assert list(ordinary["checks"].values()) == [True] * 4
+    assert set(ordinary["checks"].values()) == {True}
+    assert "assertions" in ordinary["checks"]
     assert [name for name, passed in fan_out["checks"].items() if not passed] == [
         "duplicate_keys",
         "load_anomaly",

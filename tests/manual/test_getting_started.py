@@ -30,7 +30,7 @@ def test_getting_started_can_be_followed_to_a_halted_asset(lake, monkeypatch):
     lake.append(FAN_OUT)
     assert not revenue_runs()
     exec(blocks(ROOT / "README.md", "python")[0], found := {"defs": dg.Definitions()})
-    assert len(found["defs"].resolve_asset_graph().asset_check_keys) == 4
+    assert len(found["defs"].resolve_asset_graph().asset_check_keys) == 6
     exec(blocks(ROOT / "docs/reference.md", "python")[0], found := {})
     assert (found["assessment"].verdict, found["assessment"].tables[0].table) == ("block", ORDERS)
     assert "held" in run(*status).out
