@@ -64,8 +64,8 @@ def check_table(project: Project, table: str, *, settle: bool = False) -> TableA
             # The contract may have been edited during the wait too.
             drift = drift_digest(project, name, state.live)
             assessment = recorded(project, state, drift) or _assess(project, state, drift)
-    assessment = replace(assessment, freshness=freshness(project, name, state.live))
     assessment = with_current_causes(project, assessment)
+    assessment = replace(assessment, freshness=freshness(project, name, state.live))
     announce(project, assessment)
     return assessment
 

@@ -198,6 +198,14 @@ class TestCauses:
         held = star(lineage={"edges": {REGIONS: [RETURNS], RETURNS: [ORDERS]}}).check().tables[0]
         assert [cause.table for cause in held.causes] == [REGIONS, RETURNS]
 
+    def test_with_a_catalog_the_ledger_says_which_tables_are_upstream(self, lake, star):
+        lake.append("select 'APAC' as region", REGIONS)
+        star().check([REGIONS])
+        lake.append(FAN_OUT)
+        sentry = star(lineage={"type": "datahub", "datahub": {"url": "http://127.0.0.1:9"}})
+        sentry.project.catalog = None  # A catalog is not asked what a table is made from.
+        assert sentry.check([ORDERS]).tables[0].upstream_cause.table == REGIONS
+
     def test_a_new_git_commit_is_named(self, lake, sentry):
         for query, commit in ((orders(1000, 1010), "1111111"), (FAN_OUT, "2222222")):
             lake.append(

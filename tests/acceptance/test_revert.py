@@ -333,6 +333,11 @@ def test_a_column_added_later_is_null_in_the_rows_put_back(lake, sentry):
     assert rows(lake, QUARANTINE).total() == 8
 
 
+def test_a_glob_does_not_protect_the_quarantine(lake):
+    config = lake.sentry(tables={"main.*": {}}).project.config
+    assert (config.protects(ORDERS), config.protects(QUARANTINE)) == (True, False)
+
+
 def test_the_change_feed_shows_the_revert(lake):
     feed = {"delta.enableChangeDataFeed": "true"}
     lake.write(day(0), partition_by=["day"], configuration=feed)
