@@ -88,7 +88,8 @@ class DataHub:
             first = errors[0] if isinstance(errors, list) else errors
             said = " ".join(str(first.get("message") if isinstance(first, dict) else first).split())
             said = redacted(said, self._token)
-            raise RefusedError(f"DataHub declined: {said[:300].rstrip('.')}. Check its policies.")
+            suspect = "policies" if "authoriz" in said.lower() else "version and its log"
+            raise RefusedError(f"DataHub declined: {said[:300].rstrip('.')}. Check its {suspect}.")
         if not isinstance(body.get("data"), dict):
             raise self._unusable("its answer has no data")
         data: dict[str, Any] = body["data"]

@@ -24,6 +24,7 @@ TYPES = {
     "mlModel": ("MLModel", "MLMODEL"),
     "mlModelGroup": ("MLModelGroup", "MLMODEL_GROUP"),
 }
+OWN_MUTATION = ("Dataset", "Chart", "Dashboard", "DataJob", "DataFlow")
 _ENTITY = "urn: String! type: EntityType!"
 _LINEAGE = "lineage(input: LineageInput!): EntityLineageResult"
 _DATASET = """exists: Boolean fineGrainedLineages: [FineGrainedLineage!]
@@ -37,6 +38,14 @@ def _type(name):
         tags: GlobalTags ownership: Ownership editableProperties: EditableProperties }}"""
 
 
+def _own_mutation(name):
+    return f"""
+        extend type Mutation {{ update{name}(urn: String!, input: {name}UpdateInput!): {name} }}
+        input {name}UpdateInput {{ editableProperties: {name}EditablePropertiesUpdate }}
+        input {name}EditablePropertiesUpdate {{
+            description: String! {"name: String" if name == "Dataset" else ""} }}"""
+
+
 SCHEMA = build_schema(f"""
     scalar Long
     type Query {{ entities(urns: [String!]!): [Entity] entityExists(urn: String!): Boolean }}
@@ -46,6 +55,7 @@ SCHEMA = build_schema(f"""
         batchRemoveTags(input: BatchRemoveTagsInput!): Boolean
         updateDescription(input: DescriptionUpdateInput!): Boolean
     }}
+    {" ".join(map(_own_mutation, OWN_MUTATION))}
     input CreateTagInput {{ id: String name: String! description: String }}
     input BatchAddTagsInput {{ tagUrns: [String!]! resources: [ResourceRefInput!]! }}
     input BatchRemoveTagsInput {{ tagUrns: [String!]! resources: [ResourceRefInput]! }}
@@ -58,7 +68,7 @@ SCHEMA = build_schema(f"""
     interface EntityWithRelationships implements Entity {{ {_ENTITY} {_LINEAGE} }}
     {" ".join(_type(name) for name, _ in TYPES.values())}
     type Properties {{ name: String! description: String }}
-    type EditableProperties {{ description: String }}
+    type EditableProperties {{ description: String name: String }}
     type EntityLineageResult {{ total: Int relationships: [LineageRelationship!]! }}
     type LineageRelationship {{ entity: Entity }}
     type FineGrainedLineage {{ upstreams: [SchemaFieldRef!] downstreams: [SchemaFieldRef!] }}
@@ -100,6 +110,9 @@ class Hub(ThreadingHTTPServer):
         self.stored, self.readers = {}, defaultdict(list)
         self.tags, self.edited, self.defined_tags = defaultdict(set), {}, set()
         self.requests, self.mutations, self.read_only = 0, [], set()
+        self.edited_names = {}
+        self.describes_all = False
+        """Whether `updateDescription` takes every type, as it does since February 2026."""
         self.answer = None
         """A status and a body to give in place of the real answer."""
 
@@ -141,8 +154,17 @@ class Hub(ThreadingHTTPServer):
         return self._retag(input, set.difference_update)
 
     def updateDescription(self, _, input):
+        kind = TYPES[input["resourceUrn"].split(":")[2]][0]
+        assert self.describes_all or kind not in OWN_MUTATION, "Unsupported resource type."
         self.edited[self._writable(input["resourceUrn"])] = input["description"]
         return True
+
+    def updateDataset(self, _, urn, input):
+        self.edited[self._writable(urn)] = input["editableProperties"]["description"]
+        self.edited_names[urn] = input["editableProperties"].get("name")
+        return self._entity(urn)
+
+    updateChart = updateDashboard = updateDataJob = updateDataFlow = updateDataset
 
     def _retag(self, input, change):
         for resource in input["resources"]:
@@ -166,6 +188,7 @@ class Hub(ThreadingHTTPServer):
         name, kind = TYPES[urn.split(":")[2]]
         if urn not in self.stored and name != "Dataset":
             return None
+        edited = {"description": self.edited.get(urn), "name": self.edited_names.get(urn)}
         return {
             "__typename": name,
             "urn": urn,
@@ -173,7 +196,7 @@ class Hub(ThreadingHTTPServer):
             "exists": urn in self.stored,
             "lineage": lineage,
             "tags": tagged(self.tags[urn]) if self.tags[urn] else None,
-            "editableProperties": {"description": self.edited[urn]} if urn in self.edited else None,
+            "editableProperties": edited if urn in self.edited else None,
             **self.stored.get(urn, {}),
         }
 

@@ -19,6 +19,7 @@ _OURS = re.compile(
 )
 _FIELDS = " ".join(
     [
+        "__typename",
         on(TYPES, "editableProperties { description } tags { tags { tag { urn } } }"),
         on(WITH_PROPERTIES, "properties { description }"),
         on(MACHINE_LEARNING, "description"),
@@ -53,10 +54,37 @@ class DataHubOutlet:
         ingested = (found.get("properties") or found).get("description") or ""
         text = _described(edited, ingested, [self._escape(notice.text) for notice in notices])
         if text != edited:
+            self._describe(urn, found["__typename"], text)
+        return True
+
+    def _describe(self, urn: str, kind: str, text: str) -> None:
+        """Set a description. Before February 2026, DataHub's `updateDescription` refuses the types
+        in `WITH_PROPERTIES`, and each has a mutation of its own.
+        """
+        try:
             self._change(
                 "updateDescription", "DescriptionUpdate", resourceUrn=urn, description=text
             )
-        return True
+        except RefusedError:
+            if kind not in WITH_PROPERTIES:
+                raise
+            query = (
+                f"mutation($urn: String!, $input: {kind}UpdateInput!) "
+                f"{{ update{kind}(urn: $urn, input: $input) {{ urn }} }}"
+            )
+            # It replaces all the edited properties, so an edited name must be sent back.
+            edited = {"description": text, **(self._edited_name(urn) if kind == "Dataset" else {})}
+            self._hub.ask(query, urn=urn, input={"editableProperties": edited})
+
+    def _edited_name(self, urn: str) -> dict[str, str]:
+        try:
+            found = next(
+                self._hub.entities([urn], on(["Dataset"], "editableProperties { name }")), {}
+            )
+        except RefusedError:
+            return {}  # In older releases, a name cannot be edited and the field does not exist.
+        name = (found.get("editableProperties") or {}).get("name")
+        return {"name": name} if name else {}
 
     def _tag(self, urn: str, found: dict[str, Any], wanted: set[str]) -> None:
         carried = {item["tag"]["urn"] for item in (found["tags"] or {}).get("tags") or ()}
