@@ -72,6 +72,8 @@ runs:
       uses: actions/setup-python@v5
       with:
         python-version: ${{ inputs.python-version }}
+        # This keeps the job's own Python, but also leaves LD_LIBRARY_PATH unset. Self-hosted and
+        # container runners need that to find libpython, so each step below sets it for itself.
         update-environment: false
 
     - name: Install sentry-dagster
@@ -80,6 +82,7 @@ runs:
         PYTHON: ${{ steps.python.outputs.python-path }}
         EXTRAS: ${{ inputs.extras }}
       run: |
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         "$PYTHON" -I -m venv "$RUNNER_TEMP/sentry-dagster"
         "$RUNNER_TEMP/sentry-dagster/bin/pip" install --quiet "$GITHUB_ACTION_PATH${EXTRAS:+[$EXTRAS]}"
 
@@ -89,6 +92,7 @@ runs:
       working-directory: ${{ inputs.working-directory }}
       # Inputs reach the script as variables, so that none is read as shell code.
       env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
         BASE_REF: ${{ inputs.base-ref }}
         PR: ${{ inputs.pr }}
         TABLES: ${{ inputs.tables }}
@@ -100,6 +104,7 @@ runs:
         COMMENT_KEY: ${{ inputs.comment-key }}
         GITHUB_TOKEN: ${{ inputs.github-token }}
       run: |
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         reports=$(mktemp -d "$RUNNER_TEMP/sentry-report.XXXXXX")
         echo "reports=$reports" >> "$GITHUB_OUTPUT"
         arguments=("--fail-on=$FAIL_ON" "--policy-from=$POLICY_FROM" "--comment-key=$COMMENT_KEY")

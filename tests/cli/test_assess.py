@@ -165,6 +165,7 @@ def test_the_script_of_the_action_runs_the_assessment(repo, lake, github):
     inputs = {name: spec["default"] for name, spec in action["inputs"].items()}
     inputs |= {"base-ref": "main", "pr": "42", "github-token": os.environ["GITHUB_TOKEN"]}
     inputs |= {"comment-key": "a b; $(exit 9)", "tables": f" {ORDERS}\n\n"}
+    inputs["steps.python.outputs.python-path"] = sys.executable
     variables = {k: inputs[v.strip("${ }").removeprefix("inputs.")] for k, v in step["env"].items()}
     variables |= {"RUNNER_TEMP": str(out), "GITHUB_OUTPUT": str(out / "outputs")}
     done = subprocess.run(
