@@ -3,7 +3,7 @@ on it.
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from sentry_dagster.errors import RefusedError, SentryError, VersionUnavailableE
 from sentry_dagster.features.setup.doctor_databricks import UnityCatalogProbes
 from sentry_dagster.features.setup.model import Diagnosis, Probe
 from sentry_dagster.model.names import TableName
-from sentry_dagster.model.retention import FILES
+from sentry_dagster.model.retention import FILES, LOG, retention
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.model.text import count, listing
 from sentry_dagster.project import Project
@@ -127,8 +127,12 @@ def _retention(project: Project, live: Snapshot, accepted: Snapshot | None) -> P
     target = accepted if accepted and live.follows(accepted) else live
     table, version = TableName(live.table), f"Version {target.version}"
 
-    def longer(days: int) -> tuple[str]:
-        return (f"ALTER TABLE {table.sql} SET TBLPROPERTIES ('{FILES}' = 'interval {days} days')",)
+    def longer(days: int) -> tuple[str, ...]:
+        # A version needs both its files and its log. A period that is long enough is left alone.
+        kept = _properties(project, live)
+        short = [name for name in (FILES, LOG) if retention(kept, name) < timedelta(days)]
+        listed = ", ".join(f"'{name}' = 'interval {days} days'" for name in short)
+        return (f"ALTER TABLE {table.sql} SET TBLPROPERTIES ({listed})",) if short else ()
 
     try:
         backend = project.backend(table)
@@ -151,6 +155,15 @@ def _retention(project: Project, live: Snapshot, accepted: Snapshot | None) -> P
     return Probe(
         table, "retention", "warn", text, longer(_ADVISED_DAYS + (now - (written or now)).days)
     )
+
+
+def _properties(project: Project, live: Snapshot) -> Mapping[str, str]:
+    table = TableName(live.table)
+    backend = project.backend(table)
+    if isinstance(backend, StoresDeltaFolders):
+        return backend.source(live).table.metadata().configuration
+    described = backend.describe(table) if isinstance(backend, RunsSparkSql) else None
+    return described.properties if described else {}
 
 
 def _folder(project: Project, table: TableName) -> Iterator[Probe]:

@@ -107,7 +107,8 @@ class TestDatabricks:
             "GRANT SELECT ON TABLE `system`.`access`.`column_lineage`",
         ]:
             assert ran.out.count(f"{statement} TO `{USER}`;") == 1
-        assert "('delta.deletedFileRetentionDuration' = 'interval 38 days');" in ran.out
+        for kept in ("deletedFile", "log"):
+            assert f"'delta.{kept}RetentionDuration' = 'interval 38 days'" in ran.out
 
     def test_grants_to_a_group_count_and_empty_lineage_is_no_comfort(self, warehouse):
         warehouse.sql(f"CREATE TABLE {ORDERS} (id int)", "CREATE TABLE main.sales.unseen (id int)")
