@@ -2,6 +2,7 @@
 markup.
 """
 
+import json
 import logging
 import time
 from collections.abc import Callable
@@ -18,6 +19,10 @@ from sentry_dagster.model.text import listing
 _TIMEOUT_SECONDS = 5
 _PAUSES_SECONDS = (0.5, 1.0)
 _LONGEST_LINE = 2900  # Slack refuses a section of over 3,000 characters.
+_MOST_BYTES = 10_500
+"""The limit on all the lines together, which leaves room for the markup. Teams allows 28 KB and may
+count two bytes for each character, and Slack has refused blocks of 13,200 characters in all.
+"""
 
 
 def send(channel: AlertSettings, alert: Alert) -> None:
@@ -70,7 +75,11 @@ def _lines(alert: Alert) -> list[str]:
         f"Rebuild: {listing(list(alert.stale), 20)}" if alert.stale else None,
         alert.next_step,
     ]
-    return [line[:_LONGEST_LINE] for line in lines if line]
+    cut = [line[:_LONGEST_LINE] for line in lines if line]
+    while len(json.dumps(cut)) > _MOST_BYTES:
+        longest = max(map(len, cut)) * 3 // 4
+        cut = [line[:longest] for line in cut]
+    return cut
 
 
 def _slack(alert: Alert) -> dict[str, Any]:

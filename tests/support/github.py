@@ -42,6 +42,7 @@ class FakeGitHub(HTTPServer):
         for comment in (c for c in self.comments if one and c["id"] == int(one[1])):
             if method == "DELETE":
                 self.comments.remove(comment)
+                return 204, b""
             comment.update(body)
             return 200, comment
         return 404, {"message": "Not Found"}

@@ -6,16 +6,25 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 
+def _is_refused(sent):
+    """Slack's limits on blocks, and the size from which Slack or Teams may refuse a message."""
+    body = json.loads(sent)
+    texts = [block["text"]["text"] for block in body.get("blocks", ())]
+    too_large = ("attachments" in body or texts) and len(sent) > 13_200
+    return too_large or len(texts) > 50 or not all(0 < len(text) <= 3000 for text in texts)
+
+
 @contextmanager
 def webhook_server():
     """`received` holds (path, body) of each delivery. While `status` is not 200, none arrives."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if server.status == 200:
-                server.received.append((self.path, body))
-            self.send_response(server.status)
+            sent = self.rfile.read(int(self.headers["Content-Length"]))
+            status = 400 if _is_refused(sent) else server.status
+            if status == 200:
+                server.received.append((self.path, json.loads(sent)))
+            self.send_response(status)
             self.end_headers()
 
         def log_message(self, *_):
