@@ -127,11 +127,21 @@ class Sentry:
 
         return check(self.project, tables, settle=settle)
 
-    def gate(self, table: str) -> Clearance:
-        """Raise `TableHeldError` unless the table may be read. Read the `snapshot` returned."""
-        from sentry_dagster.acceptance.gate import clearance
+    def gate(
+        self,
+        table: str,
+        *,
+        partitions: Mapping[str, object] | None = None,
+        columns: Iterable[str] | None = None,
+    ) -> Clearance:
+        """Raise `TableHeldError` unless the table may be read. Read the `snapshot` returned.
 
-        found = clearance(self.project, table)
+        With `hold: affected`, name the slice that you read: a value or a list of values for each
+        column in `partitions`, and all the `columns` that you use.
+        """
+        from sentry_dagster.acceptance.slices.gate import named_clearance
+
+        found = named_clearance(self.project, table, partitions, columns)
         if not found.open:
             raise TableHeldError(found.message)
         return found

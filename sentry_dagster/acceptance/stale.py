@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from sentry_dagster.acceptance.live_table import LiveTable
@@ -21,7 +21,6 @@ STREAMS_NOTE = (
     "the restored rows again. Refresh them in full."
 )
 _ANY_DEPTH = 100
-_FURTHEST_BACK = 500
 _log = logging.getLogger(__name__)
 
 
@@ -53,18 +52,30 @@ def as_repair(project: Project, state: LiveTable, assessment: TableAssessment) -
     return replace(assessment, bad_since=since, stale=stale)
 
 
-def last_incident(project: Project, table: TableName) -> tuple[datetime, datetime] | None:
-    """Return the start and end of the table's latest incident, or None if it has had none.
+@dataclass(frozen=True)
+class Incident:
+    """The time from a write that was held or undone to the repair, rollback or approval.
 
-    An incident starts with a write that was held or undone, and ends with the repair, rollback or
-    approval.
+    What was built from `since` until `undone_until` read data that did not last. After a repair or
+    a rollback that is the whole incident. After an approval it ends with the approved write.
     """
-    for assessment in project.ledger.assessments.recent(table, _FURTHEST_BACK):
+
+    since: datetime
+    until: datetime
+    undone_until: datetime
+
+
+def incidents(project: Project, table: TableName) -> list[Incident]:
+    """List the table's incidents that have ended, newest first."""
+    found = []
+    for assessment in project.ledger.assessments.ending_incidents(table):
         if assessment.bad_since:
-            return assessment.bad_since, assessment.at
+            found.append(Incident(assessment.bad_since, assessment.at, assessment.at))
         if assessment.approval and assessment.context == "run" and not assessment.staged:
-            return _first_write(project, assessment), assessment.approval.at
-    return None
+            since = _first_write(project, assessment)
+            written = max((write.at for write in assessment.writes if write.at), default=since)
+            found.append(Incident(since, assessment.approval.at, written))
+    return found
 
 
 def _first_write(project: Project, held: TableAssessment) -> datetime:

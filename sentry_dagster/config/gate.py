@@ -31,6 +31,22 @@ class GateSettings(Settings):
         "with the tables it is exempt from. Both take globs.",
     )
 
+    reads: dict[str, dict[str, Annotated[Names, Field(min_length=1)]]] = Field(
+        {},
+        description="For `hold: affected`: each asset key, with all the columns that it uses of "
+        "each table that it reads directly. Assets and tables take globs.",
+    )
+
+    def columns_read(self, asset: str, table: str) -> list[str] | None:
+        """The columns that the asset is declared to read of the table, or None if none are."""
+        return [
+            column
+            for assets, tables in self.reads.items()
+            for glob, columns in tables.items()
+            if fnmatchcase(asset, assets) and fnmatchcase(table, glob.lower())
+            for column in columns
+        ] or None
+
     def exempts(self, asset: str, table: str) -> bool:
         """Whether the asset, written `a/b/c`, may run while the table is held."""
         return any(

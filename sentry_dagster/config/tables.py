@@ -87,6 +87,12 @@ class TableSettings(Settings):
     purge: str | None = Field(None, description="A condition on rows whose removal is expected.")
 
     mode: Mode = "enforce"
+    hold: Literal["table", "affected"] = Field(
+        "table", description="Whether a hold halts every reader, or only those that are hurt."
+    )
+    partition_by: Names = Field(
+        (), description="The columns behind its asset's partitions. Default: the table's own."
+    )
     backend: BackendSettings | None = Field(None, description="For a table that lives elsewhere.")
     contract: PathText | None = Field(
         None, description="A lock file, or MODULE:ATTR of declarations."

@@ -15,6 +15,7 @@ from sentry_dagster.model.acceptance import Baseline
 from sentry_dagster.model.assessment import Approval, Assessment, TableAssessment
 from sentry_dagster.model.codec import dump, fingerprint, load
 from sentry_dagster.model.diff import Profile
+from sentry_dagster.model.slice import SliceVerdict
 from sentry_dagster.model.verdict import Context, FiredRule
 
 
@@ -59,6 +60,15 @@ class Assessments:
         with self._db.write() as connection:
             mine = assessments.update().where(assessments.c.id == assessment.id)
             connection.execute(mine.values(body=dump(assessment)))
+
+    def put_slice(self, held: TableAssessment, verdict: SliceVerdict) -> None:
+        """Store the verdict on a slice with its assessment, in place of any with the same id."""
+        own = assessments.c.id == held.id
+        with self._db.write(lock=held.table) as connection:
+            body = connection.execute(sa.select(assessments.c.body).where(own)).scalar_one()
+            others = [found for found in body.get("slices", ()) if found["id"] != verdict.id]
+            body = {**body, "slices": [*others, dump(verdict)]}
+            connection.execute(assessments.update().where(own).values(body=body))
 
     def group(
         self,
@@ -126,6 +136,12 @@ class Assessments:
     def recent(self, table: str, limit: int) -> list[TableAssessment]:
         """A table's assessments in every context, newest first."""
         return self._select(self._db.of(assessments, table), limit=limit)
+
+    def ending_incidents(self, table: str) -> list[TableAssessment]:
+        """A table's assessments that undid a write or were approved, however old, newest first."""
+        undid = assessments.c.body["bad_since"].as_string().is_not(None)
+        approved = approvals.c.assessment.is_not(None)
+        return self._select(self._db.of(assessments, table), undid | approved)
 
     def _select(
         self, *where: sa.ColumnElement[bool], limit: int | None = None, newest_first: bool = True

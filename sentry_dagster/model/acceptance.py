@@ -11,6 +11,7 @@ from sentry_dagster.model.cause import Cause
 from sentry_dagster.model.diff import Profile
 from sentry_dagster.model.freshness import Freshness
 from sentry_dagster.model.names import TableName
+from sentry_dagster.model.slice import SliceVerdict
 from sentry_dagster.model.snapshot import Commit, Snapshot
 from sentry_dagster.model.verdict import FiredRule, Mode, Verdict
 
@@ -73,6 +74,8 @@ class Clearance:
     snapshot: Snapshot | None = None
     assessment: TableAssessment | None = None
     bypass: Bypass | None = None
+    slices: tuple[SliceVerdict, ...] = ()
+    """The verdicts on the reader's slices of a held table. If all are clear, the gate is open."""
 
 
 @dataclass(frozen=True)

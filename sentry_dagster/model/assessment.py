@@ -12,6 +12,7 @@ from sentry_dagster.model.freshness import Freshness
 from sentry_dagster.model.lineage import Downstream, Tags
 from sentry_dagster.model.load import Load
 from sentry_dagster.model.names import TableName
+from sentry_dagster.model.slice import SliceVerdict
 from sentry_dagster.model.snapshot import Commit, Revert, Snapshot
 from sentry_dagster.model.verdict import Context, FiredRule, Mode, SkippedRule, Verdict
 
@@ -132,6 +133,8 @@ class TableAssessment:
         return self.causes[0] if self.causes and self.causes[0].likely else None
 
     assertions: tuple[AssertionResult, ...] = ()
+    slices: tuple[SliceVerdict, ...] = ()
+    """Under `hold: affected`, the slices that readers have asked for since it was recorded."""
 
     @property
     def outstanding(self) -> Verdict:

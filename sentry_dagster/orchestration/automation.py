@@ -6,10 +6,13 @@ from weakref import WeakKeyDictionary
 
 import dagster as dg
 
+from sentry_dagster.acceptance.slices.gate import by_slice
 from sentry_dagster.errors import ConfigError
+from sentry_dagster.model.names import TableName
 from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.gate import Gate
 from sentry_dagster.orchestration.resource import RESOURCE
+from sentry_dagster.orchestration.slices import reader_name
 
 SENSOR = "sentry_automation"
 _gates: WeakKeyDictionary[Any, Gate] = WeakKeyDictionary()
@@ -19,7 +22,8 @@ def gate_open() -> dg.AutomationCondition[dg.AssetKey]:
     """True while no protected table upstream of the asset is held, at any distance.
 
     Put it last, as in `AutomationCondition.eager() & gate_open()`: it then asks the gate only
-    about assets that are otherwise due, and the request is made once the hold is cleared.
+    about assets that are otherwise due, and the request is made once the hold is cleared. Under
+    `hold: affected` it is true for each partition whose slices are clear.
     """
     return _GateOpen()
 
@@ -35,22 +39,35 @@ class _GateOpen(dg.AutomationCondition[dg.AssetKey]):
 
     def evaluate(self, context: dg.AutomationContext[dg.AssetKey]) -> Any:
         due = context.candidate_subset
-        if not due.is_empty and (reasons := _reasons_to_wait(context)):
-            context.log.info(f"{context.key.to_user_string()} waits. {' '.join(reasons)}")
-            due = context.get_empty_subset()
+        if not due.is_empty:
+            gate = _gate(context)
+            try:
+                due = _not_waiting(context, gate)
+            except dg.Failure as unknown:
+                context.log.info(f"{context.key.to_user_string()} waits. {unknown.description}")
+                due = context.get_empty_subset()
+            finally:
+                gate.project.close()
         return dg.AutomationResult(context, true_subset=due)
 
 
-def _reasons_to_wait(context: dg.AutomationContext[dg.AssetKey]) -> list[str]:
-    key, gate = context.key, _gate(context)
-    try:
-        return [
-            answer.message for answer in gate.held(gate.unexempted(key, gate.upstream([key])[key]))
-        ]
-    except dg.Failure as unknown:
-        return [unknown.description or ""]
-    finally:
-        gate.project.close()
+def _not_waiting(context: dg.AutomationContext[dg.AssetKey], gate: Gate) -> Any:
+    """Return those of the due partitions for which the gate is open, and log why others wait."""
+    key, due = context.key, context.candidate_subset
+    holds = gate.held(gate.unexempted(key, gate.upstream([key])[key]))
+    if not holds:
+        return due
+    tables = [TableName(answer.table) for answer in holds]
+
+    def goes_on(partitions: list[str] | None) -> bool:
+        answers = (gate.for_reader(table, key, partitions) for table in tables)
+        if shut := next((answer for answer in answers if not answer.open), None):
+            context.log.info(f"{reader_name(key, partitions)} waits. {shut.message}")
+        return shut is None
+
+    if due.is_partitioned and all(by_slice(gate.project, answer) for answer in holds):
+        return internals.filter_partitions(due, lambda partition: goes_on([partition]))
+    return due if goes_on(None) else context.get_empty_subset()
 
 
 def _gate(context: dg.AutomationContext[dg.AssetKey]) -> Gate:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import dagster as dg
 
 from sentry_dagster.acceptance.check import check_table
 from sentry_dagster.errors import SentryError
+from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.text import listing
 from sentry_dagster.orchestration import internals
@@ -83,6 +85,8 @@ def _run(context: dg.OpExecutionContext, table: TableName, key: dg.AssetKey) -> 
         results = unassessed_results(str(error), key, enforced=enforced, bypass=bypass)
     else:
         report_warnings(gate.project, context.instance)
+        if assessment.held and gate.project.config.table(table).hold == "affected":
+            assessment = _with_slices(context, gate, assessment)
         results = check_results(
             assessment, key, gate.bypass(table) if assessment.halts_readers else None
         )
@@ -99,6 +103,26 @@ def _run(context: dg.OpExecutionContext, table: TableName, key: dg.AssetKey) -> 
             yield from internals.without_halting(context, result)
         else:
             yield result
+
+
+def _with_slices(
+    context: dg.OpExecutionContext, gate: Gate, held: TableAssessment
+) -> TableAssessment:
+    """Ask the gate for the table's readers, so that its report says who waits and who goes on.
+
+    A partitioned asset is asked for only if this run makes it, as its partitions are then known.
+    """
+    table, graph = TableName(held.table), internals.AssetGraph.of(context.job_def, context.instance)
+    selected = {key for asset in internals.run_assets(context) for key in asset.keys}
+    keys = [
+        key
+        for key in graph.in_order()
+        if graph.definition(key).is_materializable
+        and (key in selected or not graph.partitions(key))
+    ]
+    for key, above in gate.upstream(keys).items():
+        gate.held(gate.unexempted(key, above & {table}), {key})
+    return replace(held, slices=gate.project.ledger.assessments.get(held.id).tables[0].slices)
 
 
 def _warn_of_unguarded_readers(
@@ -123,8 +147,9 @@ def _leave_halting_to_guards(
     """Whether the guards should halt the table's readers, instead of this blocking check.
 
     When a blocking check fails, Dagster skips every step that reads its asset. That is too much if
-    a step is exempt, writes the same table, or also makes unrelated assets. The guards are more
-    exact, but can be relied on only if every asset downstream in the run has one.
+    a step is exempt, reads a clear slice, writes the same table, or also makes unrelated assets.
+    The guards are more exact, but can be relied on only if every asset downstream in the run has
+    one.
     """
     assets = [asset for asset in internals.run_assets(context) if key not in asset.keys]
     try:
@@ -134,8 +159,14 @@ def _leave_halting_to_guards(
     touched = {k for k, tables in upstream.items() if table in tables or gate.table(k) == table}
     below = [asset for asset in assets if asset.keys & touched]
 
+    def is_free(reader: dg.AssetKey) -> bool:
+        sliced = gate.project.config.table(table).hold == "affected"
+        return table not in gate.unexempted(reader, upstream[reader]) or (
+            sliced and not gate.held({table}, {reader})
+        )
+
     def can_work(asset: dg.AssetsDefinition) -> bool:
-        free = [table not in gate.unexempted(k, upstream[k]) for k in asset.keys]
+        free = list(map(is_free, asset.keys))
         return any(free) if subsettable(asset) else all(free)
 
     readers = [asset for asset in below if key in asset.dependency_keys]

@@ -1,7 +1,8 @@
 """The gate as one step sees it: which protected tables are upstream, and which of them are held."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
@@ -10,13 +11,17 @@ import dagster as dg
 
 from sentry_dagster.acceptance.bypass import active_bypass, parse_bypass
 from sentry_dagster.acceptance.gate import clearance, protected_ancestors_by_node
+from sentry_dagster.acceptance.slices.gate import by_slice, slice_clearance
+from sentry_dagster.acceptance.slices.judge import held_schemas
 from sentry_dagster.errors import ConfigError, LedgerError
 from sentry_dagster.lineage.graph import ancestors, static_graph
 from sentry_dagster.model.acceptance import Bypass, Clearance
 from sentry_dagster.model.lineage import split_node
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
+from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.locations import Locations
+from sentry_dagster.orchestration.slices import Paths, reader_name
 from sentry_dagster.orchestration.write_back import report_warnings
 from sentry_dagster.project import Project
 from sentry_dagster.reports.acceptance import bypass_paragraph, clearance_document
@@ -26,13 +31,23 @@ from sentry_dagster.reports.words import moment
 
 BYPASS_TAG = "sentry/bypass"
 BYPASSED_TAG = "sentry/bypassed"
+SLICE = "sentry/slice"
+"""The metadata in which a materialization says why a hold did not halt it."""
 
 
 class Gate:
-    """Answers whether tables are held, and remembers each answer until `recheck` or `forget`."""
+    """Answers whether tables are held, and remembers each answer until `recheck` or `forget`.
+
+    A question that names its `readers` is about the slices that those assets take in this run. It
+    is about the whole table if it names none, or if the table does not have `hold: affected`.
+    """
 
     def __init__(
-        self, project: Project, locations: Locations, context: dg.OpExecutionContext | None = None
+        self,
+        project: Project,
+        locations: Locations,
+        context: dg.OpExecutionContext | None = None,
+        graph: internals.AssetGraph | None = None,
     ) -> None:
         self.project = project
         self.bypassed: dict[str, str] = {}
@@ -40,6 +55,10 @@ class Gate:
         self._locations = locations
         self._context = context
         self._answers: dict[TableName, Clearance] = {}
+        self._graph = graph
+        self._upstream: dict[dg.AssetKey, set[TableName]] = {}
+        self._paths: dict[str, Paths] = {}
+        self._slice_answers: dict[TableName, dict[dg.AssetKey, Clearance]] = defaultdict(dict)
         self._pinned: set[TableName] = set()
         self._logged: set[str] = set()
         self._tag_fault = ""
@@ -57,7 +76,9 @@ class Gate:
             found = protected_ancestors_by_node(self.project, nodes.values())
         except LedgerError as error:
             found = self._known_upstream(nodes.values(), error)
-        return {key: set(map(TableName, found[node])) for key, node in nodes.items()}
+        tables = {key: set(map(TableName, found[node])) for key, node in nodes.items()}
+        self._upstream |= tables
+        return tables
 
     def unexempted(self, key: dg.AssetKey, tables: Iterable[TableName]) -> set[TableName]:
         """Return those of the tables whose holds halt the asset, leaving out `gate.exempt`."""
@@ -67,44 +88,79 @@ class Gate:
     def enforces(self, table: str) -> bool:
         return self.project.config.table(table).mode == "enforce"
 
-    def held(self, tables: Iterable[TableName]) -> list[Clearance]:
-        """Return the gate's answer for each of the tables that is held."""
-        return [answer for table in sorted(tables) if not (answer := self._ask(table)).open]
+    def held(
+        self, tables: Iterable[TableName], readers: Collection[dg.AssetKey] = ()
+    ) -> list[Clearance]:
+        """Return the gate's answer for each of the tables that is held for any of the readers."""
+        return [answer for table in sorted(tables) if (answer := self._hold(table, readers))]
 
-    def require(self, tables: Iterable[TableName], lead: str = "Halted.") -> None:
+    def require(
+        self,
+        tables: Iterable[TableName],
+        lead: str = "Halted.",
+        readers: Collection[dg.AssetKey] = (),
+    ) -> None:
         """Raise a `Failure` that begins with `lead` if any of the tables is held."""
-        if holds := self.held(tables):
+        if holds := self.held(tables, readers):
             raise self.failure(holds, lead)
 
-    def cleared(self) -> set[TableName]:
-        """Return the tables that have been asked about so far and were not held."""
-        return {table for table, answer in self._answers.items() if answer.open}
+    def for_reader(
+        self, table: TableName, key: dg.AssetKey, partitions: Sequence[str] | None
+    ) -> Clearance:
+        """Return the gate's answer for some partitions of an asset, or with None for all of it."""
+        answer = self._ask(table)
+        if not (self._graph and (held := by_slice(self.project, answer))):
+            return answer
+        if held.id not in self._paths:
+            schemas = held_schemas(self.project, held)
+            self._paths[held.id] = Paths(self.project, self._locations, self._graph, table, schemas)
+        slices = self._paths[held.id].slices(key, partitions)
+        return slice_clearance(self.project, answer, slices, reader_name(key, partitions))
 
-    def recheck(self, tables: Collection[TableName]) -> None:
+    def let_through(self, key: dg.AssetKey) -> list[str]:
+        """Return the reason for each held table that this asset may read all the same."""
+        answers = (found.get(key) for found in self._slice_answers.values())
+        return [plain(answer.message) for answer in answers if answer and answer.open]
+
+    def cleared(self) -> set[TableName]:
+        """Return the tables that have been asked about so far and were open to some reader."""
+        return {
+            table
+            for table, answer in self._answers.items()
+            if any(each.open for each in (answer, *self._slice_answers[table].values()))
+        }
+
+    def recheck(self, tables: Collection[TableName], readers: Collection[dg.AssetKey] = ()) -> None:
         """Ask again about tables that were open, and fail if one has since become held.
 
         A table whose version the step pinned is skipped, since later writes cannot have been read.
+        A reader that was halted stays so, because its inputs may have been loaded already.
         """
-        unpinned = {t for t in tables if t in self._answers and self.enforces(t)} - self._pinned
-        for table in unpinned:
+        holds = []
+        for table in {t for t in tables if t in self._answers and self.enforces(t)} - self._pinned:
             before = self._answers.pop(table)
             now = self._ask(table)
             if not now.open and now.assessment and not now.assessment.held:
                 self._answers[table] = before  # It has only become late, and its data is accepted.
-        self.require(
-            unpinned,
-            "A table was held while this step ran, so the step may have read the held data. "
-            "Run it again once the hold is cleared.",
-        )
+            halted = {k: a for k, a in self._slice_answers[table].items() if not a.open}
+            self._slice_answers[table] = halted
+            holds += self.held([table], [key for key in readers if key not in halted])
+        if holds:
+            raise self.failure(
+                sorted(holds, key=lambda answer: answer.table),
+                "A table was held while this step ran, so the step may have read the held data. "
+                "Run it again once the hold is cleared.",
+            )
 
     def forget(self, table: TableName) -> None:
-        """Drop the answer and the pin for a table, because the step has since written to it."""
+        """Drop the answers and the pin for a table, because the step has since written to it."""
         self._answers.pop(table, None)
+        self._slice_answers.pop(table, None)
         self._pinned.discard(table)
 
     def pin(self, table: TableName) -> Snapshot:
         """Return the version that the gate let through, and note that the step reads only that."""
-        self.require([table])
+        self.require([table], readers=internals.step_keys(self._context) if self._context else ())
         snapshot = self._ask(table).snapshot or self.project.backend(table).snapshot(table)
         if snapshot is None:
             raise dg.Failure(f"{table} does not exist, so it has no version to read.")
@@ -119,6 +175,26 @@ class Gate:
                 self._announce(table, found)
                 return found
         return None
+
+    def _hold(self, table: TableName, readers: Collection[dg.AssetKey]) -> Clearance | None:
+        """Return the first answer that halts one of the readers, or None if all may go on."""
+        answer, answers = self._ask(table), self._slice_answers[table]
+        if not (self._graph and self._context and (answers or by_slice(self.project, answer))):
+            return None if answer.open else answer
+        if unknown := set(readers) - self._upstream.keys():
+            self.upstream(unknown)
+        reading = [
+            key for key in sorted(readers) if table in self.unexempted(key, self._upstream[key])
+        ]
+        for key in reading:
+            if key not in answers:
+                partitions = self._graph.run_keys(key, self._context.run.tags)
+                answers[key] = found = self.for_reader(table, key, partitions)
+                if found.open and found.message not in self._logged:
+                    self._logged.add(found.message)
+                    self._context.log.warning(plain(found.message))
+        asked = [answers[key] for key in reading] or [answer]
+        return next((each for each in asked if not each.open), None)
 
     def _ask(self, table: TableName) -> Clearance:
         if table not in self._answers:

@@ -7,10 +7,11 @@ from contextlib import closing, nullcontext
 import dagster as dg
 
 from sentry_dagster.errors import ConfigError
+from sentry_dagster.model.acceptance import Clearance
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.text import listing
 from sentry_dagster.orchestration import internals
-from sentry_dagster.orchestration.gate import BYPASS_TAG, Gate
+from sentry_dagster.orchestration.gate import BYPASS_TAG, SLICE, Gate
 from sentry_dagster.orchestration.internals import Events
 from sentry_dagster.orchestration.resource import RESOURCE
 from sentry_dagster.orchestration.results import POLICY
@@ -82,7 +83,7 @@ def _around(context: dg.OpExecutionContext, compute: Callable[[], Events]) -> Ev
         return
     step = _GuardedStep(context, keys)
     step.wait_for_writers()
-    step.gate.recheck(step.gate.cleared())  # A write may have landed while the inputs loaded.
+    step.gate.recheck(step.gate.cleared(), keys)  # A write may have landed as the inputs loaded.
     yield from (
         step.run_in_layers(compute) if subsettable(context.assets_def) else step.run_whole(compute)
     )
@@ -128,24 +129,24 @@ class _GuardedStep:
 
         A subsettable step that goes on still loads every input, which is logged as a warning.
         """
-        halted = {key for key in self.remaining if self.gate.held(self._required_tables({key}))}
+        halted = {key for key in self.remaining if self._holds({key})}
         if halted == self.remaining or not subsettable(self.context.assets_def):
-            self.gate.require(self._required_tables(halted))
+            self._require(halted)
         elif halted:
             lead = "Inputs are loaded for the whole step, though a part of it will be left out."
-            holds = self.gate.held(self._required_tables(halted))
+            holds = self._holds(halted)
             self.context.log.warning(self.gate.failure(holds, lead).description)
 
     def run_whole(self, compute: Callable[[], Events]) -> Events:
         """Call the function once, and check each protected table as soon as it has been written."""
         keys = set(self.remaining)
-        self.gate.require(self._required_tables(keys))
+        self._require(keys)
         for event in self._run_and_recheck(compute, keys):
             yield event
             if self._key_of(event) in self.writes:
-                self.gate.require(self._required_tables(self.remaining))
+                self._require(self.remaining)
         self._mark_finished(set(self.outputs.values()))
-        self.gate.require(self._required_tables(keys))
+        self._require(keys)
 
     def run_in_layers(self, compute: Callable[[], Events]) -> Events:
         """Call the function once for each layer of assets, leaving out those below a held table.
@@ -159,7 +160,7 @@ class _GuardedStep:
             unwritten = set(filter(self.gate.enforces, self._unwritten()))
             ready = {k for k in self.remaining if not self.upstream[k] & unwritten}
             ready = ready or set(self.remaining)
-            halted |= {key for key in ready if self.gate.held(self._required_tables({key}))}
+            halted |= {key for key in ready if self._holds({key})}
             if layer := ready - halted:
                 waiting = (self.remaining | halted) - layer
                 due = {check for check in checks if not self._assets_of(check) & waiting}
@@ -179,17 +180,18 @@ class _GuardedStep:
         so can an I/O manager that is handed a lazy data frame.
         """
         tables, rechecked = self._required_tables(keys), False
-        self._note_bypasses(keys)
+        self._note_exceptions(keys)
         with closing(compute()) as events:  # type: ignore[type-var]
             for event in events:
                 if not rechecked and isinstance(event, dg.Output | dg.MaterializeResult):
                     rechecked = True
-                    self.gate.recheck(set(filter(self._readable_midway, tables)))
+                    self.gate.recheck(set(filter(self._readable_midway, tables)), keys)
                 if key := self._key_of(event):
                     self._mark_finished({key})
-                    self.gate.require(self.needs[key])  # Including any that it skipped writing.
+                    # That includes any table that the step skipped writing.
+                    self.gate.require(self.needs[key], readers={key})
                 yield event
-        self.gate.recheck(tables | self._required_tables(keys))
+        self.gate.recheck(tables | self._required_tables(keys), keys)
 
     def _readable_midway(self, table: TableName) -> bool:
         """Whether the table can be checked while the step's function has not yet returned.
@@ -211,7 +213,7 @@ class _GuardedStep:
         The step fails, unless it wrote every such table itself and the run includes their policy
         checks. Those checks then fail the run, and they would be skipped if this step failed.
         """
-        holds = self.gate.held(self._required_tables(halted))
+        holds = self._holds(halted)
         lead = f"Left out {listing(sorted(key.to_user_string() for key in halted), 20)}."
         checks = {key for asset in internals.run_assets(self.context) for key in asset.check_keys}
         reported = {t for k, t in self.writes.items() if dg.AssetCheckKey(k, POLICY) in checks}
@@ -219,12 +221,20 @@ class _GuardedStep:
             raise self.gate.failure(holds, lead)
         self.context.log.error(self.gate.failure(holds, lead).description)
 
-    def _note_bypasses(self, keys: Keys) -> None:
-        """Record on each materialization the bypasses that let it run."""
+    def _note_exceptions(self, keys: Keys) -> None:
+        """Record on each materialization the bypasses and the clear slices that let it run."""
         for key in keys & set(self.outputs.values()):
             used = [f"{t}: {s}" for t, s in self.gate.bypassed.items() if t in self.needs[key]]
             if used:
                 internals.add_metadata(self.context, key, {BYPASS_TAG: "\n".join(used)})
+            if reasons := self.gate.let_through(key):
+                internals.add_metadata(self.context, key, {SLICE: "\n".join(reasons)})
+
+    def _holds(self, keys: Keys) -> list[Clearance]:
+        return self.gate.held(self._required_tables(keys), keys)
+
+    def _require(self, keys: Keys) -> None:
+        self.gate.require(self._required_tables(keys), readers=keys)
 
     def _required_tables(self, keys: Keys) -> set[TableName]:
         """Return the tables that these assets need open, except any the step has yet to write."""

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import datetime
 from typing import Any
 
 import dagster as dg
@@ -14,13 +13,12 @@ from sentry_dagster.acceptance.approve import approve
 from sentry_dagster.acceptance.check import check_table
 from sentry_dagster.acceptance.revert import revert
 from sentry_dagster.acceptance.rollback import rollback
-from sentry_dagster.acceptance.stale import last_incident
 from sentry_dagster.errors import SentryError
 from sentry_dagster.model.names import TableName
-from sentry_dagster.model.text import listing
 from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.check_names import check_keys, named
 from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
+from sentry_dagster.orchestration.rebuild import rebuild
 from sentry_dagster.orchestration.resource import SentryResource
 from sentry_dagster.orchestration.results import check_results
 from sentry_dagster.orchestration.translator import SentryTranslator
@@ -139,7 +137,7 @@ def recovery_jobs(
         if repository is None:
             raise dg.Failure("Launch this job from the Dagster UI, or with `dagster job launch`.")
         with as_step_failure():
-            _rebuild(context, sentry, repository, config)
+            rebuild(context, sentry, repository, config.table, dry_run=config.dry_run)
 
     described = {
         "approve": (approving, "Accepts exactly one assessed version, and records who and why."),
@@ -203,60 +201,3 @@ def _update_checks(
             )
             # Dagster accepts an evaluation here, although its annotation does not say so.
             context.log_event(evaluation)  # type: ignore[arg-type]
-
-
-def _rebuild(
-    context: dg.OpExecutionContext,
-    sentry: SentryResource,
-    repository: dg.RepositoryDefinition,
-    config: RebuildConfig,
-) -> None:
-    """Run the assets below the table that its last hold halted, or that were built during it."""
-    table = sentry.project.protected(config.table)
-    sentry.learn(repository)
-    sentry.gate.require([table], "Nothing was rebuilt.")
-    incident = last_incident(sentry.project, table)
-    assets = internals.location_assets(repository)
-    keys = {key for asset in assets if asset.is_materializable for key in asset.keys}
-    below = {key for key, tables in sentry.gate.upstream(keys).items() if table in tables}
-    due = {key for key in below if incident and _affected(context.instance, key, *incident)}
-    partitioned = {key for key in due if internals.is_partitioned(repository, key)}
-    if partitioned:
-        context.log.warning(
-            f"Backfill these yourself, as they have partitions: {_names(partitioned)}."
-        )
-    due -= partitioned
-    due |= {key for a in assets if a.keys & due and not a.can_subset for key in a.keys}
-    context.add_output_metadata({"assets": _names(due)})
-    context.log.info(f"To rebuild below {plain(table)}: {_names(due) or 'nothing'}.")
-    if due and not config.dry_run:
-        options: dict[str, Any] = {
-            "instance": context.instance,
-            "asset_selection": list(due),
-            "run_config": {"loggers": context.run.run_config.get("loggers", {})},
-            "tags": {"sentry/rebuild": str(table)},
-            "raise_on_error": False,
-        }
-        if job := internals.asset_job_of(context):
-            result: Any = dg.execute_job(job, **options)
-        else:
-            checks = {check for a in assets for check in a.check_keys if check.asset_key in due}
-            result = internals.job_of(repository, due, checks).execute_in_process(**options)
-        if not result.success:
-            run = {"run": dg.MetadataValue.dagster_run(result.run_id)}
-            raise dg.Failure(f"The rebuild failed. See run {result.run_id}.", metadata=run)
-
-
-def _affected(
-    instance: dg.DagsterInstance, key: dg.AssetKey, since: datetime, until: datetime
-) -> bool:
-    """Whether an asset was halted or built during an incident, and has not been built since."""
-    made = instance.get_latest_materialization_event(key)
-    if made and made.timestamp >= since.timestamp():
-        return made.timestamp < until.timestamp()
-    attempt = internals.last_attempt(instance, key)
-    return attempt is not None and (attempt.end_time or until.timestamp()) >= since.timestamp()
-
-
-def _names(keys: set[dg.AssetKey]) -> str:
-    return listing(sorted(key.to_user_string() for key in keys), 50)

@@ -4,9 +4,10 @@ Only the location that defines an asset knows its table, and the others know jus
 records its graph by key, and the tables are put in when all are merged.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cached_property
 from urllib.parse import quote
 
 import dagster as dg
@@ -94,6 +95,14 @@ class Locations:
         nodes = (node for node, entity in self._entities.items() if entity.name == table)
         node = next(nodes, None)
         return dg.AssetKey.from_user_string(node.removeprefix("asset:")) if node else None
+
+    def is_shared(self, key: dg.AssetKey) -> bool:
+        """Whether another asset represents the same table as this one."""
+        return self._assets_by_node[self.node(key)] > 1
+
+    @cached_property
+    def _assets_by_node(self) -> Counter[str]:
+        return Counter(map(self._node, self._entities))
 
     def merged(self) -> Graph:
         edges: dict[str, set[str]] = defaultdict(set)

@@ -51,6 +51,8 @@ class _Session:
         self.project = kind(config, PLUGINS, caller)
         self.locations = Locations(config.protects, Graph())
         self.gates: dict[tuple[str, int], Gate] = {}
+        self.graph: internals.AssetGraph | None = None
+        self._instance = instance
         self._own: Graph | None = None
 
     def learn(self, source: object) -> None:
@@ -59,6 +61,7 @@ class _Session:
         The ledger is read on every call, since the other locations may have changed.
         """
         if self._own is None:
+            self.graph = internals.AssetGraph.of(source, self._instance)
             assets = internals.location_assets(source)
             self._own = key_graph(Coverage.of(self.project.config, assets))
             self.locations = Locations(self.project.config.protects, self._own)
@@ -113,13 +116,13 @@ class SentryResource(dg.ConfigurableResource["SentryResource"]):
         """The gate, with the answers that it has given to the current step."""
         session, context = self._session, internals.current_context()
         if context is None:
-            return Gate(session.project, session.locations)
+            return Gate(session.project, session.locations, graph=session.graph)
         step = (internals.step_key(context), context.retry_number)
         if step not in session.gates:
             if site := session.project.config.settings.dagster_url:
                 session.run_url = f"{site.rstrip('/')}/runs/{context.run.run_id}"
             session.learn(context.job_def)
-            session.gates[step] = Gate(session.project, session.locations, context)
+            session.gates[step] = Gate(session.project, session.locations, context, session.graph)
         return session.gates[step]
 
     def snapshot(self, table: str) -> Snapshot:

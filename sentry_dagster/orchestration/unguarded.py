@@ -101,7 +101,7 @@ def _unmatched_tables(coverage: Coverage) -> Iterator[str]:
 
 
 def _unmatched_patterns(coverage: Coverage) -> Iterator[str]:
-    """Warn of globs and exemptions in sentry.yml that match nothing.
+    """Warn of globs, exemptions and declared reads in sentry.yml that match nothing.
 
     A location that checks only some tables is not warned, because it shares sentry.yml with other
     locations, in which the patterns may match.
@@ -112,12 +112,15 @@ def _unmatched_patterns(coverage: Coverage) -> Iterator[str]:
         if not any(fnmatchcase(table, glob) for table in coverage.keys):
             yield f"No asset represents a table that matches {glob}, so it protects nothing here."
     keys = [key.to_user_string() for key in coverage.defined]
-    for glob, tables in coverage.config.settings.gate.exempt.items():
-        if not any(fnmatchcase(key, glob) for key in keys):
-            yield f"gate.exempt names {glob}, which matches no asset. {suggest(glob, keys)}".strip()
-        for name in tables:
-            if name != "*" and not any(fnmatchcase(t, name.lower()) for t in coverage.keys):
-                yield f"gate.exempt names {name}, which matches no protected table."
+    gate = coverage.config.settings.gate
+    for setting, entries in (("gate.exempt", gate.exempt), ("gate.reads", gate.reads)):
+        for glob, tables in entries.items():
+            if not any(fnmatchcase(key, glob) for key in keys):
+                hint = suggest(glob, keys)
+                yield f"{setting} names {glob}, which matches no asset. {hint}".strip()
+            for name in tables:
+                if name != "*" and not any(fnmatchcase(t, name.lower()) for t in coverage.keys):
+                    yield f"{setting} names {name}, which matches no protected table."
 
 
 def _unguardable(defs: dg.Definitions) -> Iterator[str]:

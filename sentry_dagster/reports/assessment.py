@@ -26,6 +26,7 @@ from sentry_dagster.reports.document import (
 )
 from sentry_dagster.reports.freshness import freshness_blocks, lateness
 from sentry_dagster.reports.impact import consumer_blocks, consumer_line
+from sentry_dagster.reports.slices import slice_blocks
 from sentry_dagster.reports.words import TONES, badge, capped_table, commit_table, moment
 
 MAX_OVERVIEW_ROWS = 100
@@ -140,6 +141,7 @@ def who_is_hurt(table: TableAssessment) -> list[Block]:
         note=table.lineage_note,
         tone=TONES[table.outstanding],
     )
+    blocks += slice_blocks(table)
     people = [f"Owner: {table.owner}."] if table.owner else []
     people += [f"Notify: {listing(list(table.notify), 25)}."] if table.notify else []
     return [*blocks, Paragraph(" ".join(people))] if people else blocks

@@ -9,7 +9,7 @@ import duckdb
 import pytest
 from dagster_dbt import DbtCliResource, dbt_assets
 
-from sentry_dagster import protect
+from sentry_dagster import dbt_build, protect
 from tests.support.manual import DOCS, block
 from tests.support.runs import run
 
@@ -47,13 +47,48 @@ models:
 }
 
 
-def test_a_build_stops_at_a_held_model_and_goes_on_once_it_is_repaired(lake, monkeypatch):
-    for name, text in FILES.items():
+def parsed_project(lake, monkeypatch, files):
+    for name, text in files.items():
         (lake.folder / name).parent.mkdir(exist_ok=True)
         (lake.folder / name).write_text(text)
     monkeypatch.chdir(lake.folder)
     dbt = DbtCliResource(lake.folder, dbt_executable=str(Path(sys.executable).with_name("dbt")))
     dbt.cli(["parse"], target_path=Path("target")).wait()
+    return dbt
+
+
+def test_under_hold_affected_a_dropped_column_halts_only_the_models_that_use_it(lake, monkeypatch):
+    models = {
+        "orders": "select range as id, range * 2 as amount from range(100)",
+        "total": "with o as (select * from {{ ref('orders') }}) select sum(amount) as n from o",
+        "doubled": "select n * 2 as n from {{ ref('total') }}",
+        "filtered": "select id from {{ ref('orders') }} where note = 'ok'",
+        "copied": "select * from {{ ref('orders') }}",
+    }
+    files = {name: FILES[name] for name in ("dbt_project.yml", "profiles.yml")}
+    files |= {f"models/{name}.sql": sql for name, sql in models.items()}
+    dbt = parsed_project(lake, monkeypatch, files)
+    with duckdb.connect(lake.folder / "shop.duckdb") as database:
+        database.execute(f"create table orders as select *, 'ok' as note from ({models['orders']})")
+    lake.sentry(
+        backend={"type": "duckdb", "path": "shop.duckdb"},
+        tables={"shop.main.orders": {"key": "id", "hold": "affected"}},
+    ).check()
+
+    @dbt_assets(manifest="target/manifest.json")
+    def shop(context: dg.AssetExecutionContext, dbt: DbtCliResource):
+        yield from dbt_build(context, dbt).stream()
+
+    result = run(protect(dg.Definitions([shop], resources={"dbt": dbt}), lake.config))
+    assert (result.made, result.failed_checks >= {"policy"}) == (
+        {"orders", "total", "doubled"},
+        True,
+    )
+    assert any("Left out copied and filtered" in line for line in result.logs)
+
+
+def test_a_build_stops_at_a_held_model_and_goes_on_once_it_is_repaired(lake, monkeypatch):
+    dbt = parsed_project(lake, monkeypatch, FILES)
     config = lake.configure(
         backend={"type": "duckdb", "path": "shop.duckdb"},
         tables={"shop.main.orders": {"key": "id"}},

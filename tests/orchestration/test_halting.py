@@ -107,6 +107,31 @@ def test_a_bad_write_halts_what_a_good_one_lets_run(lake, case, how):
     assert held.made == healthy.made - {"d1", "d2"}
 
 
+@pytest.mark.parametrize(
+    "how", [in_process, pytest.param(multiprocess, marks=pytest.mark.exhaustive)]
+)
+@pytest.mark.parametrize("case", CASES)
+def test_under_hold_affected_only_a_write_that_hurts_the_reader_halts_it(lake, case, how):
+    no_region = {"when": {"null_increase_gt": 0, "column": "region"}, "then": "block"}
+    sentry = accepted(
+        lake,
+        tables={ORDERS: {"keys": ["order_id"], "hold": "affected"}},
+        policy={"include_default": True, "rules": [no_region]},
+        gate={"reads": {"d1": {ORDERS: ["amount"]}}},
+    )
+    results = []
+    for query in (f"select * replace (null::varchar as region) from ({MORE})", FAN_OUT):
+        if CASES[case][0] != "written":
+            lake.append(query)
+        results.append(how(str(lake.folder), case, query))
+        assert sentry.check().tables[0].held
+    unhurt, hurt = results
+    assert unhurt.made & {"d1", "d2"}
+    assert not unhurt.failures.keys() & {"d1", "d2"}
+    assert not hurt.success
+    assert hurt.made == unhurt.made - {"d1", "d2"}
+
+
 def test_a_table_that_was_never_checked_is_assessed_by_the_gate(lake):
     lake.write(orders())
     defs = protect(dg.Definitions([writer(lake), *chain()]), lake.configure())

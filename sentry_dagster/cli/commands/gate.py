@@ -1,3 +1,5 @@
+from typing import Annotated
+
 import typer
 
 from sentry_dagster.cli.options import (
@@ -9,19 +11,37 @@ from sentry_dagster.cli.options import (
 )
 from sentry_dagster.cli.output import show
 from sentry_dagster.cli.project import opened
+from sentry_dagster.errors import ConfigError
 
 
 def command(
     table: TableArgument,
+    partition: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN=VALUE",
+            help="With `hold: affected`, a partition that the job reads. Repeatable.",
+        ),
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(help="With `hold: affected`, a column that the job uses. Name them all."),
+    ] = None,
     config: ConfigOption = None,
     format: FormatOption = Format.TEXT,
     output: OutputOption = None,
 ) -> None:
     """Exit 1 while a table is held: the first task of a job that Dagster does not run."""
-    from sentry_dagster.acceptance.gate import clearance
+    from sentry_dagster.acceptance.slices.gate import named_clearance
     from sentry_dagster.reports.acceptance import clearance_document
 
+    partitions: dict[str, list[str]] = {}
+    for text in partition or ():
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            raise ConfigError(f"--partition takes COLUMN=VALUE, like day=2026-03-01, not '{text}'.")
+        partitions.setdefault(name, []).append(value)
     with opened(config) as sentry:
-        result = clearance(sentry.project, table)
+        result = named_clearance(sentry.project, table, partitions, column)
     show(result, clearance_document(result), format, output)
     raise typer.Exit(int(not result.open))

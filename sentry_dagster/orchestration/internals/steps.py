@@ -31,7 +31,12 @@ def current_context() -> dg.OpExecutionContext | None:
 
 
 def location_assets(source: Any) -> Sequence[dg.AssetsDefinition]:
-    """Return every asset of the code location, including those that a run did not select.
+    """Return every asset of `location_graph`."""
+    return list(location_graph(source).assets_defs)
+
+
+def location_graph(source: Any) -> Any:
+    """Return the code location's asset graph, including the assets that a run did not select.
 
     `source` is the location's repository, a run's job, or the asset graph of either.
     """
@@ -39,7 +44,7 @@ def location_assets(source: Any) -> Sequence[dg.AssetsDefinition]:
     graph = getattr(graph, "asset_graph", graph)
     while graph.source_asset_graph is not graph:
         graph = graph.source_asset_graph
-    return list(graph.assets_defs)
+    return graph
 
 
 def tick_of(context: dg.AutomationContext[Any]) -> tuple[object, dg.DagsterInstance]:
