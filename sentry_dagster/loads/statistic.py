@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import median
+from itertools import pairwise
+from statistics import fmean, median
 from typing import Literal, NamedTuple
 
 from sentry_dagster.loads.limits import (
@@ -187,7 +188,7 @@ class Share(Statistic):
         # What has never been seen in n rows may still have a share of about 1/n.
         unseen = 1 / (sum(past.whole for past in self.past) + 2)
         mean = sum(share_at(point.value) for point in after_change(self.points)) / len(self.past)
-        rows = self.now.whole * self._steadiness(level)
+        rows = self.now.whole * self._steadiness()
         # Five points mean much from 0%, and little from 50%.
         large = max(self.large, 0.3 * math.sqrt(level * (1 - level))) * caution.size * usual.doubt
         if usual.doubt == 1:  # However much a share varies, all or none may still be new to it.
@@ -199,7 +200,7 @@ class Share(Statistic):
         high = max(high, level + large, chance_limit(ends[1], rows, caution.deviations, 1))
         return angle(low), angle(high)
 
-    def _steadiness(self, level: float) -> float:
+    def _steadiness(self) -> float:
         """How many rows of a random sample each of the load's rows is worth.
 
         It is more than one if the rows are the same every time, like one for each store, and less
@@ -208,8 +209,12 @@ class Share(Statistic):
         steady = all(0 < past.part < past.whole for past in self.past)
         if not steady:
             return 1
-        noise = sum((past.share - level) ** 2 * past.whole for past in self.past) / len(self.past)
-        worth = level * (1 - level) / (noise + 1e-9)
+        # Steps between neighbours show the noise, and unlike distances from a level ignore a trend.
+        noise = fmean(
+            (a.share - b.share) ** 2 / (1 / a.whole + 1 / b.whole) for a, b in pairwise(self.past)
+        )
+        share = fmean(past.share for past in self.past)
+        worth = share * (1 - share) / (noise + 1e-9)
         if (
             worth < 1
             or self.may_vanish
@@ -232,7 +237,8 @@ def spell(value: float, unit: Unit) -> str:
     if unit == "rows":
         return f"{round(value):,}"
     text = f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
-    return {"number": text, "factor": f"{text} times"}.get(unit, f"{text} {unit}")
+    words = unit.removesuffix("s") if text == "1" else unit
+    return {"number": text, "factor": f"{text} times"}.get(unit, f"{text} {words}")
 
 
 def _rounded(value: float) -> float:
