@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from sentry_dagster.model.assessment import Assessment
     from sentry_dagster.model.diff import Diff, Tolerance
     from sentry_dagster.model.lineage import BlastRadius
+    from sentry_dagster.model.load import Learned
     from sentry_dagster.model.revert import RevertPlan
 
 
@@ -255,6 +256,12 @@ class Sentry:
         from sentry_dagster.features.setup.propose import propose
 
         return propose(self.project, tables)
+
+    def learned(self, table: str) -> Learned:
+        """What is usual for a table's loads, and the limits at which one is held."""
+        from sentry_dagster.assessment.learned import learned
+
+        return learned(self.project, table)
 
     def backtest(self, table: str, limit: int = 50) -> Backtest:
         """Replay a table's last commits through the policy. It changes nothing."""

@@ -114,7 +114,7 @@ def assess_table(project: Project, request: Request) -> Outcome:
         table=str(table),
         context=request.context,
         verdict=judgement.verdict,
-        summary=summarise(diff, evidence.error, radius),
+        summary=summarise(diff, evidence.error, radius, evidence.load.load),
         at=datetime.now(UTC),
         base=diff.base if diff else base,
         candidate=diff.candidate if diff else candidate,

@@ -18,7 +18,16 @@ from sentry_dagster.errors import ConfigError, SentryError, abridged
 PROGRAM = "sentry-dagster"
 _PANELS = {
     "Start": ("demo", "init", "propose", "doctor"),
-    "Judge a change": ("diff", "assess", "check", "audit", "impact", "preview", "backtest"),
+    "Judge a change": (
+        "diff",
+        "assess",
+        "check",
+        "audit",
+        "impact",
+        "preview",
+        "backtest",
+        "learned",
+    ),
     "Handle a hold": (
         "status",
         "show",

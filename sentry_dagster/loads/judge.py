@@ -63,6 +63,7 @@ def judge(
         purged=load.purged,
         removed_periods=(day_text(min(removed)), day_text(max(removed))) if removed else None,
         note=note,
+        removed_oldest=bool(removed) and volume.first_day >= max(removed),
     )
 
 

@@ -63,6 +63,11 @@ class VolumeStatistics:
         self._timeline = Timeline(history, load)
         self._now, self._past = self._timeline.now, self._timeline.past[-WINDOW:]
 
+    @property
+    def first_day(self) -> float:
+        """The earliest period that has rows after the load, or minus infinity if none is known."""
+        return min(+self._timeline.totals, default=-math.inf)
+
     def __iter__(self) -> Iterator[Statistic]:
         yield from self.added
         yield from self._edits("changed", lambda load: load.changed)

@@ -61,6 +61,8 @@ class Load:
     """The first and last day of event time from which other rows were removed."""
     note: str | None = None
     """Why the load was judged only in part."""
+    removed_oldest: bool = False
+    """Whether the removed rows were the table's oldest, as they are in a purge."""
 
 
 @dataclass(frozen=True)

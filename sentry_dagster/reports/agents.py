@@ -11,6 +11,7 @@ from sentry_dagster.model.assessment import STATEMENT_NOTE, TableAssessment
 from sentry_dagster.model.codec import dump
 from sentry_dagster.model.diff import Diff, KeyChecks
 from sentry_dagster.model.lineage import BlastRadius, Downstream
+from sentry_dagster.model.load import Load, LoadFinding
 from sentry_dagster.model.verdict import FiredRule
 from sentry_dagster.policy.summary import summarise
 
@@ -50,16 +51,18 @@ def without_values(table: TableAssessment) -> TableAssessment:
     absent = (table.error or "").startswith("the candidate ") and table.candidate is None
     error = table.error if absent or not table.error else WITHHELD
     summary = table.summary
-    if error != table.error or (table.diff and _segmented(table.diff)):
+    load = table.load and _load_without_values(table.load)
+    if error != table.error or (table.diff and _segmented(table.diff)) or (load and load.findings):
         unknown = table.lineage_note if table.lineage_error else None
         radius = BlastRadius(table.table, downstream=table.downstream, error=unknown)
-        summary = summarise(diff, error, radius)
+        summary = summarise(diff, error, radius, load)
     # Notes can quote an engine's error, which can contain cell values. Only a preview's notes are
     # kept, without the one that quotes its statement.
     notes = [n for n in table.notes if table.preview and not n.startswith(STATEMENT_NOTE)]
     return replace(
         table,
         diff=diff,
+        load=load,
         error=error,
         summary=_TOTALS.sub("changed", summary),
         rules=tuple(_rule_without_values(rule, absent) for rule in table.rules),
@@ -154,7 +157,20 @@ def _assertion_without_values(result: AssertionResult) -> AssertionResult:
     return replace(result, examples=(), segments=())
 
 
+def _load_without_values(load: Load) -> Load:
+    """A finding quotes typical values and categories, so only its kind and column are kept."""
+
+    def bare(finding: LoadFinding) -> LoadFinding:
+        where = f" in `{finding.column}`" if finding.column else ""
+        said = f"The load has an {finding.severity} finding on {finding.aspect}{where}."
+        return LoadFinding(finding.aspect, finding.column, None, finding.severity, "", "", said)
+
+    return replace(load, findings=tuple(map(bare, load.findings)), removed_periods=None)
+
+
 def _rule_without_values(rule: FiredRule, absent: bool) -> FiredRule:
+    if "load" in rule.subjects:
+        return replace(rule, reason=f"the load is unlike the table's earlier ones, and {WITHHELD}")
     quotes_engine = "error" in rule.subjects or rule.name == "base-unreadable"
     if quotes_engine and not absent:
         what = (

@@ -26,6 +26,7 @@ from sentry_dagster.reports.document import (
 )
 from sentry_dagster.reports.freshness import freshness_blocks, lateness
 from sentry_dagster.reports.impact import consumer_blocks, consumer_line
+from sentry_dagster.reports.load import load_blocks, setting_blocks
 from sentry_dagster.reports.slices import slice_blocks
 from sentry_dagster.reports.words import TONES, badge, capped_table, commit_table, moment
 
@@ -87,6 +88,7 @@ def check_page(table: TableAssessment) -> Document:
         *why(table),
         Paragraph(Strong("What to do next")),
         Bullets(lines),
+        *setting_blocks(table),
         *(Paragraph(note, "muted") for note in table.notes),
         *((Heading("Assertions"), *assertion_blocks(table.assertions)) if table.assertions else ()),
         *(Heading("What changed"), *what_changed(table)),
@@ -154,15 +156,17 @@ def _body(table: TableAssessment, level: int, folded: bool) -> list[Block]:
         )
 
     asserted = assertion_blocks(table.assertions)
+    load, found = load_blocks(table.load), bool(table.load and table.load.findings)
     return [
         Paragraph(table.summary),
         *why(table),
         *freshness_blocks(table.freshness),
         *(Paragraph(note, "muted") for note in table.notes),
+        *(section("The load", load, folded) if found else load),
         *(section("Assertions", asserted, folded) if asserted else ()),
         *section("What changed", what_changed(table), folded),
         *section(_readers(table), who_is_hurt(table), folded),
-        *section("What to do next", next_steps(table)),
+        *section("What to do next", [*next_steps(table), *setting_blocks(table)]),
         Paragraph(_provenance(table), "muted"),
     ]
 
@@ -250,10 +254,13 @@ def _worst(rules: Sequence[FiredRule]) -> list[FiredRule]:
 
 def _rules(rules: Sequence[FiredRule]) -> list[Block]:
     carried = " (from the earlier hold; it cannot be evaluated again)"
-    items: list[Text] = [
-        [badge(r.verdict), " ", Code(r.name), f": {r.reason}", carried if r.carried else ""]
-        for r in _worst(rules)
-    ]
+    items: list[Text] = []
+    said: set[str] = set()
+    for rule in _worst(rules):
+        reason = "for the same reason" if rule.reason in said else rule.reason
+        note = carried if rule.carried else ""
+        items.append([badge(rule.verdict), " ", Code(rule.name), f": {reason}", note])
+        said.add(rule.reason)
     return [Bullets(items)] if items else []
 
 

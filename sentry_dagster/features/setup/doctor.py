@@ -10,6 +10,7 @@ from pathlib import Path
 from sentry_dagster.acceptance.accepted import current_baseline
 from sentry_dagster.backends.capabilities import RunsSparkSql, StoresDeltaFolders
 from sentry_dagster.config.backends import BackendSettings
+from sentry_dagster.config.policy import default_policy
 from sentry_dagster.diff.plan import plan_diff
 from sentry_dagster.errors import RefusedError, SentryError, VersionUnavailableError
 from sentry_dagster.features.setup.doctor_databricks import UnityCatalogProbes
@@ -34,7 +35,7 @@ def doctor(project: Project, tables: Iterable[str] = ()) -> Diagnosis:
     ledger = _ledger(project)
     usable = ledger.health == "ok"
     names = named or (project.tables() if usable else project.config.protected())
-    probes = [ledger]
+    probes = [ledger, *_policy(project)]
     if not names:
         text = "No table is protected. Add one under `tables:`; a glob needs `table_list`."
         probes.append(Probe(project.config.path.name, "tables", "warn", text))
@@ -57,6 +58,22 @@ def _ledger(project: Project) -> Probe:
         return Probe("ledger", "write", "fail", str(error))
     local = " Only this machine can see it." if Path(label).is_absolute() else ""
     return Probe("ledger", "write", "ok", f"{label} can be read and written.{local}")
+
+
+def _policy(project: Project) -> Iterator[Probe]:
+    """Name the default rules that a policy with rules of its own does not have, under any name."""
+    own = project.config.settings.policy.rules
+    missing = [
+        rule.name
+        for rule in default_policy().rules
+        if not any(rule.name == other.name or rule.when == other.when for other in own)
+    ]
+    if missing:
+        text = (
+            f"It lacks {count(len(missing), 'default rule')}: {', '.join(missing)}. To add them, "
+            "set `include_default: true` in the policy. To decline one, write it with `then: pass`."
+        )
+        yield Probe("policy", "rules", "warn", text)
 
 
 def _backend(
