@@ -41,7 +41,8 @@ def build_table_checks(
     tables: Iterable[str] | None = None,
     translator: SentryTranslator | None = None,
 ) -> list[dg.AssetChecksDefinition]:
-    """Each table's `key_diff`, `schema_drift`, `duplicate_keys`, `load_anomaly` and `policy`.
+    """Each table's `key_diff`, `schema_drift`, `duplicate_keys`, `load_anomaly`, `freshness` and
+    `policy`.
 
     They attach to those of `assets` that represent the tables, against which globs are matched
     too. `tables` picks some of the tables, by name or glob. A table with assertions also gets the
