@@ -21,6 +21,7 @@ STORES = """
 class LoadConfig(dg.Config):
     reload: bool = Field(False, description="Build every day again, as after a change to the code.")
     faulty_join: bool = Field(False, description="Forget `is_current`, so that the join fans out.")
+    in_cents: bool = Field(False, description="The tills send cents, where dollars are expected.")
 
 
 @dg.asset(
@@ -35,7 +36,8 @@ def orders(config: LoadConfig, lake: Lake) -> None:
         first, stop = (0, loaded) if config.reload else (loaded, loaded + SALES_A_DAY)
     load = query(f"""
         with sales as ({_sales(first, stop)}), stores as ({STORES})
-        select order_id, order_date, customer_id, store_id, region, amount
+        select order_id, order_date, customer_id, store_id, region,
+               (amount * {100 if config.in_cents else 1})::decimal(10, 2) as amount
         from sales join stores using (store_id)
         {"" if config.faulty_join else "where is_current"}""")
     lake.write(ORDERS, load, "overwrite" if config.reload else "append")

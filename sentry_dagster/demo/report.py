@@ -25,9 +25,11 @@ def demo_document(demo: Demo) -> Document:
     for number, scene in enumerate(demo.scenes, 1):
         before = demo.scenes[number - 2] if number > 1 else None
         blocks += [Heading(f"{number}. {scene.title}"), Bullets(_facts(scene, before))]
-    if held := next((scene.assessment for scene in demo.scenes if scene.assessment.held), None):
+    if held := next(
+        (scene.assessment for scene in demo.scenes[::-1] if scene.assessment.held), None
+    ):
         page = table_document(held)
-        blocks += [Heading("The report of the bad load"), Paragraph(page.title)]
+        blocks += [Heading("The report of the last bad load"), Paragraph(page.title)]
         blocks += [Heading(b.text, 2) if isinstance(b, Heading) else b for b in page.blocks]
     history = command_line("history", demo.scenes[0].assessment.table)
     blocks += [
@@ -37,7 +39,7 @@ def demo_document(demo: Demo) -> Document:
         Paragraph("To see these runs in Dagster:"),
         CodeBlock(command_line("demo", demo.folder, "--ui"), "sh"),
     ]
-    return Document("A shop's lakehouse, and one bad load", blocks)
+    return Document("A shop's lakehouse, and two bad loads", blocks)
 
 
 def _facts(scene: Scene, before: Scene | None) -> list[Text]:

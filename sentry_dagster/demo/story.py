@@ -22,20 +22,24 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def play(folder: Path, progress: Callable[[str], None]) -> Demo:
-    """Load, load again, load badly, try to read it, roll back, and rebuild."""
+    """Load twice, then make two bad loads: one that a rule catches, and one that history does."""
     sys.path.insert(0, str(folder))
     defs: dg.Definitions = runpy.run_path(str(folder / "definitions.py"))["defs"]
     everything = defs.resolve_implicit_global_asset_job_def()
     load = {"asset_selection": [_ORDERS, _REVENUE, _FEATURES]}
     faulty = {"main__sales__orders": {"config": {"reload": True, "faulty_join": True}}}
+    cents = {"main__sales__orders": {"config": {"in_cents": True}}}
+    rollback = defs.resolve_job_def("sentry_rollback")
     on_orders = {"config": {"table": ORDERS}}
     runs: list[tuple[str, dg.JobDefinition, dict[str, Any], dict[str, Any]]] = [
         ("The history is loaded", everything, {}, {}),
         ("An ordinary day's load", everything, {}, load),
         ("A reload, in which a join fans out", everything, faulty, load),
         ("Someone runs the revenue alone", everything, {}, {"asset_selection": [_REVENUE]}),
-        ("The rollback", defs.resolve_job_def("sentry_rollback"), {"rollback": on_orders}, {}),
+        ("The rollback", rollback, {"rollback": on_orders}, {}),
         ("The rebuild", defs.resolve_job_def("sentry_rebuild"), {"rebuild": on_orders}, {}),
+        ("A day's load in cents, for which nobody wrote a rule", everything, cents, load),
+        ("The second rollback", rollback, {"rollback": on_orders}, {}),
     ]
     scenes = []
     with (

@@ -8,7 +8,6 @@ import dagster as dg
 from sentry_dagster.model.acceptance import Bypass
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.diff import Diff
-from sentry_dagster.model.load import Load
 from sentry_dagster.model.schema import Severity
 from sentry_dagster.model.verdict import FiredRule, Subject, Verdict
 from sentry_dagster.orchestration.freshness import FRESHNESS, HELD_AS_LATE, freshness_result
@@ -17,6 +16,7 @@ from sentry_dagster.reports.acceptance import bypass_paragraph
 from sentry_dagster.reports.assertions import assertion_blocks
 from sentry_dagster.reports.assessment import check_page
 from sentry_dagster.reports.document import Block, Bullets, Code, Paragraph, Text
+from sentry_dagster.reports.load import load_blocks
 from sentry_dagster.reports.markdown import to_markdown
 from sentry_dagster.reports.words import badge
 
@@ -136,7 +136,10 @@ class _Results:
     def load_anomaly(self) -> dg.AssetCheckResult:
         load = self.assessment.load
         facts = {"rows": load.rows, "history": load.history} if load else {}
-        parts = [lambda _: _load_blocks(load)]
+        if volume := load and load.volume:
+            sizes = {"": volume.value, ", lower limit": volume.low, ", upper limit": volume.high}
+            facts |= {f"size{name}": round(n) for name, n in sizes.items() if n is not None}
+        parts = [lambda _: load_blocks(load) or [Paragraph("No load was judged.")]]
         return self._subject_result("load_anomaly", "load", False, parts, facts)
 
     def assertions(self) -> dg.AssetCheckResult:
@@ -189,14 +192,6 @@ class _Results:
 def _rule_blocks(rules: Sequence[FiredRule]) -> list[Block]:
     items: list[Text] = [[badge(r.verdict), " ", Code(r.name), f": {r.reason}"] for r in rules]
     return [Bullets(items)]
-
-
-def _load_blocks(load: Load | None) -> list[Block]:
-    if load is None:
-        return [Paragraph("No load was judged.")]
-    findings: list[Text] = [finding.description for finding in load.findings]
-    usual = f"The load is like the last {load.history}."
-    return [Bullets(findings) if findings else Paragraph(load.note or usual)]
 
 
 def _schema_blocks(diff: Diff) -> list[Block]:
