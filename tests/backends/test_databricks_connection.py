@@ -12,7 +12,8 @@ import pytest
 from sentry_dagster.backends import databricks, open_backend
 from sentry_dagster.backends.spark.runner import StatementError, failure
 from sentry_dagster.config.backends import DatabricksSettings
-from sentry_dagster.errors import ConfigError, ReadError, VersionUnavailableError
+from sentry_dagster.errors import ConfigError, ReadError, RefusedError, VersionUnavailableError
+from sentry_dagster.features.scan.sources.databricks_api import Api
 from sentry_dagster.model.names import TableName
 from tests.support.standin.server import DROP, TABLES, TOKEN, Server
 
@@ -289,3 +290,38 @@ class TestMarker:
     def test_a_catalog_that_fails_cannot_tell(self, front):
         front.server.faults.append((TABLES, 500))
         assert front.backend().marker(self.TABLE) is None
+
+
+@pytest.mark.parametrize("given_in", ["host", "http_path", "environment"])
+def test_on_an_accounts_host_every_request_names_the_workspace(front, monkeypatch, given_in):
+    front.server.workspace_id = "42"
+    front.server.routes["/api/2.2/jobs/list"] = jobs = {"jobs": []}
+    settings = {
+        "host": {"host": f"{front.server.url}/?o=42"},
+        "http_path": {"http_path": "/sql/1.0/warehouses/test?o=42", "warehouse_id": None},
+    }
+    if given_in == "environment":
+        assert front.backend().workspace.get("/api/2.2/jobs/list") is None
+        monkeypatch.setenv("DATABRICKS_WORKSPACE_ID", "42")
+    backend = front.backend(**settings.get(given_in, {}))
+    assert backend.user() == "deployer"
+    assert backend.workspace.get("/api/2.2/jobs/list") == jobs
+    scan = Api(backend.workspace, SimpleNamespace(request=lambda: None, receive=lambda size: None))
+    assert scan.get("/api/2.2/jobs/list") == jobs
+
+
+def test_a_real_time_warehouse_names_the_client_that_it_needs(front, monkeypatch):
+    monkeypatch.setitem(sys.modules, "databricks_sql_kernel", None)
+    front.thrift.real_time = True
+    with pytest.raises(ConfigError, match="real-time warehouse"):
+        front.backend(warehouse_id="fast").user()
+
+
+def test_a_client_whose_resending_cannot_be_stopped_only_reads(front, monkeypatch):
+    backend = front.backend()
+    backend.user()
+    monkeypatch.delattr(backend.runner._connection.session.backend, "retry_policy")
+    assert backend.user() == "deployer"
+    with pytest.raises(RefusedError, match="could send a write twice"):
+        backend.runner.write("DELETE FROM t")
+    assert len(front.received) == 2

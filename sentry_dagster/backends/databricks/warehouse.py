@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from sentry_dagster.backends.databricks.workspace import Workspace
 from sentry_dagster.backends.spark.runner import Parameters, Runner, failure
 from sentry_dagster.config.backends import DatabricksSettings
-from sentry_dagster.errors import ReadError, SentryError, missing_extra
+from sentry_dagster.errors import ConfigError, ReadError, RefusedError, SentryError, missing_extra
 
 # The connector logs each failure that it then raises, and we report those.
 logging.getLogger("databricks.sql").addHandler(logging.NullHandler())
@@ -60,6 +60,11 @@ class WarehouseRunner(Runner):
 
     def _send(self, statement: str, parameters: Parameters, repeatable: bool) -> Any:
         self._connection = self._connection or self._connect_when_started()
+        if not repeatable and _retry_policy(self._connection) is None:
+            raise RefusedError(
+                "On a real-time warehouse the connector could send a write twice, so nothing was "
+                "written. Name another SQL warehouse under `backend:`."
+            )
         with (
             self._connection.cursor() as cursor,
             self._cancelled_if_late(cursor),
@@ -76,6 +81,13 @@ class WarehouseRunner(Runner):
         while True:
             try:
                 return self._connect()
+            except ImportError as error:
+                if "kernel" not in str(error):
+                    raise
+                raise ConfigError(
+                    "This is a real-time warehouse. Name another SQL warehouse or, only to read, "
+                    'run: pip install "databricks-sql-connector[kernel]"'
+                ) from None
             except Exception as error:
                 if "too many 503" not in str(_cause(error)) or time.monotonic() >= deadline:
                     raise
@@ -164,13 +176,20 @@ def _cause(error: Exception) -> object:
     return getattr(cause, "reason", cause)
 
 
+def _retry_policy(connection: Any) -> Any:
+    """Return None on a real-time warehouse, for which the connector uses another client."""
+    return getattr(connection.session.backend, "retry_policy", None)
+
+
 @contextmanager
 def _resending(connection: Any, allowed: bool) -> Iterator[None]:
     """Allow or forbid the connector to resend a request whose answer was lost.
 
     It does so by default, which could run a write twice.
     """
-    policy = connection.session.backend.retry_policy
+    if (policy := _retry_policy(connection)) is None:
+        yield
+        return
     before = policy.read
     policy.read = before if allowed else 0
     try:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import parse_qs, quote, urlsplit
 
 from sentry_dagster.config.backends import DatabricksSettings
 from sentry_dagster.errors import ConfigError, ReadError, missing_extra, redacted
@@ -40,7 +40,8 @@ class Workspace:
             if self._sign_in:
                 return self._sign_in()
             return Config(
-                host=settings.host,
+                # The SDK would keep a `?o=` in the middle of every address that it builds.
+                host=self._given_host.partition("?")[0] or None,
                 profile=settings.profile,
                 credentials_strategy=_unattended_credentials(),
                 product="sentry-dagster",
@@ -59,7 +60,34 @@ class Workspace:
         return f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
 
     @property
+    def _given_host(self) -> str:
+        return self._settings.host or os.environ.get("DATABRICKS_HOST", "")
+
+    @property
+    def id(self) -> str | None:
+        """The workspace's id, if one is given. A host that serves a whole account routes by it."""
+        path = self._settings.http_path or os.environ.get("DATABRICKS_HTTP_PATH", "")
+        given = (self._settings.http_path or "", self._given_host, self.config.host, path)
+        return (
+            next(filter(None, map(_id_in, given)), None)
+            or getattr(self.config, "workspace_id", None)  # Older SDKs have no such setting.
+            or os.environ.get("DATABRICKS_WORKSPACE_ID")
+        )
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """The headers of every REST request."""
+        routing = {"X-Databricks-Workspace-Id": self.id} if self.id else {}
+        return {"Accept": "application/json", **routing}
+
+    @property
     def http_path(self) -> str:
+        path = self._warehouse_path()
+        if self.id and not _id_in(path):
+            return f"{path}{'&' if '?' in path else '?'}o={quote(self.id)}"
+        return path
+
+    def _warehouse_path(self) -> str:
         if path := self._settings.http_path:
             return path
         if warehouse := self._settings.warehouse_id or self.config.warehouse_id:
@@ -84,7 +112,7 @@ class Workspace:
         from databricks.sdk.errors import BadRequest, NotFound, PermissionDenied
 
         try:
-            return api.do("GET", path, query=query)
+            return api.do("GET", url=self.host + path, query=query, headers=self.headers)
         except (BadRequest, NotFound, PermissionDenied):
             return None
         except (OSError, ValueError, RuntimeError) as error:
@@ -113,6 +141,10 @@ class Workspace:
         pieces = " ".join(filter(None, known)).split()
         text = redacted(text, *(piece for piece in pieces if len(piece) > 3))
         return re.sub(r"(?i)\b(Bearer|Basic) [\w.~+/=-]{8,}", r"\1 ***", text)
+
+
+def _id_in(address: str) -> str | None:
+    return next(iter(parse_qs(urlsplit(address).query).get("o", ())), None)
 
 
 def _unattended_credentials() -> Any:

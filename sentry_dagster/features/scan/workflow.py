@@ -184,7 +184,7 @@ def _workspace(project: Project | None, settings: WorkspaceSettings) -> _Source:
     return _Source(
         "databricks",
         lambda: f"databricks:{workspace.host.partition('://')[2]}",
-        lambda budget: databricks.collect(workspace.config, settings, budget),
+        lambda budget: databricks.collect(workspace, settings, budget),
     )
 
 

@@ -20,6 +20,8 @@ class Server(ThreadingHTTPServer):
         self.routes = {}
         self.public = {}
         """JSON by path that needs no token, as for signing in."""
+        self.workspace_id = None
+        """If it is set, the host serves a whole account, and each request must name this id."""
         self.requests = []
         self.faults = []
         """Each (text, status) answers one request whose path or body holds that text."""
@@ -54,12 +56,17 @@ class _Handler(BaseHTTPRequestHandler):
             self._json(404, {"message": "Not published."})
         elif self.headers.get("Authorization") != f"Bearer {TOKEN}":
             self._json(401, {"error_code": "UNAUTHENTICATED", "message": "Invalid access token."})
+        elif self.server.workspace_id not in (None, self._workspace_id(url)):
+            self._json(400, {"error_code": "BAD_REQUEST", "message": "No workspace is named."})
         elif url.path.startswith("/sql/"):
             self._send(200, self.server.thrift.answer(body), "application/x-thrift")
         else:
             self._rest(unquote(url.path), json.loads(body or "{}") | dict(parse_qsl(url.query)))
 
     do_GET = do_POST = do_PATCH = do_DELETE = _serve
+
+    def _workspace_id(self, url):
+        return self.headers["X-Databricks-Workspace-Id"] or dict(parse_qsl(url.query)).get("o")
 
     def _rest(self, path, arguments):
         self.server.requests.append(path)

@@ -35,6 +35,8 @@ class ThriftService:
         """The configuration that each session was opened with."""
         self.open = set()
         self.cancelled = 0
+        self.real_time = False
+        """A real-time warehouse refuses this protocol."""
         self._running = set()
 
     def answer(self, request):
@@ -44,10 +46,16 @@ class ThriftService:
         return reply.getvalue()
 
     def OpenSession(self, request):
+        version = ttypes.TProtocolVersion.SPARK_CLI_SERVICE_PROTOCOL_V8
+        if self.real_time:
+            code = ttypes.TStatusCode.ERROR_STATUS
+            refusal = ttypes.TStatus(
+                code, sqlState="KP001", errorMessage="Thrift is not supported."
+            )
+            return ttypes.TOpenSessionResp(refusal, version)
         handle = _handle()
         self.sessions.append(request.configuration)
         self.open.add(handle.guid)
-        version = ttypes.TProtocolVersion.SPARK_CLI_SERVICE_PROTOCOL_V8
         return ttypes.TOpenSessionResp(OK, version, ttypes.TSessionHandle(handle))
 
     def CloseSession(self, request):

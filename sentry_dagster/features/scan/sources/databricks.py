@@ -6,7 +6,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 from urllib.parse import quote
 
 from sentry_dagster.code_analysis.cells import is_code
@@ -20,30 +20,27 @@ from sentry_dagster.features.scan.sources.budget import Budget
 from sentry_dagster.features.scan.sources.databricks_api import Api, Json
 from sentry_dagster.model.names import TableName
 
+if TYPE_CHECKING:
+    from sentry_dagster.backends.databricks.workspace import Workspace
+
 _CATALOG_API = "/api/2.1/unity-catalog"
 _NOT_YOURS = ("system", "samples", "__databricks_internal")
 
 
-def collect(config: Any, settings: WorkspaceSettings, budget: Budget) -> None:
-    """Read a workspace into the budget's inventory. `config` is the SDK's `Config`.
+def collect(workspace: "Workspace", settings: WorkspaceSettings, budget: Budget) -> None:
+    """Read a workspace into the budget's inventory.
 
     Jobs and pipelines are read first, because they give the parameters that notebooks run with.
     """
-    api = Api(config, budget)
-    workspace = _Workspace(api, settings, budget)
+    api = Api(workspace, budget)
+    reader = _Workspace(api, settings, budget)
     budget.inventory.job_folders.append("")
-    for read in (
-        workspace.jobs,
-        workspace.pipelines,
-        workspace.notebooks,
-        workspace.views,
-        workspace.models,
-    ):
+    for read in (reader.jobs, reader.pipelines, reader.notebooks, reader.views, reader.models):
         with budget.collection(read.__name__):
             read()
     if not api.answered:
         raise ReadError(
-            f"Nothing could be read from {config.host}: {budget.inventory.gaps[0].reason}. "
+            f"Nothing could be read from {workspace.host}: {budget.inventory.gaps[0].reason}. "
             "Check the host, the credentials and their grants."
         )
 

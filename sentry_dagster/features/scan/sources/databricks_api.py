@@ -5,10 +5,13 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sentry_dagster.errors import ReadError
 from sentry_dagster.features.scan.sources.budget import Budget, SpentError
+
+if TYPE_CHECKING:
+    from sentry_dagster.backends.databricks.workspace import Workspace
 
 _CHUNK = 1 << 20
 
@@ -16,12 +19,13 @@ Json = dict[str, Any]
 
 
 class Api:
-    """A workspace client that can only send GET requests. `config` is the SDK's `Config`."""
+    """A workspace client that can only send GET requests."""
 
-    def __init__(self, config: Any, budget: Budget) -> None:
+    def __init__(self, workspace: "Workspace", budget: Budget) -> None:
         from databricks.sdk.core import ApiClient
 
-        self._client = ApiClient(config)
+        self._client = ApiClient(workspace.config)
+        self._workspace = workspace
         self._budget = budget
         self._gone: str | None = None
         self.answered = False
@@ -71,8 +75,8 @@ class Api:
             yield from page.get(key) or ()
 
     def _body(self, path: str, query: Json) -> bytes:
-        headers = {"Accept": "application/json"}
-        answer: Any = self._client.do("GET", path, query=query, headers=headers, raw=True)
+        url, headers = self._workspace.host + path, self._workspace.headers
+        answer: Any = self._client.do("GET", url=url, query=query, headers=headers, raw=True)
         chunks = []
         with answer["contents"] as stream:
             while chunk := stream.read(_CHUNK):
