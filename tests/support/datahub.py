@@ -42,8 +42,7 @@ def _own_mutation(name):
     return f"""
         extend type Mutation {{ update{name}(urn: String!, input: {name}UpdateInput!): {name} }}
         input {name}UpdateInput {{ editableProperties: {name}EditablePropertiesUpdate }}
-        input {name}EditablePropertiesUpdate {{
-            description: String! {"name: String" if name == "Dataset" else ""} }}"""
+        input {name}EditablePropertiesUpdate {{ description: String! }}"""
 
 
 SCHEMA = build_schema(f"""
@@ -161,7 +160,7 @@ class Hub(ThreadingHTTPServer):
 
     def updateDataset(self, _, urn, input):
         self.edited[self._writable(urn)] = input["editableProperties"]["description"]
-        self.edited_names[urn] = input["editableProperties"].get("name")
+        self.edited_names.pop(urn, None)
         return self._entity(urn)
 
     updateChart = updateDashboard = updateDataJob = updateDataFlow = updateDataset

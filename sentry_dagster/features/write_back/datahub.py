@@ -72,19 +72,22 @@ class DataHubOutlet:
                 f"mutation($urn: String!, $input: {kind}UpdateInput!) "
                 f"{{ update{kind}(urn: $urn, input: $input) {{ urn }} }}"
             )
-            # It replaces all the edited properties, so an edited name must be sent back.
-            edited = {"description": text, **(self._edited_name(urn) if kind == "Dataset" else {})}
-            self._hub.ask(query, urn=urn, input={"editableProperties": edited})
+            # It replaces all the edited properties.
+            if kind == "Dataset" and self._has_edited_name(urn):
+                raise RefusedError(
+                    "DataHub refused updateDescription, and updateDataset could erase the name "
+                    "that this dataset was given there. Upgrade DataHub, or check its policies."
+                ) from None
+            self._hub.ask(query, urn=urn, input={"editableProperties": {"description": text}})
 
-    def _edited_name(self, urn: str) -> dict[str, str]:
+    def _has_edited_name(self, urn: str) -> bool:
         try:
             found = next(
                 self._hub.entities([urn], on(["Dataset"], "editableProperties { name }")), {}
             )
         except RefusedError:
-            return {}  # In older releases, a name cannot be edited and the field does not exist.
-        name = (found.get("editableProperties") or {}).get("name")
-        return {"name": name} if name else {}
+            return False  # In older releases, a name cannot be edited and the field does not exist.
+        return bool((found.get("editableProperties") or {}).get("name"))
 
     def _tag(self, urn: str, found: dict[str, Any], wanted: set[str]) -> None:
         carried = {item["tag"]["urn"] for item in (found["tags"] or {}).get("tags") or ()}

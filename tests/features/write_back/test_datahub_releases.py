@@ -22,15 +22,20 @@ def warn(hub, urn):  # noqa: F811
 
 
 @pytest.mark.parametrize("describes_all", [False, True])
-def test_every_type_is_warned_and_an_edited_name_is_kept(hub, describes_all):  # noqa: F811
+def test_every_type_is_warned(hub, describes_all):  # noqa: F811
     hub.describes_all = describes_all
-    hub.edited[TOTALS], hub.edited_names[TOTALS] = "Ours.", "Daily totals"
     for urn in OTHERS:
         hub.add(urn)
     for urn in (TOTALS, MODEL, *OTHERS):
         assert warn(hub, urn)
         assert hub.edited[urn].endswith("warning:** Held.")
-    assert hub.edited_names[TOTALS] == "Daily totals"
+
+
+def test_an_edited_name_is_never_erased(hub):  # noqa: F811
+    hub.edited[TOTALS], hub.edited_names[TOTALS] = "Ours.", "Daily totals"
+    with pytest.raises(RefusedError, match="could erase the name"):
+        warn(hub, TOTALS)
+    assert (hub.tags[TOTALS], hub.edited_names[TOTALS]) == ({"sentry-at-risk"}, "Daily totals")
 
 
 def test_policies_are_blamed_only_for_a_refusal_of_rights(hub):  # noqa: F811
