@@ -12,6 +12,7 @@ from sentry_dagster.assessment.compare import ProfiledSnapshot
 from sentry_dagster.assessment.mistakes import raise_if_mistake
 from sentry_dagster.backends.base import Backend
 from sentry_dagster.backends.capabilities import StampsVersions
+from sentry_dagster.diff.key_sample import salted
 from sentry_dagster.diff.profiles import compare_profiles
 from sentry_dagster.errors import ConfigError, ReadError
 from sentry_dagster.ledger.assessments import new_id
@@ -76,6 +77,8 @@ def read_live_table(project: Project, table: TableName) -> LiveTable:
     if snapshot is None or snapshot.version is not None:
         return LiveTable(table, baseline, ProfiledSnapshot(snapshot) if snapshot else None)
     options = project.config.table(table).diff_options
+    # The columns' tags have not been read yet, so the key may turn out to be masked.
+    options = salted(options, baseline.profile if baseline else None, secret=True)
     try:
         profile = backend.profile(snapshot, options)
     except (ReadError, ConfigError) as error:

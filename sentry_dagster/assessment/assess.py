@@ -11,7 +11,7 @@ from sentry_dagster.assessment.commits import data_commits
 from sentry_dagster.assessment.compare import ProfiledSnapshot, compare
 from sentry_dagster.assessment.impact import change_of, walk
 from sentry_dagster.assessment.loads import JudgedLoad, LoadJudge
-from sentry_dagster.assessment.masking import masked
+from sentry_dagster.assessment.masking import masked, with_key_salt
 from sentry_dagster.assessment.mistakes import raise_if_mistake
 from sentry_dagster.assessment.rule_columns import column_paths, unmatched_rules, unusable_rules
 from sentry_dagster.backends.base import Backend
@@ -60,6 +60,8 @@ class Request:
     """Diff options to use in place of those in the table's settings."""
     backend: Backend | None = None
     """A backend to use in place of the table's own, such as one that can also read a sandbox."""
+    built_in: tuple[FiredRule, ...] = ()
+    """Built-in rules that the caller has found to fire."""
     related: Callable[[TableName], Snapshot | None] | None = None
     """Finds the version of another table to check `references` against. By default it is live."""
     previous: TableAssessment | None = None
@@ -134,6 +136,7 @@ def assess_table(project: Project, request: Request) -> Outcome:
         base_accepted=request.trust_base,
         mode=project.config.table(table).mode if request.context == "run" else "enforce",
         notes=(*evidence.notes, *unmatched_rules(project)),
+        rollback_obstacle=_rollback_obstacle(project, request, judgement.verdict),
         cost=Cost(backend.statements - statements, round(time.monotonic() - started, 3)),
         load=evidence.load.load,
         assertions=evidence.assertions,
@@ -150,7 +153,7 @@ def _backend(project: Project, request: Request) -> Backend:
 
 
 def _gather(project: Project, request: Request, radius: BlastRadius) -> _Evidence:
-    evidence = _Evidence(error=request.error)
+    evidence = _Evidence(error=request.error, built_in=list(request.built_in))
     if request.candidate is None:
         reason = request.error or "there is no version to judge"
         evidence.built_in.append(FiredRule("no-version", Verdict.NEEDS_HUMAN, reason, ("error",)))
@@ -158,6 +161,7 @@ def _gather(project: Project, request: Request, radius: BlastRadius) -> _Evidenc
     backend, snapshot = _backend(project, request), request.candidate.snapshot
     options = request.options or project.config.table(request.table).diff_options
     options, notes = masked(options, [radius])
+    options = with_key_salt(options, *(s.profile for s in (request.base, request.candidate) if s))
     evidence.notes += notes
     try:
         base = request.base.snapshot if request.base else None
@@ -366,3 +370,16 @@ def _rollback(project: Project, request: Request, diff: Diff | None) -> Rollback
     except SentryError:
         return None
     return Rollback.to(request.table, base.snapshot.version)
+
+
+def _rollback_obstacle(project: Project, request: Request, verdict: Verdict) -> str | None:
+    """Ask the backend whether it could restore the base, if the report may advise that."""
+    base, live = request.base, request.candidate
+    if request.context != "run" or request.staged or verdict == Verdict.PASS:
+        return None
+    if not (base and live) or base.gone:
+        return None
+    try:
+        return _backend(project, request).restore_obstacle(base.snapshot, live.snapshot)
+    except SentryError:
+        return None  # The base cannot be read, so no rollback is advised.

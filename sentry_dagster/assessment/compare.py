@@ -12,6 +12,9 @@ from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.model.text import percent
 
 _LEAST_SAMPLE_PCT = 0.1
+_PURGE_UNKNOWN = (
+    "The removed rows cannot be read, so those that `purge` covers count as lost like any others."
+)
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,8 @@ def compare(
             "Approve this version to make it the base, or put those settings back."
         )
     comparison = _by_profile(backend, base.snapshot, known, candidate, options)
+    if settings.purge and comparison.diff.rows and comparison.diff.rows.removed:
+        comparison = _noted(comparison, _PURGE_UNKNOWN)
     if base.snapshot.identity != candidate.snapshot.identity:
         why = "The table was dropped and created again"
     elif base.snapshot.version is None:

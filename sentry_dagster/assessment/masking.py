@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sentry_dagster.model.diff import DiffOptions
+from sentry_dagster.diff.key_sample import salted
+from sentry_dagster.model.diff import DiffOptions, Profile
 from sentry_dagster.model.lineage import BlastRadius, has_tag
 
 
@@ -22,3 +23,15 @@ def masked(
         note = "No values are shown, because the columns' tags could not be read."
         return replace(options, max_samples=0), (note,)
     return options, ()
+
+
+def with_key_salt(options: DiffOptions, *profiles: Profile | None) -> DiffOptions:
+    """Return options under which the sample of keys gives no masked value away.
+
+    A key that the settings do not name comes from the schema, so it may be any masked column. So
+    may a renamed one.
+    """
+    hidden = {name.lower().partition(".")[0] for name in options.masked}
+    if options.keys and not options.renames:
+        hidden &= {key.lower().partition(".")[0] for key in options.keys}
+    return salted(options, *profiles, secret=bool(hidden) or not options.max_samples)

@@ -125,6 +125,13 @@ class DiffPlan:
     def sample_pct(self) -> float | None:
         return None if self.options.sample_pct == 100 else self.options.sample_pct
 
+    def samples_keys(self, side: SidePlan) -> bool:
+        """Whether a side's profile gets a sample of its keys.
+
+        Under a `where` that reads the clock, keys that left its window would look lost.
+        """
+        return bool(side.keys) and not (self.where and self.where.reads_clock)
+
     @cached_property
     def same_shape(self) -> bool:
         """Whether both sides have the same keys, columns and types.

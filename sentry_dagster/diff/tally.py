@@ -7,10 +7,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Context, Decimal
 
+from sentry_dagster.diff.key_sample import KeyHashes
 from sentry_dagster.diff.plan import SidePlan
 from sentry_dagster.diff.types import nested_types
 from sentry_dagster.model.codec import fingerprint
-from sentry_dagster.model.diff import ColumnProfile, Profile
+from sentry_dagster.model.diff import ColumnProfile, KeySample, Profile
 from sentry_dagster.model.schema import FLOATS, PLAIN_COLLATION, Column, DataType
 
 FLOAT_PLACES = 9
@@ -35,6 +36,7 @@ class Tally:
     duplicate_rows: int = 0
     nulls: Mapping[str, int] = field(default_factory=dict)
     sums: Mapping[str, Decimal] = field(default_factory=dict)
+    keys: KeyHashes = field(default_factory=KeyHashes)
 
     def plus(self, other: "Tally", sign: int = 1) -> "Tally":
         nulls, sums = dict(self.nulls), dict(self.sums)
@@ -50,6 +52,7 @@ class Tally:
             self.duplicate_rows + sign * other.duplicate_rows,
             nulls,
             sums,
+            self.keys.plus(other.keys, sign),
         )
 
     def minus(self, other: "Tally") -> "Tally":
@@ -79,18 +82,24 @@ def to_profile(tally: Tally, side: SidePlan, hasher: str) -> Profile:
         duplicate_rows=tally.duplicate_rows,
         null_keys=tally.null_keys,
         columns=columns,
+        key_sample=_key_sample(tally, side, hasher),
     )
 
 
-def from_profile(profile: Profile | None, side: SidePlan, hasher: str) -> Tally | None:
+def from_profile(
+    profile: Profile | None, side: SidePlan, hasher: str, sampled: bool = True
+) -> Tally | None:
     """Recover the tally from a stored profile.
 
     Returns None if the profile was made with other columns, keys, options or another hash function,
-    and so cannot be reused.
+    and so cannot be reused. If the keys are to be `sampled`, it needs a sample with the same salt.
     """
     if profile is None or profile.rows is None or profile.scope != side.options.scope:
         return None
     if not profile.digest.startswith(f"{_shape(side, hasher)}-"):
+        return None
+    salt = profile.key_sample.salt if profile.key_sample else None
+    if sampled and side.keys and profile.rows > profile.null_keys and salt != side.options.key_salt:
         return None
     columns = {name.lower(): column for name, column in profile.columns.items()}
     tally = Tally(
@@ -100,8 +109,26 @@ def from_profile(profile: Profile | None, side: SidePlan, hasher: str) -> Tally 
         duplicate_rows=profile.duplicate_rows,
         nulls={name: column.nulls for name, column in columns.items()},
         sums={name: Decimal(column.sum) for name, column in columns.items() if column.sum},
+        keys=KeyHashes.load(profile.key_sample) if profile.key_sample else KeyHashes(),
     )
     return replace(tally, hashes=int(profile.digest.rpartition("-")[2], 16))
+
+
+def same_rows(one: Profile, other: Profile) -> bool:
+    """Whether two profiles of the same columns and settings cover the same rows.
+
+    Unlike their whole digests, this does not depend on NOT NULL constraints.
+    """
+    return one.digest.partition("-")[2] == other.digest.partition("-")[2]
+
+
+def _key_sample(tally: Tally, side: SidePlan, hasher: str) -> KeySample | None:
+    """Return the sample to store, or None if the keys were not sampled."""
+    if not side.keys or (not tally.keys.hashes and tally.rows > tally.null_keys):
+        return None
+    types = [str(side.digested(key)) for key in side.keys]
+    salt = side.options.key_salt
+    return tally.keys.store(fingerprint(hasher, types, salt)[:16], salt)
 
 
 def _shape(side: SidePlan, hasher: str) -> str:

@@ -116,6 +116,8 @@ class TableAssessment:
     """The other tables that a previewed write read."""
     notes: tuple[str, ...] = ()
     cost: Cost = Cost()
+    rollback_obstacle: str | None = None
+    """Why the backend cannot carry out `rollback` itself, and what to do instead."""
     freshness: Freshness | None = None
     """Whether the live table is late. A check adds it to its result, and it is never stored."""
     load: Load | None = None

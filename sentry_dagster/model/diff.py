@@ -51,6 +51,8 @@ class DiffOptions:
     masked: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     """Names in `ignore`, `tolerance` and `segment_by` that this table need not have."""
+    key_salt: str = ""
+    """If set, the profile's sample of keys is made with this salt and a one-way hash function."""
     load: LoadOptions | None = None
     """Set if the engine is also to summarise the load, which is the rows that differ."""
 
@@ -74,6 +76,17 @@ class ColumnProfile:
 
 
 @dataclass(frozen=True)
+class KeySample:
+    """The stored form of `diff.key_sample.KeyHashes`."""
+
+    hasher: str
+    """Identifies the hash function and the key's types. Only equal ones give comparable hashes."""
+    limit: str
+    hashes: str
+    salt: str = ""
+
+
+@dataclass(frozen=True)
 class Profile:
     """What the ledger remembers of a version, so it can be compared after its files are gone.
 
@@ -91,8 +104,8 @@ class Profile:
     """Rows beyond the first of each repeated key or, with no key, of each repeated row."""
     null_keys: int = 0
     columns: Mapping[str, ColumnProfile] = field(default_factory=dict)
-    violations: Mapping[str, Violations] = field(default_factory=dict, compare=False)
-    """Those of the table's assertions that were counted, by the signature of each."""
+    key_sample: KeySample | None = field(default=None, compare=False, repr=False)
+    """Its size depends on how the profile was reached, so it takes no part in equality."""
 
     def allows(self, table_rows: int | None) -> bool:
         """Whether this can be the profile of a version with that many rows, if that is known.
@@ -103,12 +116,15 @@ class Profile:
             return True
         return self.rows <= table_rows if self.scope.where else self.rows == table_rows
 
+    violations: Mapping[str, Violations] = field(default_factory=dict, compare=False)
+    """Those of the table's assertions that were counted, by the signature of each."""
+
 
 @dataclass(frozen=True)
 class RowCounts:
     """`base` and `candidate` are always exact. Under sampling the other four count the sample.
 
-    The profile method knows only net gain and loss, so `changed` and `unchanged` are None.
+    The profile method estimates `added` and `removed`, and leaves `changed` and `unchanged` None.
     """
 
     base: int

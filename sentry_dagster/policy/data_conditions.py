@@ -74,11 +74,20 @@ def _net_loss(rows: RowCounts, facts: Facts) -> int:
     return rows.base - facts.purged - rows.candidate
 
 
+def _by_profile(rows: RowCounts, part: int, limit: float | None, what: str) -> Finding:
+    """Compare `part` with the limit. Anything beyond the net change is from sampled keys."""
+    estimated = rows.added and rows.removed
+    what = f"{what}, going by a sample of the keys" if estimated else what
+    return replace(_share(part, rows.base, limit, what), net=True)
+
+
 @_on_rows
 def removed_pct_gt(rows: RowCounts, diff: Diff, facts: Facts, when: When) -> Finding:
     net = _share(max(_net_loss(rows, facts), 0), rows.base, when.removed_pct_gt, "lost")
-    if facts.full_refresh or diff.method != "keyed":
-        return replace(net, net=diff.method == "profile" and not facts.full_refresh)
+    if facts.full_refresh or diff.method == "keyless":
+        return net
+    if diff.method == "profile":
+        return _by_profile(rows, rows.removed, when.removed_pct_gt, "lost")
     if diff.sample_pct and net.matched:
         return net
     what = "removed outside the purge" if facts.purged else "removed"
@@ -88,8 +97,10 @@ def removed_pct_gt(rows: RowCounts, diff: Diff, facts: Facts, when: When) -> Fin
 @_on_rows
 def added_pct_gt(rows: RowCounts, diff: Diff, facts: Facts, when: When) -> Finding:
     net = _share(max(rows.candidate - rows.base, 0), rows.base, when.added_pct_gt, "gained")
+    if diff.method == "profile":
+        return _by_profile(rows, rows.added, when.added_pct_gt, "gained")
     if diff.method != "keyed" or (diff.sample_pct and net.matched):
-        return replace(net, net=diff.method == "profile")
+        return net
     return _sampled_share(diff, rows, rows.added, when.added_pct_gt, "added")
 
 

@@ -82,7 +82,10 @@ def evaluate(
     held_by = {rule.name: rule for rule in hold.rules} if hold else {}
     for rule in policy.rules:
         findings = list(_findings(rule.when, facts))
-        if all(finding.matched for finding in findings):
+        # Totals and estimates must not replace the stronger finding that rows gave.
+        earlier = held_by.get(rule.name)
+        weaker = hold and earlier and _by_rows(hold, earlier) and any(f.net for f in findings)
+        if all(finding.matched for finding in findings) and not weaker:
             reason = "; ".join(f.reason for f in findings if f.reason) or "the rule covers it"
             subjects = tuple(dict.fromkeys(f.subject for f in findings if f.subject))
             fired.append(FiredRule(rule.name, rule.then, reason, subjects))
@@ -107,8 +110,12 @@ def _lifted(hold: Hold, rule: FiredRule, findings: list[Finding]) -> bool:
     """
     if any(finding.schema_only for finding in findings):
         return True  # With no rows to read, only the schema can have caused the hold.
-    totals_suffice = not (hold.by_rows or rule.carried)
+    totals_suffice = not _by_rows(hold, rule)
     return any(f.matched is False and (totals_suffice or not f.net) for f in findings)
+
+
+def _by_rows(hold: Hold, rule: FiredRule) -> bool:
+    return hold.by_rows or rule.carried
 
 
 def _findings(when: When, facts: Facts) -> Iterator[Finding]:

@@ -316,7 +316,6 @@ def test_it_reads_only_the_files_of_the_write(lake, daily, monkeypatch):
         return select(self, session, files, **options)
 
     monkeypatch.setattr(DeltaVersion, "rows_in", noting)
-    monkeypatch.setattr("sentry_dagster.backends.delta.version._FEW_FILES", 0)
     monkeypatch.setattr("sentry_dagster.acceptance.revert.check_table", lambda *_: None)
     daily.revert(ORDERS, version=1, execute=True)
     assert read == {"2026-03-02"}

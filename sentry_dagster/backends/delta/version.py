@@ -26,7 +26,6 @@ from sentry_dagster.model.text import count, listing
 
 _FILE = "file_index::BIGINT + 1"
 """The position of a row's file in the list given to `read_parquet`, counted from 1."""
-_FEW_FILES = 100
 _GENERATED = ("delta.generationExpression", "delta.identity.start")
 _READABLE = frozenset(
     {
@@ -162,11 +161,8 @@ class DeltaVersion(Source):
         """Return the files whose statistics allow values within the bounds.
 
         Writers truncate the `max` of long text, so a bound that starts with it counts as
-        overlapping. Statistics can be wrong, so a few local files are all opened instead, and
-        DuckDB skips them by their own footers.
+        overlapping.
         """
-        if self.folder.is_local and len(self.files) <= _FEW_FILES:
-            return self.files
         keep = [True] * len(self.files)
         stored = {c.name: s.name for c, s in zip(self.schema.columns, self._stored, strict=True)}
         for name, (least, most) in bounds.items():

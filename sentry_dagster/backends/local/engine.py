@@ -10,7 +10,14 @@ from sentry_dagster.backends.local.narrow import Narrowed, is_small, narrow
 from sentry_dagster.backends.local.session import PROGRESS, Background, Session
 from sentry_dagster.backends.local.source import Source, Split
 from sentry_dagster.diff.assemble import assemble
-from sentry_dagster.diff.duckdb.rows import Reading, read_tally, sampled, tally_sql
+from sentry_dagster.diff.duckdb.rows import (
+    Reading,
+    read_tally,
+    sampled,
+    smallest_key_hashes,
+    tally_sql,
+)
+from sentry_dagster.diff.key_sample import KeyHashes
 from sentry_dagster.diff.plan import DiffPlan, SidePlan, plan_diff, plan_profile
 from sentry_dagster.diff.tally import Tally, from_profile, to_profile
 from sentry_dagster.diff.types import paths
@@ -26,7 +33,7 @@ HASH_PROBE = "SELECT hash(1, 2.5::DOUBLE, 'a longer string', [3], NULL, 4::HUGEI
 def profile(session: Session, source: Source, options: DiffOptions) -> Profile:
     work = _Work.begin(session, plan_profile(source.schema, options))
     side = work.plan.candidate
-    return to_profile(work.count(side, source, source.select(session)), side, work.hasher)
+    return to_profile(work.count(side, source.select(session)), side, work.hasher)
 
 
 def compare(
@@ -58,7 +65,8 @@ def diff(
 ) -> Diff:
     """Diff two sources without returning profiles, which saves hashing the rows they share."""
     plan = plan_diff(base.schema, candidate.schema, options)
-    return _Work.begin(session, plan).compare(base, candidate, base_profile, digests=False).diff
+    work = replace(_Work.begin(session, plan), digests=False)
+    return work.compare(base, candidate, base_profile).diff
 
 
 def _refuse_case_clashes(side: SidePlan) -> None:
@@ -76,7 +84,6 @@ def _refuse_case_clashes(side: SidePlan) -> None:
 class _SideRows:
     """The queries that read one side of a diff."""
 
-    source: Source
     select: str
     """All the rows, as the source gives them."""
     all_rows: str
@@ -92,6 +99,8 @@ class _Work:
     session: Session
     plan: DiffPlan
     hasher: str
+    digests: bool = True
+    """If False, the rows that both sides share are not hashed, so the profiles must not be kept."""
 
     @classmethod
     def begin(cls, session: Session, plan: DiffPlan) -> "_Work":
@@ -106,23 +115,19 @@ class _Work:
             session.stop_clock()
         return cls(session, plan, session.row(HASH_PROBE)[0])
 
-    def compare(
-        self, base: Source, candidate: Source, stored: Profile | None, digests: bool = True
-    ) -> Comparison:
+    def compare(self, base: Source, candidate: Source, stored: Profile | None) -> Comparison:
         """Diff two sources, and profile both.
 
         The work has three stages: narrow the sides to the rows that may differ, pair those rows,
         and total the results. Steps that do not depend on each other run in the background.
 
-        `stored` is the base's profile from the ledger, which saves counting the base. With
-        `digests` off, rows that both sides share are not hashed, so the profiles must not be kept.
+        `stored` is the base's profile from the ledger, which saves counting the base.
         """
         session, plan = self.session, self.plan
         old, new, split = self._open_sides(base, candidate)
-        # A stored profile is of no use if `where` reads the clock, since it covered other rows.
-        known = None if session.clock_stopped else from_profile(stored, plan.base, self.hasher)
+        known = self._known(base, stored)
         narrowed, unshared_rows, finding_duplicates, counting_base = self._narrow(
-            old, new, split, known, digests
+            old, new, split, known
         )
 
         base_rows = known.rows if known else session.count(old.all_rows) if split else unshared_rows
@@ -138,7 +143,7 @@ class _Work:
         )
 
         base_tally = counting_base.result() if counting_base else known
-        before, after = self._tallies(old, new, base_tally, paired, repeats, digests)
+        before, after = self._tallies(old, new, base_tally, paired, repeats)
         searched = new.all_rows if split else differing
         examples = duplicates.examples(
             session, plan, repeats, differing, searched, after.duplicate_keys
@@ -157,6 +162,16 @@ class _Work:
         result = assemble(plan, base.snapshot, was, candidate.snapshot, now, changes)
         return Comparison(result, was, now, summarising.result() if summarising else None)
 
+    def _known(self, base: Source, stored: Profile | None) -> Tally | None:
+        """Return the base's tally from its stored profile, or None if it must be counted again.
+
+        That is so if `where` reads the clock, since the profile then covered other rows, and if the
+        table's log has another row count.
+        """
+        if self.session.clock_stopped or not (stored and stored.allows(base.row_count())):
+            return None
+        return from_profile(stored, self.plan.base, self.hasher, sampled=self.digests)
+
     def _open_sides(
         self, base: Source, candidate: Source
     ) -> tuple[_SideRows, _SideRows, Split | None]:
@@ -165,12 +180,12 @@ class _Work:
         old_select, new_select = base.select(session), candidate.select(session)
         split = candidate.split(session, base) if plan.same_shape else None
 
-        def rows(side: SidePlan, source: Source, select: str, unshared: str) -> _SideRows:
+        def rows(side: SidePlan, select: str, unshared: str) -> _SideRows:
             view = self._view(self._paired(side, unshared))
-            return _SideRows(source, select, self._paired(side, select), view)
+            return _SideRows(select, self._paired(side, select), view)
 
-        old = rows(plan.base, base, old_select, split.base if split else old_select)
-        new = rows(plan.candidate, candidate, new_select, split.candidate if split else new_select)
+        old = rows(plan.base, old_select, split.base if split else old_select)
+        new = rows(plan.candidate, new_select, split.candidate if split else new_select)
         return old, new, split
 
     def _narrow(
@@ -179,7 +194,6 @@ class _Work:
         new: _SideRows,
         split: Split | None,
         known: Tally | None,
-        digests: bool,
     ) -> tuple[Narrowed, int, Background[duplicates.Repeats], Background[Tally] | None]:
         """Find the rows that may differ, and start counting the duplicates and the base.
 
@@ -191,9 +205,7 @@ class _Work:
         counting_base = None
         if not known and (split or not plan.same_shape):
             # Narrowing will not read all of the base's rows or columns, so it cannot count them.
-            counting_base = session.background(
-                self.count, plan.base, old.source, old.select, digests
-            )
+            counting_base = session.background(self.count, plan.base, old.select, self.digests)
         sizes = session.count(old.unshared), session.count(new.unshared)
         searching_shared = None
         if split and is_small(max(sizes)):
@@ -202,14 +214,14 @@ class _Work:
                 duplicates.shared_rows, session, plan, old.unshared, new.unshared, split
             )
         base_is_counted = bool(known or counting_base)
-        sum_hashes = digests and not base_is_counted
+        sum_hashes = self.digests and not base_is_counted
         narrowed = narrow(session, plan, old.unshared, new.unshared, sizes, sum_hashes)
         finding_duplicates = session.background(
             duplicates.count_changed, session, plan, narrowed, split, searching_shared
         )
         if not (base_is_counted or narrowed.whole):
             counting_base = session.background(
-                self._count_narrowed, old.source, old.unshared, narrowed, finding_duplicates
+                self._count_narrowed, old.unshared, narrowed, finding_duplicates
             )
         return narrowed, sizes[0], finding_duplicates, counting_base
 
@@ -220,7 +232,6 @@ class _Work:
         base_tally: Tally | None,
         paired: Paired,
         repeats: duplicates.Repeats,
-        digests: bool,
     ) -> tuple[Tally, Tally]:
         """Return the tallies of the base and of the candidate.
 
@@ -229,10 +240,14 @@ class _Work:
         None if narrowing kept every row, in which case the rows that left are the whole base.
         """
         if base_tally and not self.plan.same_shape:
-            return base_tally, self.count(self.plan.candidate, new.source, new.select, digests)
-        lost, gained = self._difference(paired, repeats, old.source, new.source)
+            return base_tally, self.count(self.plan.candidate, new.select, self.digests)
+        lost, gained = self._difference(paired, repeats)
         before = base_tally or lost
-        return before, before.minus(lost).plus(gained)
+        after = before.minus(lost).plus(gained) if base_tally else gained
+        if after.keys.depleted and self._samples_keys(self.plan.candidate):
+            sql = f"SELECT {smallest_key_hashes(self.plan.candidate)} FROM {new.all_rows}"
+            after = replace(after, keys=KeyHashes.of(self.session.row(sql)[0] or ()))
+        return before, after
 
     def creation(self, source: Source) -> Comparison:
         """Describe a table that has no base.
@@ -241,7 +256,7 @@ class _Work:
         memory.
         """
         session, plan, select = self.session, self.plan, source.select(self.session)
-        tally = self.count(plan.candidate, source, select)
+        tally = self.count(plan.candidate, select)
         rows = self._view(self._paired(plan.candidate, select))
         nothing = f"(FROM {rows} LIMIT 0)"
         narrowed = Narrowed(nothing, 0, rows, tally.duplicate_rows > 0)
@@ -254,51 +269,44 @@ class _Work:
         now = to_profile(tally, plan.candidate, self.hasher)
         return Comparison(assemble(plan, None, None, source.snapshot, now, changes), None, now)
 
-    def count(self, side: SidePlan, source: Source, select: str, hashes: bool = True) -> Tally:
+    def count(self, side: SidePlan, select: str, hashes: bool = True) -> Tally:
         """Tally one side by reading all of its rows."""
         PROGRESS.debug("Counting rows, totals and keys")
         session, reading = self.session, Reading.alone(self.plan, side)
         rows = self._view(reading.select(select))
-        tallying = session.background(self._tally, side, source, rows, hashes)
+        tallying = session.background(self._tally, side, rows, hashes)
         repeats = duplicates.count_alone(session, reading, rows, session.count(rows))
         return tallying.result().plus(repeats)
 
     def _count_narrowed(
-        self, base: Source, rows: str, narrowed: Narrowed, repeating: Background[duplicates.Repeats]
+        self, rows: str, narrowed: Narrowed, repeating: Background[duplicates.Repeats]
     ) -> Tally:
         """Tally a base that narrowing read in full, reusing the hash sum and duplicates
         it found.
         """
-        tally = self._tally(self.plan.base, base, rows, hashes=False)
+        tally = self._tally(self.plan.base, rows, hashes=False)
         return replace(tally, hashes=narrowed.base_hashes).plus(repeating.result().base)
 
-    def _difference(
-        self, paired: Paired, repeats: duplicates.Repeats, base: Source, candidate: Source
-    ) -> tuple[Tally, Tally]:
+    def _difference(self, paired: Paired, repeats: duplicates.Repeats) -> tuple[Tally, Tally]:
         """Tally the narrowed rows of each side: those that leave the base, and those
         that come in.
         """
         plan, narrowed = self.plan, paired.narrowed
         hashed = narrowed.whole and not plan.sample_pct
         old, new = paired.hashes() if hashed else (0, 0)
-        lost = self._tally(plan.base, base, narrowed.base, not hashed, narrowed.whole)
-        gained = self._tally(
-            plan.candidate, candidate, narrowed.candidate, not hashed, narrowed.whole
-        )
+        lost = self._tally(plan.base, narrowed.base, not hashed)
+        gained = self._tally(plan.candidate, narrowed.candidate, not hashed)
         return lost.plus(replace(repeats.base, hashes=old)), gained.plus(
             replace(repeats.candidate, hashes=new)
         )
 
-    def _tally(
-        self, side: SidePlan, source: Source, rows: str, hashes: bool, whole: bool = True
-    ) -> Tally:
-        """Tally some rows, apart from their duplicates.
-
-        When they are the `whole` side, file statistics spare counting some NULLs. For a few rows,
-        reading the statistics would cost more than it saves.
-        """
-        sql = tally_sql(side, rows, hashes, source.never_null() if whole else ())
+    def _tally(self, side: SidePlan, rows: str, hashes: bool) -> Tally:
+        """Tally some rows, apart from their duplicates."""
+        sql = tally_sql(side, rows, hashes, self._samples_keys(side))
         return read_tally(side, self.session.row(sql))
+
+    def _samples_keys(self, side: SidePlan) -> bool:
+        return self.digests and self.plan.samples_keys(side)
 
     def _sampled(self, rows: str, count: int) -> int:
         percent = self.plan.sample_pct

@@ -75,9 +75,9 @@ class Source(ABC):
         """
         return None
 
-    def never_null(self) -> frozenset[str]:
-        """Name the columns that are known, without reading rows, to contain no NULL."""
-        return frozenset()
+    def row_count(self) -> int | None:
+        """Return the number of rows, if that is known without reading them."""
+        return None
 
     def size(self) -> int | None:
         """Return the size of the data in bytes, if that is known without reading it."""

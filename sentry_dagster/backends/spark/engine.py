@@ -17,6 +17,8 @@ from sentry_dagster.diff.spark.pairs import NEW, OLD, WHOLE_BASE
 from sentry_dagster.diff.spark.rows import (
     DIALECT,
     HASHER,
+    key_sample_sql,
+    read_key_sample,
     read_tally,
     repeats_sql,
     rows_sql,
@@ -35,7 +37,7 @@ _DOES_NOT_FIT = ("UNRESOLVED_", "DATATYPE_MISMATCH", "FIELD_NOT_FOUND", "INVALID
 def profile(runner: Runner, source: Source, options: DiffOptions) -> Profile:
     plan = plan_profile(source.schema, options, DIALECT)
     side = plan.candidate
-    sections = {"new": tally_sql(side, NEW), "new_repeats": repeats_sql(side, NEW)}
+    sections = {**_tallying(plan, side, "new", NEW), "new_repeats": repeats_sql(side, NEW)}
     found = run_sections(runner, plan, {NEW: rows_sql(plan, side, source.relation)}, sections)
     return to_profile(_tally(side, found, "new"), side, HASHER)
 
@@ -48,7 +50,7 @@ def creation(runner: Runner, source: Source, options: DiffOptions) -> Comparison
         **pairs.pairing_tables(plan, creation=True),
     }
     found = run_sections(
-        runner, plan, tables, {"new": tally_sql(side, NEW), **pairs.pairing_sections(plan)}
+        runner, plan, tables, {**_tallying(plan, side, "new", NEW), **pairs.pairing_sections(plan)}
     )
     now = to_profile(_tally(side, found, "new"), side, HASHER)
     found |= run_sections(runner, plan, tables, *follow_up(plan, found, has_base=False))
@@ -91,14 +93,18 @@ class Diffing:
     def in_full(self) -> Comparison:
         tables = self._tables(self._old_rows, self._new_rows)
         found = self._count(tables, count_base=self._known is None)
+        paired = found["key_counts"][0]["sampled_rows"] or 0
+        if self._known and not self.plan.sample_pct and paired != self._known.rows:
+            self._known = None  # The stored profile is wrong, so the base is counted after all.
+            return self.in_full()
         before = self._known or _tally(self.plan.base, found, "old")
         return self._assemble(tables, found, before, _tally(self.plan.candidate, found, "new"))
 
     def by_feed(self, feed: str) -> Comparison | None:
         """Compare only the keys that appear in a change data feed.
 
-        Returns None if the feed cannot be read, shows no change, or does not account for the new
-        row count. The caller then compares every row.
+        Returns None if the feed cannot be read, shows no change, does not account for the new row
+        count, or takes too many keys out of the sample. The caller then compares every row.
         """
         plan = self.plan
         # `where` is not applied to the feed: a row may have moved into its scope, or out of it.
@@ -115,7 +121,7 @@ class Diffing:
         lost, gained = _tally(plan.base, found, "old"), _tally(plan.candidate, found, "new")
         before = self._known or Tally()
         after = before.minus(lost).plus(gained)
-        if not found["facts"] or after.rows != found["whole"][0]["total"]:
+        if not found["facts"] or after.rows != found["whole"][0]["total"] or after.keys.depleted:
             return None
         return self._assemble(tables, found, before, after)
 
@@ -127,7 +133,7 @@ class Diffing:
         plan = self.plan
         base = [("old", plan.base, OLD)] if count_base else []
         for name, side, rows in (*base, ("new", plan.candidate, NEW)):
-            sections[name] = tally_sql(side, rows)
+            sections |= _tallying(plan, side, name, rows)
             if not plan.same_shape:
                 sections[f"{name}_repeats"] = repeats_sql(side, rows)
         return run_sections(self._runner, plan, tables, sections | pairs.pairing_sections(plan))
@@ -181,6 +187,12 @@ def run_sections(
     return found
 
 
+def _tallying(plan: DiffPlan, side: SidePlan, name: str, rows: str) -> dict[str, str]:
+    """Return the sections that `_tally` reads under this name."""
+    sample = {f"{name}_keys": key_sample_sql(side, rows)} if plan.samples_keys(side) else {}
+    return {name: tally_sql(side, rows), **sample}
+
+
 def _tally(side: SidePlan, found: Sections, name: str) -> Tally:
     """Read one side's tally from the results.
 
@@ -193,4 +205,5 @@ def _tally(side: SidePlan, found: Sections, name: str) -> Tally:
         counts, prefix = found["key_counts"][0], "base" if name == "old" else "candidate"
         repeated, surplus = counts[f"{prefix}_repeated"], counts[f"{prefix}_surplus"]
     repeats = Tally(duplicate_keys=repeated, duplicate_rows=surplus or 0)
-    return read_tally(side, found[name]).plus(repeats)
+    tally = read_tally(side, found[name]).plus(repeats)
+    return replace(tally, keys=read_key_sample(found[f"{name}_keys"]))

@@ -9,7 +9,7 @@ Columns are renamed by position, so no name from a user's table can clash with o
   it cannot do with a hash.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Self
@@ -23,6 +23,7 @@ from sentry_dagster.diff.duckdb.values import (
     is_bulky,
     total,
 )
+from sentry_dagster.diff.key_sample import SIZE, KeyHashes
 from sentry_dagster.diff.plan import DiffPlan, Pair, SidePlan
 from sentry_dagster.diff.tally import EXACT, Tally
 from sentry_dagster.model.schema import INTEGERS, Column
@@ -109,21 +110,30 @@ def has_null(side: SidePlan, columns: Sequence[Column]) -> str:
     return f"({' OR '.join(f'{column_sql(side, c)} IS NULL' for c in columns) or 'false'})"
 
 
-def tally_sql(side: SidePlan, rows: str, hashes: bool = True, full: Collection[str] = ()) -> str:
-    """Count everything in a `Tally` except the duplicates.
-
-    The columns in `full` are known to have no NULL, so they are not read just to count NULLs.
-    """
-    counts = [f"count({'*' if c.name in full else column_sql(side, c)})" for c in side.columns]
+def tally_sql(side: SidePlan, rows: str, hashes: bool, key_sample: bool) -> str:
+    """Count everything in a `Tally` except the duplicates."""
+    counts = [f"count({column_sql(side, c)})" for c in side.columns]
     sums = [sql for c in side.summed for sql, _ in total(column_sql(side, c), c.type)]
-    null_key = has_null(side, [key for key in side.keys if key.name not in full])
-    first = ["count(*)", "sum(row_hash)" if hashes else "0", f"count_if({null_key})"]
+    first = [
+        "count(*)",
+        "sum(row_hash)" if hashes else "0",
+        f"count_if({has_null(side, side.keys)})",
+        smallest_key_hashes(side) if key_sample else "NULL",
+    ]
     return f"SELECT {', '.join([*first, *counts, *sums])} FROM {rows}"
+
+
+def smallest_key_hashes(side: SidePlan) -> str:
+    """Return the aggregate whose result `KeyHashes.of` takes."""
+    salt = side.options.key_salt
+    value = f"md5_number_lower('{salt}' || key_hash)" if salt else "key_hash"
+    return f"min(CASE WHEN NOT {has_null(side, side.keys)} THEN {value} END, {SIZE + 1})"
 
 
 def read_tally(side: SidePlan, row: Sequence[Any]) -> Tally:
     values = iter(value or 0 for value in row)
     rows, hashes, null_keys = next(values), next(values), next(values)
+    keys = KeyHashes.of(next(values) or ())
     nulls = {column.name.lower(): rows - next(values) for column in side.columns}
     sums = {}
     for column in side.summed:
@@ -131,7 +141,7 @@ def read_tally(side: SidePlan, row: Sequence[Any]) -> Tally:
         for _, power in total("", column.type):
             amount = EXACT.add(amount, Decimal(next(values)).scaleb(power, EXACT))
         sums[column.name.lower()] = amount
-    return Tally(rows, hashes, null_keys, nulls=nulls, sums=sums)
+    return Tally(rows, hashes, null_keys, nulls=nulls, sums=sums, keys=keys)
 
 
 def repeated_sql(rows: str) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
+from sentry_dagster.diff.key_sample import SIZE, KeyHashes
 from sentry_dagster.diff.plan import DiffPlan, Pair, SidePlan
 from sentry_dagster.diff.spark.values import Value, comparable, hashed
 from sentry_dagster.diff.tally import EXACT, FLOAT_PLACES, Tally
@@ -84,6 +85,22 @@ def read_tally(side: SidePlan, rows: Sequence[Mapping[str, Any]]) -> Tally:
         counts = row["total"], int(row["hashes"] or 0), row["null_keys"]
         tally = tally.plus(Tally(*counts, nulls=nulls, sums=sums))
     return tally
+
+
+def key_sample_sql(side: SidePlan, rows: str) -> str:
+    """Select one row with the list of the smallest key hashes."""
+    keyed = f"NOT {has_null([column_sql(side, key) for key in side.keys])}"
+    value = hashed(_own(side, side.keys))
+    if salt := side.options.key_salt:
+        value = f"xxhash64(md5('{salt}' || string({value})))"
+    hashes = f"SELECT {value} AS hash FROM {_valued(side, rows)}"
+    smallest = f"{hashes} WHERE {keyed} ORDER BY hash LIMIT {SIZE + 1}"
+    return f"SELECT collect_list(hash) AS hashes FROM ({smallest})"
+
+
+def read_key_sample(rows: Sequence[Mapping[str, Any]]) -> KeyHashes:
+    """Read the result of `key_sample_sql`, whose hashes are signed."""
+    return KeyHashes.of(value + 2**63 for row in rows for value in row["hashes"])
 
 
 def repeats_sql(side: SidePlan, rows: str) -> str:
