@@ -112,12 +112,14 @@ def rollback_plan(table: str) -> Reply:
                 f"{name} keeps no versions, so it cannot be restored. Copy it first."
             )
         expires_at = backend.verify_restorable(live)
+        obstacle = backend.restore_obstacle(live, live)
         baseline = current_baseline(project, name, live)
     accepted = baseline.accepted if baseline else None
     return {
         "table": str(name),
         **dump(Rollback.to(name, live.version)),
         "expires_at": dump(expires_at),
+        **({"obstacle": obstacle} if obstacle else {}),
         "accepted_version": accepted.version
         if accepted and accepted.identity == live.identity
         else None,

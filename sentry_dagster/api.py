@@ -188,11 +188,22 @@ class Sentry:
 
         return approve(self.project, id, by=by, reason=reason, force=force, new_normal=new_normal)
 
-    def rollback(self, table: str, *, to: int | None = None, execute: bool = False) -> RollbackPlan:
-        """Plan a restore of the accepted version, or of an earlier one, and maybe carry it out."""
+    def rollback(
+        self,
+        table: str,
+        *,
+        to: int | None = None,
+        execute: bool = False,
+        if_live: int | None = None,
+    ) -> RollbackPlan:
+        """Plan a restore of the accepted version, or of an earlier one, and maybe carry it out.
+
+        Without `to`, only a held table is restored. Pass a plan's `live.version` as `if_live` to
+        refuse if the table has been written since that plan.
+        """
         from sentry_dagster.acceptance.rollback import rollback
 
-        return rollback(self.project, table, to=to, execute=execute)
+        return rollback(self.project, table, to=to, execute=execute, if_live=if_live)
 
     def revert(
         self,

@@ -19,16 +19,22 @@ from sentry_dagster.acceptance.live_table import (
     run_request,
     still_accepted,
 )
-from sentry_dagster.acceptance.published import inherit_publication
+from sentry_dagster.acceptance.published import NotAsAuditedError, inherit_publication
 from sentry_dagster.acceptance.stale import as_repair, with_reverted_writes
 from sentry_dagster.assessment.assess import assess_table
-from sentry_dagster.assessment.commits import before_last_change, same_data, wait_until_settled
+from sentry_dagster.assessment.commits import (
+    before_last_change,
+    counts_agree,
+    same_data,
+    wait_until_settled,
+)
 from sentry_dagster.assessment.compare import ProfiledSnapshot
 from sentry_dagster.errors import ConfigError, ReadError
 from sentry_dagster.ledger.baselines import baseline_key
 from sentry_dagster.model.acceptance import AcceptedBy
 from sentry_dagster.model.assessment import Assessment, TableAssessment
 from sentry_dagster.model.names import TableName
+from sentry_dagster.model.verdict import FiredRule
 from sentry_dagster.project import Project
 
 
@@ -87,6 +93,7 @@ def _assess(project: Project, state: LiveTable, drift: str | None) -> TableAsses
 
     The caller has the table's lease. No diff is run if the data is known to be accepted already.
     """
+    built_in: tuple[FiredRule, ...] = ()
     try:
         if not state.is_accepted and (inherited := _inherit(project, state)):
             if inherited.drift == drift:
@@ -94,6 +101,8 @@ def _assess(project: Project, state: LiveTable, drift: str | None) -> TableAsses
             state = read_live_table(project, state.table)
             drift = drift_digest(project, state.table, state.live)
         state = with_baseline(project, state)
+    except NotAsAuditedError as error:
+        state, built_in = with_baseline(project, state), (error.rule,)
     except ReadError as error:
         state, drift = replace(state, live=None, error=str(error)), None
     ledger = project.ledger
@@ -109,7 +118,8 @@ def _assess(project: Project, state: LiveTable, drift: str | None) -> TableAsses
         return accept_unread(project, state, source, state.live, "upkeep", summary, repair)
     key = None if state.error else fingerprint_of(project, state, drift)
     with project.diff_slot():
-        outcome = assess_table(project, run_request(project, state, state.live))
+        request = replace(run_request(project, state, state.live), built_in=built_in)
+        outcome = assess_table(project, request)
     if drift != drift_digest(project, state.table, state.live):
         # The contract was edited during the diff, so it is not known which text was applied.
         # "unknown" equals no digest, which makes the next check assess the table again.
@@ -164,7 +174,9 @@ def _inherit(project: Project, state: LiveTable) -> TableAssessment | None:
     if live is None:
         return None
     if baseline and (accepted := baseline.accepted):
-        if same_data(project.backend(state.table), accepted, live.snapshot):
+        backend = project.backend(state.table)
+        unchanged = same_data(backend, accepted, live.snapshot)
+        if unchanged and counts_agree(backend, live.snapshot, baseline.profile):
             summary = f"Only upkeep since version {accepted.version}, so no data was read."
             return accept_unread(project, state, baseline, live, "upkeep", summary)
         if _only_settings_changed(

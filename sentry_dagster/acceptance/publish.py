@@ -13,7 +13,8 @@ from sentry_dagster.acceptance.live_table import (
     read_live_table,
     run_request,
 )
-from sentry_dagster.acceptance.published import inherit_publication, published_by
+from sentry_dagster.acceptance.overtaken import UNDOES_WRITES, undone_writes
+from sentry_dagster.acceptance.published import NotAsAuditedError, inherit_publication, published_by
 from sentry_dagster.assessment.assess import assess_table
 from sentry_dagster.assessment.commits import same_data
 from sentry_dagster.assessment.compare import ProfiledSnapshot
@@ -56,9 +57,9 @@ def audit(project: Project, table: str, staging: str | None = None) -> Assessmen
     record = ledger.assessments.find(key)
     if record is None:
         with project.diff_slot():
-            outcome = assess_table(
-                project, replace(run_request(project, state, ProfiledSnapshot(staged)), staged=True)
-            )
+            request = run_request(project, state, ProfiledSnapshot(staged))
+            overtaken = undone_writes(project, state, staged)
+            outcome = assess_table(project, replace(request, staged=True, built_in=overtaken))
         audited = replace(
             outcome.assessment,
             staged=True,
@@ -133,10 +134,15 @@ def publish(project: Project, id: str) -> Publication:
             live = backend.publish(staged, table, live, audited.id)
         if live == state.accepted:
             return Publication(audited.table, audited.id, live, accepted=True)
-        inherited = inherit_publication(project, replace(state, live=ProfiledSnapshot(live)))
-    if inherited:
-        announce(project, inherited)
-    return Publication(audited.table, audited.id, live, accepted=inherited is not None)
+        problem = "Another write came between, or the staging table was created again"
+        try:
+            inherited = inherit_publication(project, replace(state, live=ProfiledSnapshot(live)))
+        except NotAsAuditedError as error:
+            inherited, problem = None, str(error)
+    if not inherited:
+        return Publication(audited.table, audited.id, live, accepted=False, problem=problem)
+    announce(project, inherited)
+    return Publication(audited.table, audited.id, live, accepted=True)
 
 
 def _production(project: Project, table: TableName) -> LiveTable:
@@ -163,8 +169,10 @@ def _publishable(project: Project, id: str) -> tuple[TableAssessment, Snapshot]:
             "Make one with `sentry-dagster audit TABLE`."
         )
     audited = tables[0]
-    if audited.held:
-        rule = audited.rules[0]
+    # Observe mode halts nothing, but it must not lose a write either.
+    lost = [rule for rule in audited.rules if rule.name == UNDOES_WRITES and audited.would_hold]
+    if audited.held or lost:
+        rule = (lost or audited.rules)[0]
         raise RefusedError(
             f"The staged load of {audited.table} is {audited.verdict} ({rule.name}: "
             f"{rule.reason}). {_UNTOUCHED} Fix the load, or approve {audited.id} and publish again."

@@ -4,76 +4,138 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
-from sentry_dagster.acceptance.accepted import accepted_before
-from sentry_dagster.acceptance.check import check_table, with_baseline
-from sentry_dagster.acceptance.live_table import LiveTable, accept_unread, read_live_table
+from sentry_dagster.acceptance.accepted import accepted_before, current_baseline
+from sentry_dagster.acceptance.check import check_table, recorded, with_baseline
+from sentry_dagster.acceptance.live_table import (
+    LiveTable,
+    accept_unread,
+    drift_digest,
+    read_live_table,
+)
 from sentry_dagster.acceptance.stale import STREAMS_NOTE, written_since
-from sentry_dagster.assessment.commits import before_last_change, data_commits, last_with_same_data
+from sentry_dagster.assessment.commits import (
+    before_last_change,
+    counts_agree,
+    data_commits,
+    last_with_same_data,
+    same_data,
+)
 from sentry_dagster.assessment.compare import ProfiledSnapshot
 from sentry_dagster.backends.base import Backend
 from sentry_dagster.errors import ReadError, RefusedError, VersionUnavailableError
+from sentry_dagster.ledger.baselines import baseline_key
 from sentry_dagster.model.acceptance import Baseline, RollbackPlan
 from sentry_dagster.model.assessment import Rollback
+from sentry_dagster.model.diff import Profile
+from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.model.text import listing
 from sentry_dagster.project import Project
-from sentry_dagster.reports.advice import undo_command
+from sentry_dagster.reports.advice import command_line, rollback_command, undo_command
 
 _REPAIR = "Repair the table with a new write, or approve its live version."
+_UNJUDGED = (
+    "The live version has not been checked yet. It is checked before anything is undone, and "
+    "stays if it passes."
+)
+_MOST_CHOICES = 10
+_SEARCHED = 30
+"""How many acceptances are searched for choices. Upkeep adds some that have the same data."""
 
 
 def rollback(
-    project: Project, table: str, *, to: int | None = None, execute: bool = False
+    project: Project,
+    table: str,
+    *,
+    to: int | None = None,
+    execute: bool = False,
+    if_live: int | None = None,
 ) -> RollbackPlan:
-    """Plan a restore of the accepted version, or of an earlier one, and maybe carry it out."""
+    """Plan a restore of the accepted version, or of an earlier one, and maybe carry it out.
+
+    Without `to`, only a held table is restored, so the live version is judged first. With
+    `if_live`, this refuses unless the live data is still that of this version.
+    """
     name = project.protected(table)
-    state, backend = read_live_table(project, name), project.backend(name)
+    state, live = _read(project, name)
+    if if_live is not None and not same_data(
+        project.backend(name), replace(live, version=if_live), live
+    ):
+        raise RefusedError(
+            f"The plan was for version {if_live} of {name}, which is now at version "
+            f"{live.version}. Nothing was written. Plan again: {command_line('rollback', name)}"
+        )
+    plan, target = _plan(project, state, live, to)
+    if not execute:
+        return plan
+    if not plan.undoes:
+        raise RefusedError(f"{plan.notes[0]} {_further_back(project, live)}")
+    if to is None:
+        state = _require_held(project, name, live)
+        plan, target = _plan(project, state, live, to)
+    if plan.obstacle:
+        raise RefusedError(plan.obstacle)
+    restored = _restore(project, with_baseline(project, state), target, plan)
+    return replace(plan, notes=(STREAMS_NOTE,), restored=restored)
+
+
+def _read(project: Project, table: TableName) -> tuple[LiveTable, Snapshot]:
+    state = read_live_table(project, table)
     if (live := state.snapshot) is None:
         raise ReadError(f"Cannot roll back: {state.problem}")
     if live.version is None:
-        raise RefusedError(f"{name} keeps no versions, so it cannot be rolled back. {_REPAIR}")
+        raise RefusedError(f"{table} keeps no versions, so it cannot be rolled back. {_REPAIR}")
+    return state, live
+
+
+def _require_held(project: Project, table: TableName, live: Snapshot) -> LiveTable:
+    """Judge the live version, refuse unless it is held, and return the table's state afterwards."""
+    judged = check_table(project, table)
+    if judged.candidate not in (None, live):
+        raise RefusedError(f"{table} was written just now, so nothing was undone. Plan again.")
+    if not judged.held:
+        raise RefusedError(
+            f"{live.label} is not held: it was accepted by assessment {judged.id}, so nothing was "
+            f"undone. {_further_back(project, live)}"
+        )
+    return LiveTable(table, current_baseline(project, table, live), ProfiledSnapshot(live))
+
+
+def _plan(
+    project: Project, state: LiveTable, live: Snapshot, to: int | None
+) -> tuple[RollbackPlan, Baseline]:
+    """Return the plan, and the baseline whose data it restores."""
+    name, backend = state.table, project.backend(state.table)
     target = _target(project, state, live, to)
-    snapshot = target.snapshot
-    if snapshot is None or snapshot.version is None:
+    if target.snapshot is None or target.snapshot.version is None:
         raise RefusedError(f"{name} has no earlier version to go back to. {_REPAIR}")
-    if not (live == snapshot or live.follows(snapshot)):
+    if not (live == target.snapshot or live.follows(target.snapshot)):
         raise RefusedError(f"{name} was created again, and its old versions are gone. {_REPAIR}")
     try:
-        snapshot, expires_at = _restorable(backend, snapshot, live)
+        snapshot, expires_at = _restorable(backend, target.snapshot, target.profile, live)
     except VersionUnavailableError as error:
         raise RefusedError(f"Cannot roll back: {error} {_REPAIR}") from None
     version = snapshot.version or 0
-    if snapshot != live and (obstacle := backend.restore_obstacle(snapshot, live)):
-        raise RefusedError(obstacle)
-    undoes = tuple(data_commits(backend, live, version))
+    plan = RollbackPlan(str(name), "", version, live, accepted=target.ground is not None)
+    if not (undoes := tuple(data_commits(backend, live, version))):
+        nothing = f"The live data is that of version {version}, so there is nothing to undo."
+        return replace(plan, notes=(nothing,), earlier=_earlier(project, live)), target
     since = min((commit.at for commit in undoes if commit.at), default=None)
-    nothing = f"The live data is that of version {version}, so there is nothing to undo."
-    plan = RollbackPlan(
-        table=str(name),
+    obstacle = backend.restore_obstacle(snapshot, live)
+    drift = drift_digest(project, name, state.live)
+    unjudged = to is None and not recorded(project, state, drift)
+    plan = replace(
+        plan,
         sql=Rollback.to(name, version).sql,
-        version=version,
-        live=live,
-        accepted=target.ground is not None,
         expires_at=expires_at,
         undoes=undoes,
         bad_since=since,
         stale=written_since(project, name, since) if since else (),
-        notes=(*_gentler(project, state, to), STREAMS_NOTE if undoes else nothing),
+        notes=(*_gentler(project, state, to), STREAMS_NOTE, *([_UNJUDGED] if unjudged else [])),
+        command=None if obstacle else rollback_command(name, to, live.version),
+        obstacle=obstacle,
     )
-    if not execute:
-        return plan
-    if not undoes:
-        raise RefusedError(f"{nothing} To go further back, use --to. {_choices(project, state)}")
-    if to is None and not (judged := check_table(project, name)).held:
-        raise RefusedError(
-            f"{live.label} is not held: it was accepted by assessment {judged.id}, so nothing was "
-            f"undone. To go further back, use --to. {_choices(project, state)}"
-        )
-    return replace(
-        plan,
-        notes=(STREAMS_NOTE,),
-        restored=_restore(project, with_baseline(project, state), target, snapshot, plan),
-    )
+    return plan, target
 
 
 def _gentler(project: Project, state: LiveTable, to: int | None) -> list[str]:
@@ -85,7 +147,7 @@ def _gentler(project: Project, state: LiveTable, to: int | None) -> list[str]:
 
 
 def _restorable(
-    backend: Backend, target: Snapshot, live: Snapshot
+    backend: Backend, target: Snapshot, profile: Profile | None, live: Snapshot
 ) -> tuple[Snapshot, datetime | None]:
     """Return the snapshot to restore, and the time from which its files may be gone.
 
@@ -95,7 +157,7 @@ def _restorable(
     try:
         return target, backend.verify_restorable(target)
     except VersionUnavailableError:
-        if later := last_with_same_data(backend, target, live, None):
+        if later := last_with_same_data(backend, target, live, profile):
             return later, backend.verify_restorable(later)
         raise
 
@@ -104,30 +166,50 @@ def _target(project: Project, state: LiveTable, live: Snapshot, to: int | None) 
     baseline = state.baseline or Baseline(before_last_change(project.backend(state.table), live))
     if to is None or (baseline.snapshot and baseline.snapshot.version == to):
         return baseline
-    if earlier := accepted_before(project, live, 10, to):
+    if earlier := accepted_before(project, live, _MOST_CHOICES, to):
         return earlier[0]
     raise RefusedError(
-        f"Version {to} of {state.table} was never accepted. {_choices(project, state)}"
+        f"Version {to} of {state.table} was never accepted. {_choices(project, live)}"
     )
 
 
-def _choices(project: Project, state: LiveTable) -> str:
-    accepted = accepted_before(project, state.snapshot, 10) if state.snapshot else []
-    versions = [str(b.snapshot.version) for b in accepted if b.snapshot]
-    return f"Accepted earlier: {listing(versions, 10)}." if versions else "No earlier one was."
+def _earlier(project: Project, live: Snapshot) -> tuple[int, ...]:
+    """List the accepted versions from before the last write, newest first."""
+    last = next(data_commits(project.backend(live.table), live), None)
+    if last is None:
+        return ()
+    accepted = accepted_before(project, replace(live, version=last.version), _SEARCHED)
+    versions = {baseline.snapshot.version or 0 for baseline in accepted if baseline.snapshot}
+    return tuple(sorted(versions, reverse=True)[:_MOST_CHOICES])
 
 
-def _restore(
-    project: Project, state: LiveTable, target: Baseline, snapshot: Snapshot, plan: RollbackPlan
-) -> Snapshot:
-    """Restore the snapshot and, if it had been accepted, accept the restoring commit too.
+def _choices(project: Project, live: Snapshot) -> str:
+    versions = list(map(str, _earlier(project, live)))
+    listed = listing(versions, _MOST_CHOICES)
+    return f"Accepted earlier: {listed}." if versions else "No earlier one was accepted."
+
+
+def _further_back(project: Project, live: Snapshot) -> str:
+    return f"To go further back, use --to. {_choices(project, live)}"
+
+
+def _restore(project: Project, state: LiveTable, target: Baseline, plan: RollbackPlan) -> Snapshot:
+    """Carry a plan out and, if its target had been accepted, accept the restoring commit too.
 
     Both happen under the table's lease, so that no check judges the restore as a new change in
     between.
     """
+    backend = project.backend(state.table)
     with project.table_lease(state.table):
-        restored = project.backend(state.table).restore(snapshot, plan.live)
-        if plan.accepted:
+        if baseline_key(project.ledger.baselines.current(state.table)) != baseline_key(
+            state.baseline
+        ):
+            raise RefusedError(
+                f"A version of {state.table} was accepted just now, so nothing was undone. "
+                "Plan again."
+            )
+        restored = backend.restore(replace(plan.live, version=plan.version), plan.live)
+        if plan.accepted and counts_agree(backend, restored, target.profile):
             summary = f"Rolled back to version {plan.version}, which was accepted."
             undone = partial(replace, bad_since=plan.bad_since, stale=plan.stale)
             accept_unread(

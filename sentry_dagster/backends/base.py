@@ -81,7 +81,7 @@ class Backend(ABC):
 
         Return False if their row counts or their columns show that the data has changed.
         """
-        return True
+        return False
 
     def marker(self, table: TableName) -> str | None:
         """Return a value that changes whenever the table may have, without waking a warehouse.

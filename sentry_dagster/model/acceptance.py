@@ -120,6 +120,7 @@ class RollbackPlan:
 
     table: str
     sql: str
+    """Empty if there is nothing to undo."""
     version: int
     live: Snapshot
     accepted: bool
@@ -131,16 +132,27 @@ class RollbackPlan:
     """Downstream tables written since the first commit that this undoes."""
     notes: tuple[str, ...] = ()
     restored: Snapshot | None = None
+    earlier: tuple[int, ...] = ()
+    """If there is nothing to undo, the accepted versions with other data, newest first."""
+    command: str | None = None
+    """The command that carries out this plan, and refuses if the table has been written since."""
+    obstacle: str | None = None
+    """Why the backend cannot carry the plan out, and what to do instead."""
 
 
 @dataclass(frozen=True)
 class Publication:
-    """A staged load that is now production. It is `accepted` unless another write came between."""
+    """A staged load that is now production.
+
+    It is `accepted` unless another write came between, or the table does not have the audited data.
+    `problem` then says which.
+    """
 
     table: str
     assessment: str
     snapshot: Snapshot
     accepted: bool
+    problem: str | None = None
 
 
 @dataclass(frozen=True)

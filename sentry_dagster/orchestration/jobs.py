@@ -49,6 +49,7 @@ class RevertConfig(dg.Config):
 class RollbackConfig(dg.Config):
     table: str = Field(description="catalog.schema.table")
     to: int | None = Field(None, description="A version accepted earlier. Default: the last.")
+    if_live: int | None = Field(None, description="Refuse if written after this version.")
     dry_run: bool = Field(False, description="Only log the plan.")
 
 
@@ -122,7 +123,13 @@ def recovery_jobs(
         context: dg.OpExecutionContext, config: RollbackConfig, sentry: SentryResource
     ) -> None:
         with as_step_failure():
-            plan = rollback(sentry.project, config.table, to=config.to, execute=not config.dry_run)
+            plan = rollback(
+                sentry.project,
+                config.table,
+                to=config.to,
+                execute=not config.dry_run,
+                if_live=config.if_live,
+            )
             _report(context, rollback_document(plan))
             if plan.restored:
                 _update_checks(context, sentry, coverage, TableName(plan.table))

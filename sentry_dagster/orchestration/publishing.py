@@ -75,6 +75,11 @@ def _publication(table: TableName, spec: dg.AssetSpec) -> dg.AssetsDefinition:
     def published(sentry: SentryResource) -> dg.MaterializeResult[Any]:
         with as_step_failure():
             publication = publish(sentry.project, last_audit(sentry.project, table).id)
+        if not publication.accepted:
+            raise dg.Failure(
+                f"{table} was published, but is not accepted. {publication.problem}.",
+                allow_retries=False,
+            )
         return dg.MaterializeResult(
             metadata={"audit": publication.assessment},
             data_version=dg.DataVersion(data_version(publication.snapshot)),

@@ -13,7 +13,7 @@ from sentry_dagster.model.acceptance import (
     TableStatus,
 )
 from sentry_dagster.model.text import count, listing
-from sentry_dagster.reports.advice import command_line, next_step_text, next_steps, rollback_command
+from sentry_dagster.reports.advice import command_line, next_step_text, next_steps
 from sentry_dagster.reports.assessment import headline, why
 from sentry_dagster.reports.document import (
     Block,
@@ -91,6 +91,8 @@ def history_document(table: str, events: Sequence[Event]) -> Document:
 
 
 def rollback_document(plan: RollbackPlan) -> Document:
+    if not plan.undoes:
+        return _nothing_to_undo(plan)
     done = plan.restored is not None
     target = f"version {plan.version}"
     blocks: list[Block] = [
@@ -116,10 +118,25 @@ def rollback_document(plan: RollbackPlan) -> Document:
     if done:
         blocks += [Heading("Statement"), CodeBlock(plan.sql, "sql")]
         return Document(["Restored ", Code(plan.table), f" to {target}"], blocks, "good")
-    command = rollback_command(plan.table, plan.version if plan.accepted else None)
-    blocks += [Heading("To carry it out"), CodeBlock(command, "sh")]
-    blocks += [Paragraph("Or in SQL:"), CodeBlock(plan.sql, "sql")]
+    blocks.append(Heading("To carry it out"))
+    if plan.command:
+        blocks += [CodeBlock(plan.command, "sh"), Paragraph("Or in SQL:")]
+    else:
+        blocks.append(Paragraph(plan.obstacle or "", "warn"))
+    blocks.append(CodeBlock(plan.sql, "sql"))
     return Document(["Plan: restore ", Code(plan.table), f" to {target}"], blocks)
+
+
+def _nothing_to_undo(plan: RollbackPlan) -> Document:
+    blocks: list[Block] = [Paragraph(note) for note in plan.notes]
+    if plan.earlier:
+        versions = listing(list(map(str, plan.earlier)), len(plan.earlier))
+        command = command_line("rollback", plan.table, "--to", str(plan.earlier[0]))
+        text = f"Accepted earlier: {versions}. To plan going back to one of them:"
+        blocks += [Paragraph(text), CodeBlock(command, "sh")]
+    else:
+        blocks.append(Paragraph("No earlier version was accepted."))
+    return Document(["Nothing to undo in ", Code(plan.table)], blocks)
 
 
 def clearance_document(clearance: Clearance) -> Document:
@@ -143,7 +160,7 @@ def publication_document(publication: Publication) -> Document:
     source = Paragraph(["The load is that of assessment ", Code(publication.assessment), "."])
     if publication.accepted:
         return Document(title, [source, Paragraph("It is accepted: its readers may run.")], "good")
-    text = "Another write came between, so this version is not accepted yet. Check it:"
+    text = f"{publication.problem}, so this version is not accepted yet. Check it:"
     check = CodeBlock(command_line("check", publication.table), "sh")
     return Document(title, [source, Paragraph(text, "warn"), check], "warn")
 

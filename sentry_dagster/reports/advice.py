@@ -43,9 +43,10 @@ def shell_word(text: str) -> str:
     return f"$'{''.join(spelled)}'"
 
 
-def rollback_command(table: str, to: int | None = None) -> str:
+def rollback_command(table: str, to: int | None = None, if_live: int | None = None) -> str:
     target = [] if to is None else ["--to", str(to)]
-    return command_line("rollback", table, *target, "--execute")
+    guard = [] if if_live is None else ["--if-live", str(if_live)]
+    return command_line("rollback", table, *target, "--execute", *guard)
 
 
 def revert_command(
@@ -132,7 +133,8 @@ def _run(table: TableAssessment) -> list[Advice]:
             found.append(Advice(f"Rebuild what was written while the data was bad: {names}."))
         if back and any(r.verdict > Verdict.PASS and r.name not in _UNKNOWNS for r in table.rules):
             text = f"To go back to version {back.version} all the same:"
-            if table.base_accepted:  # `rollback --to` takes no other version.
+            # `rollback --to` takes only a version that was accepted.
+            if table.base_accepted and not table.rollback_obstacle:
                 found.append(Advice(text, rollback_command(table.table, back.version)))
                 text = "Or in SQL:"
             found.append(Advice(text, back.sql, "sql"))
@@ -152,6 +154,8 @@ def _run(table: TableAssessment) -> list[Advice]:
         found.append(Advice(text, command_line("check", table.table)))
     elif table.reverts and not back:
         found.append(_reverts(table))
+    elif back and table.rollback_obstacle:
+        found.append(Advice(table.rollback_obstacle))
     elif back:
         text = f"Undo the change. Going back to version {back.version} clears the hold:"
         if table.reverts:

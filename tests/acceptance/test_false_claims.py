@@ -1,6 +1,8 @@
 """A log may misstate what a commit did or what a file contains. Neither is believed."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pyarrow as pa
 import pytest
@@ -8,7 +10,7 @@ import pytest
 from sentry_dagster.features.table_diff.workflow import diff
 from sentry_dagster.model.snapshot import _LEAVE_DATA_ALONE
 from tests.support.delta_log import HandWritten, field
-from tests.support.lake import ORDERS
+from tests.support.lake import ORDERS, orders
 
 ID = field("order_id", "long")
 
@@ -102,6 +104,20 @@ def test_a_vacuumed_base_is_not_replaced_by_false_upkeep(lake, table):
     (lake.path() / table.first["add"]["path"]).unlink()
     (held,) = table.sentry.check().tables
     assert (held.held, held.diff.method, held.diff.rows.removed) == (True, "profile", 50)
+
+
+@pytest.mark.parametrize("next_commit", ["append", "compact"])
+def test_a_wrong_stored_profile_is_not_carried_forward(lake, sentry, next_commit):
+    lake.append(orders(1000, 1010))
+    sentry.check()
+    with closing(sqlite3.connect(lake.folder / ".sentry/ledger.db")) as ledger, ledger:
+        ledger.execute("UPDATE sentry_baselines SET body = json_set(body, '$.profile.rows', 500)")
+    if next_commit == "append":
+        lake.append(orders(1010, 1011))
+    else:
+        lake.delta().optimize.compact()
+    rows = sentry.check().tables[0].diff.rows
+    assert (rows.base, rows.candidate) == (1010, 1010 + (next_commit == "append"))
 
 
 def test_nulls_are_counted_whatever_the_statistics_say(tmp_path):

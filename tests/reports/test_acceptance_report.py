@@ -20,6 +20,7 @@ from sentry_dagster.reports.acceptance import (
     rollback_document,
     status_document,
 )
+from sentry_dagster.reports.advice import rollback_command
 from sentry_dagster.reports.impact import impact_document
 from sentry_dagster.reports.terminal import to_terminal
 from tests.support.lake import ORDERS
@@ -28,6 +29,7 @@ from tests.support.results import BASE, BOARD, LIVE, NOON, REVENUE, blocked
 PLAN = RollbackPlan(
     ORDERS, "RESTORE x", 3, LIVE, True, NOON, (Commit(4, "MERGE", False),), stale=("a.b",)
 )
+PLAN = replace(PLAN, command=rollback_command(ORDERS, 3, LIVE.version))
 STATUS = Status(
     (
         TableStatus("a.fine", "accepted", "enforce", BASE, BASE),
@@ -71,7 +73,9 @@ STATUS = Status(
             ["OPEN", "Bypassed by ops until 2026-03-01 12:00 UTC: fire"],
         ),
         (
-            publication_document(Publication(ORDERS, "x1", LIVE, False)),
+            publication_document(
+                Publication(ORDERS, "x1", LIVE, False, "Another write came between")
+            ),
             ["Published", "not accepted yet", "sentry-dagster check main.sales.orders"],
         ),
         (

@@ -7,6 +7,7 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
+from sentry_dagster.backends.append_only import append_only_obstacle
 from sentry_dagster.backends.base import Backend
 from sentry_dagster.backends.capabilities import ReadsTables, RunsSparkSql
 from sentry_dagster.backends.spark import engine, expectations
@@ -131,6 +132,18 @@ class SparkBackend(Backend):
     def same_log(self, earlier: Snapshot, live: Snapshot, seen: datetime | None) -> bool:
         return self._versions.same_log(earlier, live, seen)
 
+    def row_count(self, snapshot: Snapshot) -> int | None:
+        return self._versions.row_counts(snapshot)[0]
+
+    def only_rearranged(self, earlier: Snapshot, later: Snapshot) -> bool:
+        """Compare the row counts, which Delta answers from its log.
+
+        If time travel cannot reach a version, the engine's history is believed, and callers compare
+        the stored profile's count with the live one.
+        """
+        before, after = self._versions.row_counts(earlier, later)
+        return before == after or None in (before, after)
+
     def size(self, snapshot: Snapshot) -> int | None:
         """Return the size in bytes of the latest version, as the catalog knows no other."""
         table = self._versions.described(snapshot)
@@ -166,6 +179,9 @@ class SparkBackend(Backend):
             raise VersionUnavailableError(f"{snapshot.label} is no longer in the table's history.")
         kept = min(retention(table.properties, name) for name in (FILES, LOG))
         return commits[0].at and commits[0].at + kept
+
+    def restore_obstacle(self, snapshot: Snapshot, over: Snapshot) -> str | None:
+        return append_only_obstacle(over.table, self._versions.described(over).properties)
 
     def restore(self, snapshot: Snapshot, over: Snapshot) -> Snapshot:
         return self._writes.restore(snapshot, over)

@@ -51,6 +51,7 @@ class Versions:
         self._seen: dict[str, tuple[Description, Snapshot]] = {}
         self._last_commit: dict[tuple[str, str], Commit] = {}
         """The latest commit that was seen of each table under each identity."""
+        self._row_counts: dict[Snapshot, int] = {}
 
     def latest(self, table: TableName) -> Snapshot | None:
         described = self._catalog.describe(table)
@@ -131,6 +132,26 @@ class Versions:
             if commits[0].version <= newest:
                 return [commit for commit in commits if commit.version <= snapshot.version][:limit]
             newest = commits[0].version + 10
+
+    def row_counts(self, *snapshots: Snapshot) -> list[int | None]:
+        """Count the rows of each version of a table, in one statement if all can be read.
+
+        The count is None for a version that time travel cannot reach.
+        """
+        wanted = [s for s in snapshots if s.version is not None and s not in self._row_counts]
+        counts = [
+            f"(SELECT count(*) FROM {relation(self.described(s).name, s.version)}) AS rows_{n}"
+            for n, s in enumerate(wanted)
+        ]
+        try:
+            for row in self._runner.rows(f"SELECT {', '.join(counts)}") if counts else ():
+                self._row_counts |= {s: row[f"rows_{n}"] for n, s in enumerate(wanted)}
+        except VersionUnavailableError:
+            pass
+        except StatementError as error:
+            if not error.is_a(*_UNREADABLE_IF_OLD):
+                raise error.within(f"Could not count the rows of {wanted[0].table}") from None
+        return [self._row_counts.get(snapshot) for snapshot in snapshots]
 
     @contextmanager
     def reading(self, *snapshots: Snapshot) -> Iterator[list[Source]]:

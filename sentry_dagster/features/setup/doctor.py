@@ -136,7 +136,12 @@ def _table(
     if live.version is not None:
         baseline = current_baseline(project, table, live) if has_ledger else None
         yield _retention(project, live, baseline.accepted if baseline else None)
-    yield from unity.table(live) if unity else _folder(project, table)
+    if live.version is not None and (obstacle := backend.restore_obstacle(live, live)):
+        yield Probe(table, "rollback", "warn", obstacle)
+    elif not unity:
+        yield from _folder(project, table)
+    if unity:
+        yield from unity.table(live)
 
 
 def _retention(project: Project, live: Snapshot, accepted: Snapshot | None) -> Probe:
