@@ -28,8 +28,8 @@ def orders_at(folder, version):
 
 @pytest.mark.slow
 def test_the_fan_out_is_blocked_revenue_waits_and_the_rollback_clears_it(demo):
-    first, ordinary, fan_out, alone, rollback, rebuild = demo["scenes"]
-    assert [scene["success"] for scene in demo["scenes"]] == [True, True, False, False, True, True]
+    first, ordinary, fan_out, alone, rollback, rebuild = scenes = demo["scenes"][:6]
+    assert [scene["success"] for scene in scenes] == [True, True, False, False, True, True]
     assert "main.sales.products" in first["materialized"]
     assert set(ordinary["checks"].values()) == {True}
     assert "assertions" in ordinary["checks"]
@@ -56,6 +56,18 @@ def test_the_fan_out_is_blocked_revenue_waits_and_the_rollback_clears_it(demo):
         said in text
         for said in (f"{repeated:,} new duplicate keys", "region = APAC", "is not rebuilt")
     )
+
+
+@pytest.mark.slow
+def test_a_load_in_cents_is_held_by_the_history_alone_as_the_readme_says(demo):
+    cents, rollback = demo["scenes"][6:]
+    assert [name for name, passed in cents["checks"].items() if not passed] == [
+        "load_anomaly",
+        "policy",
+    ]
+    assert (cents["halted"], rollback["checks"]["policy"]) == (READERS, True)
+    finding = cents["assessment"]["summary"].partition(" 1,100 rows")[0]
+    assert f"\n{finding}\n" in (ROOT / "README.md").read_text()
 
 
 @pytest.mark.slow
