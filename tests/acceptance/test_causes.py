@@ -202,9 +202,10 @@ class TestCauses:
         lake.append("select 'APAC' as region", REGIONS)
         star().check([REGIONS])
         lake.append(FAN_OUT)
-        sentry = star(lineage={"type": "datahub", "datahub": {"url": "http://127.0.0.1:9"}})
-        sentry.project.catalog = None  # A catalog is not asked what a table is made from.
-        assert sentry.check([ORDERS]).tables[0].upstream_cause.table == REGIONS
+        with webhook_server() as server:
+            sentry = star(lineage={"type": "datahub", "datahub": {"server": server.url}})
+            sentry.project.catalog = None  # A catalog is not asked what a table is made from.
+            assert sentry.check([ORDERS]).tables[0].upstream_cause.table == REGIONS
 
     def test_a_new_git_commit_is_named(self, lake, sentry):
         for query, commit in ((orders(1000, 1010), "1111111"), (FAN_OUT, "2222222")):
