@@ -95,7 +95,12 @@ def _with_code(text: str) -> list[Span]:
 
 
 def _limits(band: Band) -> str:
-    sides = {"under": band.low, "over": band.high}
+    """A share cannot fall below 0 or rise above 1, so a limit there is no limit."""
+    share = band.unit == "share"
+    sides = {
+        "under": None if share and not band.low else band.low,
+        "over": None if share and band.high == 1 else band.high,
+    }
     said = [f"{side} {spell(at, band.unit)}" for side, at in sides.items() if at is not None]
     return " or ".join(said) or "never"
 
