@@ -173,9 +173,10 @@ def _publishable(project: Project, id: str) -> tuple[TableAssessment, Snapshot]:
     lost = [rule for rule in audited.rules if rule.name == UNDOES_WRITES and audited.would_hold]
     if audited.held or lost:
         rule = (lost or audited.rules)[0]
+        remedy = "" if lost else f" Fix the load, or approve {audited.id} and publish again."
         raise RefusedError(
             f"The staged load of {audited.table} is {audited.verdict} ({rule.name}: "
-            f"{rule.reason}). {_UNTOUCHED} Fix the load, or approve {audited.id} and publish again."
+            f"{rule.reason}). {_UNTOUCHED}{remedy}"
         )
     return audited, tables[0].candidate
 

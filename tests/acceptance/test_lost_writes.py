@@ -49,7 +49,7 @@ def test_observe_mode_and_a_narrow_where_lose_no_write_either(lake):
     sentry = lake.sentry(tables={ORDERS: settings})
     lake.write(orders(0, 1010), STAGING)
     lake.append(orders(5000, 5003))
-    with pytest.raises(RefusedError, match="would undo 3 row changes"):
+    with pytest.raises(RefusedError, match=r"would undo 3 row changes.* untouched\.$"):
         sentry.publish(sentry.audit(ORDERS).id)
     assert live_rows(lake) == 1003
 
