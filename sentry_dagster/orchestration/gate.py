@@ -120,7 +120,7 @@ class Gate:
     def let_through(self, key: dg.AssetKey) -> list[str]:
         """Return the reason for each held table that this asset may read all the same."""
         answers = (found.get(key) for found in self._slice_answers.values())
-        return [plain(answer.message) for answer in answers if answer and answer.open]
+        return [plain(each.message) for each in answers if each and each.open and each.slices]
 
     def cleared(self) -> set[TableName]:
         """Return the tables that have been asked about so far and were open to some reader."""

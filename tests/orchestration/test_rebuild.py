@@ -9,7 +9,7 @@ from dagster._core.definitions.reconstruct import ReconstructableRepository
 
 from sentry_dagster import protect
 from tests.orchestration.test_jobs import error, launch
-from tests.support.lake import FAN_OUT, ORDERS
+from tests.support.lake import FAN_OUT, ORDERS, orders
 from tests.support.runs import T, accepted, asset, blank_instance, chain, run
 
 pytestmark = pytest.mark.slow
@@ -56,6 +56,15 @@ def test_an_asset_built_from_undone_data_is_rebuilt_after_a_later_incident(lake,
     sentry.rollback(ORDERS, execute=True)
     assert rebuilt(defs, instance) == [(["d1"], None)]
     assert rebuilt(defs, instance) == []
+
+
+def test_a_reverted_write_that_had_been_accepted_leaves_its_readers_stale(lake, instance):
+    sentry = accepted(lake)
+    defs = protect(dg.Definitions(chain()), lake.config)
+    lake.append(orders(1000, 1005))
+    assert run(defs, "d1", instance).made
+    sentry.revert(ORDERS, version=1, execute=True)
+    assert rebuilt(defs, instance) == [(["d1"], None)]
 
 
 def test_an_asset_built_later_from_a_stale_parent_is_stale_too(lake, instance):
