@@ -126,6 +126,9 @@ class _UnityCatalogSettings(_BackendSettings):
     event_logs: dict[Name, Name] = Field(
         {}, description="For a table or a glob, the table that its pipeline's event log is in."
     )
+    abac_exempt: bool = Field(
+        False, description="No ABAC row filter or column mask applies to this user."
+    )
 
     @property
     def location(self) -> str:

@@ -57,7 +57,7 @@ class Warehouse(SparkSite):
         return backend
 
     def describe(self, table, **facts):
-        """Give a table a `type`, `owner`, `storage_path` or `masked` columns."""
+        """Give a table a `type`, `owner`, `storage_path`, `masked` columns or ABAC `policies`."""
         self.catalog.facts[TableName(table)].update(facts)
 
     def record_lineage(self, source, target=None, *, columns=None, days_ago=1, **fields):

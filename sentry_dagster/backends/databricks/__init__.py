@@ -8,12 +8,12 @@ from urllib.parse import quote
 from sentry_dagster.backends.databricks.warehouse import WarehouseRunner
 from sentry_dagster.backends.databricks.workspace import SignIn, Workspace
 from sentry_dagster.backends.spark import SparkBackend
+from sentry_dagster.backends.spark.catalog import CATALOG_COMMITS
 from sentry_dagster.config.backends import DatabricksSettings
 from sentry_dagster.errors import ReadError
 from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.names import TableName
 
-_CATALOG_COMMITS = ("delta.feature.catalogManaged", "delta.feature.catalogOwned-preview")
 _FINISHED = ("COMPLETED", "FAILED", "CANCELED")
 _DEEPEST_VIEW = 5
 _TRUST_SECONDS = 6 * 3600
@@ -28,7 +28,8 @@ class DatabricksBackend(SparkBackend):
 
     def __init__(self, settings: DatabricksSettings, sign_in: SignIn | None = None) -> None:
         workspace = Workspace(settings, sign_in)
-        super().__init__(WarehouseRunner(settings, workspace), settings.event_logs, workspace)
+        runner = WarehouseRunner(settings, workspace)
+        super().__init__(runner, settings.event_logs, workspace, settings.abac_exempt)
 
     def marker(self, table: TableName) -> str | None:
         try:
@@ -45,7 +46,7 @@ class DatabricksBackend(SparkBackend):
         kind, period = entry.get("table_type"), None
         if kind == "MATERIALIZED_VIEW":
             last = self._last_refresh(entry.get("pipeline_id"))
-        elif entry.get("properties", {}).keys() & _CATALOG_COMMITS:
+        elif entry.get("properties", {}).keys() & CATALOG_COMMITS:
             last = self._last_commit(entry["table_id"], entry.get("storage_location"))
         else:
             period = time.time() // _TRUST_SECONDS

@@ -44,12 +44,13 @@ class SparkBackend(Backend):
         runner: Runner,
         event_logs: Mapping[str, str] | None = None,
         workspace: "Workspace | None" = None,
+        abac_exempt: bool = False,
     ) -> None:
         self.runner = runner
         self.workspace = workspace
         self._event_logs = event_logs or {}
         self._catalog = Catalog(runner, workspace)
-        self._versions = Versions(runner, self._catalog)
+        self._versions = Versions(runner, self._catalog, abac_exempt)
         self._writes = Writes(runner, self._versions)
         self._compared: tuple[Sequence[Source], str | None] = (), None
         """The sources of the last diff, and its change data feed if that proved complete."""
@@ -73,6 +74,7 @@ class SparkBackend(Backend):
 
     def profile(self, snapshot: Snapshot, options: DiffOptions) -> Profile:
         with self._versions.reading(snapshot) as (source,):
+            self._versions.require_all_columns(source, None)
             return engine.profile(self.runner, source, options)
 
     def compare(
@@ -84,17 +86,22 @@ class SparkBackend(Backend):
     ) -> Comparison:
         with self._versions.reading(*filter(None, [base]), candidate) as sources:
             self._compared = sources, None
+            tables = {source.table.name: source.table for source in sources if source.pinned}
+            warnings = map(self._versions.policy_warning, tables.values())
+            caveats = [*_caveats(sources), *filter(None, warnings)]
             if base is None:
-                return _noted(engine.creation(self.runner, sources[0], options), _caveats(sources))
+                return _noted(engine.creation(self.runner, sources[0], options), caveats)
             old, new = sources
+            self._versions.require_all_columns(old, base_profile.schema if base_profile else None)
             if base_profile:  # Only the stored profile has an old version's VARCHAR lengths.
                 old = replace(old, schema=with_lengths(old.schema, lengths_of(base_profile.schema)))
             diffing = engine.Diffing(self.runner, old, new, options, base_profile)
             feed = change_feed(self._versions, old, new) if diffing.can_use_feed else None
             if comparison := feed and diffing.by_feed(feed):
                 self._compared = sources, feed
-                return _noted(comparison, ["Only the keys in the change data feed were compared."])
-            return _noted(diffing.in_full(), _caveats(sources))
+                caveats.append("Only the keys in the change data feed were compared.")
+                return _noted(comparison, caveats)
+            return _noted(diffing.in_full(), caveats)
 
     def periods(self, snapshot: Snapshot, options: DiffOptions) -> list[PastLoad]:
         with self._versions.reading(snapshot) as (source,):
@@ -146,8 +153,7 @@ class SparkBackend(Backend):
 
     def size(self, snapshot: Snapshot) -> int | None:
         """Return the size in bytes of the latest version, as the catalog knows no other."""
-        table = self._versions.described(snapshot)
-        return self._catalog.detail(table.name)["sizeInBytes"] if table.versioned else None
+        return self._catalog.size(self._versions.described(snapshot))
 
     def expectation_failures(self, snapshot: Snapshot) -> int:
         table = self._versions.described(snapshot)
@@ -199,7 +205,7 @@ class SparkBackend(Backend):
 
 
 def from_settings(settings: SparkSettings) -> SparkBackend:
-    return SparkBackend(SessionRunner(), settings.event_logs)
+    return SparkBackend(SessionRunner(), settings.event_logs, abac_exempt=settings.abac_exempt)
 
 
 def _caveats(sources: Sequence[Source]) -> list[str]:

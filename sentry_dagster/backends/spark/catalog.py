@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from sentry_dagster.backends.spark.plain_description import as_json
 from sentry_dagster.backends.spark.runner import Row, Runner, StatementError
 from sentry_dagster.diff.types import text_type
 from sentry_dagster.errors import ReadError
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 _ABSENT = ("TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND", "DELTA_TABLE_NOT_FOUND")
 NO_UNITY_CATALOG = (*_ABSENT, "UC_NOT_ENABLED", "REQUIRES_SINGLE_PART_NAMESPACE")
+CATALOG_COMMITS = ("delta.feature.catalogManaged", "delta.feature.catalogOwned-preview")
+"""The properties that mark a table whose commits go through the catalog."""
 _LEGACY_CATALOGS = ("hive_metastore", "spark_catalog")
 _NEVER_VERSIONED = ("VIEW", "MATERIALIZED_VIEW", "METRIC_VIEW", "FOREIGN")
 
@@ -76,9 +79,11 @@ class Catalog:
         try:
             found = self._json(table.sql)
         except StatementError as error:
-            if not error.is_a("NOT_SUPPORTED_COMMAND_FOR_V2_TABLE"):
+            if error.is_a("NOT_SUPPORTED_COMMAND_FOR_V2_TABLE"):
+                return self._with_detail(Description(table, "EXTERNAL", "", delta=True))
+            if not error.is_a("UNSUPPORTED_FEATURE"):
                 raise
-            return self._with_detail(Description(table, "EXTERNAL", "", delta=True))
+            found = self._without_json(table)
         parts = [found.get(key) for key in ("catalog_name", "schema_name", "table_name")]
         described = Description(
             name=TableName.of(*filter(None, parts)) if parts[-1] else table,
@@ -92,9 +97,26 @@ class Catalog:
             cluster_by=tuple(found.get("clustering_columns") or ()),
         )
         # An external table's files can be swapped for another's without the catalog knowing.
-        if described.versioned and ("EXTERNAL" in described.kind or not described.identity):
+        unidentified = not described.identity and described.kind != "STREAMING_TABLE"
+        if described.versioned and ("EXTERNAL" in described.kind or unidentified):
             return self._with_detail(described)
         return replace(described, identity=described.identity or described.kind)
+
+    def _without_json(self, table: TableName) -> dict[str, Any]:
+        found = as_json(self._runner.rows(f"DESCRIBE TABLE EXTENDED {table.sql}"))
+        if found.get("type", "VIEW") not in _NEVER_VERSIONED:
+            rows = self._runner.rows(f"SHOW TBLPROPERTIES {table.sql}")
+            found["table_properties"] = {row["key"]: row["value"] for row in rows}
+        return found
+
+    def size(self, table: Description) -> int | None:
+        """Return the bytes in the latest version, or None if the catalog does not give them."""
+        try:
+            return self.detail(table.name)["sizeInBytes"] if table.versioned else None
+        except StatementError as error:
+            if error.is_a("STREAMING_TABLE_OPERATION_NOT_ALLOWED", "EXPECT_TABLE_NOT_VIEW"):
+                return None
+            raise
 
     def _with_detail(self, described: Description) -> Description:
         detail = self.detail(described.name)

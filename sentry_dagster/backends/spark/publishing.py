@@ -1,6 +1,6 @@
 """The statements that can put a staged version into production, each in one commit."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from sentry_dagster.backends.spark.history import COPIED, PUBLISHED
@@ -13,6 +13,7 @@ from sentry_dagster.model.text import listing
 from sentry_dagster.schema.compare import compare_schemas
 from sentry_dagster.schema.fields import by_path, dotted
 
+OVERWRITE_MODE = "spark.sql.sources.partitionOverwriteMode"
 _COLUMN_MAPPING = "delta.columnMapping.mode"
 _KEPT_PROPERTIES = (
     "delta.deletedFileRetentionDuration",
@@ -36,17 +37,28 @@ class Statement:
 
 
 def publish_statements(
-    staged: Source, table: TableName, production: Source | None, assessment: str
+    staged: Source,
+    table: TableName,
+    production: Source | None,
+    assessment: str,
+    is_dynamic: Callable[[], bool],
 ) -> Iterator[Statement]:
     """Yield the ways to publish, best first. Take the next only if the engine cannot parse one.
 
     Open-source Delta has no DEEP CLONE. A shallow clone is no substitute, since production would
-    then depend on the staging table's files.
+    then depend on the staging table's files. Databricks does not document options on INSERT, so
+    the same statement follows without them. Its commit cannot name the assessment.
     """
     note = f"'userMetadata' = {literal(PUBLISHED + assessment)}"
     added = _added_columns(production.schema, staged.schema) if production else None
     if added == ():
         yield _overwrite(staged, table, note)
+        if production and production.table.partition_by and is_dynamic():
+            raise RefusedError(
+                f"This session overwrites partitions dynamically, so old rows could stay in "
+                f"{table}. Nothing was written. Set {OVERWRITE_MODE} to static, and publish again."
+            )
+        yield _overwrite(staged, table, None)
     version = (production.snapshot.version or 0) + 1 if production else 0
     kept = _kept_properties(production) | {COPIED: f"{assessment}@{version}"}
     yield _deep_clone(staged, table, production, kept)
@@ -78,14 +90,13 @@ def _shape(columns: Sequence[Column]) -> list[tuple[str, str]]:
     return [(column.name, type_sql(column.type)) for column in columns]
 
 
-def _overwrite(staged: Source, table: TableName, options: str) -> Statement:
+def _overwrite(staged: Source, table: TableName, options: str | None) -> Statement:
     """Replace only the rows, which keeps the table's constraints, comments and layout."""
     columns = ", ".join(identifier(column.name) for column in staged.schema.columns)
     # In a session with dynamic partition overwrite, partitions that the load lacks would stay.
-    sql = (
-        f"INSERT INTO {table.sql} WITH ({options}, 'partitionOverwriteMode' = 'static') "
-        f"REPLACE WHERE true SELECT {columns} FROM {staged.relation}"
-    )
+    clause = f" WITH ({options}, 'partitionOverwriteMode' = 'static')" if options else ""
+    rows = f"SELECT {columns} FROM {staged.relation}"
+    sql = f"INSERT INTO {table.sql}{clause} REPLACE WHERE true {rows}"
     return Statement(sql, "WRITE")
 
 

@@ -116,6 +116,8 @@ class SparkReverter(Reverter):
         require_writable(live.table)
         if not live.pinned:
             return "it allows no time travel, as under a row filter or a column mask."
+        if warning := self._versions.policy_warning(live.table):
+            return warning
         if live.table.properties.get("delta.appendOnly", "").lower() == "true":
             return "it is append-only. Unset delta.appendOnly first."
         return None

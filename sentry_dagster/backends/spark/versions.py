@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from sentry_dagster.backends.spark import abac
 from sentry_dagster.backends.spark.catalog import Catalog, Description
 from sentry_dagster.backends.spark.history import latest_commits
 from sentry_dagster.backends.spark.lengths import has_text, parse_lengths, with_lengths
@@ -13,9 +14,10 @@ from sentry_dagster.errors import ConfigError, ReadError, VersionUnavailableErro
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.schema import Column, TableSchema
 from sentry_dagster.model.snapshot import Commit, Snapshot
+from sentry_dagster.schema.fields import by_path
 
 _NO_TIME_TRAVEL = (
-    *("ROW_LEVEL_SECURITY_", "COLUMN_MASKS_", "ABAC_"),
+    *("ROW_LEVEL_SECURITY_", "COLUMN_MASKS_", "ABAC_", "FGAC_TIME_TRAVEL_NOT_SUPPORTED"),
     *("STREAMING_TABLE_OPERATION_NOT_ALLOWED", "UNSUPPORTED_FEATURE.TIME_TRAVEL"),
 )
 _UNREADABLE_IF_OLD = (
@@ -45,7 +47,8 @@ class Source:
 class Versions:
     """Remembers what it last saw of each table, so that reading a snapshot need not ask again."""
 
-    def __init__(self, runner: Runner, catalog: Catalog) -> None:
+    def __init__(self, runner: Runner, catalog: Catalog, abac_exempt: bool = False) -> None:
+        self._abac_exempt = abac_exempt
         self._runner = runner
         self._catalog = catalog
         self._seen: dict[str, tuple[Description, Snapshot]] = {}
@@ -152,6 +155,30 @@ class Versions:
             if not error.is_a(*_UNREADABLE_IF_OLD):
                 raise error.within(f"Could not count the rows of {wanted[0].table}") from None
         return [self._row_counts.get(snapshot) for snapshot in snapshots]
+
+    def policy_warning(self, table: Description) -> str | None:
+        """Say why a version of this table may be filtered or masked, even though it is pinned."""
+        return None if self._abac_exempt else abac.policy_warning(self._runner, table)
+
+    def require_all_columns(self, source: Source, stored: TableSchema | None) -> None:
+        """Raise `VersionUnavailableError` if an old version may be showing only some columns.
+
+        Under an ABAC policy it lacks those that the live table lacks, so a dropped column would go
+        unnoticed. `stored` is its schema from when it was live, if that is known.
+        """
+        if not (self.is_old(source.snapshot) and abac.travels_under_policies(source.table)):
+            return
+        if stored:
+            hidden = bool(by_path(stored.columns).keys() - by_path(source.schema.columns).keys())
+        else:
+            latest = self._seen[source.snapshot.table][1]
+            since = self.history(latest, (latest.version or 0) - (source.snapshot.version or 0))
+            dropped = any(map(abac.may_drop_columns, since))
+            hidden = dropped and self.policy_warning(source.table) is not None
+        if hidden:
+            raise VersionUnavailableError(
+                "an ABAC policy may hide columns that were dropped since."
+            )
 
     @contextmanager
     def reading(self, *snapshots: Snapshot) -> Iterator[list[Source]]:

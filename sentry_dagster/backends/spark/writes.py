@@ -5,7 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sentry_dagster.backends.spark.catalog import Description
-from sentry_dagster.backends.spark.publishing import columns_first, publish_statements
+from sentry_dagster.backends.spark.publishing import (
+    OVERWRITE_MODE,
+    columns_first,
+    publish_statements,
+)
 from sentry_dagster.backends.spark.runner import Runner, StatementError
 from sentry_dagster.backends.spark.versions import Versions
 from sentry_dagster.errors import ReadError, RefusedError
@@ -56,9 +60,16 @@ class Writes:
                     f"{staged.table} or {table} allows no time travel, as under a row filter or a "
                     "column mask. Publishing could lose hidden rows or write masked values."
                 )
+        for side in (source, *target):
+            if warning := self._versions.policy_warning(side.table):
+                raise RefusedError(
+                    f"Publishing could lose hidden rows or write masked values. {warning}"
+                )
         self._require_latest(table, over)
         production, unparsed = next(iter(target), None), StatementError("")
-        for statement in publish_statements(source, table, production, assessment):
+        for statement in publish_statements(
+            source, table, production, assessment, self._is_dynamic
+        ):
             try:
                 self._runner.write(statement.sql)
             except StatementError as error:
@@ -74,6 +85,16 @@ class Writes:
             else:
                 return self._own_commit(table, over, statement.operation, assessment)
         raise _refused(table, unparsed)
+
+    def _is_dynamic(self) -> bool:
+        """Whether the session overwrites only the partitions that a write has rows for."""
+        try:
+            rows = self._runner.rows(f"SET {OVERWRITE_MODE}")
+        except StatementError as error:
+            if error.is_a("CONFIG_NOT_AVAILABLE"):
+                return False  # Warehouses and serverless compute have no such mode.
+            raise
+        return any(str(row["value"]).lower() == "dynamic" for row in rows)
 
     def _write(self, table: TableName, statement: str) -> None:
         try:

@@ -70,7 +70,10 @@ class Catalog:
         self._schemas = set()
         self._created = {}
         self.facts = defaultdict(dict)
-        """By table: `type`, `owner`, `storage_path`, `masked` (columns), `entry` (REST fields)."""
+        """By table: `type`, `owner`, `storage_path`, `masked` (columns), `entry` (REST fields).
+
+        A table with `policies`, a dict of types by name, has catalog-managed commits.
+        """
         self.tags = defaultdict(dict)
         """By (table, column); the column is None for the table's own."""
         self.keys = defaultdict(list)

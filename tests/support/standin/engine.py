@@ -81,6 +81,9 @@ class Engine:
         self._statements = {
             rf"DESCRIBE HISTORY ({TABLE})(?: LIMIT \d+)?": self._history,
             rf"DESCRIBE (?:TABLE )?EXTENDED ({TABLE}) AS JSON": self._describe,
+            rf"DESCRIBE (?:TABLE )?EXTENDED ({TABLE})": self._describe_plainly,
+            rf"DESCRIBE DETAIL ({TABLE})": self._detail,
+            rf"SHOW EFFECTIVE POLICIES ON TABLE ({TABLE})": self._policies,
             rf"{CREATE} ({TABLE}) (SHALLOW|DEEP) CLONE ({TABLE}).*": self._clone,
             rf"{CREATE} ({TABLE}).*": self._create,
             rf"DROP (?:TABLE|VIEW) (?:IF EXISTS )?({TABLE})": self._drop,
@@ -148,6 +151,11 @@ class Engine:
 
     def _describe(self, statement, table):
         """Open-source Delta refuses this. The backend has Spark itself describe the columns."""
+        if self.catalog.type(table) in ("FOREIGN", "MATERIALIZED_VIEW", "STREAMING_TABLE"):
+            raise SqlError(
+                "[UNSUPPORTED_FEATURE.DESC_JSON_TABLE_TYPE] DESCRIBE AS JSON not supported for "
+                f"table type of {table.parts[-1]}."
+            )
         if self.catalog.is_view(table):
             self._run(f"SELECT * FROM {table.sql}")  # It fails if a table that it reads is missing.
         described = self.catalog.describe(table) | {
@@ -157,7 +165,34 @@ class Engine:
             "owner": self.catalog.facts[table].get("owner", USER),
         }
         del described["schema"]
+        if "policies" in self.catalog.facts[table]:
+            described["table_properties"]["delta.feature.catalogManaged"] = "supported"
         return Answer([(json.dumps(described),)], "json_metadata string")
+
+    def _describe_plainly(self, statement, table):
+        """Spark's own rows, with Unity Catalog's name, type and creation time."""
+        rows = self._run(statement).collect()
+        facts = {
+            **dict(zip(("Catalog", "Database", "Table"), table.parts, strict=True)),
+            "Type": self.catalog.type(table),
+            "Created Time": f"{self.catalog.created(table):%a %b %d %H:%M:%S UTC %Y}",
+        }
+        rows = [tuple(row) for row in rows if row[0] not in ("Name", *facts)]
+        at = [row[0] for row in rows].index("# Detailed Table Information") + 1
+        rows[at:at] = [(*fact, "") for fact in facts.items()]
+        return Answer(rows, "col_name string, data_type string, comment string")
+
+    def _detail(self, statement, table):
+        if self.catalog.exists(table) and self.catalog.type(table) == "STREAMING_TABLE":
+            raise SqlError(
+                "[STREAMING_TABLE_OPERATION_NOT_ALLOWED.UNSUPPORTED_OPERATION] The operation "
+                "DESCRIBE DETAIL is not allowed."
+            )
+        return self._run(statement)
+
+    def _policies(self, statement, table):
+        policies = self.catalog.facts[table].get("policies", {})
+        return Answer(policies.items(), "`Policy Name` string, `Policy Type` string")
 
     def _clone(self, statement, table, depth, source_name):
         source, shallow = TableName(source_name), depth.upper() == "SHALLOW"
@@ -245,8 +280,21 @@ class Engine:
         return self._view(self.catalog.events[TableName(match[1])], EVENTS)
 
     def _time_travel(self, match, args):
-        self._refuse_if_masked(TableName(match[1]))
-        return match[0]
+        """Under an ABAC policy, a version shows only the columns that the live table has too."""
+        table = TableName(match[1])
+        if self.catalog.facts[table].get("masked"):
+            raise SqlError(
+                "[FGAC_TIME_TRAVEL_NOT_SUPPORTED.PER_TABLE_RLS_CM] Cannot time travel on a table "
+                "with a row filter or a column mask."
+            )
+        if not self.catalog.facts[table].get("policies"):
+            return match[0]
+        with _in_our_names():
+            old, live = (
+                self.spark.sql(to_spark(f"FROM {name}", self.catalog.create_schema)).columns
+                for name in (match[0], table.sql)
+            )
+        return f"(SELECT {', '.join(f'`{name}`' for name in old if name in live)} FROM {match[0]})"
 
     def _refuse_if_masked(self, table):
         if self.catalog.facts[table].get("masked"):

@@ -1,0 +1,81 @@
+"""Tables and engines on which Databricks refuses a statement, or answers only in part."""
+
+import pytest
+
+from sentry_dagster.backends.spark.plain_description import as_json
+from sentry_dagster.errors import RefusedError, VersionUnavailableError
+from sentry_dagster.model.diff import DiffOptions
+from sentry_dagster.model.names import TableName
+
+T, STAGED = TableName("main.sales.orders"), TableName("dev.sales.orders")
+COUNTS = DiffOptions(keys=("id",), max_samples=0)
+MAPPED = "TBLPROPERTIES ('delta.columnMapping.mode' = 'name')"
+
+
+def test_a_column_is_not_taken_for_a_fact_and_the_creation_time_is_spelled_as_in_json():
+    lines = [
+        ("Type", "string"),
+        ("# Detailed Table Information", ""),
+        ("Created Time", "Mon Jan 05 09:30:00 UTC 2026"),
+    ]
+    found = as_json([{"col_name": name, "data_type": value} for name, value in lines])
+    assert ("type" in found, found["created_time"]) == (False, "2026-01-05T09:30:00Z")
+
+
+@pytest.mark.spark
+@pytest.mark.slow
+@pytest.mark.exhaustive
+class TestOnAWarehouse:
+    def test_tables_with_no_json_description_or_detail_are_read(self, warehouse):
+        warehouse.sql(
+            f"CREATE TABLE {T} PARTITIONED BY (day) TBLPROPERTIES ('team' = 'a, b=c') "
+            "AS SELECT 1 AS id, 2 AS day"
+        )
+        backend = warehouse.backend()
+        for kind, version in ("FOREIGN", None), ("MATERIALIZED_VIEW", None), ("STREAMING_TABLE", 0):
+            warehouse.describe(T, type=kind)
+            live, described = backend.snapshot(T), backend.describe(T)
+            assert (described.name, described.kind, described.partition_by) == (T, kind, ("day",))
+            assert (live.version, backend.size(live)) == (version, None)
+        assert described.properties["team"] == "a, b=c"
+        assert backend.schema(live).partition_by == ("day",)
+
+    def test_an_abac_policy_hides_no_dropped_column_and_stops_a_publish(self, warehouse):
+        warehouse.sql(
+            f"CREATE TABLE {T} {MAPPED} AS SELECT 1 AS id, 'a' AS email",
+            f"CREATE TABLE {STAGED} AS SELECT 2 AS id",
+        )
+        warehouse.describe(T, policies={"hide_email": "COLUMN_MASK"})
+        backend = warehouse.backend()
+        old, staged = backend.snapshot(T), backend.snapshot(STAGED)
+        first = backend.compare(None, old, COUNTS)
+        assert "may be filtered or masked by hide_email" in first.diff.notes[-1]
+        stored = backend.profile(old, COUNTS)
+        warehouse.sql(f"ALTER TABLE {T} DROP COLUMN email")
+        new = backend.snapshot(T)
+        for profile in (stored, None):
+            with pytest.raises(VersionUnavailableError, match="may hide columns"):
+                backend.compare(old, new, COUNTS, profile)
+        assert backend.verify_restorable(old)
+        with pytest.raises(RefusedError, match="hide_email"):
+            backend.publish(staged, T, new, "a1")
+        warehouse.deny("SHOW EFFECTIVE")
+        with pytest.raises(RefusedError, match="READ METADATA"):
+            backend.publish(staged, T, new, "a1")
+        assert warehouse.backend(abac_exempt=True).publish(staged, T, new, "a1").version == 2
+
+    def test_without_options_on_insert_a_publish_still_replaces_only_the_rows(self, warehouse):
+        warehouse.sql(
+            f"CREATE TABLE {T} PARTITIONED BY (day) COMMENT 'Ours' AS SELECT 1 AS id, 1 AS day",
+            f"CREATE TABLE {STAGED} AS SELECT 2 AS id, 2 AS day",
+        )
+        warehouse.fail(r"INSERT INTO \S+ WITH", "[PARSE_SYNTAX_ERROR] Syntax error at 'WITH'.")
+        backend = warehouse.backend()
+        sides = backend.snapshot(STAGED), T, backend.snapshot(T)
+        warehouse.set({"spark.sql.sources.partitionOverwriteMode": "dynamic"})
+        with pytest.raises(RefusedError, match="overwrites partitions dynamically"):
+            backend.publish(*sides, "a1")
+        warehouse.spark.conf.set("spark.sql.sources.partitionOverwriteMode", "static")
+        warehouse.fail(r"\*/ SET ", "[CONFIG_NOT_AVAILABLE] Configuration is not available.")
+        assert backend.publish(*sides, "a1").version == 1
+        assert (warehouse.sql(f"FROM {T}"), backend.describe(T).comment) == ([(2, 2)], "Ours")
