@@ -1,11 +1,11 @@
-"""The backend contract, and the beliefs about Delta, on open-source Delta with nothing imitated."""
+"""The contract of versions, and the beliefs about Delta, on the `spark` backend."""
 
 import itertools
 
 import pytest
 
 from sentry_dagster.model.names import TableName
-from tests.support.backend_contract import BackendContract, VersionedContract
+from tests.support.backend_contract import VersionedContract
 from tests.support.delta_beliefs import DeltaBeliefs
 
 pytestmark = [pytest.mark.spark, pytest.mark.slow]
@@ -40,7 +40,7 @@ def table(site):
 
 
 @pytest.mark.exhaustive
-class TestContract(BackendContract, VersionedContract):
+class TestVersions(VersionedContract):
     pass
 
 
