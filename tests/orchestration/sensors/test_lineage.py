@@ -148,3 +148,24 @@ def test_an_answer_that_the_catalog_cut_short_is_asked_for_in_parts(lake, catalo
     catalog.edges[tables[0]] = tuple(f"job:{n}" for n in range(9))
     with pytest.raises(ReadError, match=r"over 3 consumers\. Raise lineage\.max_nodes"):
         read_lineage(project, tables)
+
+
+@pytest.mark.spark
+@pytest.mark.exhaustive
+def test_a_new_reader_in_unity_catalog_is_recorded_on_the_asset(warehouse, monkeypatch):
+    clock = Clock(monkeypatch)
+    warehouse.record_lineage(ORDERS, entity_type="JOB", entity_id="7")
+    config = warehouse.configure(
+        tables={ORDERS: {}},
+        lineage={"type": "databricks", "depth": 1},
+        sensors={"lineage": {"interval": "365d"}},
+    )
+    ticks = Ticks("sentry_lineage", config)
+    [first] = observed(ticks.step())
+    assert (first["consumers"], ticks.tick()) == (1, [])
+    warehouse.record_lineage(ORDERS, entity_type="DASHBOARD_V3", entity_id="9")
+    warehouse.routes["/api/2.0/lakeview/dashboards/9"] = {"display_name": "Board"}
+    clock.ahead = YEAR
+    [change] = observed(ticks.step())
+    assert change["consumers added"] == "dashboard Board"
+    assert outside(ticks) == {"job/job_7": ["orders"], "dashboard/Board": ["orders"]}
