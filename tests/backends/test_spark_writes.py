@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
-from sentry_dagster.errors import ReadError, RefusedError
+from sentry_dagster.errors import ReadError, RefusedError, VersionUnavailableError
 from sentry_dagster.model.names import TableName
 
 pytestmark = [pytest.mark.spark, pytest.mark.slow]
@@ -118,6 +118,18 @@ def test_an_audit_of_other_columns_is_inherited_and_can_be_rolled_back(spark_lak
     assert sentry.rollback(T, execute=True).restored.version == 3
     sentry.gate(T)
     assert spark_lake.sql(f"SELECT count(*) FROM {T}") == [(10,)]
+
+
+@pytest.mark.exhaustive
+def test_a_version_with_one_vacuumed_file_is_not_said_to_be_restorable(spark_lake, backend):
+    spark_lake.sql(f"CREATE TABLE {T} PARTITIONED BY (day) AS SELECT id, id AS day FROM range(9)")
+    whole = backend.snapshot(T)
+    spark_lake.sql(f"DELETE FROM {T} WHERE day = 4")
+    assert backend.snapshot(T).follows(whole)
+    assert backend.verify_restorable(whole)
+    spark_lake.vacuum(T)
+    with pytest.raises(VersionUnavailableError, match="@v0 can no longer be read"):
+        backend.verify_restorable(whole)
 
 
 @pytest.mark.exhaustive

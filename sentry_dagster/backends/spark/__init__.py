@@ -176,10 +176,12 @@ class SparkBackend(Backend):
         with self._versions.reading(snapshot) as (source,):
             if not source.pinned:
                 raise RefusedError(f"{table.name} allows no time travel, so it cannot be restored.")
-            # VACUUM may have taken only some of an old version's files. A filter that no statistic
-            # can answer makes the engine open each one, without reading any column.
-            probe = "WHERE rand() < 0.5" if self._versions.is_old(snapshot) else "LIMIT 1"
-            self.runner.rows(f"SELECT count(*) FROM (SELECT 1 FROM {source.relation} {probe})")
+            # VACUUM may have taken only some of an old version's files. No statistic can give this
+            # value, so the engine opens each file, without reading any column.
+            limit = "" if self._versions.is_old(snapshot) else " LIMIT 1"
+            self.runner.rows(
+                f"SELECT max(x) FROM (SELECT rand() AS x FROM {source.relation}{limit})"
+            )
         commits = self.history(snapshot, 1)
         if not commits:
             raise VersionUnavailableError(f"{snapshot.label} is no longer in the table's history.")
