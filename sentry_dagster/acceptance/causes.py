@@ -70,7 +70,7 @@ def with_current_causes(project: Project, held: TableAssessment) -> TableAssessm
         return held
     current = with_causes(project, held)
     if current != held:
-        project.ledger.assessments.amend(current)
+        project.ledger.assessments.put_causes(current)
     return current
 
 

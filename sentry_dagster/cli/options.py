@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.verdict import Verdict
 
 
@@ -23,6 +24,17 @@ def _writable(paths: list[Path] | None) -> list[Path] | None:
         if not folder.is_dir():
             raise typer.BadParameter(f"{folder} is a file, not a folder.")
     return paths
+
+
+def partition_values(texts: list[str] | None) -> dict[str, list[str]]:
+    """Gather the values that `--partition` gives for each column."""
+    values: dict[str, list[str]] = {}
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            raise ConfigError(f"--partition takes COLUMN=VALUE, like day=2026-03-01, not '{text}'.")
+        values.setdefault(name, []).append(value)
+    return values
 
 
 TableArgument = Annotated[str, typer.Argument(help="catalog.schema.table")]

@@ -55,11 +55,13 @@ class Assessments:
             connection.execute(self._db.insert(assessments).values(row).on_conflict_do_nothing())
             return (self.find(fingerprint) if fingerprint else None) or assessment
 
-    def amend(self, assessment: TableAssessment) -> None:
-        """Store newer causes for a recorded assessment. Nothing else about it may differ."""
-        with self._db.write() as connection:
-            mine = assessments.update().where(assessments.c.id == assessment.id)
-            connection.execute(mine.values(body=dump(assessment)))
+    def put_causes(self, held: TableAssessment) -> None:
+        """Store newer causes with a recorded assessment, and leave the rest of it alone."""
+        own = assessments.c.id == held.id
+        causes = {"causes": dump(held.causes), "cause_note": held.cause_note}
+        with self._db.write(lock=held.table) as connection:
+            for row in connection.execute(sa.select(assessments.c.body).where(own)).all():
+                connection.execute(assessments.update().where(own).values(body=row.body | causes))
 
     def put_slice(self, held: TableAssessment, verdict: SliceVerdict) -> None:
         """Store the verdict on a slice with its assessment, in place of any with the same id."""

@@ -8,10 +8,10 @@ from sentry_dagster.cli.options import (
     FormatOption,
     OutputOption,
     TableArgument,
+    partition_values,
 )
 from sentry_dagster.cli.output import show
 from sentry_dagster.cli.project import opened
-from sentry_dagster.errors import ConfigError
 
 
 def command(
@@ -35,12 +35,7 @@ def command(
     from sentry_dagster.acceptance.slices.gate import named_clearance
     from sentry_dagster.reports.acceptance import clearance_document
 
-    partitions: dict[str, list[str]] = {}
-    for text in partition or ():
-        name, equals, value = text.partition("=")
-        if not (name and equals):
-            raise ConfigError(f"--partition takes COLUMN=VALUE, like day=2026-03-01, not '{text}'.")
-        partitions.setdefault(name, []).append(value)
+    partitions = partition_values(partition)
     with opened(config) as sentry:
         result = named_clearance(sentry.project, table, partitions, column)
     show(result, clearance_document(result), format, output)

@@ -8,10 +8,10 @@ from sentry_dagster.cli.options import (
     FormatOption,
     OutputOption,
     TableArgument,
+    partition_values,
 )
 from sentry_dagster.cli.output import show
 from sentry_dagster.cli.project import opened
-from sentry_dagster.errors import ConfigError
 
 
 def command(
@@ -41,12 +41,7 @@ def command(
     """
     from sentry_dagster.reports.revert import revert_document
 
-    values: dict[str, list[str]] = {}
-    for text in partition or ():
-        column, equals, value = text.partition("=")
-        if not (column and equals):
-            raise ConfigError(f"--partition takes COLUMN=VALUE, and '{text}' is not that.")
-        values.setdefault(column, []).append(value)
+    values = partition_values(partition)
     with opened(config) as sentry:
         plan = sentry.revert(
             table, version=version, through=through, partition=values, execute=execute
