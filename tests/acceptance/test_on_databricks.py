@@ -35,6 +35,7 @@ def test_a_bad_load_is_held_through_upkeep_and_a_rollback_clears_it(warehouse):
     assert warehouse.sql(f"SELECT count(*) FROM {ORDERS}") == [(100,)]
 
 
+@pytest.mark.exhaustive
 def test_a_write_just_before_a_rollback_or_a_publish_is_named_and_nothing_is_inherited(warehouse):
     warehouse.sql(CREATE, CREATE.replace(ORDERS, "dev.sales.orders"))
     sentry = warehouse.sentry(**SETTINGS)
