@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from sentry_dagster.backends.base import Backend
+from sentry_dagster.errors import VersionUnavailableError
 from sentry_dagster.model.diff import Profile
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Commit, Snapshot
@@ -99,9 +100,10 @@ def counts_agree(backend: Backend, snapshot: Snapshot, profile: Profile | None) 
 
 
 def before_last_change(backend: Backend, live: Snapshot) -> Snapshot | None:
-    """The version before the table's last data change, if it had one."""
+    """The version before the table's last data change, if the table had columns by then."""
     change = next(data_commits(backend, live), None)
-    return replace(live, version=change.version - 1) if change and change.version else None
+    before = replace(live, version=change.version - 1) if change and change.version else None
+    return before if before and backend.has_schema(before) else None
 
 
 def last_with_same_data(
@@ -118,9 +120,11 @@ def last_with_same_data(
         (commit.version for commit in data_commits(backend, live, base.version)), default=None
     )
     later = live if first is None else replace(live, version=first - 1)
-    if later == base or not same_data(backend, base, later):
-        return None
-    return later if counts_agree(backend, later, profile) else None
+    try:
+        same = later != base and same_data(backend, base, later)
+        return later if same and counts_agree(backend, later, profile) else None
+    except VersionUnavailableError:
+        return None  # That version has expired from the log too.
 
 
 def settles_in(project: Project, table: TableName, live: Snapshot) -> timedelta:

@@ -72,6 +72,10 @@ class Backend(ABC):
         """
         return False
 
+    def has_schema(self, snapshot: Snapshot) -> bool:
+        """Return False for a version from before the table was given its columns."""
+        return True
+
     def row_count(self, snapshot: Snapshot) -> int | None:
         """Count a version's rows from its metadata, or return None if that is not possible."""
         return None

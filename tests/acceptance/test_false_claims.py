@@ -127,3 +127,25 @@ def test_nulls_are_counted_whatever_the_statistics_say(tmp_path):
     table.commit(table.metadata(ID, field("note", "string")), added)
     columns = diff(tmp_path, tmp_path).columns
     assert (columns["order_id"].nulls.base, columns["note"].nulls.base) == (1, 2)
+
+
+def test_a_base_that_expired_with_the_writes_after_it_is_compared_by_profile(lake, sentry):
+    for start in (1000, 1010, 1020):
+        lake.append(orders(start, start + 10))
+    lake.delta().create_checkpoint()
+    for version in range(3):
+        (lake.path() / f"_delta_log/{version:020}.json").unlink()
+    (found,) = sentry.check().tables
+    assert (found.held, found.diff.method, found.diff.rows.added) == (False, "profile", 30)
+
+
+def test_a_first_version_without_a_schema_is_no_base(lake):
+    table = HandWritten(lake.path())
+    metadata = table.metadata(ID)
+    table.commit(
+        {"metaData": {k: v for k, v in metadata["metaData"].items() if k != "schemaString"}}
+    )
+    protocol = {"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}}
+    table.commit(protocol, metadata, table.add(ids(0, 2)))
+    (found,) = lake.sentry(tables={ORDERS: {"keys": "order_id"}}).check().tables
+    assert (found.verdict, found.base) == ("pass", None)

@@ -109,6 +109,10 @@ class DeltaBackend(LocalBackend):
         log = self._log(live.table)
         return log is not None and log.had_id(earlier.identity, earlier.version or 0)
 
+    def has_schema(self, snapshot: Snapshot) -> bool:
+        log = self._seen.get(snapshot.table) or self._log(snapshot.table)
+        return log is None or log.has_schema(snapshot.version or 0)
+
     def row_count(self, snapshot: Snapshot) -> int | None:
         return self.source(snapshot).row_count()
 

@@ -172,6 +172,16 @@ class Log:
         actions = (action for version in sorted(later) for action in self._actions(version))
         return any((action.get("metaData") or {}).get("id") == table_id for action in actions)
 
+    def has_schema(self, version: int) -> bool:
+        """Whether a version has a schema. Delta Live Tables gives a new table none at first."""
+        if any(checkpoint <= version for checkpoint in self.checkpoints):
+            return True
+        return any(
+            earlier not in self.commits
+            or any((a.get("metaData") or {}).get("schemaString") for a in self._actions(earlier))
+            for earlier in range(version + 1)
+        )
+
     def history(self, version: int, limit: int) -> list[Commit]:
         commits: list[Commit] = []
         while len(commits) < limit and version in self.commits:
