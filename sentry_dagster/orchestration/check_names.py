@@ -1,7 +1,8 @@
 """Which checks a table has, and under what names.
 
 A user's own check keeps its name. Where it has one of ours, such as `freshness`, ours steps aside
-and becomes `sentry_freshness`. Results are built under the plain names, and `named` renames them.
+and becomes `sentry_freshness`. Only `policy` is always ours. Results are built under the plain
+names, and `named` renames them.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -38,7 +39,7 @@ def check_specs(
         return name != ASSERTIONS or bool(settings.assertions) or table in parents
 
     def spec(table: TableName, key: dg.AssetKey, name: str) -> dg.AssetCheckSpec:
-        steps_aside = name not in ALWAYS and dg.AssetCheckKey(key, name) in taken
+        steps_aside = name != POLICY and dg.AssetCheckKey(key, name) in taken
         own = PREFIX + name if steps_aside else name
         fresh_within = config.table(table).fresh_within
         holds = name == POLICY or (name == FRESHNESS and bool(fresh_within and fresh_within.hold))
