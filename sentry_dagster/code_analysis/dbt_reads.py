@@ -69,7 +69,8 @@ def _statements(manifest: Node, node: Node) -> list[str]:
 
 def _templates(known: Mapping[str, Node], node: Node) -> Iterator[str]:
     """Yield the Jinja of a model, and of the macros and ephemeral models that go into its SQL."""
-    waiting, seen = [node], set()
+    waiting = [node]
+    seen: set[str] = set()
     while waiting:
         part = waiting.pop()
         yield part.get("raw_code") or part.get("macro_sql", "")

@@ -4,6 +4,7 @@ import time
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -67,7 +68,8 @@ class Assessments:
         """Store the verdict on a slice with its assessment, in place of any with the same id."""
         own = assessments.c.id == held.id
         with self._db.write(lock=held.table) as connection:
-            body = connection.execute(sa.select(assessments.c.body).where(own)).scalar_one()
+            stored = sa.select(assessments.c.body).where(own)
+            body: dict[str, Any] = connection.execute(stored).scalar_one()
             others = [found for found in body.get("slices", ()) if found["id"] != verdict.id]
             body = {**body, "slices": [*others, dump(verdict)]}
             connection.execute(assessments.update().where(own).values(body=body))

@@ -85,8 +85,8 @@ def learned_document(learned: Learned) -> Document:
     if rows:
         text = "The limits are for a load of the same size and weekday as the latest."
         blocks.append(Paragraph(text, "muted"))
-    title = [Code(learned.table), f": learned from {count(learned.loads, 'load')}"]
-    return Document(title, blocks)
+    loads = count(learned.loads, "load")
+    return Document([Code(learned.table), f": learned from {loads}"], blocks)
 
 
 def _with_code(text: str) -> list[Span]:

@@ -9,7 +9,7 @@ Columns are renamed by position, so no name from a user's table can clash with o
   it cannot do with a hash.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Self
@@ -131,7 +131,7 @@ def smallest_key_hashes(side: SidePlan) -> str:
 
 
 def read_tally(side: SidePlan, row: Sequence[Any]) -> Tally:
-    values = iter(value or 0 for value in row)
+    values: Iterator[Any] = (value or 0 for value in row)
     rows, hashes, null_keys = next(values), next(values), next(values)
     keys = KeyHashes.of(next(values) or ())
     nulls = {column.name.lower(): rows - next(values) for column in side.columns}
