@@ -21,9 +21,9 @@ _RANGE = 28
 _BUDGET = 0.002
 """The chance of a false hold that is shared among all the statistics of a table."""
 _SENSITIVITY = {"low": 1.5, "normal": 1.0, "high": 0.7}
-_FAVOURED = 0.78
+_FAVOURED, _UNUSUAL_BUDGET = 60, 10
 _UNUSUAL = 0.7
-"""The limits of `unusual` lie at this part of the distance to those of `extreme`."""
+"""An `unusual` change needs this part of the size of an `extreme` one."""
 SLIGHT = 0.45
 """No sensitivity makes a finding of a move by this part of the least change that counts."""
 _HEAVY_TAILS = 1.2
@@ -57,13 +57,17 @@ class Caution:
 
     def favouring(self) -> "Caution":
         """For the few statistics that most faults show in, which get more of the budget."""
-        return Caution(self.deviations * _FAVOURED, self.size)
+        return Caution(self._with_budget(_FAVOURED), self.size)
+
+    def _with_budget(self, times: float) -> float:
+        """The deviations for a budget so many times as large, however many statistics share it."""
+        return math.sqrt(max(self.deviations**2 - 2 * math.log(times), self.deviations**2 / 2))
 
     def times(self, factor: float) -> "Caution":
         return Caution(self.deviations * factor, self.size * factor)
 
     def severity(self, exceeds: Callable[["Caution"], bool]) -> LoadSeverity | None:
-        if not exceeds(self.times(_UNUSUAL)):
+        if not exceeds(Caution(self._with_budget(_UNUSUAL_BUDGET), self.size * _UNUSUAL)):
             return None
         return "extreme" if exceeds(self) else "unusual"
 

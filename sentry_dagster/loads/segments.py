@@ -12,6 +12,7 @@ from sentry_dagster.model.load import LoadSummary, Moments
 
 _LARGE = math.log10(5)
 _MARGIN = 3
+_LEAST_ROWS = 8
 _MOST_RESHAPED = 0.2
 """A change of unit leaves the spread of the sizes as it was. It may differ by this much."""
 
@@ -25,8 +26,13 @@ def segment_statistics(past: Sequence[Entry], load: LoadSummary) -> Iterator[Sta
             segment = f"{load.new[by].name} = {spell_value(load.new[by], value)}"
             for name, size in sizes.items() if len(seen) >= 0.8 * len(earlier) else ():
                 before = [(found[name], marks) for found, marks in seen if name in found]
-                if enough(before) and _has_moved(size, before):
+                if enough(before) and _has_moved(size, before) and _is_telling(size, before):
                     yield _statistic(load, name, segment, size, before)
+
+
+def _is_telling(size: Moments, before: Sequence[tuple[Moments, Marks]]) -> bool:
+    """Among a few rows one odd value moves the mean, unless they are the same rows every time."""
+    return size.n >= _LEAST_ROWS or all(past.n == size.n for past, _ in before)
 
 
 def _has_moved(size: Moments, before: Sequence[tuple[Moments, Marks]]) -> bool:
