@@ -100,7 +100,8 @@ class Config:
         """
         settings = self.table(table)
         judged = [dump(getattr(settings, name)) for name in _JUDGED]
-        del judged[-1]["load"]  # No setting fills this option, and stored fingerprints lack it.
+        for option in ("load", "key_salt"):  # No setting fills them, and stored digests lack them.
+            del judged[-1][option]
         # These are added only if there are any, so that fingerprints stored without them match.
         judged += [a.model_dump(exclude_defaults=True) for a in settings.assertions]
         judged += filter(None, [settings.model_dump(include=_ON_LOADS, exclude_defaults=True)])
