@@ -4,6 +4,7 @@ import ast
 from abc import ABC, abstractmethod
 from collections import ChainMap
 
+from sentry_dagster.code_analysis.handover import ExternalCall
 from sentry_dagster.code_analysis.lakeflow import (
     decorator_of,
     define_dataset,
@@ -14,6 +15,7 @@ from sentry_dagster.code_analysis.predicates import combined
 from sentry_dagster.code_analysis.session import Frame, Session, hole, joined
 from sentry_dagster.code_analysis.spark import attribute, is_effectful_method, spark_call
 from sentry_dagster.code_analysis.values import (
+    OTHER_KEYS,
     Call,
     Column,
     Function,
@@ -46,6 +48,10 @@ class Expressions(ABC):
         self.scope: Scope = ChainMap()
         self.lines: tuple[int, ...] = ()
         self.external_names: set[str] = set()
+        self.external_calls: dict[ExternalCall, None] = {}
+        self.passed_on: set[Function] = set()
+        """The functions that are used as values, and so may be called under another name."""
+        self.first_defaults = session.catalog, session.schema
         self._steps = 0
 
     @abstractmethod
@@ -125,6 +131,8 @@ class Expressions(ABC):
         value = self.scope.get(name, Unknown(name))
         if isinstance(value, Unknown):
             self.external_names.add(value.path.rpartition(".")[2])
+        elif isinstance(value, Function):
+            self.passed_on.add(value)
         return value
 
     def _text(self, text: str, node: ast.expr) -> Value:
@@ -171,13 +179,32 @@ class Expressions(ABC):
         if isinstance(node.func, ast.Attribute):
             owner, name = self.value(node.func.value), node.func.attr
             callee = owner.get(name) if isinstance(owner, dict) else None
-            self.external_names.add(name)
         else:
-            callee = self.value(node.func)
+            if isinstance(node.func, ast.Name):
+                callee = self.scope.get(node.func.id, Unknown(node.func.id))
+            else:
+                callee = self.value(node.func)
             owner, name = owner_and_name(callee)
         line = self.lines[(node.func.end_lineno or node.lineno) - 1]
         call = Call(owner, name, line, self._spread(node.args), self._keywords(node.keywords))
+        if not isinstance(callee, Function):
+            self._note_external(call, node)
         return self._apply(callee, call)
+
+    def is_module(self, value: Value) -> bool:
+        return isinstance(value, Unknown) and value.path in self.session.imports
+
+    def _note_external(self, call: Call, node: ast.Call) -> None:
+        """Record a call that may be of another file's function, with its arguments if possible."""
+        module = call.owner.path if isinstance(call.owner, Unknown) else None
+        direct = module == "" or self.is_module(call.owner)
+        if direct:
+            now = self.session.catalog, self.session.schema
+            defaults = None if now == self.first_defaults else now
+            self.external_calls[ExternalCall.of(module or "", call, defaults)] = None
+        spread = any(isinstance(argument, ast.Starred) for argument in node.args)
+        if not direct or spread or OTHER_KEYS in call.keywords:
+            self.external_names.add(call.name)
 
     def _keywords(self, keywords: list[ast.keyword]) -> dict[str, Value]:
         found: dict[str, Value] = {}

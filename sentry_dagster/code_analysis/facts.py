@@ -3,10 +3,13 @@
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from sentry_dagster.code_analysis.cells import Cell
 from sentry_dagster.model.names import TableName
+
+if TYPE_CHECKING:
+    from sentry_dagster.code_analysis.handover import ExternalCall
 
 Action = Literal["read", "write", "export", "view", "alter", "drop"]
 AssertionKind = Literal[
@@ -113,8 +116,19 @@ class Code:
     """The functions that the file both defines and calls. They were analysed only with those calls'
     arguments.
     """
+    defined: frozenset[str]
+    """The functions at the top level of the file, which other files can call by name."""
+    calls: tuple["ExternalCall", ...]
     external_names: frozenset[str]
-    """The names and attributes that the file uses and that another file may define."""
+    """The names and attributes that another file may define, and that this one uses in some way
+    that `calls` does not show.
+    """
+    aliases: frozenset[tuple[str, str]]
+    """The new and the original name of everything that is imported with `as`."""
+    variables_set: frozenset[tuple[str, str]]
+    """The name and text of each assignment outside a function."""
+    attributes_set: frozenset[tuple[str, str]]
+    """The name and text of each assignment to a variable of an imported module."""
     stars: tuple[int, ...]
     """The lines where a `SELECT *` takes every column of a table."""
     assertions: tuple[Assertion, ...]

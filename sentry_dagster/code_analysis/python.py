@@ -2,6 +2,7 @@
 
 Nothing is run. Every branch of an `if` is analysed, a loop over a known list is analysed once for
 each item, and a function of the same file is analysed with the arguments of each call.
+So is a function that another file calls, once the whole file has been read.
 """
 
 import ast
@@ -9,13 +10,14 @@ import re
 import textwrap
 import warnings
 from collections import ChainMap
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from sentry_dagster.code_analysis import lakeflow
 from sentry_dagster.code_analysis.cells import Cell
 from sentry_dagster.code_analysis.checks import note_check
 from sentry_dagster.code_analysis.expressions import Expressions, TooLongError
 from sentry_dagster.code_analysis.facts import Note
+from sentry_dagster.code_analysis.handover import ExternalCall, Handover, detached
 from sentry_dagster.code_analysis.session import Session
 from sentry_dagster.code_analysis.spark import is_effectful_method, record_possible_write
 from sentry_dagster.code_analysis.values import (
@@ -45,6 +47,9 @@ class Python(Expressions):
         super().__init__(session)
         self._uncalled: dict[ast.AST, Function] = {}
         self.called: dict[str, list[Function]] = {}
+        self.aliases: set[tuple[str, str]] = set()
+        self.variables_set: set[tuple[str, str]] = set()
+        self.attributes_set: set[tuple[str, str]] = set()
         self._deferred: set[ast.AST] = set()
         self._stack: list[tuple[ast.AST, list[Value]]] = []
         self._returned: list[Value] = []
@@ -60,21 +65,44 @@ class Python(Expressions):
         except (RecursionError, MemoryError, TooLongError):
             self.session.unparsed.append(Note(cell.lines[0], "Python too involved to follow"))
 
-    def finish(self, called_elsewhere: Collection[str]) -> None:
-        """Analyse, with unknown arguments, the functions that other files may call.
+    def functions(self) -> dict[str, Function]:
+        return {name: value for name, value in self.scope.items() if isinstance(value, Function)}
 
-        These are the functions that this file never calls, and those named in `called_elsewhere`.
+    def finish(self, handover: Handover) -> None:
+        """Analyse the functions that other files call, or may call.
+
+        Those that no file is seen to call, or that one only mentions, get unknown arguments.
         """
-        self._uncalled |= {
-            f.node: f for name in called_elsewhere for f in self.called.get(name, ())
-        }
+        for name, text in handover.assigned:
+            if isinstance(self.scope.get(name), str):
+                self.scope[name] = either(name, self.scope[name], text)
+        functions = self.functions()
+        for external in handover.calls:
+            if function := functions.get(external.name):
+                self._follow_external(function, external)
+        for name in sorted(handover.mentioned):
+            named = [functions[name]] if name in functions else []
+            self._uncalled |= {f.node: f for f in (*self.called.get(name, ()), *named)}
         while self._uncalled:
-            function = self._uncalled.pop(next(reversed(self._uncalled)))
-            try:
-                self.follow(function, None)
-            except (RecursionError, TooLongError):
-                line = function.lines[function.node.lineno - 1]
-                self.session.unparsed.append(Note(line, "Python too involved to follow"))
+            self._follow_safely(self._uncalled.pop(next(reversed(self._uncalled))), None)
+
+    def _follow_external(self, function: Function, external: ExternalCall) -> None:
+        """Analyse another file's call, under the default catalog and schema of the caller."""
+        session = self.session
+        own = session.catalog, session.schema
+        if external.defaults:
+            session.use_one_of([external.defaults, *([own] if own != self.first_defaults else [])])
+        self._follow_safely(function, detached(external.call))
+        session.catalog, session.schema = own
+        if function in self.passed_on:
+            self._follow_safely(function, None)
+
+    def _follow_safely(self, function: Function, call: Call | None) -> None:
+        try:
+            self.follow(function, call)
+        except (RecursionError, TooLongError):
+            line = function.lines[function.node.lineno - 1]
+            self.session.unparsed.append(Note(line, "Python too involved to follow"))
 
     def _parse(self, cell: Cell) -> ast.Module:
         text = cell.text.replace("\0", " ").encode(errors="replace").decode()
@@ -252,6 +280,8 @@ class Python(Expressions):
         for alias in node.names:
             path = f"{base}.{alias.name}" if base.strip(".") else base + alias.name
             self.session.imports += [path] if alias.name != "*" else []
+            if base and alias.asname:
+                self.aliases.add((alias.asname, alias.name))
             if alias.name == "*" and base in lakeflow.MODULES:
                 self.scope.update({name: Unknown(f"{base}.{name}") for name in lakeflow.NAMES})
             elif base or alias.asname:
@@ -274,6 +304,8 @@ class Python(Expressions):
     def assign(self, target: ast.expr, value: Value) -> None:
         match target:
             case ast.Name(name):
+                if not self._stack:
+                    self.variables_set.add((name, text_of(value)))
                 # An unknown value is named after its variable, unless its dotted path identifies an
                 # API that matters here, such as `spark.read`.
                 anonymous = isinstance(value, Unknown) and not _KNOWN_API_PATH.search(value.path)
@@ -287,7 +319,9 @@ class Python(Expressions):
             case ast.Subscript(owner, key):
                 self._store(self.value(owner), text_of(self.value(key)), value, target)
             case ast.Attribute(owner, name):
-                self._store(self.value(owner), name, value, target)
+                if self.is_module(items := self.value(owner)):
+                    self.attributes_set.add((name, text_of(value)))
+                self._store(items, name, value, target)
 
     def _store(self, items: Value, key: str, value: Value, target: ast.expr) -> None:
         """Apply `items[key] = value`.

@@ -1,10 +1,11 @@
 """Reads one file of code."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import TypeVar
 
 from sentry_dagster.code_analysis.cells import is_notebook, split_cells
 from sentry_dagster.code_analysis.facts import Code, Note
+from sentry_dagster.code_analysis.handover import Handover
 from sentry_dagster.code_analysis.python import Python
 from sentry_dagster.code_analysis.session import Session
 from sentry_dagster.code_analysis.sql import read_sql
@@ -29,14 +30,13 @@ def read_code(
     schema: str | None = None,
     language: str | None = None,
     dialect: SqlDialect = "databricks",
-    called_elsewhere: Collection[str] = (),
+    handover: Handover | None = None,
 ) -> Code:
     """Analyse a notebook, Python file or SQL file. `path` is used only to tell its format.
 
     `parameters` are the values of widgets, Spark configuration, `--options` and SQL parameters. A
     `${...}` or `{{...}}` left in one of them, or in `catalog` or `schema`, counts as unknown.
-    `called_elsewhere` names the file's functions that other files also call, with unknown
-    arguments.
+    `handover` has what other files do with this one's functions and variables.
 
     Only a broken .ipynb raises (`ConfigError`). A cell that does not parse is listed in `unparsed`.
     """
@@ -53,7 +53,7 @@ def read_code(
         elif cell.language not in _WITHOUT_TABLES:
             name = _NAMED.get(cell.language, "this kind of code")
             session.unparsed.append(Note(cell.lines[0], f"{name} is not parsed"))
-    python.finish(called_elsewhere)
+    python.finish(handover or Handover())
     return Code(
         cells=cells,
         notebook=is_notebook(path, text),
@@ -63,6 +63,11 @@ def read_code(
         runs=_distinct(session.runs),
         imports=_distinct(session.imports),
         functions=frozenset(python.called),
+        defined=frozenset(python.functions()),
+        calls=tuple(python.external_calls),
+        aliases=frozenset(python.aliases),
+        variables_set=frozenset(python.variables_set),
+        attributes_set=frozenset(python.attributes_set),
         external_names=frozenset(python.external_names),
         stars=_distinct(sorted(session.stars)),
         assertions=_distinct(session.assertions()),

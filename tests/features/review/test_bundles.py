@@ -314,7 +314,7 @@ def test_an_edit_reaches_a_table_by_an_indirect_route(before, edits):
     ("load", "others"),
     [
         ("dbutils.notebook.run('child', 0, settings())", CHILD),
-        ("from lib import put\nput('stock')", {"lib.py": "def put(t): df.writeTo(t)\nput('log')"}),
+        ("from lib import put\nput(t)", {"lib.py": "def put(t): df.writeTo(t)\nput('log')"}),
     ],
 )
 def test_a_name_that_another_file_gives_is_unresolved(load, others):

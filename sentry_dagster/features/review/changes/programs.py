@@ -9,13 +9,17 @@ from functools import cached_property
 from sentry_dagster.code_analysis.bundle import notebook_at
 from sentry_dagster.code_analysis.facts import Code, Run, TableUse, is_vague
 from sentry_dagster.code_analysis.files import Files, join, within
+from sentry_dagster.code_analysis.handover import Handover
 from sentry_dagster.code_analysis.reader import read_code
 from sentry_dagster.code_analysis.session import HOLE
 from sentry_dagster.code_analysis.tasks import Context, Task
 from sentry_dagster.errors import SentryError
+from sentry_dagster.features.review.changes.handovers import handovers
 
 MAX_FILES = 5_000
 """The most files that one program may have. A notebook counts once for each set of parameters."""
+MAX_HANDOVERS = 12
+"""The most files through which a value is followed, from one call to the next."""
 
 _LOADED = (
     *(".sql", ".hql", ".j2", ".jinja", ".jinja2", ".json", ".yml", ".yaml", ".toml", ".ini"),
@@ -113,7 +117,7 @@ class Programs:
                 unanalysed.append(f"{entry} runs or imports over {MAX_FILES:,} files")
                 break
             try:
-                code = self._code(path, context)
+                code = self._code(path, context, Handover())
             except SentryError as error:
                 unanalysed.append(str(error))
                 continue
@@ -126,41 +130,40 @@ class Programs:
                 else:
                     unanalysed.append(f"{path}:{run.line}: runs {run.path}, which is not here")
             queue += (each for each in needed if each not in queue)
-        read = tuple(self._with_external_calls(found))
+        read, settled = self._with_handovers(found, root)
+        if not settled:
+            unanalysed.append(f"{entry}: its files call each other too deeply to follow")
         for path, code in read:
             unanalysed += [f"{path}:{note.line}: {note.text}" for note in code.unparsed]
             unanalysed += [f"{path}:{line}: {_OPAQUE}" for line in code.opaque]
         arguments = (*task.context.parameters.values(), *task.arguments)
         return Program(frozenset(path for path, _ in queue), read, tuple(unanalysed), arguments)
 
-    def _with_external_calls(
-        self, found: list[tuple[str, Context, Code]]
-    ) -> Iterator[tuple[str, Code]]:
-        """Yield each file's analysis, redone if another file may call its functions.
+    def _with_handovers(
+        self, found: list[tuple[str, Context, Code]], root: str
+    ) -> tuple[tuple[tuple[str, Code], ...], bool]:
+        """Analyse each file again with what the others hand it, and say whether that settled.
 
-        Those calls may pass other arguments, so the functions are also analysed with unknown ones.
+        A function may hand its arguments on to a third file, so this repeats until nothing changes.
         """
-        for path, context, code in found:
-            others = (other for elsewhere, _, other in found if elsewhere != path)
-            called_elsewhere = frozenset(
-                name for other in others for name in code.functions & other.external_names
+        read = tuple((path, code) for path, _, code in found)
+        given = [Handover()] * len(found)
+        for _ in range(MAX_HANDOVERS):
+            before = given
+            given = handovers(read, lambda name, importer: set(self._modules(name, importer, root)))
+            if given == before:
+                return read, True
+            read = tuple(
+                (path, self._code(path, context, handover))
+                for (path, context, _code), handover in zip(found, given, strict=True)
             )
-            yield path, self._code(path, context, called_elsewhere)
+        return read, False
 
-    def _code(
-        self, path: str, context: Context, called_elsewhere: frozenset[str] = frozenset()
-    ) -> Code:
-        key = (
-            path,
-            frozenset(context.parameters.items()),
-            context.catalog,
-            context.schema,
-            called_elsewhere,
-        )
+    def _code(self, path: str, context: Context, handover: Handover) -> Code:
+        key = path, frozenset(context.parameters.items()), context.catalog, context.schema, handover
         if key not in self._read:
-            self._read[key] = read_code(
-                path, self._files.read(path), called_elsewhere=called_elsewhere, **vars(context)
-            )
+            text = self._files.read(path)
+            self._read[key] = read_code(path, text, handover=handover, **vars(context))
         return self._read[key]
 
     def _modules(self, name: str, importer: str, root: str) -> Iterator[str]:
