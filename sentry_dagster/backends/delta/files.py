@@ -49,7 +49,7 @@ class Files:
     def field(self, group: str, name: str) -> list[Any]:
         """Return one column's value in a `group` for each file.
 
-        The group is `partition`, `min` or `max`. A missing statistic is None, but a
+        The group is `partition`, `min`, `max` or `null_count`. A missing statistic is None, but a
         missing partition value is an error.
         """
         if group in self._actions.column_names:

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +12,21 @@ from deltalake import DeltaTable
 
 from sentry_dagster.backends.delta.counts import row_count
 from sentry_dagster.backends.delta.deletions import deleted_rows, vector_path
+from sentry_dagster.backends.delta.early import maybe_early
 from sentry_dagster.backends.delta.files import DataFile, Files
 from sentry_dagster.backends.delta.log import Log
 from sentry_dagster.backends.delta.schemas import column_mapping, stored_columns, table_schema
+from sentry_dagster.backends.local.calendars import (
+    GREGORIAN,
+    Calendar,
+    legacy_files,
+    rebased,
+    refusing,
+)
+from sentry_dagster.backends.local.nested import rebuilt
 from sentry_dagster.backends.local.session import Session
 from sentry_dagster.backends.local.source import Bounds, Source, Split, positional
-from sentry_dagster.diff.duckdb.spelling import identifier, literal, type_sql
+from sentry_dagster.diff.duckdb.spelling import literal, type_sql
 from sentry_dagster.diff.types import is_nested, parts_of
 from sentry_dagster.errors import ReadError, VersionUnavailableError
 from sentry_dagster.model.codec import fingerprint
@@ -27,6 +37,7 @@ from sentry_dagster.model.text import count, listing
 _FILE = "file_index::BIGINT + 1"
 """The position of a row's file in the list given to `read_parquet`, counted from 1."""
 _GENERATED = ("delta.generationExpression", "delta.identity.start")
+_WIDENED_DATE = re.compile(r'"fromType":\s*"date"')
 _READABLE = frozenset(
     {
         "columnMapping",
@@ -46,6 +57,7 @@ class DeltaVersion(Source):
     def __init__(self, log: Log, version: int | None = None) -> None:
         self.log, self.folder = log, log.folder
         self.version = log.latest if version is None else version
+        self._calendars: dict[DataFile, Calendar] = {}
         self.state = state = log.state(self.version)
         with self.folder.translating(f"read the log of {log.name}"):
             self.snapshot = Snapshot(log.name, str(state.metadata().id), self.version)
@@ -179,26 +191,73 @@ class DeltaVersion(Source):
     def _scan(self, session: Session) -> str:
         """Read the rows through deltalake, which can match columns by id as DuckDB cannot here.
 
-        Its stream can be read only once, so it is copied into a table.
+        Its stream can be read only once, so it is copied into a table. It does not say which file a
+        row is from, so values that may need rebasing are refused.
         """
         with self.folder.translating(f"read {self.snapshot.label}"):
-            return positional(session, session.keep(self.table.scan()), self.schema, collated=False)
+            rows = positional(session, session.keep(self.table.scan()), self.schema, collated=False)
+        return self.in_calendar(rows, refusing(self.by_calendar(session, self.files)))
+
+    @cached_property
+    def maybe_early(self) -> set[DataFile]:
+        """The files whose calendar may matter. Only their footers are asked for it."""
+        pairs = zip(self.schema.columns, self._stored, strict=True)
+        columns = [stored for c, stored in pairs if c.name not in self.schema.partition_by]
+        with self.folder.translating(f"read the log of {self.snapshot.label}"):
+            return maybe_early(self._files, columns)
+
+    def by_calendar(
+        self, session: Session, files: Sequence[DataFile]
+    ) -> dict[Calendar, list[DataFile]]:
+        """Group files by the calendar in which they must be read."""
+        if unread := [f for f in files if f in self.maybe_early and f not in self._calendars]:
+            self._mount(session)
+            widened = bool(_WIDENED_DATE.search(self.state.schema().to_json()))
+            legacy = legacy_files(session, map(self._address, unread), widened)
+            self._calendars |= {f: legacy.get(self._address(f), GREGORIAN) for f in unread}
+        groups: dict[Calendar, list[DataFile]] = {}
+        for file in files:
+            groups.setdefault(self._calendars.get(file, GREGORIAN), []).append(file)
+        return groups
+
+    def in_calendar(self, rows: str, calendar: Calendar) -> str:
+        """Rebase a query's columns. Partition values come from the log, and need no rebasing."""
+        if calendar == GREGORIAN:
+            return rows
+        columns = [
+            f"{rebased(f'column_{i}', column.type, calendar, column.name)} AS column_{i}"
+            for i, column in enumerate(self.schema.columns)
+            if column.name not in self.schema.partition_by
+        ]
+        return f"SELECT * REPLACE ({', '.join(columns)}) FROM ({rows})"
+
+    def _mount(self, session: Session) -> None:
+        if not self.folder.is_local:
+            from sentry_dagster.backends.delta.remote import mount
+
+            mount(session, self._protocol, self.folder, self._sizes)
 
     def rows_in(self, session: Session, files: Sequence[DataFile], numbered: bool = False) -> str:
         """Return a query for the rows of some files.
 
         With `numbered`, it adds `file_number`, the index in `self.files` of each row's file.
         """
+        groups = self.by_calendar(session, files) or {GREGORIAN: []}
+        first, *others = (
+            self.in_calendar(self.as_stored(session, group, numbered), calendar)
+            for calendar, group in groups.items()
+        )
+        return f"SELECT * FROM ({' UNION ALL '.join([first, *others])})" if others else first
+
+    def as_stored(self, session: Session, files: Sequence[DataFile], numbered: bool = False) -> str:
+        """Like `rows_in`, but with no value rebased."""
         columns = list(enumerate(self.schema.columns))
         if not files:
             nulls = [
                 f"CAST(NULL AS {type_sql(column.type)}) AS column_{i}" for i, column in columns
             ]
             return f"SELECT {', '.join(nulls)}{', 0 AS file_number' * numbered} LIMIT 0"
-        if not self.folder.is_local:
-            from sentry_dagster.backends.delta.remote import mount
-
-            mount(session, self._protocol, self.folder, self._sizes)
+        self._mount(session)
         picked, read = [], []
         for (i, column), stored in zip(columns, self._stored, strict=True):
             if column.name in self.schema.partition_by:
@@ -259,19 +318,7 @@ def _logical(sql: str, stored: DataType, kind: DataType, depth: int = 0) -> str:
     """Convert a value read from a file, giving its struct fields their logical names."""
     if not is_nested(kind) or str(stored) == str(kind):
         return f"CAST({sql} AS {type_sql(kind)})"
-    item = f"stored{depth}"
-    inside = {"array": [item], "map": [f"{item}.key", f"{item}.value"]}.get(kind.name) or [
-        f"struct_extract_at({sql}, {place + 1})" for place in range(len(kind.fields))
-    ]
-    parts = {
-        name: _logical(part, was, now, depth + 1)
-        for part, was, (name, now) in zip(
-            inside, parts_of(stored).values(), parts_of(kind).items(), strict=True
-        )
-    }
-    if kind.name == "array":
-        return f"list_transform({sql}, lambda {item}: {parts['element']})"
-    packed = f"struct_pack({', '.join(f'{identifier(n)} := {part}' for n, part in parts.items())})"
-    if kind.name == "map":
-        return f"map_from_entries(list_transform(map_entries({sql}), lambda {item}: {packed}))"
-    return f"CASE WHEN {sql} IS NOT NULL THEN {packed} END"
+    olds, news = (list(parts_of(each).values()) for each in (stored, kind))
+    return rebuilt(
+        sql, kind, f"stored{depth}", lambda part, i: _logical(part, olds[i], news[i], depth + 1)
+    )

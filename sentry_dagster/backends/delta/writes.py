@@ -16,12 +16,15 @@ from sentry_dagster.backends.delta.log import ASSESSMENT
 from sentry_dagster.backends.delta.rehearsal import rehearse
 from sentry_dagster.backends.delta.store import Folder
 from sentry_dagster.backends.delta.version import DeltaVersion
+from sentry_dagster.backends.local.backend import reading
+from sentry_dagster.backends.local.calendars import GREGORIAN, refusing
 from sentry_dagster.errors import RefusedError
 from sentry_dagster.model.assessment import Rollback
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.text import listing
 from sentry_dagster.schema.copies import altered_columns
 
+_READ_ALL = "SELECT max(hash(COLUMNS(*))) FROM ({})"
 _PHYSICAL = (b"delta.columnMapping.", b"PARQUET:")
 
 
@@ -60,6 +63,7 @@ def publish(
     A table keeps its partitioning unless the staged one has its own.
     """
     staged.verify()
+    _require_gregorian(staged)
     kept = live.schema.partition_by if live else ()
     columns = [staged.schema.column(name) for name in staged.schema.partition_by or kept]
     options = _faithful_options(staged, table, live, [column.name for column in columns if column])
@@ -71,6 +75,21 @@ def publish(
             commit_properties=CommitProperties({ASSESSMENT: assessment}, max_commit_retries=0),
             **options,
         )
+
+
+def _require_gregorian(staged: DeltaVersion) -> None:
+    """Raise `ReadError` if a value needs rebasing, since deltalake would copy it as stored."""
+    if not staged.maybe_early:
+        return
+    with reading([staged]) as session:
+        groups = staged.by_calendar(session, staged.files)
+        if staged.mapping == "id" and set(groups) != {GREGORIAN}:
+            session.row(_READ_ALL.format(staged.select(session)))
+            return
+        for calendar, files in groups.items():
+            if calendar != GREGORIAN:
+                rows = staged.in_calendar(staged.as_stored(session, files), refusing([calendar]))
+                session.row(_READ_ALL.format(rows))
 
 
 def _faithful_options(

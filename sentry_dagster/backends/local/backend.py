@@ -11,6 +11,7 @@ import duckdb
 from sentry_dagster.backends.base import Backend
 from sentry_dagster.backends.capabilities import ReadsRowsLocally, ReadsTables
 from sentry_dagster.backends.local import engine
+from sentry_dagster.backends.local.calendars import LEGACY_CALENDAR
 from sentry_dagster.backends.local.session import Session, open_session
 from sentry_dagster.backends.local.source import Source
 from sentry_dagster.errors import ConfigError, MisfitError, ReadError, abridged
@@ -160,4 +161,6 @@ def _cause(error: duckdb.Error) -> str:
     if isinstance(error, _QUOTING_VALUES):
         return "a value does not fit its type. Correct the schema, or write the table again."
     cause = re.sub(r"\blake[0-9a-f]{12}://", "", str(error).splitlines()[0]).rstrip(". ")
+    if LEGACY_CALENDAR in cause:
+        return f"{cause.removeprefix('Invalid Input Error: ')}."
     return f"{cause}. If a file is damaged, restore it from a backup, or write the table again."

@@ -8,16 +8,25 @@ from urllib.parse import unquote
 
 import duckdb
 
+from sentry_dagster.backends.local.calendars import (
+    FIRST_SAFE,
+    GREGORIAN,
+    Calendar,
+    legacy_files,
+    rebased,
+)
 from sentry_dagster.backends.local.session import Session
 from sentry_dagster.backends.local.source import Source, describe, positional
 from sentry_dagster.backends.local.stamps import file_stamps
 from sentry_dagster.diff.duckdb.spelling import identifier, literal
-from sentry_dagster.diff.types import common_type, is_nested, parts_of
+from sentry_dagster.diff.types import common_type, is_nested, parts_of, walk
 from sentry_dagster.errors import ConfigError, ReadError
 from sentry_dagster.model.schema import Column, DataType, TableSchema
 from sentry_dagster.model.snapshot import Snapshot
 
 _MAGIC = b"PAR1"
+_FILE = "sentry_dagster_file"
+"""The name of the added column that says which file a row is from."""
 _MOST_DIGITS = 38
 """The widest decimal that can be compared exactly. DuckDB reads a wider one as a double."""
 _PARTITION = re.compile(r"([^=?\\\n]+)=([^=?\\\n]*)")
@@ -40,7 +49,11 @@ class ParquetFiles(Source):
     def open(self, session: Session) -> None:
         try:
             stored = describe(session, _read(self._files))
-            _check_types(session, self._files, stored)
+            widened = _check_types(session, self._files, stored)
+            self._stored = stored
+            self._legacy: dict[str, Calendar] = {}
+            if any(map(_times, stored)):
+                self._legacy = legacy_files(session, map(str, self._files), widened)
             self._relation = _with_partitions(self._path, self._files, stored)
             self.schema = TableSchema(describe(session, self._relation))
         except duckdb.Error as error:
@@ -48,7 +61,28 @@ class ParquetFiles(Source):
             raise ReadError(f"Cannot read {self.snapshot.table}: {cause}") from None
 
     def select(self, session: Session) -> str:
-        return positional(session, self._relation, self.schema, collated=False)
+        if not self._legacy:
+            return positional(session, self._relation, self.schema, collated=False)
+        groups: dict[Calendar, list[str]] = {}
+        for file in map(str, self._files):
+            groups.setdefault(self._legacy.get(file, GREGORIAN), []).append(file)
+        parts = [self._rebased(session, files, calendar) for calendar, files in groups.items()]
+        return f"SELECT * FROM ({' UNION ALL '.join(parts)})"
+
+    def _rebased(self, session: Session, files: list[str], calendar: Calendar) -> str:
+        """Select the rows of some files. Values in the names of folders need no rebasing."""
+        named = _with_partitions(self._path, self._files, self._stored, f", filename = '{_FILE}'")
+        chosen = f"{_FILE} IN ({', '.join(map(literal, files))})"
+        relation = f"(SELECT * EXCLUDE ({_FILE}) FROM {named} WHERE {chosen})"
+        in_folders = {n.lower() for f in files for n, _ in _partitions(self._path, Path(f).parent)}
+        columns = [
+            f"{rebased(f'column_{i}', column.type, calendar, column.name)} AS column_{i}"
+            if column.name.lower() not in in_folders
+            else f"column_{i}"
+            for i, column in enumerate(self.schema.columns)
+        ]
+        rows = positional(session, relation, self.schema, collated=False)
+        return f"SELECT {', '.join(columns)} FROM ({rows})"
 
     def close(self) -> None:
         """Raise `ReadError` if a file changed, since the statements may then have seen different
@@ -106,19 +140,22 @@ def _listed(files: list[Path]) -> str:
     return f"[{', '.join(literal(glob.escape(str(file))) for file in files)}]"
 
 
-def _read(files: list[Path], hive: str = "false") -> str:
+def _read(files: list[Path], hive: str = "false", more: str = "") -> str:
     options = f"union_by_name = {len(files) > 1}, hive_partitioning = {hive}"
-    return f"read_parquet({_listed(files)}, {options})"
+    return f"read_parquet({_listed(files)}, {options}{more})"
 
 
-def _with_partitions(path: Path, files: list[Path], stored: tuple[Column, ...]) -> str:
+def _with_partitions(
+    path: Path, files: list[Path], stored: tuple[Column, ...], more: str = ""
+) -> str:
     """Return a relation for the files, with a column for each `name=value` folder in the table.
 
-    DuckDB also makes columns of such folders above the table, so those are removed.
+    DuckDB also makes columns of such folders above the table, so those are removed. `more` has
+    further options for `read_parquet`.
     """
     folders = {file.parent for file in files}
     if not (inside := [found for folder in folders for found in _partitions(path, folder)]):
-        return _read(files)
+        return _read(files, more=more)
     above = {found[1].lower() for found in map(_PARTITION.fullmatch, path.parts) if found}
     if hidden := above & {name.lower() for name in (*dict(inside), *(c.name for c in stored))}:
         raise ConfigError(
@@ -129,7 +166,7 @@ def _with_partitions(path: Path, files: list[Path], stored: tuple[Column, ...]) 
     types = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in texts)
     hive = f"true, hive_types = {{{types}}}" if types else "true"
     left_out = f" EXCLUDE ({', '.join(map(identifier, sorted(above)))})" if above else ""
-    return f"(SELECT *{left_out} FROM {_read(files, hive)})"
+    return f"(SELECT *{left_out} FROM {_read(files, hive, more)})"
 
 
 def _partitions(table: Path, folder: Path) -> list[tuple[str, str]]:
@@ -144,10 +181,11 @@ def _partitions(table: Path, folder: Path) -> list[tuple[str, str]]:
     return found
 
 
-def _check_types(session: Session, files: list[Path], stored: tuple[Column, ...]) -> None:
+def _check_types(session: Session, files: list[Path], stored: tuple[Column, ...]) -> bool:
     """Refuse files whose values would lose precision when they are read together.
 
-    One file of each distinct schema is checked.
+    One file of each distinct schema is checked. Return whether some date or time is read as
+    another type than its file has.
     """
     parts = "name, type, converted_type, scale, precision, logical_type, num_children"
     schemas = (
@@ -156,6 +194,8 @@ def _check_types(session: Session, files: list[Path], stored: tuple[Column, ...]
         f" FROM parquet_schema({_listed(files)}) GROUP BY file_name"
     )
     together = {column.name.lower(): column.type for column in stored}
+    times = {path: kind for column in stored for path, kind in _times(column).items()}
+    widened = False
     for file, long in session.rows(
         f"SELECT min(file_name), long FROM ({schemas}) GROUP BY parts, long"
     ):
@@ -165,6 +205,7 @@ def _check_types(session: Session, files: list[Path], stored: tuple[Column, ...]
                 "compared exactly. Write it as text."
             )
         for column in describe(session, _read([Path(file)])):
+            widened |= any(times.get(path, own) != own for path, own in _times(column).items())
             if not _can_represent(
                 kind := together.get(column.name.lower(), column.type), column.type
             ):
@@ -172,6 +213,13 @@ def _check_types(session: Session, files: list[Path], stored: tuple[Column, ...]
                     f"'{column.name}' is {column.type} in {file}, and would be read as {kind} "
                     "beside the other files. Write them all with one type."
                 )
+    return widened
+
+
+def _times(column: Column) -> dict[str, str]:
+    """Return the type of each date and time in a column, by its path in lower case."""
+    parts = walk(column.name, column.type)
+    return {path.lower(): kind.name for path, kind in parts if kind.name in FIRST_SAFE}
 
 
 def _can_represent(wide: DataType, own: DataType) -> bool:
