@@ -127,13 +127,15 @@ class Database:
 
     @cached_property
     def _engine(self) -> sa.Engine:
+        return self._open(self._url)
+
+    def _open(self, url: sa.URL) -> sa.Engine:
+        """The library's own errors quote the address, which may have a secret in it."""
         try:
             if self._file:
-                return sa.create_engine(
-                    self._url, poolclass=sa.NullPool, connect_args={"timeout": 60}
-                )
-            timeout = {} if "connect_timeout" in self._url.query else {"connect_timeout": 10}
-            return sa.create_engine(self._url, pool_pre_ping=True, connect_args=timeout)
+                return sa.create_engine(url, poolclass=sa.NullPool, connect_args={"timeout": 60})
+            timeout = {} if "connect_timeout" in url.query else {"connect_timeout": 10}
+            return sa.create_engine(url, pool_pre_ping=True, connect_args=timeout)
         except ImportError:
             raise missing_extra("postgres", "A PostgreSQL ledger") from None
         except (sa.exc.ArgumentError, ValueError):
@@ -187,7 +189,7 @@ class Database:
     def _create_file(self, file: Path, latest: str) -> None:
         """Create a SQLite ledger in one step, so that an empty file can only be a damaged one."""
         with appearing_whole(file) as draft:
-            engine = sa.create_engine(self._url.set(database=str(draft)), poolclass=sa.NullPool)
+            engine = self._open(self._url.set(database=str(draft)))
             with engine.begin() as connection:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
                 _create_tables(connection, latest)

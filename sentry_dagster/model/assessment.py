@@ -118,8 +118,11 @@ class TableAssessment:
     cost: Cost = Cost()
     rollback_obstacle: str | None = None
     """Why the backend cannot carry out `rollback` itself, and what to do instead."""
-    freshness: Freshness | None = None
-    """Whether the live table is late. A check adds it to its result, and it is never stored."""
+    freshness: Freshness | None = field(default=None, compare=False)
+    """Whether the live table is late. A check adds it to its result, and it is never stored.
+
+    It changes with the clock, so two results that differ only in this are the same assessment.
+    """
     load: Load | None = None
     """How the load compares with the table's history. None in a review, and with `learn: false`."""
     reverts: tuple[Revert, ...] = ()

@@ -74,7 +74,7 @@ def test_a_load_in_cents_is_held_by_the_history_alone_as_the_readme_says(demo):
 def test_each_command_of_the_runbook_works_on_the_demo(demo, tmp_path):
     folder = shutil.copytree(demo["folder"], tmp_path / "shop")
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/runbook.md").read_text(), re.DOTALL)
-    assert len(blocks) == 7
+    assert len(blocks) == 8
     for block in blocks:
         if "gate" in block:
             run("rollback", ORDERS, "--execute", cwd=folder)

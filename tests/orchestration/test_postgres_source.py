@@ -68,10 +68,11 @@ def test_with_no_contract_the_accepted_schema_is_the_base(lake, postgres_url, pr
     assert verdict('DROP TABLE "Orders"') == "needs_human"
 
 
-def test_a_contract_that_cannot_be_read_holds_its_table(lake, protected):
+def test_a_contract_that_cannot_be_read_is_a_mistake_and_shuts_the_gate(lake, protected):
     protected(contract="missing.json")
     ran = cli.run("check", SOURCE, cwd=lake.folder)
-    assert (ran.code, "There is no contract at" in ran.out) == (1, True)
+    assert (ran.code, "There is no contract at" in ran.err) == (2, True)
+    assert cli.run("gate", SOURCE, cwd=lake.folder).code != 0
 
 
 def test_a_rule_on_rows_is_listed_as_not_evaluated(lake, postgres_url, protected):
