@@ -12,6 +12,7 @@ from sentry_dagster.lineage.graph import ancestors
 from sentry_dagster.model.acceptance import Bypass, Clearance
 from sentry_dagster.model.lineage import split_node
 from sentry_dagster.model.names import TableName
+from sentry_dagster.model.verdict import in_one_line
 from sentry_dagster.project import Project
 from sentry_dagster.reports.advice import next_step_text
 from sentry_dagster.reports.document import visible
@@ -46,7 +47,7 @@ def clearance(
         return Clearance(str(name), False, f"{name} cannot be cleared: {error}")
     snapshot = assessment.candidate
     label = visible(snapshot.label if snapshot else name)
-    rules = visible("; ".join(f"{r.name}: {r.reason}" for r in assessment.rules if r.verdict.holds))
+    rules = visible(in_one_line([rule for rule in assessment.rules if rule.verdict.holds]))
     if assessment.held:
         message = (
             f"{label} is held ({assessment.verdict}) by {rules}.\n{next_step_text(assessment)}"

@@ -9,7 +9,7 @@ from sentry_dagster.loads.columns import ColumnStatistics
 from sentry_dagster.loads.erosion import erosion
 from sentry_dagster.loads.history import Entry, column_history, comparable, enough, entries
 from sentry_dagster.loads.limits import LEAST_HISTORY, WINDOW, Caution
-from sentry_dagster.loads.plan import is_audit
+from sentry_dagster.loads.plan import is_audit, is_identifier
 from sentry_dagster.loads.repeats import repeat_statistics
 from sentry_dagster.loads.segments import segment_statistics
 from sentry_dagster.loads.statistic import Statistic
@@ -84,8 +84,13 @@ def row_statistics(past: Sequence[Entry], load: LoadSummary, fragment: bool) -> 
 def ranked(findings: Iterable[LoadFinding]) -> tuple[LoadFinding, ...]:
     """The most severe finding of each aspect and column, with the most telling ones first."""
     order = ("nulls", "repeats", "values", "categories", "time", "volume", "erosion")
+
+    def rank(found: LoadFinding) -> tuple[str, bool, int, int]:
+        size_of_an_id = found.aspect == "values" and is_identifier(found.column or "")
+        return found.severity, size_of_an_id, -found.rows, order.index(found.aspect)
+
     first: dict[object, LoadFinding] = {}
-    for found in sorted(findings, key=lambda f: (f.severity, -f.rows, order.index(f.aspect))):
+    for found in sorted(findings, key=rank):
         first.setdefault((found.aspect, found.column), found)
     kept = list(first.values())
     return (*kept[:_MOST_BANDS], *(replace(found, band=None) for found in kept[_MOST_BANDS:]))

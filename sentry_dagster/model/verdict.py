@@ -1,5 +1,6 @@
 """Verdicts, and the rules that gave them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
@@ -54,6 +55,16 @@ class FiredRule:
     """True if the rule caused the current hold and could not be evaluated again, so that it keeps
     holding the table.
     """
+
+
+def in_one_line(rules: Sequence[FiredRule]) -> str:
+    """The rules with their reasons. A rule on the load is left out beside a more severe one.
+
+    A fault such as a fan-out also makes the load look odd, which adds nothing to a short message.
+    """
+    worst = max((rule.verdict for rule in rules), default=Verdict.PASS)
+    told = (rule for rule in rules if rule.verdict == worst or "load" not in rule.subjects)
+    return "; ".join(f"{rule.name}: {rule.reason}" for rule in told)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from sentry_dagster.model.names import TableName
 from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.check_names import check_keys, named
 from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
-from sentry_dagster.orchestration.rebuild import rebuild
+from sentry_dagster.orchestration.rebuild.workflow import rebuild
 from sentry_dagster.orchestration.resource import SentryResource
 from sentry_dagster.orchestration.results import check_results
 from sentry_dagster.orchestration.translator import SentryTranslator

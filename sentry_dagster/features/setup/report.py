@@ -3,6 +3,7 @@
 from sentry_dagster.features.setup.model import Diagnosis, Health, Proposals, Starter
 from sentry_dagster.model.acceptance import Backtest, Replay
 from sentry_dagster.model.text import count
+from sentry_dagster.model.verdict import in_one_line
 from sentry_dagster.reports.advice import command_line
 from sentry_dagster.reports.document import (
     Block,
@@ -92,4 +93,4 @@ def backtest_document(backtest: Backtest) -> Document:
 def _why(replay: Replay) -> str:
     if replay.held_since is not None:
         return f"harmless in itself, but still held since v{replay.held_since}"
-    return "; ".join(f"{rule.name}: {rule.reason}" for rule in replay.rules)
+    return in_one_line(replay.rules)

@@ -10,8 +10,8 @@ import dagster as dg
 from sentry_dagster.acceptance.stale import incidents
 from sentry_dagster.model.text import count, listing
 from sentry_dagster.orchestration import internals
+from sentry_dagster.orchestration.rebuild.staleness import Stale, stale_partitions
 from sentry_dagster.orchestration.resource import SentryResource
-from sentry_dagster.orchestration.staleness import Stale, stale_partitions
 from sentry_dagster.reports.document import plain
 
 REBUILD_TAG = "sentry/rebuild"

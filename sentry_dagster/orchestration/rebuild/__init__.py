@@ -1,0 +1,1 @@
+"""The job `sentry_rebuild`: finding what is stale below a table, and running it again."""
