@@ -95,8 +95,8 @@ def _require_held(project: Project, table: TableName, live: Snapshot) -> LiveTab
         raise RefusedError(f"{table} was written just now, so nothing was undone. Plan again.")
     if not judged.held:
         raise RefusedError(
-            f"{live.label} is not held: it was accepted by assessment {judged.id}, so nothing was "
-            f"undone. {_further_back(project, live)}"
+            f"{live.label} is not held: it was accepted by assessment {judged.id}, so there is "
+            f"nothing to undo. {_further_back(project, live)}"
         )
     return LiveTable(table, current_baseline(project, table, live), ProfiledSnapshot(live))
 

@@ -83,6 +83,9 @@ class DeltaReverter(Reverter):
                 "nothing was reverted. Run it again."
             )
         if not (self._replacement and self._replacement.old <= set(version.files)):
+            # Files written to the folder of a dropped table would make it look like a damaged one.
+            if Log.of(version.folder, checked.table) is None:
+                raise RefusedError(f"{checked.table} was dropped, so nothing was reverted.")
             self._replacement = self._rewrite(version)
         now, mark = int(time.time() * 1000), self.request.revert.mark
         removals = [
