@@ -35,6 +35,8 @@ class Dialect:
     """Makes a regular expression match only a whole text."""
     parameter: str | None = None
     """The marker of a named parameter. Without one, values are written as literals."""
+    opaque: str = "{}"
+    """Keeps a filter on many columns out of what the optimizer infers about the rows."""
 
 
 def _duckdb_text(sql: str, kind: DataType) -> str:
@@ -75,4 +77,7 @@ SPARK = Dialect(
     matches="regexp_like({}, {})",
     whole_pattern=r"\A(?:{})\z",
     parameter=":{}",
+    # Spark restates a filter for each alias of an expression in it, which doubles the planning time
+    # per alias. It leaves alone one that is not deterministic. The added test is never true.
+    opaque="{} OR spark_partition_id() < 0",
 )

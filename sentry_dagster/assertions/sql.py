@@ -180,7 +180,7 @@ class Queries(ValueQueries):
             FROM (
               SELECT *, {key_hash} AS key_hash FROM (
                 SELECT *, {", ".join(flags)} FROM {self._view(side)} {" ".join(joins)}
-              ) WHERE {" OR ".join(f"flag_{number}" for number in numbers)}
+              ) WHERE {dialect.opaque.format(" OR ".join(f"flag_{number}" for number in numbers))}
             )"""
 
     def _cells(self, segments: bool) -> list[Column]:
