@@ -7,7 +7,8 @@ and a day's number when a table's own rows are summarised period by period.
 Every cell becomes a row of a narrow table, so the queries are as simple for 500 columns as for 5.
 """
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from sentry_dagster.diff.plan import DiffPlan
@@ -66,13 +67,21 @@ class Queries:
     sections: dict[str, str]
 
 
-def load_queries(plan: LoadPlan, dialect: Dialect, edited: Collection[str] = ()) -> Queries:
-    """Changed rows are summarised only in the `edited` columns, given by lower-case name."""
+def load_queries(
+    plan: LoadPlan,
+    dialect: Dialect,
+    edited: Collection[str] = (),
+    sizes: Mapping[str, int] | None = None,
+) -> Queries:
+    """Changed rows are summarised only in the `edited` columns, given by lower-case name.
+
+    `sizes` has the number of rows in each part. Without it, they are read once more to count them.
+    """
     sql = _Builder(plan, dialect)
     sections = {"periods": sql.periods()} if plan.event_time or plan.options.purge else {}
     if not plan.columns:
         return Queries({}, sections)
-    tables = {"sentry_sample": sql.sample(), "sentry_values": sql.values(edited)}
+    tables = {"sentry_sample": sql.sample(sizes), "sentry_values": sql.values(edited)}
     sections |= {"traits": sql.traits(), "values": sql.frequent()}
     if plan.segment_columns and plan.measures:
         sections["segments"] = sql.segments()
@@ -138,12 +147,15 @@ class _Builder:
             FROM ({parts}) GROUP BY 1, 2"""
         return _first(counted, "kind", "day DESC NULLS LAST", MOST_PERIODS)
 
-    def sample(self) -> str:
+    def sample(self, sizes: Mapping[str, int] | None) -> str:
         """Rows are picked by key, so `before` and `after` hold the same ones."""
         most = max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(self.plan.columns)), 500)
         steps = f"""
             SELECT part AS sized, CAST(ceil(count(*) / {most}) AS bigint) AS step
             FROM {ROWS} WHERE part <> 'removed' GROUP BY part"""
+        if sizes:
+            known = (f"('{part}', {math.ceil(n / most) or 1})" for part, n in sizes.items())
+            steps = f"SELECT * FROM (VALUES {', '.join(known)}) AS steps (sized, step)"
         columns = ", ".join(map(self._name, self.plan.columns))
         return f"""
             SELECT part, {self.day} AS day, {columns} FROM {ROWS} JOIN ({steps}) ON part = sized

@@ -146,14 +146,17 @@ class Diffing:
         was, now = to_profile(before, plan.base, HASHER), to_profile(after, plan.candidate, HASHER)
         changes = read_changes(plan, found, before.rows)
         diff = assemble(plan, self._base.snapshot, was, self._new.snapshot, now, changes)
-        return Comparison(diff, was, now, self._summarise(tables, changes))
+        load = self._summarise(tables, changes, after.null_keys > before.null_keys)
+        return Comparison(diff, was, now, load)
 
-    def _summarise(self, tables: Mapping[str, str], changes: Changes) -> LoadSummary | None:
+    def _summarise(
+        self, tables: Mapping[str, str], changes: Changes, null_keys: bool
+    ) -> LoadSummary | None:
         plan, options = self.plan, self.plan.options.load
         if options is None or plan.sample_pct:
             return None
         load = LoadPlan(plan.candidate, options)
-        queries = load_statement(plan, load, changes)
+        queries = load_statement(plan, load, changes, null_keys)
         try:
             # The diff has shown that `where` fits, so it is not what an error is about.
             unfiltered = replace(plan, where=None)

@@ -18,20 +18,20 @@ from sentry_dagster.loads.sql import (
 from sentry_dagster.loads.summary import edits_of
 
 
-def load_statement(plan: DiffPlan, load: LoadPlan, changes: Changes) -> Queries:
-    """It reads the tables of the diff's own statement, so a change feed narrows it too."""
-    sides = []
-    repeats = changes.new_duplicates or not plan.keys
-    if changes.added and not (changes.changed or changes.removed or repeats):
-        sides.append(_appended(plan))
-    elif changes.added or changes.changed:
-        sides.append(_side(plan, plan.candidate, candidate_columns(plan), "after", "added"))
-    if changes.removed or changes.changed:
-        sides.append(_side(plan, plan.base, base_columns(plan, SPARK), "before", "removed"))
-    if not sides:
+def load_statement(plan: DiffPlan, load: LoadPlan, changes: Changes, null_keys: bool) -> Queries:
+    """It reads the tables of the diff's own statement, so a change feed narrows it too.
+
+    `null_keys` says whether the candidate has more rows with a NULL in their key than the base.
+    Spark plans a named query again for each mention of it, so the rows are mentioned sparingly.
+    """
+    changed = changes.changed or 0
+    if not (changes.added or changed or changes.removed):
         return Queries({}, {})
-    queries = load_queries(load, SPARK, edits_of(changes))
-    return _shared(Queries({ROWS: " UNION ALL ".join(sides), **queries.tables}, queries.sections))
+    new_keys = plan.keys and not (changed or changes.removed or changes.new_duplicates or null_keys)
+    rows = _appended(plan) if new_keys else _paired(plan, changes)
+    sizes = {"added": changes.added, "before": changed, "after": changed}
+    queries = load_queries(load, SPARK, edits_of(changes), sizes)
+    return _shared(Queries({ROWS: rows, **queries.tables}, queries.sections))
 
 
 def periods_statement(plan: DiffPlan, load: LoadPlan, rows: str) -> Queries:
@@ -49,18 +49,25 @@ def _appended(plan: DiffPlan) -> str:
         FROM ({new}) n LEFT ANTI JOIN ({old}) o ON {on}"""
 
 
-def _side(plan: DiffPlan, side: SidePlan, columns: str, changed: str, alone: str) -> str:
-    """One row of the side for each of the diff's pairs. Any row of a repeated key will do."""
+def _paired(plan: DiffPlan, changes: Changes) -> str:
+    """One row of each side for each of the diff's pairs. Any row of a repeated key will do."""
     keys = [f"key_{i}" for i in range(len(plan.keys) or 2)]
+    names, columns = ", ".join(keys), candidate_columns(plan)
+    sides = []
+    if changes.added or changes.changed:
+        new = _keyed(plan, plan.candidate, NEW)
+        sides.append(f"SELECT {columns}, {names}, 'added' AS alone, 'after' AS half FROM ({new})")
+    if changes.removed or changes.changed:
+        own, old = base_columns(plan, SPARK), _keyed(plan, plan.base, OLD)
+        sides.append(f"SELECT {own}, {names}, 'removed' AS alone, 'before' AS half FROM ({old})")
     on = " AND ".join(f"r.{key} <=> a.{key}" for key in keys)
-    pairs = f"""
-        SELECT {", ".join(keys)}, pair_number, IF(kind = 'changed', '{changed}', '{alone}') AS part
-        FROM sentry_affected WHERE kind IN ('changed', '{alone}')"""
-    rows = _keyed(plan, side, NEW if side is plan.candidate else OLD)
-    pair = ", ".join([*(f"a.{key}" for key in keys), "a.pair_number"])
+    pair = ", ".join([*(f"a.{key}" for key in keys), "a.pair_number", "half"])
     joined = f"""
-        SELECT r.*, a.part, row_number() OVER (PARTITION BY {pair} ORDER BY a.part) AS nth
-        FROM ({rows}) r JOIN ({pairs}) a ON {on}"""
+        SELECT r.*, IF(kind = 'changed', half, alone) AS part,
+          row_number() OVER (PARTITION BY {pair} ORDER BY kind) AS nth
+        FROM ({" UNION ALL ".join(sides)}) r
+        JOIN (SELECT {names}, pair_number, kind FROM sentry_affected) a
+          ON {on} AND kind IN ('changed', alone)"""
     return f"SELECT {columns}, {_key_hash(plan)} AS key_hash, part FROM ({joined}) WHERE nth = 1"
 
 

@@ -1,0 +1,92 @@
+"""Wide tables, with Spark's constraint propagation on, as users have it.
+
+Other tests switch it off. With it, SQL of the wrong shape doubles the planning time with each
+column or assertion, and these tests would never end.
+"""
+
+from dataclasses import replace
+
+import pytest
+
+from sentry_dagster.backends.delta import DeltaBackend
+from sentry_dagster.model.diff import DiffOptions
+from sentry_dagster.model.load import LoadOptions
+from sentry_dagster.model.names import TableName
+from tests.support.assertions import failures
+
+pytestmark = [pytest.mark.spark, pytest.mark.slow, pytest.mark.exhaustive]
+
+TABLE = "spark_catalog.sales.orders"
+NUMBERS = [f"number_{n}" for n in range(20)]
+KEYS = pytest.mark.parametrize("keys", [["id"], []], ids=["keyed", "keyless"])
+
+
+def rows(first, last):
+    numbers = (f"id % 7 + {n} AS {name}" for n, name in enumerate(NUMBERS))
+    texts = (f"'text ' || id % {n + 2} AS text_{n}" for n in range(8))
+    day = "date'2026-03-01' + int(id / 20) AS day"
+    return f"SELECT id, {day}, {', '.join([*numbers, *texts])} FROM range({first}, {last})"
+
+
+@pytest.fixture
+def lake(spark_lake):
+    feed = "TBLPROPERTIES (delta.enableChangeDataFeed = true)"
+    spark_lake.sql(f"CREATE TABLE {TABLE} {feed} AS {rows(0, 100)}")
+    spark_lake.set({"spark.sql.constraintPropagation.enabled": "true"})
+    return spark_lake
+
+
+def checked(sentry):
+    (table,) = sentry.check().tables
+    assert table.error is None
+    return table
+
+
+@KEYS
+def test_loads_are_summarised_as_the_embedded_engine_does(lake, keys):
+    unnamed = f"SELECT NULL, * EXCEPT (id) FROM ({rows(0, 1)})"
+    lake.sql(f"INSERT INTO {TABLE} {unnamed}")
+    assert checked(lake.sentry(tables={TABLE: {"keys": keys}}, policy={"rules": []})).diff
+
+    of_slice = "day IS NOT NULL AND day >= date '2026-03-01'"
+    options = DiffOptions(tuple(keys), where=of_slice, key_salt="ab", load=LoadOptions(salt="ab"))
+    spark, local, name = lake.backend(), DeltaBackend(str(lake.root)), TableName(TABLE)
+    profile = spark.profile(spark.snapshot(name), options)
+    writes = {
+        f"INSERT INTO {TABLE} {rows(100, 120)}": 20,
+        f"UPDATE {TABLE} SET number_3 = 50 WHERE id < 5": 0 if keys else 5,
+        f"INSERT INTO {TABLE} {rows(120, 122)} UNION ALL {unnamed}": 3,
+    }
+    for version, (write, added) in enumerate(writes.items(), 1):
+        lake.sql(write)
+        found = spark.compare(spark.snapshot(name, version), spark.snapshot(name), options, profile)
+        wanted = local.compare(local.snapshot(name, version), local.snapshot(name), options).load
+        assert found.load.added == added
+        assert replace(found.load, sketch=()) == replace(wanted, sketch=())
+        profile = found.candidate
+
+
+@KEYS
+def test_every_column_has_an_assertion(lake, keys):
+    assertions = [
+        *({"name": name, "column": name, "min": 0} for name in NUMBERS),
+        {"name": "total", "sql": f"{' + '.join(NUMBERS)} > 0"},
+        {"name": "once", "unique": ["id", "day"]},
+        {"name": "closed", "frozen": "day < date '2026-03-02'"},
+    ]
+    table = {"keys": keys, "assert": assertions, "learn": False}
+    sentry = lake.sentry(tables={TABLE: table}, policy={"rules": []})
+    assert failures(checked(sentry)) == {}
+    lake.sql(f"UPDATE {TABLE} SET number_3 = -1000 WHERE id IN (19, 20)")
+    assert failures(checked(sentry)) == {"number_3": 2, "total": 2, "closed": 1 if keys else 2}
+
+
+@KEYS
+def test_a_write_is_reverted(lake, keys, monkeypatch):
+    monkeypatch.setattr("sentry_dagster.acceptance.revert.check_table", lambda *_: None)
+    lake.sql(
+        f"UPDATE {TABLE} SET number_3 = 50 WHERE id < 5", f"INSERT INTO {TABLE} {rows(100, 120)}"
+    )
+    done = lake.sentry(tables={TABLE: {"keys": keys}}).revert(TABLE, version=1, execute=True)
+    assert (done.takes_out, done.puts_back) == (5, 5)
+    assert sorted(lake.sql(f"FROM {TABLE}")) == lake.sql(rows(0, 120))
