@@ -75,6 +75,9 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     by_lower = {candidate.lower(): candidate for candidate in valid}
     if not by_lower:
         return ""
+    completions = [full for lower, full in by_lower.items() if lower[:-3] == name.lower()]
+    if len(completions) > 1:  # Such as `_gt` and `_lt`, where a guess could be the opposite.
+        return f"Did you mean {' or '.join(map(repr, sorted(completions)))}?"
     nearest = by_lower[difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=0)[0]]
     if difflib.SequenceMatcher(None, name.lower(), nearest.lower()).ratio() >= 0.6:
         return f"Did you mean '{nearest}'?"

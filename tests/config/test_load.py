@@ -49,7 +49,7 @@ REFUSED = {
     "a backend's key": ("backend:\n  type: delta\n  roots: x", ":3:", "'root'"),
     "a backend": ("backend:\n  root: x\n  type: detla", ":3:", "Did you mean 'delta'?"),
     "a mode": ("\nmode: observ", ":2:", "Did you mean 'observe'?"),
-    "a condition": (rule("when: {removed_pct: 1}"), ":4:", "Did you mean 'removed_pct_gt'?"),
+    "a condition": (rule("when: {removed_pct: 1}"), ":4:", "'removed_pct_gt' or 'removed_pct_lt'?"),
     "a verdict": (rule("when: {any_change: true}\n      then: blok"), ":5:", "'block'"),
     "a kind": (rule("when: {downstream_kind: dashbord}"), ":4:", "'dashboard'"),
     "a severity": (rule("when: {schema_severity: braking}"), ":4:", "'BREAKING'"),
@@ -152,11 +152,11 @@ def test_anchors_and_merges_are_followed(load):
 
 
 def test_variables_are_values_and_never_yaml_or_part_of_an_error(load, monkeypatch):
-    monkeypatch.setenv("FILTER", "a: {b} # c")
+    monkeypatch.setenv("FILTER", "note = 'a: {b} # c'")
     table = load("tables: {t: {where: '${FILTER}', keys: '${UNSET:-id}', ignore: '$${X}'}}").table(
         "t"
     )
-    assert (table.where, table.keys, table.ignore) == ("a: {b} # c", ("id",), ("${X}",))
+    assert (table.where, table.keys, table.ignore) == ("note = 'a: {b} # c'", ("id",), ("${X}",))
     monkeypatch.setenv("HOOK", "hooks.example/s3cret")
     with pytest.raises(ConfigError) as refusal:
         load("alerts: [{url: '${HOOK}'}]")

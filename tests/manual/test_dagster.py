@@ -31,4 +31,4 @@ def test_each_way_of_protecting_lets_revenue_run_until_the_orders_are_held(lake,
     assert ["fan-out" in run(defs, "revenue").failures["revenue"] for defs in ways] == [True] * 3
     undo = {"ops": {"rollback": {"config": {"table": ".".join(T.path)}}}}
     undone = parts.resolve_job_def("sentry_rollback").execute_in_process(undo)
-    assert [check.passed for check in undone.get_asset_check_evaluations()] == [True] * 4
+    assert [check.passed for check in undone.get_asset_check_evaluations()] == [True] * 6

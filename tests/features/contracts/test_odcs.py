@@ -1,6 +1,7 @@
 """Open Data Contract Standard files, enforced on real Delta tables and written from them."""
 
 import json
+import re
 import sys
 from datetime import timedelta
 
@@ -10,7 +11,7 @@ import yaml
 from open_data_contract_standard.model import OpenDataContractStandard
 
 from sentry_dagster.config.load import load_config
-from sentry_dagster.errors import TableHeldError
+from sentry_dagster.errors import ConfigError, TableHeldError
 from tests.support.cli import run
 from tests.support.dated import HOUR, backdate
 from tests.support.lake import ORDERS
@@ -310,12 +311,13 @@ def test_each_rule_that_cannot_be_run_is_named_with_its_line(lake):
         ("primaryKey: true", "relationships: [{to: nowhere}]", ":9: 'nowhere' names no property"),
     ],
 )
-def test_a_mistake_holds_the_table_and_is_named_with_its_line(lake, old, new, error):
+def test_a_mistake_is_an_error_that_is_named_with_its_line(lake, old, new, error):
     lake.write(rows())
     write_contract(lake, others=[PARENT])
     (lake.folder / FILE).write_text((lake.folder / FILE).read_text().replace(old, new))
-    table = opened(lake).check([ORDERS]).tables[0]
-    assert (table.held, error in table.error) == (True, True), table.error
+    with pytest.raises(ConfigError, match=re.escape(error)):
+        opened(lake).check([ORDERS])
+    assert run("gate", ORDERS, cwd=lake.folder).code != 0
 
 
 def test_an_object_can_be_chosen_by_name(lake):
@@ -329,7 +331,8 @@ def test_without_the_extra_the_error_says_how_to_install_it(lake, monkeypatch):
     monkeypatch.setitem(sys.modules, "open_data_contract_standard.model", None)
     lake.write(rows())
     write_contract(lake)
-    assert "sentry-dagster[odcs]" in opened(lake).check([ORDERS]).tables[0].error
+    with pytest.raises(ConfigError, match=re.escape("sentry-dagster[odcs]")):
+        opened(lake).check([ORDERS])
 
 
 def test_a_lock_file_with_a_yaml_name_is_still_a_lock_file(lake):
