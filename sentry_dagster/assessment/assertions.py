@@ -38,6 +38,8 @@ class Change:
     """Whether it may be undoing what held the table."""
     related: Callable[[TableName], Snapshot | None]
     """Finds the version of another table that `references` is checked against."""
+    replayed: bool = False
+    """Whether it is a past change, which may be older than a column that an assertion names."""
 
     @property
     def is_load(self) -> bool:
@@ -70,7 +72,7 @@ def assert_change(project: Project, claims: Sequence[Claim], change: Change) -> 
     """Evaluate each claim that applies. One that cannot be evaluated fails with the reason."""
     comparison, diff = change.comparison, change.comparison.diff
     causes: dict[str, str] = {}
-    applying = list(_applying(claims, change, causes))
+    applying = list(_applying(project, claims, change, causes))
     on_rows = [c for c in applying if c.kind != "count" and c.name not in causes]
     found: dict[str, Found] = {}
     try:
@@ -90,10 +92,13 @@ def assert_change(project: Project, claims: Sequence[Claim], change: Change) -> 
     return Asserted(tuple(result for _, result in judged), tuple(rules), comparison)
 
 
-def _applying(claims: Sequence[Claim], change: Change, causes: dict[str, str]) -> Iterator[Claim]:
+def _applying(
+    project: Project, claims: Sequence[Claim], change: Change, causes: dict[str, str]
+) -> Iterator[Claim]:
     """Yield the claims that apply to this table, adding to `causes` those that do not fit it.
 
-    A shared claim is skipped if the table lacks a column, but not if this change removed it.
+    A shared claim is skipped if the table lacks a column, but not if this change removed it. A
+    column that the table's own settings name, and that neither version has, is a mistake in them.
     """
     base, candidate = change.comparison.base, change.comparison.candidate
     for claim in claims:
@@ -106,6 +111,12 @@ def _applying(claims: Sequence[Claim], change: Change, causes: dict[str, str]) -
             had = base and not lacks(SidePlan(base.schema, change.options), claim.columns)
             if optional and not had:
                 continue
+            origin = claim.assertion.origin
+            if not (had or change.replayed) and origin.startswith(f"{project.config.path.name}:"):
+                raise ConfigError(
+                    f"{origin}: there is {missing}\nThis is a mistake in the assertions of "
+                    f"{change.table}. Its data was not judged."
+                )
             causes[claim.name] = f"there is {missing}"
         yield claim
 

@@ -229,6 +229,7 @@ def _assert(
             in_run=request.context == "run",
             undoing=_undoing(request, evidence),
             related=request.related or (lambda table: project.backend(table).snapshot(table)),
+            replayed=request.history is not None,
         )
         asserted = assert_change(project, claims, change)
     evidence.comparison, evidence.assertions = asserted.comparison, asserted.results

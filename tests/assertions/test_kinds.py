@@ -5,6 +5,7 @@ import json
 import duckdb
 import pytest
 
+from sentry_dagster.errors import ConfigError
 from tests.support.assertions import (
     ALL_FAILED,
     BAD,
@@ -239,8 +240,7 @@ def test_hidden_values_reach_neither_the_report_nor_the_ledger(shop, table):
 
 def test_one_that_cannot_be_evaluated_never_passes_and_the_others_still_run(shop):
     broken = [
-        {"name": "typo", "column": "amuont", "min": 0, "then": "block"},
-        {"name": "function", "sql": "no_such_function(amount)"},
+        {"name": "function", "sql": "no_such_function(amount)", "then": "block"},
         {"name": "cast", "sql": "status::int > 0"},
         {"name": "constant", "column": "amount", "min": "many"},
         {"name": "date", "column": "day", "min": "soon"},
@@ -252,10 +252,14 @@ def test_one_that_cannot_be_evaluated_never_passes_and_the_others_still_run(shop
     assert found.verdict == "needs_human"
     errors = {result.name: result.error for result in found.assertions if not result.passed}
     assert list(errors) == [assertion["name"] for assertion in broken]
+
+
+def test_a_column_that_the_table_never_had_is_a_mistake_with_its_line(shop):
+    sentry = shop.open([{"name": "typo", "column": "amuont", "min": 0}])
     line = shop.lake.config.read_text().splitlines().index("    - name: typo") + 1
-    assert (
-        errors["typo"] == f"sentry.yml:{line}: there is no column 'amuont'. Did you mean 'amount'?"
-    )
+    said = f"sentry.yml:{line}: there is no column 'amuont'. Did you mean 'amount'"
+    with pytest.raises(ConfigError, match=said):
+        check(sentry)
 
 
 def test_types_struct_fields_and_a_table_with_no_key(shop):
