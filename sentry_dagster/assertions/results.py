@@ -52,7 +52,7 @@ def of_count(claim: Claim, diff: Diff, is_load: bool) -> AssertionResult:
         reason = f"the table has {count(rows, 'row')}"
     else:
         limits, rows = claim.assertion.rows_added, _added(diff)
-        # A table's first version may hold its whole history, so it has no upper limit.
+        # A table's first version may contain its whole history, so it has no upper limit.
         low, high = is_load or rows > 0, diff.base is not None
         reason = f"{count(rows, 'row')} {'gained' if diff.method == 'profile' else 'added'}"
     assert limits

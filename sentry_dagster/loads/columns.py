@@ -183,7 +183,7 @@ class ColumnStatistics:
             named = listing([self._spell(value) for value in new if isinstance(value, str)], 3)
             yield Share(
                 aspect="categories",
-                subject=f"The share of {self.label} that holds new values{named and f' ({named})'}",
+                subject=f"The share of {self.label} that has new values{named and f' ({named})'}",
                 column=self.now.name,
                 sides="high",
                 rows=self.rows,

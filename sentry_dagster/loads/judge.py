@@ -72,7 +72,7 @@ def caution_for(load: LoadSummary, sensitivity: Sensitivity) -> Caution:
 
 
 def row_statistics(past: Sequence[Entry], load: LoadSummary, fragment: bool) -> Iterator[Statistic]:
-    """The statistics of what the added rows hold."""
+    """The statistics of what the added rows contain."""
     for name, now in load.new.items():
         earlier = column_history(as_loaded(past, load, name), "new", name, now, load.salt)
         if enough(earlier):

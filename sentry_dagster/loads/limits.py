@@ -112,7 +112,7 @@ class Usual:
         self, error: float, large: float, caution: Caution, margin: float = 1
     ) -> tuple[float, float]:
         """`error` is the value's sampling error, and `large` the least change that counts."""
-        # The spread already holds the sampling error of a load of the usual size.
+        # The spread already includes the sampling error of a load of the usual size.
         smaller = max(error**2 - self.error**2, 0)
         noise = max(
             _HEAVY_TAILS * math.sqrt(self.spread**2 + smaller), min(error, self._cap(error))
@@ -177,7 +177,7 @@ def share_at(angle: float) -> float:
 def chance_limit(share: float, rows: float, deviations: float, end: int) -> float:
     """How far towards `end`, 0 or 1, chance can take a share in a sample of so many rows.
 
-    This inverts Chernoff's bound, which unlike a normal curve holds for rare values and few rows.
+    This inverts Chernoff's bound, which unlike a normal curve suits rare values and few rows.
     """
     share = min(max(share, 1e-9), 1 - 1e-9)
 

@@ -56,7 +56,7 @@ def _statistic(
         segment=segment,
         unit="number",
         rows=round(load.added * size.n / column.rows),
-        holds=abs(size.deviation - usual) <= _MOST_RESHAPED + usual / math.sqrt(size.n),
+        can_hold=abs(size.deviation - usual) <= _MOST_RESHAPED + usual / math.sqrt(size.n),
         now=Point(size.mean, deviation / math.sqrt(size.n)),
         past=[Point(past.mean, deviation / math.sqrt(past.n), *marks) for past, marks in before],
         large=max(_LARGE, 2 * deviation),

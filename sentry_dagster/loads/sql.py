@@ -148,7 +148,7 @@ class _Builder:
         return _first(counted, "kind", "day DESC NULLS LAST", MOST_PERIODS)
 
     def sample(self, sizes: Mapping[str, int] | None) -> str:
-        """Rows are picked by key, so `before` and `after` hold the same ones."""
+        """Rows are picked by key, so `before` and `after` have the same ones."""
         most = max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(self.plan.columns)), 500)
         steps = f"""
             SELECT part AS sized, CAST(ceil(count(*) / {most}) AS bigint) AS step

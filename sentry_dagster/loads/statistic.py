@@ -46,7 +46,11 @@ class Count(NamedTuple):
 
 @dataclass(kw_only=True)
 class Statistic(ABC):
-    """`subject` starts a sentence, like "The typical `amount`"."""
+    """One measurement of a load, compared with its values in earlier loads.
+
+    Subclasses supply the value, its history and its limits, and `finding` reports a value outside
+    them. `subject` starts that report, like "The typical `amount`".
+    """
 
     aspect: Aspect
     subject: str
@@ -55,7 +59,7 @@ class Statistic(ABC):
     sides: Literal["both", "high", "low"] = "both"
     rows: int = 0
     """How many of the load's rows it describes."""
-    holds: bool = True
+    can_hold: bool = True
     """False for a statistic that can be `unusual` at most."""
     unit: Unit = "share"
 
@@ -96,7 +100,9 @@ class Statistic(ABC):
 
     def finding(self, caution: Caution) -> LoadFinding | None:
         severity = None if self.is_plainly_usual() else caution.severity(self.exceeds)
-        return self.describe(severity if self.holds else "unusual", caution) if severity else None
+        return (
+            self.describe(severity if self.can_hold else "unusual", caution) if severity else None
+        )
 
     def describe(self, severity: LoadSeverity, caution: Caution) -> LoadFinding:
         seen, expected = spell(self.shown(self.value), self.unit), self.expected()

@@ -36,7 +36,7 @@ class Placed:
     """The rows of each period that the load began. Its late rows count for the latest of them."""
     filled: dict[int, tuple[int, int]]
     """For each period that had rows already: how many, and how many more the load brought."""
-    strays: dict[int, int]
+    outlying: dict[int, int]
     """The rows in periods that are far from any that the table had."""
 
 
@@ -57,21 +57,23 @@ class Timeline:
         # A row that only got another key, as in a full refresh, adds nothing to its period.
         gained = Counter(load.added_periods) - Counter(load.removed_periods)
         front = max(self._reached[-5:], default=None)
-        strays = self._strays(gained)
+        outlying = self._outlying(gained)
         filled = {day: (self.totals[day], n) for day, n in gained.items() if self.totals[day] > 0}
         empty = {day: n for day, n in gained.items() if day not in filled}
         slight = 0.1 * max(gained.values(), default=0)
         ahead = front if front is not None else max(empty, default=0) - 1
-        opened = {d: n for d, n in empty.items() if n >= slight or (d > ahead and d not in strays)}
+        opened = {
+            d: n for d, n in empty.items() if n >= slight or (d > ahead and d not in outlying)
+        }
         if opened:
             opened[max(opened)] += gained.total() - sum(opened.values())
         self.totals.update(load.added_periods)
         self.totals.subtract(load.removed_periods)
-        if main := [day for day, n in gained.items() if n >= slight and day not in strays]:
+        if main := [day for day, n in gained.items() if n >= slight and day not in outlying]:
             self._reached.append(max(main))
-        return Placed(load, marks, observed, front, opened, filled, strays)
+        return Placed(load, marks, observed, front, opened, filled, outlying)
 
-    def _strays(self, gained: Counter[int]) -> dict[int, int]:
+    def _outlying(self, gained: Counter[int]) -> dict[int, int]:
         if not (new := sorted(day for day in gained if day not in self.totals)):
             return {}
         known = sorted(self.totals)
@@ -83,11 +85,11 @@ class Timeline:
             runs += [] if day - runs[-1][-1] <= gap else [[]]
             runs[-1].append(day)
         usual = median(self.totals[day] for day in known[-30:])
-        strays: dict[int, int] = {}
+        outlying: dict[int, int] = {}
         for run in runs:
             after = bisect_left(known, run[0] - gap)
             near = after < len(known) and known[after] <= run[-1] + gap
             full = sum(gained[day] >= 0.3 * usual for day in run)
             backfill = full >= _BACKFILL and run[0] > 366 and run[-1] < known[-1]
-            strays |= {} if near or backfill else {day: gained[day] for day in run}
-        return strays
+            outlying |= {} if near or backfill else {day: gained[day] for day in run}
+        return outlying

@@ -73,7 +73,7 @@ class VolumeStatistics:
         yield from self._edits("changed", lambda load: load.changed)
         yield from self._edits("removed", _removed)
         if self._way != "by load":
-            yield from self._strays()
+            yield from self._outlying()
             yield from self._late_rows()
             yield from self._skipped_periods()
         if self._load.event_time:
@@ -146,7 +146,7 @@ class VolumeStatistics:
 
     def _whole_periods(self) -> Iterator[Level]:
         days = [(d, _point(n, p.marks)) for p in self._past for d, n in sorted(p.opened.items())]
-        opened = {day: n for day, n in self._now.opened.items() if day not in self._now.strays}
+        opened = {day: n for day, n in self._now.opened.items() if day not in self._now.outlying}
         if not opened:
             yield from self._period_totals(closing=False)
         yield from self._periods(opened, days, "both")
@@ -154,7 +154,7 @@ class VolumeStatistics:
     def _period_totals(self, closing: bool = True) -> Iterator[Level]:
         """A period can have too many rows at any time, but too few only once the next has begun."""
         totals, now = self._timeline.totals, self._now
-        touched = [day for day in (*now.opened, *now.filled) if day not in now.strays]
+        touched = [day for day in (*now.opened, *now.filled) if day not in now.outlying]
         if now.front is None or not touched:
             return
         marks = {day: placed.marks for placed in self._past for day in placed.summary.added_periods}
@@ -219,11 +219,11 @@ class VolumeStatistics:
             to_unit=lambda value: max(10**value - 1 - floor * 10**shift, 0) if value else 0,
         )
 
-    def _strays(self) -> Iterator[Statistic]:
-        if strays := self._now.strays:
-            day = max(strays, key=strays.__getitem__)
+    def _outlying(self) -> Iterator[Statistic]:
+        if outlying := self._now.outlying:
+            day = max(outlying, key=outlying.__getitem__)
             where = f"far from the table's other dates (like {day_text(day)})"
-            yield from self._share(where, lambda placed: sum(placed.strays.values()), 0.02)
+            yield from self._share(where, lambda placed: sum(placed.outlying.values()), 0.02)
 
     def _late_rows(self) -> Iterator[Statistic]:
         """Rows for periods that were already about as full as periods get."""
@@ -267,7 +267,7 @@ class VolumeStatistics:
 
         def step(placed: Placed) -> int:
             front = placed.front or 0
-            ahead = [day for day in placed.opened if day > front and day not in placed.strays]
+            ahead = [day for day in placed.opened if day > front and day not in placed.outlying]
             return min(ahead) - front if ahead and placed.front else 0
 
         past = [Point(math.log10(step(p)), 0, p.marks.trusted) for p in self._past if step(p)]
@@ -278,7 +278,7 @@ class VolumeStatistics:
                 column=self._load.event_time,
                 unit="days",
                 sides="high",
-                holds=False,
+                can_hold=False,
                 now=Point(math.log10(step(self._now))),
                 past=past,
                 large=math.log10(2.5),
@@ -340,7 +340,7 @@ def _recent_share(placed: Placed) -> float:
     """The share of a load's gain that is in the table's latest periods, or in new ones."""
     late = sum(n for day, (_, n) in placed.filled.items() if day < (placed.front or 0) - 1)
     gain = sum(placed.opened.values()) or sum(n for _, n in placed.filled.values())
-    return 1 - (late + sum(placed.strays.values())) / gain if gain else 0
+    return 1 - (late + sum(placed.outlying.values())) / gain if gain else 0
 
 
 def _edited_ages(placed: Placed) -> dict[int, int]:

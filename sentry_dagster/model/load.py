@@ -122,7 +122,7 @@ class ColumnSummary:
     nulls: int = 0
     distinct: int = 0
     top: int = 0
-    """How many rows hold the most frequent value."""
+    """How many rows have the most frequent value."""
     traits: Mapping[str, int] = field(default_factory=dict)
     """How many values are zero, negative, in upper case, and so on."""
     size: Moments | None = None
@@ -131,7 +131,7 @@ class ColumnSummary:
     values: Mapping[str, int] = field(default_factory=dict)
     """The count of every value if there are few, and otherwise of the frequent ones."""
     masked: bool = False
-    """Whether `values` holds salted hashes."""
+    """Whether `values` contains salted hashes."""
 
     @property
     def present(self) -> int:
@@ -182,7 +182,7 @@ class PastLoad:
     """An entry in a table's history of accepted loads.
 
     It comes from a `check`, from a `version` that the log still had, or from the `rows` of one
-    period. An entry that is a `count` holds only rows by period: it stands for loads that are too
+    period. An entry that is a `count` has only rows by period: it stands for loads that are too
     old to keep, or that nothing may be learned from.
     """
 

@@ -53,7 +53,10 @@ def test_the_advised_approval_clears_the_hold(cli):
     assert cli(advised(cli("status"), "approve")).code == 0
     checked = cli("check --fail-on warn --format json")
     assert (checked.code, checked.json["verdict"]) == (0, "pass")
-    assert cli(f"show {checked.json['id']} --format json").json == checked.json
+    assert checked.json["tables"][0]["freshness"]["late"] is False
+    live = checked.json
+    live["tables"][0]["freshness"] = None  # It depends on the clock, and is not stored.
+    assert cli(f"show {checked.json['id']} --format json").json == live
 
 
 @pytest.mark.parametrize(
@@ -81,7 +84,10 @@ def test_init_writes_files_that_load_in_observe_mode_and_never_overwrites(tmp_pa
     assert "sentry-dagster init" in run("check", cwd=tmp_path).err
     assert run("init", cwd=tmp_path).code == 0
     settings = load_config(tmp_path / "sentry.yml").settings
-    assert (settings.mode, settings.policy) == ("observe", default_policy())
+    assert (settings.mode, settings.policy.model_dump()) == (
+        "observe",
+        default_policy().model_dump(),
+    )
     assert "protects no table" in run("check", cwd=tmp_path).err
     (tmp_path / "sentry.yml").write_text("# mine")
     assert "Nothing was written" in run("init", cwd=tmp_path).out

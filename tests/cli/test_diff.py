@@ -56,7 +56,7 @@ def test_a_large_accepted_base_is_not_counted_again(lake, monkeypatch):
     lake.sentry(tables={ORDERS: {"keys": "order_id"}}).check()
     lake.append(orders(1000, 1100))
     assert diff(lake.folder, *sides, "--where", "order_id < 10")["rows"]["base"] == 10
-    old_file.write_bytes(b"unreadable")
+    old_file.write_bytes(bytes(old_file.stat().st_size))
     assert diff(lake.folder, *sides)["columns"]["amount"]["sum"]["candidate"] == "27500.00"
 
 

@@ -39,7 +39,7 @@ def deleted_rows(files: Sequence[DataFile], read: Callable[[str], bytes]) -> obj
     import numpy as np
     import pyarrow as pa
 
-    read, parts = cache(read), []  # One file often holds the vectors of many data files.
+    read, parts = cache(read), []  # One file often has the vectors of many data files.
     for place, file in enumerate(files):
         if file.deleted:
             rows = np.asarray(_positions(file, file.deleted, read), np.uint64)

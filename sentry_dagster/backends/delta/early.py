@@ -1,4 +1,4 @@
-"""Finds the files that may hold dates so early that their calendar matters, from the log alone."""
+"""Finds the files that may have dates so early that their calendar matters, from the log alone."""
 
 from collections.abc import Iterable
 from datetime import date

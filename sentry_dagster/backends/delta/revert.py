@@ -1,4 +1,4 @@
-"""Reverts a write to a Delta folder, by replacing the files that hold its rows.
+"""Reverts a write to a Delta folder, by replacing the files that contain its rows.
 
 The commit is made at exactly the version after the one that was checked for conflicts, or not at
 all. New files are in place before it, and no reader sees them until it is made.
@@ -182,7 +182,7 @@ class DeltaReverter(Reverter):
         return self._session.connection.sql(sql).to_arrow_reader()
 
     def _rewrite(self, version: DeltaVersion) -> _Replacement:
-        """Write the rows to put back, and the other rows of the files that hold those to take out.
+        """Write the rows to put back, and the other rows of the files that have those to take out.
 
         The copies that a write added cannot be in a file from before it. Among the other files the
         write's own come first, so that reverting an append rewrites nothing.

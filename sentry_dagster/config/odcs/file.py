@@ -131,7 +131,8 @@ def _parse(text: str, path: Path) -> ContractFile:
     if fields.get("kind") != "DataContract":
         raise ConfigError(
             f"{path}:{document.line_of(['kind'])}: this is neither a lock file nor an Open Data "
-            "Contract Standard file, which has `kind: DataContract`."
+            "Contract Standard file, which has `kind: DataContract`. Check the path, or write a "
+            "lock file with `sentry-dagster contract init`."
         )
     if not re.match(r"v?3\b", str(fields.get("apiVersion"))):
         raise ConfigError(

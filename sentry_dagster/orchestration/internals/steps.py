@@ -31,7 +31,7 @@ def current_context() -> dg.OpExecutionContext | None:
 
 
 def location_assets(source: Any) -> Sequence[dg.AssetsDefinition]:
-    """Return every asset of `location_graph`."""
+    """Return every asset of the code location, including those that a run did not select."""
     return list(location_graph(source).assets_defs)
 
 
