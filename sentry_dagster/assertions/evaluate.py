@@ -106,7 +106,8 @@ class Evaluation:
         if has_base and (claim.kind == "referenced" or (claim.kind == "frozen" and not whole)):
             return Found(failed)
         if not whole:
-            after = _plus(_plus(stored or {}, before, -1), after, 1)
+            # Both sides may have rows that neither version has. Adding first keeps counts positive.
+            after = _plus(_plus(stored or {}, after, 1), before, -1)
         elif has_base:
             self.before[signature] = before
         self.after[signature] = after
