@@ -131,6 +131,9 @@ def _read_arrivals(
     most = _MOST_COMMITS_IF_DECLARED if declared else _MOST_COMMITS
     unread = snapshot.version - (known.version if known and known.version is not None else -1)
     commits = project.backend(table).history(snapshot, min(unread, most))
+    if known and unread > most and not _last_write(commits):
+        # A stream's empty commits must not hide the last write, however many there are.
+        commits = project.backend(table).history(snapshot, unread)
     if known and any(commit.restores is not None for commit in commits):
         # A restore goes back to older rows, whose write is before the commits just read.
         known, commits = None, project.backend(table).history(snapshot, most)

@@ -151,6 +151,15 @@ def fingerprint_of(
     )
 
 
+def audit_criteria(project: Project, state: LiveTable) -> str:
+    """Return a digest of what must stay the same from an audit until its load is published.
+
+    That includes the versions of the tables that a `references` assertion reads.
+    """
+    criteria, related = criteria_with_baseline(project, state), related_state(project, state.table)
+    return fingerprint(criteria, *related) if related else criteria
+
+
 def criteria_with_baseline(project: Project, state: LiveTable) -> str:
     """Return a digest of what a candidate is judged by: the accepted data, the mode, the table's
     settings and the policy.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sentry_dagster.acceptance.live_table import criteria_with_baseline, read_live_table
+from sentry_dagster.acceptance.live_table import audit_criteria, read_live_table
 from sentry_dagster.assessment.commits import same_data
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.assessment import TableAssessment
@@ -22,7 +22,7 @@ def criteria_changed(project: Project, assessment: TableAssessment) -> bool:
     if assessment.terms is None:
         return False
     if assessment.staged:
-        return assessment.terms != criteria_with_baseline(
+        return assessment.terms != audit_criteria(
             project, read_live_table(project, TableName(assessment.table))
         )
     return assessment.terms != project.config.criteria(assessment.table)

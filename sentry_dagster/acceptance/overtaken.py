@@ -19,7 +19,8 @@ UNDOES_WRITES = "undoes-writes"
 
 def undone_writes(project: Project, state: LiveTable, staged: Snapshot) -> tuple[FiredRule, ...]:
     """Return a rule that holds the load if it would undo writes made since it was staged."""
-    accepted, live = state.accepted, state.snapshot
+    # Until a version is accepted, the base is the one that was pinned, and no write in it is held.
+    accepted, live = state.baseline.snapshot if state.baseline else None, state.snapshot
     if not (accepted and live and (live == accepted or live.follows(accepted))):
         return ()
     backend = project.backend(accepted.table)

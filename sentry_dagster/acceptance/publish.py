@@ -7,7 +7,7 @@ from sentry_dagster.acceptance.alerts import announce
 from sentry_dagster.acceptance.check import check_table
 from sentry_dagster.acceptance.live_table import (
     LiveTable,
-    criteria_with_baseline,
+    audit_criteria,
     drift_digest,
     fingerprint_of,
     read_live_table,
@@ -64,10 +64,11 @@ def audit(project: Project, table: str, staging: str | None = None) -> Assessmen
             outcome.assessment,
             staged=True,
             production=state.snapshot,
-            terms=criteria_with_baseline(project, state),
+            terms=audit_criteria(project, state),
             drift=drift,
         )
-        reusable = not (audited.diff_error or audited.lineage_error)
+        unevaluated = any(result.error for result in audited.assertions)
+        reusable = not (audited.diff_error or audited.lineage_error or unevaluated)
         with ledger.database.write(lock=name):
             record = ledger.assessments.add(
                 audited, outcome.candidate, fingerprint=key if reusable else None
@@ -123,13 +124,14 @@ def publish(project: Project, id: str) -> Publication:
                     f"Stage the load again. {_UNTOUCHED}"
                 )
             criteria = (
-                criteria_with_baseline(project, state),
+                audit_criteria(project, state),
                 drift_digest(project, table, ProfiledSnapshot(staged)),
             )
             if criteria != (audited.terms, audited.drift):
                 raise RefusedError(
-                    f"The accepted version of {table}, its settings, its contract or the policy "
-                    f"have changed since the audit. {_again(table)}"
+                    f"The accepted version of {table}, a table that its assertions read, its "
+                    f"settings, its contract or the policy have changed since the audit. "
+                    f"{_again(table)}"
                 )
             live = backend.publish(staged, table, live, audited.id)
         if live == state.accepted:

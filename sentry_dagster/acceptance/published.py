@@ -96,7 +96,8 @@ def _as_written(project: Project, audit: TableAssessment, live: Snapshot) -> Pro
     backend, options = project.backend(live.table), project.config.table(live.table).diff_options
     expected = project.ledger.assessments.profile(audit.id)
     options = salted(options, expected, secret=not (expected and expected.key_sample))
-    written = found = backend.profile(live, options)
+    found = backend.profile(live, options)
+    written = replace(found, violations=expected.violations) if expected else found
     partial = options.where or options.ignore or not expected or expected.scope != options.scope
     if partial and audit.candidate:
         whole = DiffOptions(keys=options.keys)

@@ -31,7 +31,12 @@ from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.model.text import listing
 from sentry_dagster.project import Project
-from sentry_dagster.reports.advice import command_line, rollback_command, undo_command
+from sentry_dagster.reports.advice import (
+    command_line,
+    only_unevaluated,
+    rollback_command,
+    undo_command,
+)
 
 _REPAIR = "Repair the table with a new write, or approve its live version."
 _UNJUDGED = (
@@ -97,6 +102,11 @@ def _require_held(project: Project, table: TableName, live: Snapshot) -> LiveTab
         raise RefusedError(
             f"{live.label} is not held: it was accepted by assessment {judged.id}, so there is "
             f"nothing to undo. {_further_back(project, live)}"
+        )
+    if only_unevaluated(judged):
+        raise RefusedError(
+            f"{live.label} is held only because an assertion could not be evaluated, so nothing "
+            "was undone. Correct the assertion, or name the version to go back to with --to."
         )
     return LiveTable(table, current_baseline(project, table, live), ProfiledSnapshot(live))
 

@@ -59,8 +59,19 @@ def revert_command(
     return command_line("revert", table, *words, *["--execute"] * execute)
 
 
+def only_unevaluated(held: TableAssessment) -> bool:
+    """Whether a table is held only by assertions that could not be evaluated.
+
+    Nothing is then known to be wrong with its rows, and the fault may well be in the assertion.
+    """
+    holding = [rule for rule in held.rules if rule.verdict.holds]
+    return bool(holding) and all({"assertions", "error"} <= set(r.subjects) for r in holding)
+
+
 def undo_command(held: TableAssessment) -> str | None:
     """Return the least destructive command that would clear a hold, if there is one."""
+    if only_unevaluated(held):
+        return None
     if held.reverts:
         return " && ".join(revert_command(held.table, undo) for undo in held.reverts)
     return rollback_command(held.table) if held.rollback else None
@@ -139,6 +150,9 @@ def _run(table: TableAssessment) -> list[Advice]:
                 text = "Or in SQL:"
             found.append(Advice(text, back.sql, "sql"))
         return found
+    if only_unevaluated(table):
+        text = "Correct the assertion, or what it could not read, and check again:"
+        return [Advice(text, command_line("check", table.table)), _approval(table)]
     found = _upstream(table.upstream_cause) if table.upstream_cause else []
     if table.diff_error:
         text = "Mend what stopped the diff, and check again:"

@@ -261,3 +261,14 @@ def test_fresh_within_outdates_no_stored_assessment(lake):
 def test_a_mistake_in_the_setting_is_named_with_its_line(lake, setting, error):
     with pytest.raises(ConfigError, match=rf"sentry.yml:\d+: .*{error}"):
         opened(lake, setting)
+
+
+def test_more_empty_commits_than_are_read_at_once_do_not_hide_the_last_write(lake, monkeypatch):
+    monkeypatch.setattr("sentry_dagster.acceptance.freshness._MOST_COMMITS_IF_DECLARED", 2)
+    load(lake, 2 * DAY)
+    sentry = opened(lake, "26h")
+    before = checked(sentry)
+    for _ in range(3):
+        lake.append(orders(0, 0))
+    after = checked(sentry)
+    assert (after.late, after.last_write) == (True, before.last_write)

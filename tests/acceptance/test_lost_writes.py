@@ -43,6 +43,14 @@ def test_a_load_that_would_undo_a_later_write_waits_for_a_person(lake, sentry, w
     assert sentry.publish(audit.id).accepted
 
 
+def test_a_table_with_no_accepted_version_loses_no_write_either(lake):
+    lake.write(orders())
+    lake.write(orders(0, 1010), STAGING)
+    lake.append(orders(5000, 5003))
+    lake.append(FAN_OUT)
+    assert "undoes-writes" in rule_names(lake.sentry(tables=BY_ID).audit(ORDERS))
+
+
 def test_observe_mode_and_a_narrow_where_lose_no_write_either(lake):
     lake.write(orders())
     settings = {"keys": "order_id", "mode": "observe", "where": "order_id < 2000"}

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from sentry_dagster.backends.local.session import Session
+from sentry_dagster.errors import RefusedError
 from sentry_dagster.reports.agents import table_reply, without_values
 from sentry_dagster.reports.assessment import assessment_document
 from sentry_dagster.reports.terminal import to_terminal
@@ -186,3 +187,30 @@ def test_a_failing_table_with_a_less_than_rule_is_released_by_a_rollback(lake, s
     assert sentry.check([ORDERS]).verdict == "pass"
     lake.append(f"{NEW} limit 10")
     assert sentry.check([ORDERS]).verdict == "pass"
+
+
+def test_an_assertion_that_cannot_be_evaluated_undoes_no_load(lake, shop):
+    shop([]).check()
+    lake.append(NEW)
+    sentry = shop([{"name": "typo", "sql": "no_such_function(amount) > 0"}])
+    held = sentry.check([ORDERS])
+    report = to_terminal(assessment_document(held))
+    assert (held.tables[0].held, "rollback" in report, "revert" in report) == (True, False, False)
+    with pytest.raises(RefusedError, match="could not be evaluated"):
+        sentry.rollback(ORDERS, execute=True)
+    assert lake.delta().version() == 1
+
+
+def test_a_publish_keeps_the_counted_violations_and_needs_the_parent_as_audited(lake, shop):
+    sentry = shop([REFERENCE, POSITIVE])
+    sentry.check()
+    lake.write(f"{ROWS} union all {NEW}", "main.sales_staging.orders")
+    audit = sentry.audit(ORDERS)
+    lake.write(customers(60), CUSTOMERS)
+    with pytest.raises(RefusedError, match="a table that its assertions read"):
+        sentry.publish(audit.id)
+    audit = sentry.audit(ORDERS)
+    assert sentry.publish(audit.id).accepted
+    ledger = sentry.project.ledger
+    counted = ledger.assessments.profile(audit.id).violations
+    assert ledger.baselines.current(ORDERS).profile.violations == counted != {}
