@@ -242,7 +242,7 @@ class TestLoads:
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(n, marks=pytest.mark.exhaustive) for n in range(4, 60))]
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.exhaustive) for n in range(1, 60))]
 )
 def test_a_reader_that_is_let_through_never_sees_a_row_that_made_the_table_fail(lake, seed):
     """Each fault spoils some days, and some columns or all. The test keeps its own list of them."""

@@ -163,6 +163,7 @@ def test_a_server_that_is_not_dagster_is_named_without_its_password(here, status
     assert (ran.code, error in ran.err, "hunter2" in ran.err) == (2, True, False)
 
 
+@pytest.mark.exhaustive
 def test_a_deployed_instance_runs_it_and_ci_needs_no_ledger(tmp_path, tmp_path_factory):
     lake, home = Lake(tmp_path), dagster_home(tmp_path_factory.mktemp("home"))
     project(lake)

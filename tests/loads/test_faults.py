@@ -77,6 +77,7 @@ def test_an_ordinary_load_passes(lake, sentry, rows):
     assert (table.verdict, table.load.findings, table.load.history) == ("pass", (), 40)
 
 
+@pytest.mark.exhaustive
 def test_micro_batches_pass_and_a_short_day_is_held_once_the_next_begins(lake, sentry):
     def batch(day, hour):
         return load(lake, sentry, f"{days(day)} and hour(placed_at) // 3 = {hour // 3}")

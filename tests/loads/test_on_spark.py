@@ -26,6 +26,7 @@ def comparable(summary):
 
 
 @pytest.mark.parametrize("keys", [("order_id",), pytest.param((), marks=pytest.mark.exhaustive)])
+@pytest.mark.exhaustive
 def test_both_engines_give_the_same_summary_of_a_merge(spark_lake, keys):
     extra = (
         "order_id / 7 as ratio, items > 2 as bulk, [items] as list, placed_at::timestamptz as at"

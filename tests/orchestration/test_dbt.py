@@ -57,6 +57,7 @@ def parsed_project(lake, monkeypatch, files):
     return dbt
 
 
+@pytest.mark.exhaustive
 def test_under_hold_affected_a_dropped_column_halts_only_the_models_that_use_it(lake, monkeypatch):
     models = {
         "orders": "select range as id, range * 2 as amount from range(100)",

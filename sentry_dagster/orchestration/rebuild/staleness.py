@@ -34,7 +34,7 @@ def stale_partitions(
         return {}
     undone = [(each.since.timestamp(), each.undone_until.timestamp()) for each in incidents]
     attempts = [e for incident in incidents for e in _attempts(graph, instance, below, incident)]
-    first = min(event[0] for event in (*undone, *attempts))
+    first = min([*(since for since, _ in undone), *(at for at, _, _ in attempts)])
     events = (event for key in below for event in _materializations(instance, key, first))
     stale: Stale = defaultdict(set)
     built: dict[tuple[dg.AssetKey, str | None], float] = {}
@@ -68,7 +68,7 @@ def _reads_stale(
     for parent in graph.parents(key):
         if stale.get(parent):
             read = graph.parent_keys(key, parent, [partition] if partition else None)
-            if read is None or read & stale[parent]:
+            if read is None or not stale[parent].isdisjoint(read):
                 return True
     return False
 

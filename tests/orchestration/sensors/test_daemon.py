@@ -25,6 +25,7 @@ run_launcher:  # The daemon executes each run itself, which spares a process.
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_daemon_that_is_killed_misses_no_change_and_repeats_none(lake, tmp_path_factory):
     often = {"interval": "1s"}
     lake.write(orders())
