@@ -139,10 +139,13 @@ def test_a_new_column_has_no_old_violations_and_a_renamed_one_keeps_them(lake, s
     assert failures(shop([], tables={ORDERS: orders}).check().tables[0]) == {"tax": 1000}
 
 
-def test_after_a_failed_diff_no_assertion_passes(shop):
-    orders = {"keys": ["nothing"], "assert": [POSITIVE]}
+def test_after_a_failed_diff_no_assertion_passes(lake, shop):
+    (file,) = lake.path().glob("*.parquet")
+    file.write_bytes(b"damaged")
+    orders = {"keys": ["order_id"], "assert": [POSITIVE]}
     policy = {"rules": [{"when": {"diff_error": True}, "then": "warn"}]}
     (found,) = shop([], tables={ORDERS: orders}, policy=policy).check().tables
+    assert found.diff_error
     assert (found.verdict, failures(found)) == ("needs_human", {"positive": None})
 
 
