@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from benchmarks.harness import Goal, agree, environment
+from benchmarks.harness import Goal, agree, environment, say
 from benchmarks.lineitem import Lineitem
 from tests.support.standin.jars import fetch_jars, find_jars
 
@@ -26,7 +26,12 @@ def run(bench):
     requirements = "datacompy[spark]==1.1.*", f"pyspark=={version('pyspark')}"
     python = environment("peer_datacompy_spark", *requirements) / "python"
     label = f"datacompy 1.1 on Spark, {data.size}"
-    peer = bench.time(label, "peer_datacompy_spark", *arguments, python=python, runs=1)
+    try:
+        peer = bench.time(label, "peer_datacompy_spark", *arguments, python=python, runs=1)
+    except SystemExit as failure:
+        say(str(failure))
+        yield Goal(work, "at least 2x datacompy", "not measured: datacompy failed", False)
+        return
     agree("datacompy", peer.answer, data.edits())
     lead = peer.seconds / ours.seconds
     yield Goal(work, "at least 2x datacompy", f"{lead:.1f}x", lead >= 2)
