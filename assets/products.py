@@ -12,7 +12,13 @@ class ExportConfig(dg.Config):
     products: int = Field(500, description="Lower it to play an export that was cut short.")
 
 
-@dg.asset(key=STAGING.split("."), group_name="sales", kinds={"duckdb", "deltalake"})
+# The graph shows the last part of a key, so this one differs from that of the published table.
+@dg.asset(
+    key_prefix=["main", "sales_staging"],
+    metadata={"dagster/table_name": STAGING},
+    group_name="sales",
+    kinds={"duckdb", "deltalake"},
+)
 def staged_products(config: ExportConfig, lake: Lake) -> None:
     """The supplier's whole product list, as last exported."""
     export = query(f"""

@@ -13,7 +13,6 @@ from sentry_dagster.project import Project
 
 VARIABLE = "SENTRY_DAGSTER_BYPASS"
 LONGEST = timedelta(days=7)
-_FORM = "table=main.sales.orders; until=2030-01-31T09:00Z; reason=why (table=* covers all)"
 
 
 def start_bypass(
@@ -66,22 +65,30 @@ def parse_bypass(text: str, by: str) -> list[Bypass]:
     """
     fields = {name.lower(): value.strip() for name, value in _fields(text)}
     if not all(fields.values()) or set(fields) != {"table", "until", "reason"}:
-        raise ConfigError(f"The bypass in {by} needs a table, an end and a reason, as in: {_FORM}")
+        raise _malformed(by, "needs a table, an end and a reason")
     try:
         until = datetime.fromisoformat(fields["until"])
     except ValueError:
-        raise ConfigError(f"The end of the bypass in {by} is not a time. Write: {_FORM}") from None
+        raise _malformed(by, "has an end that is not a time") from None
     until = until if until.tzinfo else until.replace(tzinfo=UTC)
     if until > datetime.now(UTC) + LONGEST:
-        raise ConfigError(f"The bypass in {by} must end within {LONGEST.days} days.")
+        raise _malformed(by, f"must end within {LONGEST.days} days")
     tables = [name.strip() for name in re.findall(r"(?:`[^`]*`|[^,])+", fields["table"])]
     if not (tables and all(tables)):
-        raise ConfigError(f"The bypass in {by} has a comma in place of a table. Write: {_FORM}")
+        raise _malformed(by, "has a comma in place of a table")
     if re.search("[\0\ud800-\udfff]", text):
         raise ConfigError(f"The bypass in {by} has a NUL, or is not valid text. Retype it.")
     return [
         Bypass(None if t == "*" else str(TableName(t)), fields["reason"], by, until) for t in tables
     ]
+
+
+def _malformed(by: str, fault: str) -> ConfigError:
+    """Build an error whose example, which lasts an hour from now, would itself be accepted."""
+    example = Bypass("main.sales.orders", "why", by, datetime.now(UTC) + timedelta(hours=1))
+    return ConfigError(
+        f"The bypass in {by} {fault}. Write it like this, with table=* for all: {example.text}"
+    )
 
 
 def _fields(text: str) -> Iterator[tuple[str, str]]:

@@ -16,6 +16,7 @@ from sentry_dagster.cli.output import logged_as_progress, progress
 from sentry_dagster.errors import ConfigError, SentryError, abridged
 
 PROGRAM = "sentry-dagster"
+_HELP = ["--help", "-h"]
 _PANELS = {
     "Start": ("demo", "init", "propose", "doctor"),
     "Judge a change": (
@@ -69,7 +70,18 @@ class _Commands(Mapping[str, Any]):
             holder.add_typer(module.app, name=name, rich_help_panel=panel, no_args_is_help=True)
         else:
             holder.command(name, rich_help_panel=panel)(module.command)
-        return typer.main.get_group(holder).commands[name]
+        return _with_plain_flags(typer.main.get_group(holder).commands[name])
+
+
+def _with_plain_flags(command: Any) -> Any:
+    """Keep the help from showing `<bool>` after a flag, as if the flag took a value."""
+    for parameter in command.get_params(typer.Context(command, help_option_names=_HELP)):
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    if isinstance(command, TyperGroup) and not isinstance(command, _Group):
+        for subcommand in command.commands.values():
+            _with_plain_flags(subcommand)
+    return command
 
 
 class _Group(TyperGroup):
@@ -90,7 +102,7 @@ app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode="markdown",
-    context_settings={"help_option_names": ["--help", "-h"]},
+    context_settings={"help_option_names": _HELP},
     epilog="Exit codes: 0 below `--fail-on`, 1 at or above it, 2 for an error, 130 if interrupted.",
 )
 
@@ -123,7 +135,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         _require_text(sys.argv[1:] if arguments is None else arguments)
         with logged_as_progress():
-            typer.main.get_command(app).main(arguments, PROGRAM, windows_expand_args=False)
+            root = _with_plain_flags(typer.main.get_command(app))
+            root.main(arguments, PROGRAM, windows_expand_args=False)
     except SystemExit as stop:
         if isinstance(stop.code, str):
             raise

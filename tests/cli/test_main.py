@@ -97,3 +97,9 @@ def test_help_lists_the_commands_without_importing_an_engine():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "Review a change" in done.stdout
     assert not imported & {"dagster", "duckdb", "deltalake", "sqlalchemy", "sqlglot", "httpx"}
+
+
+@pytest.mark.parametrize("words", [[], ["approve"], ["contract", "update"]])
+def test_help_shows_no_value_after_a_plain_flag(words):
+    shown = run(*words, "--help").out
+    assert ("--help" in shown, "<bool>" in shown) == (True, False)

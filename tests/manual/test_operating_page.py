@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sentry_dagster import TableHeldError
+from sentry_dagster.acceptance.bypass import covering, parse_bypass
+from sentry_dagster.errors import ConfigError
 from tests.support.cli import run
 from tests.support.lake import FAN_OUT, ORDERS, orders
 from tests.support.manual import DOCS, block, commands
@@ -39,7 +41,16 @@ def test_its_commands_approve_publish_and_bypass(lake, monkeypatch):
     with pytest.raises(TableHeldError):
         sentry.gate(ORDERS)
     tomorrow = str((datetime.now(UTC) + timedelta(days=2)).date())
-    by_hand = block(PAGE, "text", "until=").replace("2030-01-31", tomorrow)
+    by_hand = block(PAGE, "text", "until=").replace("YYYY-MM-DD", tomorrow)
     for text, table in [(typed(unrecorded)["text"], None), (by_hand, ORDERS)]:
         monkeypatch.setenv("SENTRY_DAGSTER_BYPASS", text)
         assert sentry.gate(ORDERS).bypass.table == table
+
+
+@pytest.mark.parametrize(
+    "text", ["", block(PAGE, "text", "until="), "table=*;until=2999-01-01;reason=x"]
+)
+def test_the_example_in_the_error_about_a_bypass_is_itself_in_force(text):
+    with pytest.raises(ConfigError) as caught:
+        parse_bypass(text, "a tag")
+    assert covering(parse_bypass(str(caught.value).partition("for all: ")[2], "a tag"), ORDERS)

@@ -3,14 +3,16 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
 from sentry_dagster.assessment.commits import data_commits
 from sentry_dagster.code_analysis.files import Change
-from sentry_dagster.errors import ConfigError, RefusedError
+from sentry_dagster.errors import ConfigError, ReadError, RefusedError
 from sentry_dagster.features.review.changes.git import Repository
 from sentry_dagster.features.review.workflow import candidate_of, conclude, review
 from sentry_dagster.model.assessment import Assessment
@@ -96,6 +98,12 @@ class WatchedRefs:
         """The commit of each watched ref. One that was deleted is absent."""
         return {ref: commit for ref, commit in self._listed.items() if ref != self._settings.base}
 
+    @property
+    def unmatched(self) -> list[str]:
+        """The patterns of `sensors.git.refs` that match no ref."""
+        patterns = self._settings.refs
+        return [p for p in patterns if not any(fnmatchcase(ref, p) for ref in self.heads)]
+
     def proposal(self, ref: str, move: Move) -> Proposal:
         """Work out which tables a ref's new commit affects, and how recent their builds must be.
 
@@ -110,7 +118,8 @@ class WatchedRefs:
         project, base, commit = self._project, self._settings.base, move.commit
         self._ensure_fetched(base, self._listed[base])
         self._ensure_fetched(ref, commit)
-        change = self._repository.change(self._listed[base], commit)
+        with _naming("sensors.git.base"):
+            change = self._repository.change(self._listed[base], commit)
         folder = self._folder(change)
         touched = touched_tables(project.config, project.tables(), change, folder)
         rules, notes = change_findings(project.config, change, touched, folder)
@@ -166,7 +175,8 @@ class WatchedRefs:
     def _repository(self) -> Repository:
         home, folder = self._settings.repository, self._project.config.folder
         if not self._mirrored:
-            return Repository(home or folder)
+            with _naming("sensors.git.repository, or give a URL as sensors.git.remote"):
+                return Repository(home or folder)
         try:
             return Repository.mirror(home or folder / ".sentry" / "git" / self._mirror_name)
         except OSError as error:
@@ -185,7 +195,9 @@ class WatchedRefs:
     @cached_property
     def _listed(self) -> dict[str, str]:
         base = self._settings.base
-        listed = self._repository.refs([base, *self._settings.refs], self._remote)
+        repository = self._repository
+        with _naming(f"sensors.git.{'remote' if self._remote else 'repository'}"):
+            listed = repository.refs([base, *self._settings.refs], self._remote)
         if base not in listed:
             raise ConfigError(
                 f"The {'remote' if self._remote else 'repository'} has no {base}. "
@@ -195,7 +207,8 @@ class WatchedRefs:
 
     def _ensure_fetched(self, ref: str, commit: str) -> None:
         if self._remote and not self._has(commit):
-            self._repository.fetch(self._remote, ref)
+            with _naming("sensors.git.remote"):
+                self._repository.fetch(self._remote, ref)
         if not self._has(commit):
             raise RefusedError(f"{ref} was force-pushed, and {commit[:12]} is gone from it.")
 
@@ -221,6 +234,15 @@ class WatchedRefs:
                 "Set sensors.git.folder to the folder of this one."
             )
         return found[0] if found else ""
+
+
+@contextmanager
+def _naming(setting: str) -> Iterator[None]:
+    """Add the setting to fix to an error from git, which knows nothing of sentry.yml."""
+    try:
+        yield
+    except (ConfigError, ReadError) as error:
+        raise type(error)(f"{error} In sentry.yml, check {setting}.") from None
 
 
 def _build(proposal: Proposal, table: TableName, built: Snapshot, write: Commit | None) -> Build:
