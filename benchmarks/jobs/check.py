@@ -1,12 +1,16 @@
 """`check` of version 1, with a ledger that has accepted version 0."""
 
-from lake import project
-
-from sentry_dagster import Sentry
+import sys
 
 
-def prepare(path, learn="on"):
-    config = project(path, accepted=True, settings={"learn": learn == "on"})
+def prepare(path, learn="default", package=None):
+    """`package` is a folder with another release to time."""
+    sys.path[:0] = [package] if package else []
+    from lake import project
+
+    from sentry_dagster import Sentry
+
+    config = project(path, accepted=True, settings={"learn": False} if learn == "off" else {})
 
     def work():
         with Sentry(config) as sentry:

@@ -40,6 +40,10 @@ class Dialect(ABC):
     def unpivot(self, kept: str, rows: str, names: Sequence[str], cells: list[list[str]]) -> str:
         """A query that gives each row once for each of the `cells`, whose parts get `names`."""
 
+    @abstractmethod
+    def smallest_marks(self, query: str, most: int) -> str:
+        """The smallest values of `mark` in each `part`, each beside the part's sum of `twins`."""
+
 
 class DuckDB(Dialect):
     name = "duckdb"
@@ -67,6 +71,10 @@ class DuckDB(Dialect):
         lists = zip(names, zip(*cells, strict=True), strict=True)
         unnested = ", ".join(f"unnest({self.array(parts)}) AS {name}" for name, parts in lists)
         return f"SELECT {kept}, {unnested} FROM {rows}"
+
+    def smallest_marks(self, query: str, most: int) -> str:
+        marks = f"unnest(min(mark, {most})) AS mark"
+        return f"SELECT part, {marks}, sum(twins) AS twins FROM ({query}) GROUP BY part"
 
 
 class Spark(Dialect):
@@ -97,6 +105,13 @@ class Spark(Dialect):
     def unpivot(self, kept: str, rows: str, names: Sequence[str], cells: list[list[str]]) -> str:
         parts = ", ".join(part for cell in cells for part in cell)
         return f"SELECT {kept}, stack({len(cells)}, {parts}) AS ({', '.join(names)}) FROM {rows}"
+
+    def smallest_marks(self, query: str, most: int) -> str:
+        placed = f"""
+            SELECT part, mark, sum(twins) OVER (PARTITION BY part) AS twins,
+              row_number() OVER (PARTITION BY part ORDER BY mark) AS place
+            FROM ({query})"""
+        return f"SELECT * FROM ({placed}) WHERE place <= {most}"
 
 
 DUCKDB, SPARK = DuckDB(), Spark()

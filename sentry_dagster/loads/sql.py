@@ -25,7 +25,7 @@ BINS_PER_DECADE = 4
 LONGEST_VALUE = 40
 HASH_LENGTH = 12
 
-_SAMPLE_ROWS = 4_000
+_SAMPLE_ROWS = 2_000
 _SAMPLE_CELLS = 250_000
 _MOST_SEGMENTS = 8
 _NO_NUMBER, _NO_TEXT = "CAST(NULL AS double)", "CAST(NULL AS string)"
@@ -150,16 +150,18 @@ class _Builder:
     def sample(self, sizes: Mapping[str, int] | None) -> str:
         """Rows are picked by key, so `before` and `after` have the same ones."""
         most = max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(self.plan.columns)), 500)
-        steps = f"""
-            SELECT part AS sized, CAST(ceil(count(*) / {most}) AS bigint) AS step
-            FROM {ROWS} WHERE part <> 'removed' GROUP BY part"""
         if sizes:
-            known = (f"('{part}', {math.ceil(n / most) or 1})" for part, n in sizes.items())
-            steps = f"SELECT * FROM (VALUES {', '.join(known)}) AS steps (sized, step)"
+            known = (f"WHEN '{part}' THEN {math.ceil(n / most) or 1}" for part, n in sizes.items())
+            rows, step = ROWS, f"CASE part {' '.join(known)} END"
+        else:
+            steps = f"""
+                SELECT part AS sized, CAST(ceil(count(*) / {most}) AS bigint) AS step
+                FROM {ROWS} WHERE part <> 'removed' GROUP BY part"""
+            rows, step = f"{ROWS} JOIN ({steps}) ON part = sized", "step"
         columns = ", ".join(map(self._name, self.plan.columns))
         return f"""
-            SELECT part, {self.day} AS day, {columns} FROM {ROWS} JOIN ({steps}) ON part = sized
-            WHERE {self.dialect.hash(["key_hash"])} % step = 0"""
+            SELECT part, {self.day} AS day, {columns} FROM {rows}
+            WHERE {self.dialect.hash(["key_hash"])} % {step} = 0"""
 
     def values(self, edited: Collection[str]) -> str:
         """The count of each distinct value, as a number `x`, a text `t` or both."""
@@ -229,18 +231,16 @@ class _Builder:
         """
         hashed, content = self.dialect.hash, self.plan.content
         timeless = [self._name(column) for column in content if kind_of(column) != "time"]
-        whole = [self._name(column) for column in content]
+        times = [self._name(column) for column in content if kind_of(column) == "time"]
         twins = f"""
-            SELECT part, {hashed(timeless or whole)} AS h, {hashed(whole)} AS whole, count(*) AS n
+            SELECT part, {hashed(timeless or times)} AS h, {hashed(times or ["0"])} AS times,
+              count(*) AS n
             FROM {ROWS} WHERE {_NEW} GROUP BY 1, 2, 3"""
         contents = f"""
             SELECT part, {hashed([f"'{self.plan.options.salt}'", "h", "sum(n)"])} AS mark,
               sum(CASE WHEN n > 1 THEN n ELSE 0 END) AS twins
             FROM ({twins}) GROUP BY part, h"""
-        summed = (
-            f"SELECT part, mark, sum(twins) OVER (PARTITION BY part) AS twins FROM ({contents})"
-        )
-        return _first(summed, "part", "mark", SKETCH)
+        return self.dialect.smallest_marks(contents, SKETCH)
 
     def _cell(self, column: Column) -> tuple[str, str]:
         name, kind = self._name(column), kind_of(column)

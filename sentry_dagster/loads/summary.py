@@ -10,7 +10,14 @@ from sentry_dagster.diff.assemble import Changes
 from sentry_dagster.loads.plan import LoadPlan, kind_of
 from sentry_dagster.loads.sql import LEARNED_PERIODS, TRAITS
 from sentry_dagster.model.diff import ColumnDiff, Diff, RowCounts
-from sentry_dagster.model.load import ColumnKind, ColumnSummary, LoadSummary, Moments, PastLoad
+from sentry_dagster.model.load import (
+    ColumnKind,
+    Columns,
+    ColumnSummary,
+    LoadSummary,
+    Moments,
+    PastLoad,
+)
 from sentry_dagster.model.schema import Column
 
 Row = Mapping[str, Any]
@@ -23,6 +30,11 @@ _MASKED_DIGITS = 1
 def edits_of(changes: Changes) -> dict[str, int]:
     """How many values changed in each column that had any, by lower-case name."""
     return {name.lower(): n for name, n in changes.columns.items() if n}
+
+
+def sizes_of(changes: Changes) -> dict[str, int]:
+    """How many rows there are in each part of the load that is sampled."""
+    return {"added": changes.added, "before": changes.changed or 0, "after": changes.changed or 0}
 
 
 def read_load(plan: LoadPlan, found: Sections, rows: Changes) -> LoadSummary:
@@ -88,13 +100,13 @@ def _by_part(found: Sections) -> dict[str, dict[str, list[Row]]]:
 
 
 def _new_rows(plan: LoadPlan, part: Sections, rows: int, periods: dict[int, int]) -> LoadSummary:
-    repeats = part.get("repeats", ())
+    repeats, columns = part.get("repeats", ()), _columns(plan, part)
     return LoadSummary(
         added=rows,
         event_time=plan.event_time.name if plan.event_time else None,
         added_periods=periods,
-        new=_columns(plan, part),
-        segments=_segments(plan, part.get("segments", ())),
+        new=columns,
+        segments=_segments(plan, part.get("segments", ()), columns),
         twins=int(repeats[0]["twins"]) if repeats else 0,
         sketch=tuple(sorted(row["mark"] for row in repeats)),
         salt=plan.options.salt,
@@ -147,10 +159,15 @@ def _column(
     )
 
 
-def _segments(plan: LoadPlan, rows: Iterable[Row]) -> dict[str, dict[str, dict[str, Moments]]]:
+def _segments(
+    plan: LoadPlan, rows: Iterable[Row], columns: Columns
+) -> dict[str, dict[str, dict[str, Moments]]]:
+    """A value that under 1% of the rows have is left out, as no segment to judge."""
     segments: dict[str, dict[str, dict[str, Moments]]] = defaultdict(dict)
     for row in rows:
         column, sums = plan.columns[row["col"]], [float(figure or 0) for figure in row["sums"]]
+        if row["n"] * 100 < columns[column.name.lower()].rows:
+            continue
         segments[column.name.lower()][row["label"]] = {
             measure.name.lower(): size
             for i, measure in enumerate(plan.measures)

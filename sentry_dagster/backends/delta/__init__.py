@@ -1,10 +1,10 @@
 """Delta tables in folders or an object store, read by deltalake and computed by DuckDB."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from typing import TYPE_CHECKING
 
 from sentry_dagster.backends.delta import counts, writes
@@ -50,7 +50,7 @@ class DeltaBackend(LocalBackend):
         self.root = Folder(root, storage_options or {})
         self.memory_limit = memory_limit
         self._seen: dict[str, Log] = {}
-        """The last listings of logs in an object store, from which pinned versions are read."""
+        """The last listings of logs, each with the versions that were opened from it."""
 
     def folder(self, table: str) -> Folder:
         """Return the folder of a table or schema, or the one it would have if it were created."""
@@ -64,7 +64,7 @@ class DeltaBackend(LocalBackend):
         return source.snapshot if source else None
 
     def stamp(self, snapshot: Snapshot) -> str | None:
-        seen = self._seen.get(snapshot.table)
+        seen = self._listed(snapshot.table)
         return seen.stamp if seen and seen.is_at(snapshot) else None
 
     def has_stamp(self, table: TableName, stamp: str) -> bool:
@@ -76,7 +76,7 @@ class DeltaBackend(LocalBackend):
         return DeltaVersion(log, version) if log else None
 
     def source(self, snapshot: Snapshot) -> DeltaVersion:
-        if (seen := self._seen.get(snapshot.table)) and (snapshot.version or 0) <= seen.latest:
+        if (seen := self._listed(snapshot.table)) and (snapshot.version or 0) <= seen.latest:
             with suppress(ReadError):  # Only a fresh listing can say why a version is unreadable.
                 if (version := DeltaVersion(seen, snapshot.version)).snapshot == snapshot:
                     return version
@@ -110,7 +110,7 @@ class DeltaBackend(LocalBackend):
         return log is not None and log.had_id(earlier.identity, earlier.version or 0)
 
     def has_schema(self, snapshot: Snapshot) -> bool:
-        log = self._seen.get(snapshot.table) or self._log(snapshot.table)
+        log = self._listed(snapshot.table) or self._log(snapshot.table)
         return log is None or log.has_schema(snapshot.version or 0)
 
     def row_count(self, snapshot: Snapshot) -> int | None:
@@ -171,19 +171,25 @@ class DeltaBackend(LocalBackend):
     @contextmanager
     def reverting(self, request: RevertRequest, live: Snapshot) -> Iterator[DeltaReverter]:
         source = cache(self.source)
-        with self._reading([source(s) for s in (live, request.after, request.before)]) as session:
-            yield DeltaReverter(request, live, session, source, self.folder)
+        reading = self._reading([source(s) for s in (live, request.after, request.before)])
+        with ExitStack() as stack:
+            open_session = partial(stack.enter_context, reading)
+            yield DeltaReverter(request, live, open_session, source, self.folder)
 
     def _log(self, table: str) -> Log | None:
         """List a table's log afresh. What was fetched of it before is kept if nothing changed."""
         seen = self._seen.pop(table, None)
         log = self._in_lower_case(table) or Log.of(self.folder(table), table)
-        if log is None or log.folder.is_local:
-            return log
+        if log is None:
+            return None
         if log.stamp == (seen and seen.stamp) and log == seen:
             log = seen
         self._seen = dict([*list(self._seen.items())[-_MOST_SEEN:], (table, log)])
         return log
+
+    def _listed(self, table: str) -> Log | None:
+        """The last listing of a log in an object store. A local one is cheap to list again."""
+        return None if self.root.is_local else self._seen.get(table)
 
     def _in_lower_case(self, table: str) -> Log | None:
         """Look in an object store where most tables are, which saves listing the folders above."""

@@ -67,13 +67,18 @@ class DeltaReverter(Reverter):
         self,
         request: RevertRequest,
         live: Snapshot,
-        session: Session,
+        open_session: Callable[[], Session],
         source: Callable[[Snapshot], DeltaVersion],
         folder: Callable[[str], Folder],
     ) -> None:
         super().__init__(request, live)
-        self._session, self._version, self._folder = session, source, folder
+        self._open_session, self._version, self._folder = open_session, source, folder
         self._replacement: _Replacement | None = None
+
+    @cached_property
+    def _session(self) -> Session:
+        """It is opened on first use, since the log alone shows whether a revert is possible."""
+        return self._open_session()
 
     def commit(self, checked: Snapshot) -> Snapshot | None:
         version = self._version(checked)

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from deltalake import DeltaTable
@@ -18,7 +19,7 @@ def table_schema(table: DeltaTable) -> TableSchema:
     metadata = table.metadata()
     settings = sorted(metadata.configuration.items())
     return TableSchema(
-        _columns(json.loads(table.schema().to_json()), physical=False),
+        _parsed(table.schema().to_json(), physical=False),
         partition_by=tuple(metadata.partition_columns),
         checks=tuple(check for name, check in settings if name.startswith(_CONSTRAINT)),
     )
@@ -31,7 +32,13 @@ def column_mapping(table: DeltaTable) -> str:
 
 def stored_columns(table: DeltaTable) -> tuple[Column, ...]:
     """The same columns, under the names that they and their fields have in the files."""
-    return _columns(json.loads(table.schema().to_json()), physical=column_mapping(table) != "none")
+    return _parsed(table.schema().to_json(), physical=column_mapping(table) != "none")
+
+
+@lru_cache(maxsize=16)
+def _parsed(schema: str, physical: bool) -> tuple[Column, ...]:
+    """One check opens many versions, which mostly have the same schema."""
+    return _columns(json.loads(schema), physical)
 
 
 def _columns(struct: dict[str, Any], physical: bool) -> tuple[Column, ...]:

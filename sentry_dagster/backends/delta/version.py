@@ -76,7 +76,7 @@ class DeltaVersion(Source):
     @cached_property
     def table(self) -> DeltaTable:
         """This version, opened for a scan or a write. `state` serves everything else."""
-        table = self.state if self.folder.is_local else self.log.load(self.version)
+        table = self.log.load(self.version)
         if table.metadata().id != self.state.metadata().id:
             raise VersionUnavailableError(
                 f"{self.snapshot.label} is gone: the table has been dropped since."

@@ -60,9 +60,11 @@ def count_changed(
     """
     sides, shared = (narrowed.base, narrowed.candidate), None
     if split:
-        shared = search.result() if search else shared_rows(session, plan, *sides, split)
-    elif not narrowed.repeats:
-        return Repeats(Tally(), Tally())
+        old = narrowed.base if narrowed.base_rows else None
+        shared = search.result() if search else shared_rows(session, plan, old, sides[1], split)
+    if not (narrowed.repeats or shared):
+        # Shared files may still have older duplicates, for which `examples` needs the query.
+        return Repeats(Tally(), Tally(), counts=_counts(plan, *sides) if split else None)
     counts, _ = session.table(_counts(plan, *sides, shared))
     return replace(_read(session, counts, bool(plan.keys)), shared=shared)
 
@@ -128,17 +130,21 @@ def _counts(plan: DiffPlan, base: str, candidate: str, shared: str | None = None
 
 
 def shared_rows(
-    session: Session, plan: DiffPlan, base: str, candidate: str, split: Split
+    session: Session, plan: DiffPlan, base: str | None, candidate: str, split: Split
 ) -> str | None:
     """Search the files that both versions share for keys that gained or lost a row.
 
     An appended row may duplicate a key in such a file. Returns the name of a table of the matches,
-    or None if no key gained or lost a row.
+    or None if there are none. `base` is None if it has no rows, as in an append.
     """
     reading = Reading.paired(plan, plan.candidate)
-    moved, _ = session.table(
-        f"FROM {_counts(plan, base, candidate)} WHERE base_rows <> candidate_rows"
-    )
+    if base:
+        moved, _ = session.table(
+            f"FROM {_counts(plan, base, candidate)} WHERE base_rows <> candidate_rows"
+        )
+    else:
+        columns = tuple(key.candidate for key in plan.keys)
+        moved = f"({keys.keys_sql(keys.KeyRows(reading, columns, candidate, 'candidate'))})"
     bounded = {key.name: i for i, key in enumerate(plan.keys) if key.type.name in _ORDERED}
     ends = "".join(f", [min(key_{i}), max(key_{i})]" for i in bounded.values())
     found, *bounds = session.row(f"SELECT count(*){ends} FROM {moved}")
@@ -149,7 +155,8 @@ def shared_rows(
     shared = f"{reading.select(split.shared(ranges))} WHERE {keys.within_sql(reading, ranges)}"
     own = "".join(f", {column_sql(reading.side, key.candidate)}" for key in plan.keys)
     matching = among(f"({shared})", moved)
-    return session.table(f"SELECT lead_key, key_hash, file_number{own} FROM ({matching})")[0]
+    table, found = session.table(f"SELECT lead_key, key_hash, file_number{own} FROM ({matching})")
+    return table if found else None
 
 
 def _read(session: Session, counts: str, keyed: bool) -> Repeats:

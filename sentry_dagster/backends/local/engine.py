@@ -210,8 +210,9 @@ class _Work:
         searching_shared = None
         if split and is_small(max(sizes)):
             # So few rows can be grouped by key at once, without waiting for them to be narrowed.
+            left = old.unshared if sizes[0] else None
             searching_shared = session.background(
-                duplicates.shared_rows, session, plan, old.unshared, new.unshared, split
+                duplicates.shared_rows, session, plan, left, new.unshared, split
             )
         base_is_counted = bool(known or counting_base)
         sum_hashes = self.digests and not base_is_counted
@@ -294,7 +295,7 @@ class _Work:
         plan, narrowed = self.plan, paired.narrowed
         hashed = narrowed.whole and not plan.sample_pct
         old, new = paired.hashes() if hashed else (0, 0)
-        lost = self._tally(plan.base, narrowed.base, not hashed)
+        lost = self._tally(plan.base, narrowed.base, not hashed) if narrowed.base_rows else Tally()
         gained = self._tally(plan.candidate, narrowed.candidate, not hashed)
         return lost.plus(replace(repeats.base, hashes=old)), gained.plus(
             replace(repeats.candidate, hashes=new)

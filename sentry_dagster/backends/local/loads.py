@@ -18,14 +18,24 @@ from sentry_dagster.loads.sql import (
     load_queries,
     period_queries,
 )
-from sentry_dagster.loads.summary import Row, Sections, edits_of, read_load, read_periods
+from sentry_dagster.loads.summary import (
+    Row,
+    Sections,
+    edits_of,
+    read_load,
+    read_periods,
+    sizes_of,
+)
 from sentry_dagster.model.load import LoadSummary, PastLoad
 
 
 def summarise(plan: LoadPlan, paired: Paired, changes: Callable[[], Changes]) -> LoadSummary:
     """`changes` waits for the diff's counts. An append is summarised without waiting for them."""
-    edited = edits_of(changes()) if paired.narrowed.base_rows else {}
-    queries = load_queries(plan, DUCKDB, edited)
+    if paired.narrowed.base_rows:
+        counts = changes()
+    else:
+        counts = Changes(added=paired.session.count(paired.narrowed.candidate))
+    queries = load_queries(plan, DUCKDB, edits_of(counts), sizes_of(counts))
     try:
         found = run_queries(paired.session, queries, {ROWS: _load_rows(paired)})
     except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:

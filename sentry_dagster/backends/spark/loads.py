@@ -15,7 +15,7 @@ from sentry_dagster.loads.sql import (
     load_queries,
     period_queries,
 )
-from sentry_dagster.loads.summary import edits_of
+from sentry_dagster.loads.summary import edits_of, sizes_of
 
 
 def load_statement(plan: DiffPlan, load: LoadPlan, changes: Changes, null_keys: bool) -> Queries:
@@ -29,8 +29,7 @@ def load_statement(plan: DiffPlan, load: LoadPlan, changes: Changes, null_keys: 
         return Queries({}, {})
     new_keys = plan.keys and not (changed or changes.removed or changes.new_duplicates or null_keys)
     rows = _appended(plan) if new_keys else _paired(plan, changes)
-    sizes = {"added": changes.added, "before": changed, "after": changed}
-    queries = load_queries(load, SPARK, edits_of(changes), sizes)
+    queries = load_queries(load, SPARK, edits_of(changes), sizes_of(changes))
     return _shared(Queries({ROWS: rows, **queries.tables}, queries.sections))
 
 

@@ -3,7 +3,7 @@
 They group by the key's values, so a hash collision is never taken for a duplicate.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from sentry_dagster.diff.duckdb.rows import Reading, among, column_sql, has_null
@@ -22,15 +22,18 @@ class KeyRows(NamedTuple):
     side: Literal["base", "candidate", "both"]
 
 
-def counts_sql(parts: Iterable[KeyRows]) -> str:
-    """Count each key's `base_rows` and `candidate_rows`. Keys that contain a NULL are left out."""
-    selects, size = [], 0
-    for reading, columns, rows, side in parts:
-        keys = [f"{sql} AS key_{i}" for i, (sql, _) in enumerate(reading.keys)]
-        weights = f"{side != 'candidate':d} AS in_base, {side != 'base':d} AS in_candidate"
-        picked = ", ".join(["lead_key", "key_hash", *keys, weights])
-        selects.append(f"SELECT {picked} FROM {rows} WHERE NOT {has_null(reading.side, columns)}")
-        size = len(keys)
+def keys_sql(part: KeyRows) -> str:
+    """Select each row's key, and the sides on which it counts. Keys with a NULL are left out."""
+    reading, columns, rows, side = part
+    keys = [f"{sql} AS key_{i}" for i, (sql, _) in enumerate(reading.keys)]
+    weights = f"{side != 'candidate':d} AS in_base, {side != 'base':d} AS in_candidate"
+    picked = ", ".join(["lead_key", "key_hash", *keys, weights])
+    return f"SELECT {picked} FROM {rows} WHERE NOT {has_null(reading.side, columns)}"
+
+
+def counts_sql(parts: Sequence[KeyRows]) -> str:
+    """Count each key's `base_rows` and `candidate_rows`."""
+    selects, size = map(keys_sql, parts), len(parts[0].reading.keys)
     by = ", ".join(["lead_key", "key_hash", *(f"key_{i}" for i in range(size))])
     sums = "sum(in_base)::BIGINT AS base_rows, sum(in_candidate)::BIGINT AS candidate_rows"
     return f"SELECT {by}, {sums} FROM ({' UNION ALL '.join(selects)}) GROUP BY {by}"
