@@ -16,6 +16,7 @@ from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.revert import RevertRequest
 from sentry_dagster.model.snapshot import Commit, Revert, Snapshot
 from sentry_dagster.project import Project
+from sentry_dagster.reports.advice import children_to_repair
 
 _MOST_REVERTS = 3
 _MOST_STEPS = 3
@@ -61,6 +62,8 @@ def _held_for_rows(held: TableAssessment) -> bool:
     if diff is None or diff.method not in ("keyed", "keyless"):
         return False
     if diff.keys.duplicate.base and not held.base_accepted:
+        return False
+    if children_to_repair(held):
         return False
     rules = [rule for rule in held.rules if rule.verdict.holds]
     return not any(rule.carried or {"schema", "error"} & set(rule.subjects) for rule in rules)

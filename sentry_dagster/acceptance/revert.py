@@ -70,7 +70,9 @@ def revert(
     with _refusing_if_gone(), backend.reverting(request, live) as reverter:
         plan = _plan(project, reverter, quarantine, listed)
         if not execute:
-            return plan
+            from sentry_dagster.assessment.orphans import orphaned_by_revert
+
+            return replace(plan, orphans=orphaned_by_revert(project, reverter).results)
         with project.table_lease(name):
             plan = _carry_out(backend, reverter, plan, listed)
     for commit in () if plan.partition else plan.undoes:

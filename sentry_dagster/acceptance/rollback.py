@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
+from typing import TYPE_CHECKING
 
 from sentry_dagster.acceptance.accepted import accepted_before, current_baseline
 from sentry_dagster.acceptance.check import check_table, recorded, with_baseline
@@ -33,10 +34,14 @@ from sentry_dagster.model.text import listing
 from sentry_dagster.project import Project
 from sentry_dagster.reports.advice import (
     command_line,
+    only_orphaned,
     only_unevaluated,
     rollback_command,
     undo_command,
 )
+
+if TYPE_CHECKING:
+    from sentry_dagster.assessment.orphans import Orphans
 
 _REPAIR = "Repair the table with a new write, or approve its live version."
 _UNJUDGED = (
@@ -72,7 +77,9 @@ def rollback(
         )
     plan, target = _plan(project, state, live, to)
     if not execute:
-        return plan
+        restored = replace(live, version=plan.version)
+        orphans = _orphans(project, state, target, restored).results if plan.undoes else ()
+        return replace(plan, orphans=orphans)
     if not plan.undoes:
         raise RefusedError(f"{plan.notes[0]} {_further_back(project, live)}")
     if to is None:
@@ -80,8 +87,7 @@ def rollback(
         plan, target = _plan(project, state, live, to)
     if plan.obstacle:
         raise RefusedError(plan.obstacle)
-    restored = _restore(project, with_baseline(project, state), target, plan)
-    return replace(plan, notes=(STREAMS_NOTE,), restored=restored)
+    return _restore(project, with_baseline(project, state), target, plan)
 
 
 def _read(project: Project, table: TableName) -> tuple[LiveTable, Snapshot]:
@@ -107,6 +113,11 @@ def _require_held(project: Project, table: TableName, live: Snapshot) -> LiveTab
         raise RefusedError(
             f"{live.label} is held only because an assertion could not be evaluated, so nothing "
             "was undone. Correct the assertion, or name the version to go back to with --to."
+        )
+    if children := only_orphaned(judged):
+        raise RefusedError(
+            f"{live.label} is held only because {listing(children)} refers to rows that are undone "
+            "already, so nothing more was undone. Repair that table, or approve this version."
         )
     return LiveTable(table, current_baseline(project, table, live), ProfiledSnapshot(live))
 
@@ -203,11 +214,21 @@ def _further_back(project: Project, live: Snapshot) -> str:
     return f"To go further back, use --to. {_choices(project, live)}"
 
 
-def _restore(project: Project, state: LiveTable, target: Baseline, plan: RollbackPlan) -> Snapshot:
+def _orphans(project: Project, state: LiveTable, target: Baseline, restored: Snapshot) -> "Orphans":
+    from sentry_dagster.assessment.orphans import orphaned_by_restore
+
+    base = (state.baseline or target).snapshot or restored
+    assert state.snapshot
+    return orphaned_by_restore(project, base, state.snapshot, restored)
+
+
+def _restore(
+    project: Project, state: LiveTable, target: Baseline, plan: RollbackPlan
+) -> RollbackPlan:
     """Carry a plan out and, if its target had been accepted, accept the restoring commit too.
 
     Both happen under the table's lease, so that no check judges the restore as a new change in
-    between.
+    between. A restore that breaks a `references` which holds is left to the check that follows.
     """
     backend = project.backend(state.table)
     with project.table_lease(state.table):
@@ -219,11 +240,20 @@ def _restore(project: Project, state: LiveTable, target: Baseline, plan: Rollbac
                 "Plan again."
             )
         restored = backend.restore(replace(plan.live, version=plan.version), plan.live)
-        if plan.accepted and counts_agree(backend, restored, target.profile):
+        orphans = _orphans(project, state, target, restored)
+        clean = plan.accepted and not orphans.verdict.holds
+        if clean and counts_agree(backend, restored, target.profile):
             summary = f"Rolled back to version {plan.version}, which was accepted."
-            undone = partial(replace, bad_since=plan.bad_since, stale=plan.stale)
+            undone = partial(
+                replace,
+                bad_since=plan.bad_since,
+                stale=plan.stale,
+                verdict=orphans.verdict,
+                rules=orphans.rules,
+                assertions=orphans.results,
+            )
             accept_unread(
                 project, state, target, ProfiledSnapshot(restored), "rollback", summary, undone
             )
-    check_table(project, state.table)
-    return restored
+    done = replace(plan, notes=(STREAMS_NOTE,), restored=restored, orphans=orphans.results)
+    return replace(done, assessment=check_table(project, state.table))

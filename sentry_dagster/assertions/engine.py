@@ -48,4 +48,6 @@ class OpenChange:
     related: Mapping[str, Rows]
     """The other tables that were asked for, by name."""
     run: Callable[[Statement], Sections]
-    """Raises `ConfigError` if the SQL does not fit the data. No error quotes a value."""
+    """Raises `MisfitError` if the SQL fails on a value, and `ConfigError` if it does not fit the
+    schema. No error quotes a value.
+    """

@@ -9,7 +9,7 @@ mended seldom hides one that is new.
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from sentry_dagster.assertions.claim import Claim
 from sentry_dagster.assertions.plan import AssertionPlan
@@ -17,7 +17,7 @@ from sentry_dagster.assertions.sql import Queries
 from sentry_dagster.assertions.value_sql import HASH_RANGE
 from sentry_dagster.diff.segments import Concentration, choose_segments, least_affected
 from sentry_dagster.diff.text import cells
-from sentry_dagster.errors import ConfigError
+from sentry_dagster.errors import ConfigError, MisfitError, SentryError
 from sentry_dagster.model.diff import Segment, Violations
 
 _NO_RECORD = (
@@ -39,6 +39,18 @@ class Found:
     segments: tuple[Segment, ...] = ()
     buckets: frozenset[int] | None = None
     """The buckets that got worse, if stored counts were compared."""
+    misfit: Literal["schema", "values"] | None = None
+    """What the claim does not fit, if that is why it has an `error`."""
+    undone: bool = False
+    """True if a parent's removed values came after its base, so that the base lacks them too."""
+
+    @classmethod
+    def stopped_by(cls, error: SentryError) -> "Found":
+        if not isinstance(error, ConfigError):
+            return cls(error=str(error))
+        return cls(
+            error=str(error), misfit="values" if isinstance(error, MisfitError) else "schema"
+        )
 
 
 @dataclass
@@ -63,7 +75,7 @@ class Evaluation:
                 self.plan.check(claim)
                 batches[self._reads_whole(claim)].append(claim)
             except ConfigError as error:
-                found[claim.name] = Found(error=str(error))
+                found[claim.name] = Found.stopped_by(error)
         for whole, batch in batches.items():
             found |= self._count(batch, whole)
         failed = [claim for claim in claims if found[claim.name].failed]
@@ -87,7 +99,11 @@ class Evaluation:
             sections = self.plan.change.run(Queries(self.plan, claims, whole).counts())
         except ConfigError as error:
             if len(claims) == 1:
-                return {claims[0].name: Found(error=str(error))}
+                found = Found.stopped_by(error)
+                worked = self.plan.signature(claims[0]) in (self.stored or {})
+                # If it worked on the base's values, it is the new ones that are at fault.
+                blames_data = worked and found.misfit == "values"
+                return {claims[0].name: replace(found, misfit=None) if blames_data else found}
             half = len(claims) // 2
             return self._count(claims[:half], whole) | self._count(claims[half:], whole)
         rows = defaultdict(list)

@@ -21,13 +21,15 @@ def of_rows(claim: Claim, found: Found, diff: Diff) -> AssertionResult:
     """The result of a claim that reads rows."""
     if found.error:
         return not_evaluated(claim, found.error)
-    allowed = 0 if claim.child else claim.assertion.allow_pct
+    if claim.child and found.failed:
+        return of_orphans(claim, found)
+    allowed = claim.assertion.allow_pct
     brought = _added(diff) + _scaled(diff, diff.rows.changed or 0) if diff.rows else 0
     passed = found.failed * 100 <= Fraction(str(allowed)) * brought
     reason = _what_failed(claim, found) if found.failed else "the change brought no violation"
     if found.failed and allowed:
         reason += f" (of {brought:,} added or changed; the limit is {percent(allowed)})"
-    if found.failed and not claim.child and (most := claim.assertion.allow_rows):
+    if found.failed and (most := claim.assertion.allow_rows):
         total = found.failed + (found.old or 0)
         passed = total <= most
         reason += f" ({total:,} in the table; the limit is {most:,})"
@@ -39,6 +41,21 @@ def of_rows(claim: Claim, found: Found, diff: Diff) -> AssertionResult:
         examples=found.examples,
         segments=found.segments,
         old_rows=found.old,
+    )
+
+
+def of_orphans(claim: Claim, found: Found) -> AssertionResult:
+    """The result of a reference to this table that has failed, or could not be evaluated."""
+    if found.error:
+        return not_evaluated(claim, found.error)
+    values = ("at least " if found.at_least else "") + count(found.failed, "removed value")
+    return _result(
+        claim,
+        False,
+        f"{claim.child} still refers to {values} of {', '.join(claim.operands)}",
+        failed_rows=found.failed,
+        examples=found.examples,
+        repair=str(claim.child) if found.undone else None,
     )
 
 
@@ -81,9 +98,6 @@ def _result(claim: Claim, passed: bool, reason: str, **fields: Any) -> Assertion
 
 def _what_failed(claim: Claim, found: Found) -> str:
     least = "at least " if found.at_least else ""
-    if claim.kind == "referenced":
-        values = count(found.failed, "removed value")
-        return f"{claim.child} still refers to {least}{values} of {', '.join(claim.operands)}"
     if claim.kind == "frozen":
         return f"{least}{count(found.failed, 'frozen row')} added, changed or removed"
     named = claim.name != claim.assertion.description

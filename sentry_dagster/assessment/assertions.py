@@ -1,15 +1,17 @@
 """Evaluates a table's assertions on one change."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from sentry_dagster.assertions import results
 from sentry_dagster.assertions.claim import Claim
 from sentry_dagster.assertions.evaluate import Evaluation, Found
-from sentry_dagster.assertions.plan import AssertionPlan, lacks
+from sentry_dagster.assertions.plan import AssertionPlan, lacks, locate
+from sentry_dagster.assessment.commits import same_data
 from sentry_dagster.assessment.compare import ProfiledSnapshot
-from sentry_dagster.assessment.impact import walk
-from sentry_dagster.assessment.masking import masked
+from sentry_dagster.assessment.mistakes import mistaken_assertions
+from sentry_dagster.assessment.orphans import Parent, displaced
+from sentry_dagster.assessment.related import Related, evaluate, look_up
 from sentry_dagster.backends.base import Backend
 from sentry_dagster.backends.capabilities import OpensChanges
 from sentry_dagster.diff.plan import SidePlan
@@ -17,6 +19,7 @@ from sentry_dagster.errors import ConfigError, ReadError, VersionUnavailableErro
 from sentry_dagster.model.assertions import AssertionResult
 from sentry_dagster.model.diff import Comparison, DiffOptions
 from sentry_dagster.model.names import TableName
+from sentry_dagster.model.schema import TableSchema
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.model.text import count
 from sentry_dagster.model.verdict import FiredRule, Verdict
@@ -40,6 +43,11 @@ class Change:
     """Finds the version of another table that `references` is checked against."""
     replayed: bool = False
     """Whether it is a past change, which may be older than a column that an assertion names."""
+
+    @property
+    def readable_base(self) -> Snapshot | None:
+        """The base, unless its rows are known to be gone."""
+        return self.comparison.diff.base if self.base and not self.base.gone else None
 
     @property
     def is_load(self) -> bool:
@@ -69,36 +77,41 @@ def not_asserted(claims: Sequence[Claim]) -> Asserted:
 
 
 def assert_change(project: Project, claims: Sequence[Claim], change: Change) -> Asserted:
-    """Evaluate each claim that applies. One that cannot be evaluated fails with the reason."""
+    """Evaluate each claim that applies. One that cannot be evaluated fails with the reason.
+
+    Raise `ConfigError` if that is the fault of the assertion, and not of the change.
+    """
     comparison, diff = change.comparison, change.comparison.diff
-    causes: dict[str, str] = {}
-    applying = list(_applying(project, claims, change, causes))
-    on_rows = [c for c in applying if c.kind != "count" and c.name not in causes]
     found: dict[str, Found] = {}
+    applying = list(_applying(claims, change, found))
+    on_rows = [c for c in applying if c.kind != "count" and c.name not in found]
     try:
         if on_rows:
-            found, comparison = _read_rows(project, on_rows, change, causes)
+            read, comparison = _read_rows(project, on_rows, change)
+            found |= read
     except (ReadError, ConfigError) as error:
-        causes |= dict.fromkeys((claim.name for claim in on_rows), str(error))
+        found |= {claim.name: Found(error=str(error)) for claim in on_rows}
     judged = []
     for claim in applying:
-        if claim.name in causes:
-            judged.append((claim, results.not_evaluated(claim, causes[claim.name])))
+        if claim.name in found:
+            judged.append((claim, results.of_rows(claim, found[claim.name], diff)))
         elif claim.kind == "count":
             judged.append((claim, results.of_count(claim, diff, change.is_load)))
-        elif claim.name in found:
-            judged.append((claim, results.of_rows(claim, found[claim.name], diff)))
+    mistakes = [
+        result.error
+        for claim, result in judged
+        if result.error and _is_mistake(project, claim, found[claim.name], change)
+    ]
+    if mistakes:
+        raise mistaken_assertions(change.table, mistakes)
     rules = (results.fired_rule(claim, result) for claim, result in judged if not result.passed)
     return Asserted(tuple(result for _, result in judged), tuple(rules), comparison)
 
 
-def _applying(
-    project: Project, claims: Sequence[Claim], change: Change, causes: dict[str, str]
-) -> Iterator[Claim]:
-    """Yield the claims that apply to this table, adding to `causes` those that do not fit it.
+def _applying(claims: Sequence[Claim], change: Change, found: dict[str, Found]) -> Iterator[Claim]:
+    """Yield the claims that apply to this table, adding to `found` those that do not fit it.
 
-    A shared claim is skipped if the table lacks a column, but not if this change removed it. A
-    column that the table's own settings name, and that neither version has, is a mistake in them.
+    A shared claim is skipped if the table lacks a column, but not if this change removed it.
     """
     base, candidate = change.comparison.base, change.comparison.candidate
     for claim in claims:
@@ -106,59 +119,45 @@ def _applying(
         if candidate.rows is None or not isinstance(change.backend, OpensChanges):
             if optional:
                 continue
-            causes[claim.name] = "this backend reads only the schema."
+            found[claim.name] = Found(error="this backend reads only the schema.", misfit="schema")
         elif missing := lacks(SidePlan(candidate.schema, change.options), claim.columns):
             had = base and not lacks(SidePlan(base.schema, change.options), claim.columns)
             if optional and not had:
                 continue
-            origin = claim.assertion.origin
-            if not (had or change.replayed) and origin.startswith(f"{project.config.path.name}:"):
-                raise ConfigError(
-                    f"{origin}: there is {missing}\nThis is a mistake in the assertions of "
-                    f"{change.table}. Its data was not judged."
-                )
-            causes[claim.name] = f"there is {missing}"
+            found[claim.name] = Found(error=f"there is {missing}", misfit="schema")
         yield claim
 
 
 def _read_rows(
-    project: Project, claims: Sequence[Claim], change: Change, causes: dict[str, str]
+    project: Project, claims: Sequence[Claim], change: Change
 ) -> tuple[dict[str, Found], Comparison]:
     """Evaluate claims on the rows, or against stored counts if the base's rows are gone."""
-    related = _related(project, claims, change, causes)
-    claims = [claim for claim in claims if not claim.related or claim.related in related]
-    base = change.comparison.diff.base if change.base and not change.base.gone else None
-    if base:
-        try:
-            return _evaluate(project, claims, change, base, related)
-        except VersionUnavailableError:
-            if change.comparison.diff.method != "profile":
-                raise
-    return _evaluate(project, claims, change, None, related)
+    own = change.backend, change.candidate
+    related, unread = look_up(project, claims, change.table, own, change.related)
+    try:
+        found, comparison = _evaluate(project, claims, change, change.readable_base, related)
+    except VersionUnavailableError:
+        if change.comparison.diff.method != "profile" or not change.readable_base:
+            raise
+        found, comparison = _evaluate(project, claims, change, None, related)
+    else:
+        intact = {name for name, each in found.items() if not (each.failed or each.error)}
+        references = [claim for claim in claims if claim.child and claim.name in intact]
+        if references and (versions := _displaced(change)):
+            lost = Parent(project, *own, change.options, related).lost_since(references, versions)
+            found |= {name: replace(f, undone=True, misfit=None) for name, f in lost.items()}
+    return found | unread, comparison
 
 
-def _related(
-    project: Project, claims: Sequence[Claim], change: Change, causes: dict[str, str]
-) -> dict[str, tuple[Backend, Snapshot]]:
-    """Look up the other tables that the claims read, adding to `causes` those that fail."""
-    related: dict[str, tuple[Backend, Snapshot]] = {}
-    for table in dict.fromkeys(claim.related for claim in claims if claim.related):
-        readers = [claim for claim in claims if claim.related == table]
-        own = table == change.table
-        backend = change.backend if own else project.backend(table)
-        try:
-            snapshot = change.candidate if own else change.related(table)
-            assert isinstance(change.backend, OpensChanges)
-            if snapshot and not change.backend.can_join(backend):
-                raise ConfigError(f"{table} is on another engine, so the two cannot be joined.")
-        except (ReadError, ConfigError) as error:
-            causes |= dict.fromkeys((claim.name for claim in readers), str(error))
-            continue
-        if snapshot:
-            related[table] = backend, snapshot
-        else:  # A child that does not exist refers to nothing.
-            causes |= {c.name: f"{table} does not exist." for c in readers if not c.child}
-    return related
+def _displaced(change: Change) -> list[Snapshot]:
+    """The versions since the base whose rows a child may have been checked against, and lose."""
+    base, backend = change.readable_base, change.backend
+    if not (base and change.in_run):
+        return []
+    if change.candidate.table == change.table:
+        return displaced(backend, base, change.candidate)
+    live = backend.snapshot(change.table)  # A staged load would take its place.
+    return [live, *displaced(backend, base, live)] if live and live.follows(base) else []
 
 
 def _evaluate(
@@ -166,27 +165,14 @@ def _evaluate(
     claims: Sequence[Claim],
     change: Change,
     base: Snapshot | None,
-    related: Mapping[str, tuple[Backend, Snapshot]],
+    related: Related,
 ) -> tuple[dict[str, Found], Comparison]:
     assert isinstance(change.backend, OpensChanges)
     comparison, known = change.comparison, change.base.profile if change.base else None
     stored = (known.violations if known else {}) if change.base else None
     with change.backend.open_change(base, change.candidate, related) as opened:
-        plan = AssertionPlan(opened, change.options)
-        # A child that lacks the column refers to nothing. Its own check reports that, if need be.
-        claims = [
-            claim
-            for claim in claims
-            if not claim.child
-            or not lacks(
-                plan.related(claim)[0], [*claim.related_operands, *claim.condition_columns]
-            )
-        ]
-        evaluation = Evaluation(plan, stored)
-        found = evaluation.run(claims)
-    for claim in claims:
-        if claim.child and found[claim.name].examples and not _may_show(project, claim):
-            found[claim.name] = replace(found[claim.name], examples=())
+        evaluation = Evaluation(AssertionPlan(opened, change.options), stored)
+        found = evaluate(project, claims, evaluation)
     before = comparison.base and replace(
         comparison.base, violations={**(stored or {}), **evaluation.before}
     )
@@ -194,10 +180,49 @@ def _evaluate(
     return found, replace(comparison, base=before, candidate=after)
 
 
-def _may_show(project: Project, claim: Claim) -> bool:
-    """Whether the child allows its values to be shown. The parent's examples are values of both."""
-    assert claim.child
-    own = project.config.table(claim.child).diff_options
-    options, _ = masked(own, [walk(project, claim.child, 1).radius])
-    hidden = {name.lower() for name in options.masked}
-    return bool(options.max_samples) and hidden.isdisjoint(map(str.lower, claim.related_operands))
+def _is_mistake(project: Project, claim: Claim, found: Found, change: Change) -> bool:
+    """Whether a claim could not have been evaluated without this change either."""
+    if not found.misfit or claim.assertion.then is Verdict.PASS or _reshapes(claim, change):
+        return False
+    if change.replayed:  # An old version need not fit today's assertions, but the live one must.
+        live = change.backend.snapshot(change.table)
+        if not same_data(change.backend, change.candidate, live):
+            return False
+    if claim.related and claim.related != change.table and not change.in_run:
+        other = change.related(claim.related)
+        if other and other.table != claim.related:
+            return False  # The same review builds that table too, and may have altered it.
+    return found.misfit == "schema" or not (claim.child or _fits_base(project, claim, change))
+
+
+def _reshapes(claim: Claim, change: Change) -> bool:
+    """Whether the change adds, drops or retypes a claim's column, or breaks a contract on one."""
+    base, candidate = change.comparison.base, change.comparison.candidate
+    names = [*claim.columns, *(claim.related_operands if claim.related == change.table else ())]
+
+    def types(schema: TableSchema) -> list[str | None]:
+        located = (locate(SidePlan(schema, change.options), name) for name in names)
+        return [str([found[0], *found[1]][-1].type) if found else None for found in located]
+
+    if base and types(base.schema) != types(candidate.schema):
+        return True
+    drifted = {
+        (drift.column or "").lower().partition(".")[0]
+        for drift in change.comparison.diff.schema
+        if drift.kind in ("column_removed", "type_changed")
+    }
+    return any(name.lower().partition(".")[0] in drifted for name in names)
+
+
+def _fits_base(project: Project, claim: Claim, change: Change) -> bool:
+    """Whether a claim that fails on some value works on the base's rows, taken alone."""
+    if not (base := change.readable_base):
+        return False
+    alone = replace(
+        change, base=None, candidate=base, options=replace(change.options, max_samples=0)
+    )
+    try:
+        found = _read_rows(project, [claim], alone)[0].get(claim.name)
+    except (ReadError, ConfigError):
+        return True  # It is not shown to be a mistake.
+    return not (found and found.misfit)

@@ -1,5 +1,7 @@
 """Tells a mistake in a table's settings, which is an error, from a fault in its data."""
 
+from collections.abc import Iterable
+
 from sentry_dagster.errors import ConfigError, MisfitError
 from sentry_dagster.model.diff import DiffOptions, Profile
 from sentry_dagster.project import Project
@@ -19,3 +21,9 @@ def raise_if_mistake(
             f"{error}\nThis is a mistake in the settings of {table} in "
             f"{project.config.path.name}. Its data was not judged."
         ) from None
+
+
+def mistaken_assertions(table: str, errors: Iterable[str]) -> ConfigError:
+    """The error for assertions that cannot be evaluated, through no fault of the change."""
+    said = f"This is a mistake in the assertions that bear on {table}. Its data was not judged."
+    return ConfigError("\n".join([*errors, said]))

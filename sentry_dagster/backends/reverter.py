@@ -142,6 +142,25 @@ class Reverter(ABC):
         examples = ({queries.columns[i].name: row.get(i, MASK) for i in named} for row in texts)
         return Conflicts(found[0][0] if found else 0, tuple(examples))
 
+    def outcome(
+        self, before: str, after: str, live: str, positions: Sequence[int]
+    ) -> tuple[str, str]:
+        """Select some columns of the rows to take out, and the values that would remain in them.
+
+        The arguments select the rows of the request's two versions and of the live one.
+        """
+        queries, names = self.queries, ", ".join(f"column_{i}" for i in positions)
+        width = self._width(self.request.after)
+        before, after = (queries.padded(rows, width) for rows in (before, after))
+        changes = queries.changes(before, after, self._partition)
+        copies = f"""
+            SELECT {names}, 1 AS copies FROM ({live})
+            UNION ALL SELECT {names}, -side AS copies FROM ({changes})"""
+        return (
+            f"SELECT {names} FROM ({changes}) WHERE side = 1",
+            f"SELECT {names} FROM ({copies}) GROUP BY {names} HAVING sum(copies) > 0",
+        )
+
     def require_room(self, quarantine: TableName) -> tuple[TableSchema, str] | None:
         """Refuse unless the quarantine can take the rows as they are. Return it, if it exists."""
         remedy = "Rename that table, or set `quarantine` to another name."

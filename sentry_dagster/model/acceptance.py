@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
+from sentry_dagster.model.assertions import AssertionResult
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.cause import Cause
 from sentry_dagster.model.diff import Profile
@@ -138,6 +139,10 @@ class RollbackPlan:
     """The command that carries out this plan, and refuses if the table has been written since."""
     obstacle: str | None = None
     """Why the backend cannot carry the plan out, and what to do instead."""
+    orphans: tuple[AssertionResult, ...] = ()
+    """The `references` of other tables that the restore breaks."""
+    assessment: TableAssessment | None = None
+    """Once the plan is carried out, the assessment of the live table."""
 
 
 @dataclass(frozen=True)

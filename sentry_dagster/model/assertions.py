@@ -26,3 +26,5 @@ class AssertionResult:
     reason: str = ""
     """What was found, in a few words."""
     error: str | None = None
+    repair: str | None = None
+    """At a parent's check, the child to repair, if going back to the base would not help it."""

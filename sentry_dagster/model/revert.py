@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from sentry_dagster.model.assertions import AssertionResult
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.snapshot import Commit, Revert, Snapshot
@@ -70,3 +71,5 @@ class RevertPlan:
     notes: tuple[str, ...] = ()
     reverted: Snapshot | None = None
     assessment: TableAssessment | None = None
+    orphans: tuple[AssertionResult, ...] = ()
+    """The `references` of other tables that it would break. Afterwards `assessment` has them."""

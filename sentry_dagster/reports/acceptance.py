@@ -14,6 +14,7 @@ from sentry_dagster.model.acceptance import (
 )
 from sentry_dagster.model.text import count, listing
 from sentry_dagster.reports.advice import command_line, next_step_text, next_steps
+from sentry_dagster.reports.assertions import orphan_blocks
 from sentry_dagster.reports.assessment import headline, why
 from sentry_dagster.reports.document import (
     Block,
@@ -112,12 +113,17 @@ def rollback_document(plan: RollbackPlan) -> Document:
     if plan.undoes:
         title = f"{'Undid' if done else 'Undoes'} {count(len(plan.undoes), 'write')}"
         blocks += [Heading(title), *commit_table(plan.undoes)]
+    blocks += orphan_blocks(plan.orphans, done)
     if plan.stale:
         text = f"{listing(list(plan.stale), 25)}: written since, so perhaps from the undone data."
         blocks += [Heading("Rebuild afterwards"), Paragraph(text)]
     if done:
         blocks += [Heading("Statement"), CodeBlock(plan.sql, "sql")]
-        return Document(["Restored ", Code(plan.table), f" to {target}"], blocks, "good")
+        tone: Tone = "warn" if plan.orphans else "good"
+        if (judged := plan.assessment) and judged.held:
+            tone = "warn"
+            blocks += [Heading(headline(judged)), *why(judged), *next_steps(judged)]
+        return Document(["Restored ", Code(plan.table), f" to {target}"], blocks, tone)
     blocks.append(Heading("To carry it out"))
     if plan.command:
         blocks += [CodeBlock(plan.command, "sh"), Paragraph("Or in SQL:")]

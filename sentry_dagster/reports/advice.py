@@ -68,9 +68,22 @@ def only_unevaluated(held: TableAssessment) -> bool:
     return bool(holding) and all({"assertions", "error"} <= set(r.subjects) for r in holding)
 
 
+def children_to_repair(held: TableAssessment) -> dict[str, str]:
+    """The holding rules that no undo of this table would clear, each with the child it is about."""
+    holding = {rule.name for rule in held.rules if rule.verdict.holds}
+    return {a.name: a.repair for a in held.assertions if a.repair and a.name in holding}
+
+
+def only_orphaned(held: TableAssessment) -> list[str]:
+    """List the children whose orphans hold a table, if nothing else does."""
+    children = children_to_repair(held)
+    others = any(rule.verdict.holds and rule.name not in children for rule in held.rules)
+    return [] if others else sorted({*children.values()})
+
+
 def undo_command(held: TableAssessment) -> str | None:
     """Return the least destructive command that would clear a hold, if there is one."""
-    if only_unevaluated(held):
+    if only_unevaluated(held) or only_orphaned(held):
         return None
     if held.reverts:
         return " && ".join(revert_command(held.table, undo) for undo in held.reverts)
@@ -152,6 +165,12 @@ def _run(table: TableAssessment) -> list[Advice]:
         return found
     if only_unevaluated(table):
         text = "Correct the assertion, or what it could not read, and check again:"
+        return [Advice(text, command_line("check", table.table)), _approval(table)]
+    if children := only_orphaned(table):
+        text = (
+            f"There is nothing more to undo here. In {listing(children)}, revert or repair the "
+            "rows that refer to the removed values, or load those values again. Then check again:"
+        )
         return [Advice(text, command_line("check", table.table)), _approval(table)]
     found = _upstream(table.upstream_cause) if table.upstream_cause else []
     if table.diff_error:

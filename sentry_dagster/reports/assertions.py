@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sentry_dagster.model.assertions import AssertionResult
 from sentry_dagster.model.text import count, percent
-from sentry_dagster.reports.document import Block, Code, Details, Paragraph, Strong, Text
+from sentry_dagster.reports.document import Block, Code, Details, Heading, Paragraph, Strong, Text
 from sentry_dagster.reports.words import assignments, capped_table
 
 
@@ -22,6 +22,17 @@ def assertion_blocks(results: Sequence[AssertionResult]) -> list[Block]:
     numbers = ["New violations", "Old violations"]
     blocks = [Paragraph(tally), *capped_table(["Assertion", "Result", *numbers], rows, numbers)]
     return [*blocks, *(block for result in results for block in _evidence(result))]
+
+
+def orphan_blocks(orphans: Sequence[AssertionResult], done: bool) -> list[Block]:
+    """Say which rows of other tables an undo leaves without their parent."""
+    if not orphans:
+        return []
+    blocks: list[Block] = [Heading("Left orphans" if done else "Would leave orphans")]
+    for result in orphans:
+        blocks += [Paragraph([Code(result.name), f": {result.reason}"], "warn"), *_evidence(result)]
+    advice = "Undo or repair those rows first. Otherwise the assertion fails on this table."
+    return blocks if done else [*blocks, Paragraph(advice)]
 
 
 def _outcome(result: AssertionResult) -> Text:

@@ -4,6 +4,7 @@ from sentry_dagster.model.revert import Conflicts, RevertPlan
 from sentry_dagster.model.snapshot import Revert
 from sentry_dagster.model.text import count, listing
 from sentry_dagster.reports.advice import next_steps, revert_command
+from sentry_dagster.reports.assertions import orphan_blocks
 from sentry_dagster.reports.assessment import headline, why
 from sentry_dagster.reports.document import (
     Block,
@@ -54,6 +55,7 @@ def revert_document(plan: RevertPlan) -> Document:
         Heading(f"{title} in that partition" if scope else title),
         *commit_table(plan.undoes),
     ]
+    blocks += orphan_blocks(plan.orphans, done)
     if plan.stale:
         text = f"{listing(list(plan.stale), 25)}: written since, so perhaps from the undone data."
         blocks += [Heading("Rebuild afterwards"), Paragraph(text)]

@@ -238,20 +238,44 @@ def test_hidden_values_reach_neither_the_report_nor_the_ledger(shop, table):
     assert not any(b"hunter2" in file.read_bytes() for file in ledger)
 
 
-def test_one_that_cannot_be_evaluated_never_passes_and_the_others_still_run(shop):
+def test_one_that_cannot_fit_the_table_is_a_mistake_with_its_line(shop):
     broken = [
         {"name": "function", "sql": "no_such_function(amount)", "then": "block"},
+        {"name": "operands", "sql": "day > 5"},
         {"name": "cast", "sql": "status::int > 0"},
         {"name": "constant", "column": "amount", "min": "many"},
         {"name": "date", "column": "day", "min": "soon"},
-        {"name": "parent", "column": "customer_id", "references": "main.sales.nothing.id"},
-        {"name": "parent's column", "column": "customer_id", "references": f"{CUSTOMERS}.id"},
+        {"name": "parent", "column": "customer_id", "references": "main.sales.custmers.id"},
+        {"name": "its column", "column": "customer_id", "references": f"{CUSTOMERS}.id"},
         {"name": "types", "column": "day", "references": f"{CUSTOMERS}.customer_id"},
     ]
-    found = check(shop.open([*broken, {"name": "fine", "sql": "amount >= 0"}]))
+    check(shop.open([]))
+    shop.append(NEW)
+    sentry = shop.open([*broken, {"name": "fine", "sql": "amount >= 0"}])
+    with pytest.raises(ConfigError, match=f"Did you mean '{CUSTOMERS}'") as raised:
+        check(sentry)
+    lines = shop.lake.config.read_text().splitlines()
+    assert [said.split(": ")[0] for said in str(raised.value).splitlines()[:-1]] == [
+        f"sentry.yml:{lines.index('    - name: ' + assertion['name']) + 1}" for assertion in broken
+    ]
+    assert check(shop.open([])).verdict == "pass", "no verdict was recorded"
+
+
+def test_one_that_the_change_makes_unfit_holds_it_and_the_others_still_run(shop):
+    assertions = [
+        {"name": "retyped", "sql": "amount + 1 > 0", "then": "block"},
+        {"name": "dropped", "column": "status", "not_null": True},
+        {"name": "cast", "sql": "substr(code, 2)::int >= 0"},
+        {"name": "fine", "sql": "order_id >= 0"},
+    ]
+    sentry = accepted(shop.open(assertions))
+    shop.write(
+        f"select * exclude (status) replace ([amount] as amount, 'xx' as code) from ({ROWS})"
+    )
+    found = check(sentry)
     assert found.verdict == "needs_human"
-    errors = {result.name: result.error for result in found.assertions if not result.passed}
-    assert list(errors) == [assertion["name"] for assertion in broken]
+    assert [bool(result.error) for result in found.assertions] == [True, True, True, False]
+    assert [result.passed for result in found.assertions] == [False, False, False, True]
 
 
 def test_a_column_that_the_table_never_had_is_a_mistake_with_its_line(shop):

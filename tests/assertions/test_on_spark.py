@@ -2,6 +2,7 @@
 
 import pytest
 
+from sentry_dagster.errors import ConfigError
 from tests.support.assertions import (
     ALL_FAILED,
     BAD,
@@ -106,8 +107,7 @@ def test_segments_faulty_sql_removed_parents_and_proposals_on_a_warehouse(wareho
     _, _, every_kind = fill(warehouse)
     assertions = [
         {"name": "positive", "column": "amount", "min": 0},
-        {"name": "cast", "sql": "CAST(email AS int) > 0"},
-        {"name": "function", "sql": "no_such_function(amount)"},
+        {"name": "cast", "sql": "CAST(if(order_id < 1000, '1', email) AS int) > 0"},
         every_kind[6],
     ]
     tables = {ORDERS: {"keys": ["order_id"], "assert": assertions}, CUSTOMERS: {}}
@@ -116,12 +116,32 @@ def test_segments_faulty_sql_removed_parents_and_proposals_on_a_warehouse(wareho
 
     bad = "if(region = 'EMEA', -order_id, amount)::decimal(10, 2) as amount"
     warehouse.write(ORDERS, arrow(f"{ROWS} union all select * replace ({bad}) from ({NEW})"))
-    positive, cast, function, known = sentry.check([ORDERS]).tables[0].assertions
+    positive, cast, known = sentry.check([ORDERS]).tables[0].assertions
     assert [(s.column, s.value, s.affected) for s in positive.segments] == [("region", "EMEA", 50)]
     assert "CAST_INVALID_INPUT" in cast.error
     assert "shop.test" not in cast.error
-    assert "does not fit" in function.error
     assert known.passed
 
     warehouse.sql(f"DELETE FROM {CUSTOMERS} WHERE customer_id > 38")
     assert sentry.check([CUSTOMERS]).tables[0].assertions[0].examples == ({"customer_id": "39"},)
+
+    tables[ORDERS]["assert"] = [{"sql": "no_such_function(amount)"}]
+    with pytest.raises(ConfigError, match=r"sentry.yml:\d+: it does not fit"):
+        warehouse.sentry(tables=tables, lineage={"type": "static"}, **NO_RULES).check([ORDERS])
+
+
+@pytest.mark.exhaustive
+def test_undoing_a_parent_on_a_warehouse_finds_its_orphans(warehouse):
+    _, _, every_kind = fill(warehouse)
+    parent = {"keys": ["customer_id"], "assert": [{"column": "customer_id", "max": 60}]}
+    tables = {ORDERS: {"keys": ["order_id"], "assert": every_kind[6:7]}, CUSTOMERS: parent}
+    sentry = warehouse.sentry(tables=tables, lineage={"type": "static"}, **NO_RULES)
+    sentry.check([CUSTOMERS])
+    warehouse.sql(
+        f"INSERT INTO {CUSTOMERS} VALUES (70), (71)",
+        f"UPDATE {ORDERS} SET customer_id = 70 WHERE order_id = 900",
+    )
+    (orphans,) = sentry.revert(CUSTOMERS, version=1).orphans
+    assert orphans.examples == ({"customer_id": "70"},)
+    done = sentry.rollback(CUSTOMERS, execute=True)
+    assert failures(done.assessment) == {orphans.name: 1}

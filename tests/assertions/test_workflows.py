@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sentry_dagster.backends.local.session import Session
-from sentry_dagster.errors import RefusedError
+from sentry_dagster.errors import ConfigError, RefusedError
 from sentry_dagster.reports.agents import table_reply, without_values
 from sentry_dagster.reports.assessment import assessment_document
 from sentry_dagster.reports.terminal import to_terminal
@@ -194,14 +194,24 @@ def test_a_failing_table_with_a_less_than_rule_is_released_by_a_rollback(lake, s
 
 def test_an_assertion_that_cannot_be_evaluated_undoes_no_load(lake, shop):
     shop([]).check()
-    lake.append(NEW)
-    sentry = shop([{"name": "typo", "sql": "no_such_function(amount) > 0"}])
+    lake.append(row(2000, code="'odd'"))
+    sentry = shop([{"name": "cast", "sql": "substr(code, 2)::int >= 0"}])
     held = sentry.check([ORDERS])
     report = to_terminal(assessment_document(held))
     assert (held.tables[0].held, "rollback" in report, "revert" in report) == (True, False, False)
     with pytest.raises(RefusedError, match="could not be evaluated"):
         sentry.rollback(ORDERS, execute=True)
     assert lake.delta().version() == 1
+
+
+def test_a_mistake_stops_a_backtest_and_a_review_unless_they_alter_the_parent(lake, shop):
+    with pytest.raises(ConfigError, match=r"sentry.yml:\d+: .*no_such_function"):
+        shop([{"sql": "no_such_function(amount) > 0"}]).backtest(ORDERS)
+    lake.write(ROWS, "main.sales_pr_1.orders")
+    with pytest.raises(ConfigError, match="has no column 'id'"):
+        shop([{**REFERENCE, "references": f"{CUSTOMERS}.id"}]).assess([ORDERS], pr=1)
+    lake.write("select 1 as id", "main.sales_pr_1.customers")
+    assert [t.verdict for t in shop([REFERENCE]).assess(pr=1).tables] == ["needs_human"] * 2
 
 
 def test_a_publish_keeps_the_counted_violations_and_needs_the_parent_as_audited(lake, shop):

@@ -10,7 +10,7 @@ from sentry_dagster.assertions.engine import OpenChange, Rows, Sections, Stateme
 from sentry_dagster.backends.local import engine
 from sentry_dagster.backends.local.session import PROGRESS, Session
 from sentry_dagster.backends.local.source import Source
-from sentry_dagster.errors import ConfigError
+from sentry_dagster.errors import ConfigError, MisfitError
 
 _BEFORE_ANY_ROW = (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException)
 _ON_A_VALUE = (duckdb.ConversionException, duckdb.OutOfRangeException, duckdb.InvalidInputException)
@@ -45,7 +45,7 @@ def _run(session: Session, statement: Statement) -> Sections:
         raise ConfigError(f"it does not fit the table: {str(error).splitlines()[0]}") from None
     except _ON_A_VALUE as error:
         kind = type(error).__name__.removesuffix("Exception")
-        raise ConfigError(
+        raise MisfitError(
             f"a value does not fit a cast, function or pattern in it ({kind} error). "
             "Check its constants, and use TRY_CAST."
         ) from None

@@ -10,7 +10,7 @@ from sentry_dagster.backends.spark.runner import Runner, StatementError
 from sentry_dagster.backends.spark.versions import Source
 from sentry_dagster.diff.plan import DiffPlan, plan_profile
 from sentry_dagster.diff.spark.rows import DIALECT, HASHER, rows_sql
-from sentry_dagster.errors import ConfigError
+from sentry_dagster.errors import ConfigError, MisfitError, ReadError
 from sentry_dagster.model.diff import DiffOptions
 
 _BEFORE_ANY_ROW = (
@@ -60,7 +60,7 @@ def _run(runner: Runner, plan: DiffPlan, statement: Statement) -> Sections:
         if error.denied or error.is_a(*_NOT_OF_THE_SQL):
             raise
         # Any other message may quote the value on which a function failed.
-        raise ConfigError(
+        raise (MisfitError if error.error_class else ReadError)(
             f"the statement failed ({error.error_class or 'no error class'}). The query history "
             "has the cause. Check the assertion's constants, and use TRY_CAST."
         ) from None
