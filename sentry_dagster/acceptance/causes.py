@@ -17,7 +17,7 @@ from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.cause import Cause, Materialization, UpstreamState
 from sentry_dagster.model.lineage import split_node
 from sentry_dagster.model.names import TableName
-from sentry_dagster.model.snapshot import Commit, Revert
+from sentry_dagster.model.snapshot import Commit, Revert, Snapshot
 from sentry_dagster.model.text import count, listing
 from sentry_dagster.project import Project
 from sentry_dagster.reports.advice import revert_command, undo_command
@@ -47,14 +47,16 @@ def with_causes(project: Project, held: TableAssessment) -> TableAssessment:
         window = _window(project, held)
     except ReadError:
         return replace(held, cause_note="No cause is named, as the table's history is unreadable.")
-    upstream, unread = _upstream_tables(project, held.table), []
+    upstream, unread, unversioned = upstream_tables(project, held.table), [], []
     found: list[Weighted] = []
     for table in upstream:
         try:
-            found += _upstream_causes(project, table, held, window)
+            live = project.backend(table).snapshot(table)
+            found += _upstream_causes(project, table, live, held, window)
+            unversioned += [] if live and live.version is not None else [str(table)]
         except (ReadError, ConfigError):
             unread.append(str(table))
-    note = _note(upstream, unread, changed=bool(found))
+    note = _note(upstream, unread, unversioned, changed=bool(found))
     found += _own_causes(project, held, window)
     ranked = sorted(found, key=lambda weighted: -weighted[0])
     return replace(held, causes=tuple(cause for _, cause in ranked), cause_note=note)
@@ -89,11 +91,38 @@ def _outdated(project: Project, held: TableAssessment) -> bool:
                 return True
             if not cause.assessment and any(_covered(c, [cause.version or 0]) for c in checks):
                 return True
+    if _unversioned_change_found(project, held):
+        return True
     if any(cause.kind == "run" and cause.run_id for cause in held.causes):
         return False
     records = project.caller.materializations(held.table)
     suspects = [c for c in held.writes if not held.reverts or _is_culprit(c, held.reverts)]
     return any(_writer(records, commit) for commit in suspects)
+
+
+def _unversioned_change_found(project: Project, held: TableAssessment) -> bool:
+    """Whether a later check has found a change upstream that no history could show before."""
+    named = {cause.assessment for cause in held.causes}
+    for table in upstream_tables(project, held.table):
+        latest = next(iter(project.ledger.assessments.recent(table, 1)), None)
+        versioned = latest and latest.candidate and latest.candidate.version is not None
+        if latest and latest.at > held.at and not versioned:
+            changes = _unversioned_changes(_checks(project, table), held, held.at)
+            if any(check.id not in named for check in changes):
+                return True
+    return False
+
+
+def _unversioned_changes(
+    checks: Sequence[TableAssessment], held: TableAssessment, since: datetime | None
+) -> list[TableAssessment]:
+    """Pick the checks of a table without versions that found a change since that time.
+
+    Only the first check after the hold can have found a change from before it.
+    """
+    until = min((check.at for check in checks if check.at > held.at), default=held.at)
+    inside = (check for check in checks if (since or _LONG_AGO) <= check.at <= until)
+    return [c for c in inside if c.verdict.holds or (c.diff and c.diff.base and c.diff.moved)]
 
 
 def _is_culprit(commit: Commit, reverts: Sequence[Revert]) -> bool:
@@ -117,7 +146,7 @@ def _window(project: Project, held: TableAssessment) -> _Window:
     return _Window(last, suspects, last.at if last else None, until)
 
 
-def _upstream_tables(project: Project, table: str) -> list[TableName]:
+def upstream_tables(project: Project, table: str) -> list[TableName]:
     """List the protected tables that a table is made from, at any distance.
 
     A catalog can only be asked who reads a table. But it gave that answer for each protected table
@@ -136,21 +165,32 @@ def _upstream_tables(project: Project, table: str) -> list[TableName]:
     return sorted(map(TableName, found))
 
 
-def _note(upstream: Sequence[str], unread: list[str], changed: bool) -> str | None:
+def _note(
+    upstream: Sequence[str], unread: list[str], unversioned: list[str], changed: bool
+) -> str | None:
     if unread:
         return f"Whether {listing(unread)} changed is unknown, as that could not be read."
     if not upstream:
         return "No protected table is known to be upstream."
-    names = listing(list(upstream))
-    return None if changed else f"Nothing upstream changed before this was written ({names})."
+    if changed:
+        return None
+    if unversioned:
+        return (
+            "No change upstream is known. Without versions, one shows only in a check of "
+            f"{listing(unversioned)}."
+        )
+    return f"Nothing upstream changed before this was written ({listing(list(upstream))})."
 
 
 def _upstream_causes(
-    project: Project, table: TableName, held: TableAssessment, window: _Window
+    project: Project,
+    table: TableName,
+    live: Snapshot | None,
+    held: TableAssessment,
+    window: _Window,
 ) -> Iterator[Weighted]:
     """Yield the most suspect of a table's changes in the window, if it has any."""
-    backend, checks = project.backend(table), _checks(project, table)
-    live, commits = backend.snapshot(table), []
+    backend, checks, commits = project.backend(table), _checks(project, table), []
     if live and live.version is not None:
         dated = (c for c in data_commits(backend, live) if c.at and c.at <= window.until)
         inside = takewhile(lambda c: (c.at or _LONG_AGO) >= (window.since or _LONG_AGO), dated)
@@ -158,11 +198,7 @@ def _upstream_causes(
         versions = [commit.version for commit in commits]
         relevant = [check for check in checks if _covered(check, versions)]
     else:
-        versions = []
-        changes = (
-            c for c in checks if c.verdict.holds or (c.diff and c.diff.base and c.diff.moved)
-        )
-        relevant = [check for check in changes if check.at >= (window.since or _LONG_AGO)]
+        versions, relevant = [], _unversioned_changes(checks, held, window.since)
     found = [
         _checked(project, c, checks, versions, evidence_of(project, c, held)) for c in relevant
     ]

@@ -1,12 +1,17 @@
 """Checks a table's live version against its baseline, and accepts the version if it passes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from sentry_dagster.acceptance.alerts import announce
-from sentry_dagster.acceptance.causes import upstream_first, with_causes, with_current_causes
+from sentry_dagster.acceptance.causes import (
+    upstream_first,
+    upstream_tables,
+    with_causes,
+    with_current_causes,
+)
 from sentry_dagster.acceptance.culprits import clearing_reverts
 from sentry_dagster.acceptance.freshness import freshness
 from sentry_dagster.acceptance.live_table import (
@@ -29,7 +34,7 @@ from sentry_dagster.assessment.commits import (
     wait_until_settled,
 )
 from sentry_dagster.assessment.compare import ProfiledSnapshot
-from sentry_dagster.errors import ConfigError, ReadError
+from sentry_dagster.errors import ConfigError, ReadError, SentryError
 from sentry_dagster.ledger.baselines import baseline_key
 from sentry_dagster.model.acceptance import AcceptedBy
 from sentry_dagster.model.assessment import Assessment, TableAssessment
@@ -45,17 +50,26 @@ def check(project: Project, tables: Iterable[str] = (), *, settle: bool = True) 
     return project.ledger.assessments.group("run", [checked[name] for name in names])
 
 
-def check_table(project: Project, table: str, *, settle: bool = False) -> TableAssessment:
+def check_table(
+    project: Project,
+    table: str,
+    *,
+    settle: bool = False,
+    is_due: Callable[[TableName], bool] | None = None,
+) -> TableAssessment:
     """Return the assessment of a table's live version, making one if the ledger has none.
     Its `freshness` is worked out anew each time.
 
     With `settle`, first wait until the table has had no write for its `settle_for`, so that a load
     of several commits is not judged half way.
+
+    `is_due` says which other tables are about to be checked anyway. Before a new hold is announced,
+    those of them that are upstream are checked, so that one cause sends one alert in any order.
     """
     name = project.protected(table)
     state = read_live_table(project, name)
     drift = drift_digest(project, name, state.live)
-    assessment = recorded(project, state, drift)
+    assessment = _reusable(project, state, drift)
     if assessment is None:
         if settle:
             # A read error is ignored here, because the assessment meets it again and records it.
@@ -69,11 +83,34 @@ def check_table(project: Project, table: str, *, settle: bool = False) -> TableA
                 state = read_live_table(project, name)
             # The contract may have been edited during the wait too.
             drift = drift_digest(project, name, state.live)
-            assessment = recorded(project, state, drift) or _assess(project, state, drift)
+            assessment = _reusable(project, state, drift) or _assess(project, state, drift)
+        if assessment.held and is_due:
+            _check_upstream(project, name, is_due, settle)
     assessment = with_current_causes(project, assessment)
     assessment = replace(assessment, freshness=freshness(project, name, state.live))
     announce(project, assessment)
     return assessment
+
+
+def _check_upstream(
+    project: Project, table: TableName, is_due: Callable[[TableName], bool], settle: bool
+) -> None:
+    due = list(filter(is_due, upstream_tables(project, table)))
+    for above in upstream_first(project, due):
+        with suppress(SentryError):  # Its own check meets the error again, and reports it.
+            check_table(project, above, settle=settle)
+
+
+def _reusable(project: Project, state: LiveTable, drift: str | None) -> TableAssessment | None:
+    """Return the recorded assessment, unless the end of a hold has yet to be recorded.
+
+    A table without versions that is repaired to exactly its accepted data has its old snapshot.
+    """
+    if state.is_accepted and state.accepted and state.accepted.version is None:
+        last = project.ledger.assessments.against(state.table, state.baseline, compared=True)
+        if last and last.held:
+            return None
+    return recorded(project, state, drift)
 
 
 def recorded(project: Project, state: LiveTable, drift: str | None) -> TableAssessment | None:

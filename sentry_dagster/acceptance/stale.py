@@ -63,6 +63,9 @@ class Incident:
     since: datetime
     until: datetime
     undone_until: datetime
+    undone_at: datetime | None = None
+    """When the commit that undid the data was made. A step that was running then may have read it.
+    """
 
 
 def incidents(project: Project, table: TableName) -> list[Incident]:
@@ -70,7 +73,10 @@ def incidents(project: Project, table: TableName) -> list[Incident]:
     found = []
     for assessment in project.ledger.assessments.ending_incidents(table):
         if assessment.bad_since:
-            found.append(Incident(assessment.bad_since, assessment.at, assessment.at))
+            at, live = assessment.at, assessment.candidate
+            last = max((write.at for write in assessment.writes if write.at), default=at)
+            undone_at = last if live and live.version is not None else None
+            found.append(Incident(assessment.bad_since, at, at, undone_at))
         if assessment.approval and assessment.context == "run" and not assessment.staged:
             since = _first_write(project, assessment)
             written = max((write.at for write in assessment.writes if write.at), default=since)
@@ -94,15 +100,18 @@ def _first_write(project: Project, held: TableAssessment) -> datetime:
 
 
 def with_reverted_writes(project: Project, assessment: TableAssessment) -> TableAssessment:
-    """If a version reverts writes that had been accepted, add when they came and what to rebuild.
+    """If a version reverts writes, add when they came and what to rebuild.
 
-    No hold need have come before such a revert, so `as_repair` does not see it.
+    No hold need have come before a revert, so `as_repair` does not see them all. The writes may
+    have been accepted, or have been read unchecked under a bypass. Those of a hold that goes on are
+    left to `as_repair`, when it ends.
     """
     base, live = assessment.base, assessment.candidate
     if not (base and live and live.follows(base)):
         return assessment
     undone = (write.reverts.version for write in assessment.writes if write.reverts)
-    first = min((version for version in undone if version <= (base.version or 0)), default=None)
+    last = (base.version if assessment.verdict.holds else live.version) or 0
+    first = min((version for version in undone if version <= last), default=None)
     if first is None:
         return assessment
     since = assessment.bad_since or assessment.at

@@ -76,7 +76,7 @@ class Watch:
 
     def _check(self, table: TableName) -> Iterator[TableAssessment]:
         try:
-            assessment = check_table(self._project, table)
+            assessment = check_table(self._project, table, is_due=self.tables.__contains__)
         except SentryError as error:
             self._report(table, f"{table} was not checked, and will be tried again: {error}")
             return

@@ -22,6 +22,8 @@ class TableVerdict:
     version: int | None = None
     mode: Mode = "enforce"
     approved_by: str | None = None
+    staged: bool = False
+    """True for the audit of the table's staged load. `version` is then the staging table's."""
 
     @property
     def outstanding(self) -> Verdict:

@@ -7,7 +7,6 @@ from typing import Any
 
 import dagster as dg
 
-from sentry_dagster.acceptance.check import check_table
 from sentry_dagster.errors import SentryError
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.codec import fingerprint
@@ -16,6 +15,7 @@ from sentry_dagster.model.schema import Column
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
 from sentry_dagster.orchestration.freshness import with_freshness_policy
+from sentry_dagster.orchestration.gate import Gate
 from sentry_dagster.orchestration.guard import guard
 from sentry_dagster.orchestration.resource import RESOURCE
 from sentry_dagster.orchestration.translator import DATA_VERSION, TABLE_NAME, SentryTranslator
@@ -96,25 +96,25 @@ def _asset(table: TableName, spec: dg.AssetSpec) -> dg.AssetsDefinition:
     )
     @takes_context
     def version(context: dg.AssetExecutionContext) -> dg.MaterializeResult[Any]:
-        return _record(getattr(context.resources, RESOURCE).project, table)
+        return _record(getattr(context.resources, RESOURCE).gate, table)
 
     return guard(version) if spec.deps else version
 
 
-def _record(project: Project, table: TableName) -> dg.MaterializeResult[Any]:
+def _record(gate: Gate, table: TableName) -> dg.MaterializeResult[Any]:
     """Check the table, and return its version and metadata as a materialization.
 
     An error is recorded in the metadata and not raised, so that the table's checks still run. They
     report the error and decide what is halted.
     """
     try:
-        assessment = check_table(project, table, settle=True)
+        assessment = gate.check(table, settle=True)
     except SentryError as error:
         return dg.MaterializeResult(metadata={"not read": plain(str(error))})
     if assessment.candidate is None:
         return dg.MaterializeResult(metadata={"not read": plain(assessment.error or "")})
     return dg.MaterializeResult(
-        metadata=_metadata(project, assessment),
+        metadata=_metadata(gate.project, assessment),
         data_version=dg.DataVersion(data_version(assessment.candidate)),
     )
 

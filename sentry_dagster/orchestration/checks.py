@@ -7,7 +7,6 @@ from typing import Any
 
 import dagster as dg
 
-from sentry_dagster.acceptance.check import check_table
 from sentry_dagster.errors import SentryError
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.names import TableName
@@ -77,9 +76,9 @@ def _run(context: dg.OpExecutionContext, table: TableName, key: dg.AssetKey) -> 
     """Assess the table once, and yield a result for each of its selected checks."""
     gate: Gate = getattr(context.resources, RESOURCE).gate
     just_made = any(key in asset.keys for asset in internals.run_assets(context))
-    settle = not just_made or SETTLE_TAG in context.run.tags
+    watching = SETTLE_TAG in context.run.tags
     try:
-        assessment = check_table(gate.project, table, settle=settle)
+        assessment = gate.check(table, settle=watching or not just_made, watching=watching)
     except SentryError as error:
         enforced = gate.enforces(table)
         bypass = gate.bypass(table) if enforced else None

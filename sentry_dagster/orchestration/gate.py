@@ -10,12 +10,15 @@ from functools import cached_property
 import dagster as dg
 
 from sentry_dagster.acceptance.bypass import active_bypass, parse_bypass
+from sentry_dagster.acceptance.causes import upstream_first
+from sentry_dagster.acceptance.check import check_table
 from sentry_dagster.acceptance.gate import clearance, protected_ancestors_by_node
 from sentry_dagster.acceptance.slices.gate import by_slice, slice_clearance
 from sentry_dagster.acceptance.slices.judge import held_schemas
 from sentry_dagster.errors import ConfigError, LedgerError
 from sentry_dagster.lineage.graph import ancestors, static_graph
 from sentry_dagster.model.acceptance import Bypass, Clearance
+from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.lineage import split_node
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
@@ -88,11 +91,26 @@ class Gate:
     def enforces(self, table: str) -> bool:
         return self.project.config.table(table).mode == "enforce"
 
+    def check(self, table: TableName, *, settle: bool, watching: bool = False) -> TableAssessment:
+        """Check a table, as one of the tables that this run checks.
+
+        `watching` says that a sensor or schedule started the run, so every table gets its turn.
+        """
+
+        def is_due(other: TableName) -> bool:
+            assets = internals.run_assets(self._context) if self._context else ()
+            checked = (check.asset_key for asset in assets for check in asset.check_keys)
+            return watching or other in map(self.table, checked)
+
+        return check_table(self.project, table, settle=settle, is_due=is_due)
+
     def held(
         self, tables: Iterable[TableName], readers: Collection[dg.AssetKey] = ()
     ) -> list[Clearance]:
         """Return the gate's answer for each of the tables that is held for any of the readers."""
-        return [answer for table in sorted(tables) if (answer := self._hold(table, readers))]
+        tables = sorted(tables)
+        self._ask_all(tables)
+        return [answer for table in tables if (answer := self._hold(table, readers))]
 
     def require(
         self,
@@ -195,6 +213,14 @@ class Gate:
                     self._context.log.warning(plain(found.message))
         asked = [answers[key] for key in reading] or [answer]
         return next((each for each in asked if not each.open), None)
+
+    def _ask_all(self, tables: Sequence[TableName]) -> None:
+        """Ask about tables upstream first, so that those held by one cause send one alert."""
+        new = [table for table in tables if table not in self._answers]
+        with suppress(LedgerError):  # Each table's own answer reports it.
+            new = upstream_first(self.project, new)
+        for table in new:
+            self._ask(table)
 
     def _ask(self, table: TableName) -> Clearance:
         if table not in self._answers:

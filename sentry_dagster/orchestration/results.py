@@ -89,6 +89,8 @@ class _Results:
             "summary": table.summary,
             "assessment": table.id,
         }
+        if table.staged:
+            facts["subject"] = "staged load"
         if table.mode == "observe":
             facts["mode"] = table.mode
         if table.would_hold:

@@ -73,7 +73,7 @@ def lineage_blocks(
 
 
 def run_document(run: ProjectRun) -> Document:
-    tables = sorted(run.tables, key=lambda t: (-t.outstanding.rank, not t.held, t.table))
+    tables = sorted(run.tables, key=lambda t: (-t.outstanding.rank, not t.held, t.table, t.staged))
     held = [table for table in tables if table.held]
     verdict = run.verdict
     state = f"{len(held):,} held" if held else "none held"
@@ -90,7 +90,10 @@ def run_document(run: ProjectRun) -> Document:
     name = Link(run.run_id, run.url) if run.url else Code(run.run_id)
     blocks.append(Paragraph(["Dagster run ", name, f": {run.status.lower()}."], "muted"))
     lead = badge(verdict) if verdict else Strong("ERROR", "bad")
-    title = f" {count(len(tables), 'table')} checked, {state}" if tables else " No check ran"
+    loads = sum(table.staged for table in tables)
+    kinds = {"table": len(tables) - loads, "staged load": loads}
+    checked = listing([count(number, kind) for kind, number in kinds.items() if number])
+    title = f" {checked} checked, {state}" if tables else " No check ran"
     return Document([lead, title], blocks, TONES[verdict] if verdict else "bad")
 
 
@@ -102,4 +105,5 @@ def _row(table: TableVerdict) -> list[Text]:
     else:
         state = "would have held" if table.verdict.holds else "accepted"
     name = table.table if table.version is None else f"{table.table} v{table.version}"
-    return [badge(table.verdict), Code(name), state, table.summary, table.assessment or ""]
+    label: Text = ["staged load of ", Code(table.table)] if table.staged else Code(name)
+    return [badge(table.verdict), label, state, table.summary, table.assessment or ""]

@@ -2,12 +2,18 @@
 
 import shlex
 
+import dagster as dg
+import duckdb
 import pytest
 from deltalake import CommitProperties
 
+from sentry_dagster import protect
+from sentry_dagster.acceptance.watch import Watch
 from sentry_dagster.reports.advice import steps
+from tests.support import runs
 from tests.support.cli import run
 from tests.support.lake import FAN_OUT, ORDERS, orders
+from tests.support.sensors import Ticks
 from tests.support.webhook import webhook_server
 
 REGIONS, RATES, RETURNS = "main.sales.regions", "main.sales.rates", "main.sales.returns"
@@ -229,6 +235,54 @@ class TestCauses:
             sentry.revert(REGIONS, version=1, execute=True)
             assert alerts()[1:] == [("cleared", REGIONS), ("held", RETURNS)]
             assert server.received[-1][1]["causes"][0]["table"] == REGIONS
+
+    @pytest.mark.slow
+    @pytest.mark.parametrize(
+        "starter", ["sensor", "watch", "gate", pytest.param("run", marks=pytest.mark.exhaustive)]
+    )
+    def test_one_cause_sends_one_alert_though_its_victim_comes_first(self, lake, star, starter):
+        """The orders come before the regions by name, and the sensor takes one table at a time."""
+        lake.append("select 'APAC' as region", REGIONS)
+        lake.append(FAN_OUT)
+        with webhook_server() as server:
+            sentry = star(
+                tables={table: TABLES[table] for table in (ORDERS, REGIONS)},
+                alerts=[{"type": "webhook", "url": server.url}],
+                sensors={"drift": {"max_tables": 1}},
+            )
+            if starter == "sensor":
+                ticks = Ticks("sentry_drift", lake.config)
+                assert [ticks.step().success for _ in range(2)] == [False, False]
+            elif starter == "watch":
+                assert len(list(Watch(sentry.project).round())) == 2
+            else:
+                defs = protect(dg.Definitions(runs.chain()), lake.config)
+                assert not runs.run(defs, "d1" if starter == "gate" else None).success
+        assert [body["table"] for _, body in server.received] == [REGIONS]
+        assert sentry.check([ORDERS]).tables[0].upstream_cause.table == REGIONS
+
+    def test_without_versions_a_change_upstream_is_unknown_until_it_is_checked(self, lake):
+        def sql(*statements):
+            with duckdb.connect(lake.folder / "shop.duckdb") as database:
+                database.execute(";".join(statements))
+
+        fact, regions = "shop.main.orders", "shop.main.regions"
+        sql(f"create table orders as {orders()}", f"create table regions as {REGION_ROWS}")
+        sentry = lake.sentry(
+            backend={"type": "duckdb", "path": "shop.duckdb"},
+            tables={fact: {"keys": "order_id"}, regions: {"keys": "region"}},
+            lineage={"edges": {regions: [fact]}},
+        )
+        sentry.check()
+        sql("insert into regions values ('APAC')", f"insert into orders {FAN_OUT}")
+        held = sentry.check([fact]).tables[0]
+        assert (held.causes, held.cause_note.endswith(f"check of {regions}.")) == ((), True)
+        sentry.check([regions])
+        held = sentry.check([fact]).tables[0]
+        assert [(c.table, c.version, c.state) for c in held.causes] == [(regions, None, "held")]
+        assert steps(held)[0].text.startswith(f"Start upstream, at {regions}. Repair it")
+        sql(f"create or replace table regions as {REGION_ROWS}")
+        assert sentry.check().tables[0].causes[0].state == "undone"
 
     def test_holds_with_no_common_cause_each_send_an_alert(self, lake, star):
         lake.append("select 'MARS' as region", REGIONS)

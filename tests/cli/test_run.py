@@ -6,7 +6,9 @@ import dagster as dg
 import httpx
 import pytest
 
-from sentry_dagster import ConfigError, Verdict, protect, run_project
+from sentry_dagster import ConfigError, Verdict, build_publish_assets, protect, run_project
+from sentry_dagster.reports.running import run_document
+from sentry_dagster.reports.terminal import to_terminal
 from tests.support.cli import run
 from tests.support.lake import FAN_OUT, ORDERS, Lake, orders
 from tests.support.manual import DOCS, commands
@@ -210,3 +212,18 @@ def test_a_deployed_instance_runs_it_and_ci_needs_no_ledger(tmp_path, tmp_path_f
         ran = there("--checks-only", "--timeout", "0")
         assert (ran.code, "left running" in ran.json["faults"][-1]) == (2, True)
     assert list(ci.iterdir()) == []
+
+
+def test_a_table_and_its_staged_load_are_told_apart(lake):
+    lake.write(orders())
+    lake.write(orders(0, 10), "main.sales_staging.orders")
+    staged = dg.asset(key="staged")(lambda: None)
+    assets = [staged, *build_publish_assets(ORDERS, staged, lake.configure())]
+    ran = run_project(protect(dg.Definitions(assets), lake.config), checks_only=True)
+    assert {(t.table, t.staged, t.held) for t in ran.tables} == {
+        (ORDERS, False, False),
+        (ORDERS, True, True),
+    }
+    report = to_terminal(run_document(ran))
+    assert report.startswith("NEEDS HUMAN 1 table and 1 staged load checked, 1 held")
+    assert f"staged load of {ORDERS}" in " ".join(report.split())

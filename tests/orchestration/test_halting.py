@@ -8,7 +8,7 @@ from dagster import AssetSelection as Select
 from dagster._core.remote_representation.external_data import RepositorySnap
 
 from sentry_dagster import GateWarning, protect
-from sentry_dagster.orchestration import checks
+from sentry_dagster.orchestration.gate import Gate
 from tests.support.lake import FAN_OUT, ORDERS, Lake, orders
 from tests.support.runs import (
     MULTIPROCESS,
@@ -144,7 +144,7 @@ def test_later_runs_are_halted_until_the_rollback(lake, monkeypatch, crash):
     defs = protect(dg.Definitions([writer(lake), *chain()]), lake.config)
     instance = blank_instance()
     if crash:
-        monkeypatch.setattr(checks, "check_table", lambda *_, **__: 1 / 0)
+        monkeypatch.setattr(Gate, "check", lambda *_, **__: 1 / 0)
     assert run(defs, instance=instance).made == {"orders", "other"}
     for name in ("d1", "d2"):
         later = run(defs, name, instance)

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import dagster as dg
+import duckdb
 import pytest
 from dagster._core.definitions.reconstruct import ReconstructableRepository
 
@@ -147,3 +148,74 @@ def test_a_deployed_location_launches_partitions_on_its_executor(lake, monkeypat
         job = location.get_reconstructable_job("sentry_rebuild")
         assert dg.execute_job(job, instance, run_config=config).success
         assert instance.get_materialized_partitions(dg.AssetKey("daily")) == {"2026-03-02"}
+
+
+def test_a_revert_of_a_held_write_rebuilds_what_it_halted_and_spares_the_rest(lake, instance):
+    sentry = accepted(lake)
+    defs = protect(dg.Definitions([asset("daily", T, partitions_def=DAYS)]), lake.config)
+    run(defs, ["daily"], instance, partition_key="2026-03-01")
+    lake.append(FAN_OUT)
+    assert not run(defs, ["daily"], instance, partition_key="2026-03-02").made
+    lake.append(orders(1000, 1005))
+    assert launch(defs, instance, "revert", table=ORDERS, version=1).success
+    run(defs, ["daily"], instance, partition_key="2026-03-03")
+    assert rebuilt(defs, instance) == [(["daily"], "2026-03-02")]
+    assert sentry.gate(ORDERS).assessment.diff.rows.candidate == 1005
+
+
+def test_a_reverted_write_that_was_read_unchecked_leaves_its_readers_stale(lake, instance):
+    sentry = accepted(lake, gate={"exempt": {"d1": [ORDERS]}})
+    defs = protect(dg.Definitions(chain()), lake.config)
+    lake.append(FAN_OUT)
+    assert run(defs, "d1", instance).made
+    sentry.revert(ORDERS, version=1, execute=True)
+    assert rebuilt(defs, instance) == [(["d1"], None)]
+
+
+def test_a_step_that_was_reading_when_the_write_was_undone_is_stale(lake, instance):
+    sentry, pending = accepted(lake), [1]
+
+    @dg.asset(deps=[T])
+    def slow():
+        while pending:
+            sentry.revert(ORDERS, version=pending.pop(), execute=True)
+
+    defs = protect(dg.Definitions([slow, asset("after", "slow")]), lake.config)
+    lake.append(orders(1000, 1005))
+    assert run(defs, ["slow", "after"], instance).success
+    assert rebuilt(defs, instance) == [(["after", "slow"], None)]
+    assert rebuilt(defs, instance) == []
+
+
+@pytest.mark.exhaustive
+@pytest.mark.filterwarnings("ignore:build both writes and reads")
+def test_the_step_that_repairs_the_table_leaves_nothing_stale(lake, instance):
+    sentry = accepted(lake)
+    specs = [dg.AssetSpec(T), dg.AssetSpec("d1", deps=[T])]
+
+    @dg.multi_asset(specs=specs)
+    def build():
+        lake.write(orders())
+        yield from (dg.MaterializeResult(asset_key=spec.key) for spec in specs)
+
+    defs = protect(dg.Definitions([build]), lake.config)
+    lake.append(FAN_OUT)
+    assert sentry.check().tables[0].held
+    assert run(defs, instance=instance).success
+    assert rebuilt(defs, instance) == []
+
+
+def test_a_table_without_versions_that_is_repaired_to_its_accepted_data(lake, instance):
+    def write(query):
+        with duckdb.connect(lake.folder / "shop.duckdb") as database:
+            database.execute(f"create or replace table orders as {query}")
+
+    write(orders())
+    name, backend = "shop.main.orders", {"type": "duckdb", "path": "shop.duckdb"}
+    lake.sentry(backend=backend, tables={name: {"keys": "order_id"}}).check()
+    defs = protect(dg.Definitions([asset("d1", name.split("."))]), lake.config)
+    write(f"{orders()} union all {FAN_OUT}")
+    assert not run(defs, "d1", instance).made
+    write(orders())
+    assert launch(defs, instance, "rebuild", table=name).success
+    assert instance.get_latest_materialization_event(dg.AssetKey("d1"))

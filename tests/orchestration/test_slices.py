@@ -92,6 +92,21 @@ def test_both_dimensions_narrow_the_slice(lake, bad_third):
     assert run(defs, ["cells"], tags=span(f"{day(1)}|b", f"{day(5)}|b")).made
 
 
+def test_dynamic_partitions_find_their_column_in_partition_by(lake):
+    """The table is stored by day, and its asset's partitions are shops."""
+    affected(lake, table={"partition_by": ["shop"]})
+    lake.append(fan_out(3, "a"))
+    shops, instance = dg.DynamicPartitionsDefinition(name="shops"), blank_instance()
+    instance.add_dynamic_partitions("shops", ["a", "b", "c"])
+    export = asset("export", T, partitions_def=shops, dagster_type=dg.Nothing)
+    defs = protect(dg.Definitions([dg.AssetSpec(T, partitions_def=shops), export]), lake.config)
+    halted = run(defs, ["export"], instance, partition_key="a").failures["export"]
+    assert "It reads shop = a: fan-out" in halted
+    assert made(defs, "b", "export", instance=instance)
+    ranges = (span("a", "b"), span("b", "c"))
+    assert [bool(run(defs, ["export"], instance, tags=r).made) for r in ranges] == [False, True]
+
+
 def test_a_monthly_reader_takes_every_day_of_its_month(lake, bad_third):
     months = dg.MonthlyPartitionsDefinition("2026-03-01", end_date="2026-04-01")
     table = dg.AssetSpec(T, partitions_def=dg.DailyPartitionsDefinition("2026-02-01"))

@@ -107,6 +107,18 @@ class AssetGraph:
                 return None
             return frozenset(found.partitions_subset.get_partition_keys())
 
+    def given_up(self, id: str) -> list[tuple[dg.AssetKey, str | None]]:
+        """Return the assets and partitions that a backfill has given up.
+
+        A backfill starts no run for whatever is downstream of a run that failed.
+        """
+        backfill = self.instance.get_backfill(id) if self.instance else None
+        if not (backfill and backfill.is_asset_backfill):
+            return []
+        failed = backfill.get_asset_backfill_data(self.graph).failed_and_downstream_subset
+        with dg.partition_loading_context(dynamic_partitions_store=self.instance):
+            return list(failed.iterate_asset_partitions())
+
     def maps_to_same_key(self, child: dg.AssetKey, parent: dg.AssetKey) -> bool:
         """Whether one run can make both assets, with the child reading only what that run made."""
         plain = (dg.IdentityPartitionMapping(), dg.TimeWindowPartitionMapping())

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, timedelta
+from math import inf
 
 import dagster as dg
 
@@ -14,6 +15,10 @@ Stale = dict[dg.AssetKey, set[str | None]]
 _Event = tuple[float, dg.AssetKey, str | None]
 """A time, an asset and its partition."""
 
+_Step = tuple[str, str | None]
+"""A run's id, and a step's key."""
+
+_BACKFILL = "dagster/backfill"
 _PAGE = 1000
 _SLACK = timedelta(seconds=1)
 
@@ -21,26 +26,34 @@ _SLACK = timedelta(seconds=1)
 def stale_partitions(
     graph: internals.AssetGraph,
     instance: dg.DagsterInstance,
+    writers: set[dg.AssetKey],
     below: set[dg.AssetKey],
     incidents: Sequence[Incident],
 ) -> Stale:
     """Return what was halted or built from undone data, and has not been built properly since.
 
     The materializations of the assets `below` the table are replayed in order. One is stale if it
-    was made while data that was later undone was live, or while a partition that it reads was
-    stale. Building an asset again from a stale parent therefore does not make it fresh.
+    was made while data that was later undone was live, by a step that began before the undoing, or
+    while a partition that it reads was stale. Building an asset again from a stale parent therefore
+    does not make it fresh. `writers` are the table's own assets.
     """
     if not incidents:
         return {}
     undone = [(each.since.timestamp(), each.undone_until.timestamp()) for each in incidents]
-    attempts = [e for incident in incidents for e in _attempts(graph, instance, below, incident)]
+    attempts: list[_Event] = []
+    overtaken: set[_Step] = set()
+    for incident in incidents:
+        runs = _runs_during(instance, incident)
+        attempts += _attempts(graph, instance, below, runs)
+        overtaken.update(_overtaken(instance, runs, writers, incident))
     first = min([*(since for since, _ in undone), *(at for at, _, _ in attempts)])
     events = (event for key in below for event in _materializations(instance, key, first))
     stale: Stale = defaultdict(set)
     built: dict[tuple[dg.AssetKey, str | None], float] = {}
-    for at, key, partition in sorted(events, key=lambda event: event[0]):
+    for (at, key, partition), step in sorted(events, key=lambda event: event[0][0]):
         built[key, partition] = at
-        if any(a <= at < b for a, b in undone) or _reads_stale(graph, stale, key, partition):
+        from_undone = step in overtaken or any(a <= at < b for a, b in undone)
+        if from_undone or _reads_stale(graph, stale, key, partition):
             stale[key].add(partition)
         else:
             stale[key].discard(partition)
@@ -52,11 +65,13 @@ def stale_partitions(
 
 def _materializations(
     instance: dg.DagsterInstance, key: dg.AssetKey, since: float
-) -> Iterator[_Event]:
+) -> Iterator[tuple[_Event, _Step]]:
     wanted, cursor = dg.AssetRecordsFilter(key, after_timestamp=since), None
     while True:
         page = instance.fetch_materializations(wanted, _PAGE, cursor, ascending=True)
-        yield from ((record.timestamp, key, record.partition_key) for record in page.records)
+        for record in page.records:
+            step = record.run_id, record.event_log_entry.step_key
+            yield (record.timestamp, key, record.partition_key), step
         if not page.has_more:
             return
         cursor = page.cursor
@@ -73,25 +88,62 @@ def _reads_stale(
     return False
 
 
+def _runs_during(instance: dg.DagsterInstance, incident: Incident) -> list[dg.RunRecord]:
+    since, until = incident.since.astimezone(UTC), incident.until.astimezone(UTC)
+    # A run's record is updated only with its status, so the filter on that would miss a long run.
+    running = dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED])
+    # Some storages keep the filter's times in whole seconds, so the run's own times decide.
+    during = dg.RunsFilter(updated_after=since - _SLACK, created_before=until + _SLACK)
+    found = {r.storage_id: r for each in (running, during) for r in instance.get_run_records(each)}
+    return [
+        record
+        for record in found.values()
+        if (record.start_time or inf) < until.timestamp()
+        and since.timestamp() <= (record.end_time or inf)
+    ]
+
+
 def _attempts(
     graph: internals.AssetGraph,
     instance: dg.DagsterInstance,
     below: set[dg.AssetKey],
-    incident: Incident,
+    runs: Sequence[dg.RunRecord],
 ) -> Iterator[_Event]:
-    """Yield what the runs during an incident set out to make, and the time at which they did.
+    """Yield what the runs, and the backfills of those that failed, set out to make, and when.
 
-    A run that is still queued or running is left out, because it may yet make its assets.
+    A run that is still running is left out, because it may yet make its assets.
     """
-    since, until = incident.since.astimezone(UTC), incident.until.astimezone(UTC)
-    # Some storages keep the filter's times in whole seconds, so the run's own times decide.
-    during = dg.RunsFilter(updated_after=since - _SLACK, created_before=until + _SLACK)
-    for record in instance.get_run_records(during):
-        run, start, end = record.dagster_run, record.start_time, record.end_time
-        if start and end and since.timestamp() <= end and start < until.timestamp():
-            for key in internals.planned(instance, run)[0] & below:
-                partitions: Sequence[str | None] = graph.run_keys(key, run.tags) or [None]
-                yield from ((start, key, partition) for partition in partitions)
+    backfills: dict[str, float] = {}
+    for record in runs:
+        run, start = record.dagster_run, record.start_time
+        if not (start and record.end_time):
+            continue
+        for key in internals.planned(instance, run)[0] & below:
+            partitions: Sequence[str | None] = graph.run_keys(key, run.tags) or [None]
+            yield from ((start, key, partition) for partition in partitions)
+        if run.is_failure and (backfill := run.tags.get(_BACKFILL)):
+            backfills[backfill] = min(start, backfills.get(backfill, start))
+    for backfill, start in backfills.items():
+        yield from (
+            (start, key, partition) for key, partition in graph.given_up(backfill) if key in below
+        )
+
+
+def _overtaken(
+    instance: dg.DagsterInstance,
+    runs: Sequence[dg.RunRecord],
+    writers: set[dg.AssetKey],
+    incident: Incident,
+) -> Iterator[_Step]:
+    """Yield the steps that were running when the data was undone, but for one that did that."""
+    if incident.undone_at is None:
+        return
+    at = incident.undone_at.timestamp()
+    for record in (record for record in runs if at <= (record.end_time or inf)):
+        for step in instance.get_run_step_stats(record.dagster_run.run_id):
+            made = {entry.get_dagster_event().asset_key for entry in step.materialization_events}
+            if (step.start_time or inf) < at <= (step.end_time or inf) and not made & writers:
+                yield step.run_id, step.step_key
 
 
 def _existing(

@@ -47,7 +47,9 @@ def rebuild(
     graph = internals.AssetGraph.of(repository, context.instance)
     keys = {key for key in graph.in_order() if graph.definition(key).is_materializable}
     below = {key for key, tables in sentry.gate.upstream(keys).items() if table in tables}
-    stale = stale_partitions(graph, context.instance, below, incidents(sentry.project, table))
+    writers = {key for key in keys if sentry.gate.table(key) == table}
+    ended = incidents(sentry.project, table)
+    stale = stale_partitions(graph, context.instance, writers, below, ended)
     stages = list(_stages(graph, stale))
     due = "; ".join(str(launch) for stage in stages for launch in stage)
     context.log.info(f"To rebuild below {plain(table)}: {due or 'nothing'}.")

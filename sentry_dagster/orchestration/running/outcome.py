@@ -81,6 +81,7 @@ def _verdict(result: PolicyResult) -> TableVerdict:
         version=int(facts["version"]) if "version" in facts else None,
         mode="observe" if observed or facts.get("mode") == "observe" else "enforce",
         approved_by=facts.get("approved by"),
+        staged=facts.get("subject") == "staged load",
     )
     if result.passed and (late := facts.get(HELD_AS_LATE)):
         return replace(verdict, verdict=Verdict.NEEDS_HUMAN, summary=late, approved_by=None)
