@@ -1,7 +1,7 @@
 """The steps of a revert that are the same on every engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -125,7 +125,8 @@ class Reverter(ABC):
         """Find what the `commits` between two versions touched of the rows to undo.
 
         A row counts as touched if it differs between the two versions. It also does if an overwrite
-        wrote it, even with the same values, because it then belongs to that write.
+        wrote it, or if it was deleted and loaded again, even with the same values. It then belongs
+        to that write. `commits` are newest first.
         """
         if not commits:
             return Conflicts()
@@ -135,6 +136,9 @@ class Reverter(ABC):
             if commit.overwrite or commit.partial_overwrite:
                 rows = self._written_by(replace(later, version=commit.version), bounds)
                 touched.append(f"SELECT subject, 0 AS net FROM ({queries.labelled(rows)})")
+        for version in _deletions_before_a_load(commits):
+            before, after = (replace(later, version=number) for number in (version - 1, version))
+            touched.append(queries.touched(changes, *self._sides(before, after, bounds)))
         named = queries.keys or range(len(queries.columns))
         shown = [i for i in named if limit and not self._is_masked(i)]
         found = self._query(queries.conflicts(changes, touched, shown, limit))
@@ -248,6 +252,26 @@ class Reverter(ABC):
     def _is_masked(self, position: int) -> bool:
         column, masked = self.schema.columns[position], set(map(str.lower, self.request.masked))
         return any(path.lower() in masked for path in paths(column.name, column.type))
+
+
+def _deletions_before_a_load(commits: Sequence[Commit]) -> Iterator[int]:
+    """Yield the versions that took out rows which a later append may have brought back.
+
+    One that has since been reverted or restored over is left out. `commits` are newest first.
+    """
+    loaded, undone = False, set[int]()
+    for commit in commits:
+        if commit.version in undone:
+            continue
+        overwrites = commit.overwrite or commit.partial_overwrite
+        if commit.reverts:
+            undone.update(commit.reverts.versions)
+        elif commit.restores is not None:
+            undone.update(range(commit.restores + 1, commit.version))
+        elif not (overwrites or commit.operation == "DELETE"):
+            loaded = loaded or commit.brings_rows
+        elif loaded:
+            yield commit.version
 
 
 def _shape(columns: Sequence[Column]) -> list[tuple[str, str]]:

@@ -15,6 +15,7 @@ from sentry_dagster import ConfigError, RefusedError
 from sentry_dagster.backends.delta.revert import DeltaReverter
 from sentry_dagster.backends.delta.version import DeltaVersion
 from tests.support.cli import run
+from tests.support.delta_log import HandWritten, field
 from tests.support.lake import FAN_OUT, ORDERS, Lake, arrow, orders
 
 QUARANTINE = "main.sales_quarantine.orders"
@@ -194,6 +195,21 @@ class TestConflicts:
         load_day(lake, 3)
         assert daily.revert(ORDERS, version=1).conflicts.count == 30
 
+    @pytest.mark.parametrize("tables", [{ORDERS: {"keys": "order_id"}}, KEYLESS])
+    def test_rows_that_were_deleted_and_loaded_again_belong_to_that_load(self, lake, daily, tables):
+        sentry = lake.sentry(tables=tables)
+        lake.append(day(3, stop=30))
+        lake.delta().delete("day = '2026-03-04'")
+        lake.append(day(3))
+        assert sentry.revert(ORDERS, version=1).conflicts.count == 30
+
+    def test_a_deletion_that_was_reverted_is_no_conflict(self, lake, daily):
+        lake.append(day(3, stop=30))
+        lake.delta().delete("day = '2026-03-04'")
+        daily.revert(ORDERS, version=2, execute=True)
+        lake.append(day(4))
+        assert daily.revert(ORDERS, version=1).conflicts.count == 0
+
     @pytest.mark.parametrize(
         ("settings", "examples"),
         [
@@ -284,6 +300,18 @@ class TestBesideOtherWriters:
         with pytest.raises(RefusedError, match=refusal):
             sentry.revert(ORDERS, version=1, execute=True)
         assert not (lake.path() / "_delta_log" / f"{3:020}.json").exists()
+
+    def test_a_deletion_vector_just_before_the_commit(self, lake, monkeypatch):
+        """A removal that did not name the vector would leave the file's rows in the table twice."""
+        table = HandWritten(lake.path(), "deletionVectors")
+        first, second = (table.add(pa.table({"order_id": ids})) for ids in ([1, 2], [1, 2, 3]))
+        table.commit(table.metadata(field("order_id", "long")), first)
+        table.commit({"remove": first["add"]}, second)
+        delete = {"commitInfo": {"operation": "DELETE"}}
+        before_commit(monkeypatch, lambda: table.commit(delete, *table.delete(second, 0)))
+        with pytest.raises(RefusedError, match="deletionVectors"):
+            lake.sentry(tables=KEYLESS).revert(ORDERS, version=1, execute=True)
+        assert lake.delta().version() == 2
 
     def test_it_gives_up_if_another_write_always_comes_first(self, lake, sentry, monkeypatch):
         lake.delta().delete("order_id < 5")

@@ -91,6 +91,8 @@ class DeltaReverter(Reverter):
             # Files written to the folder of a dropped table would make it look like a damaged one.
             if Log.of(version.folder, checked.table) is None:
                 raise RefusedError(f"{checked.table} was dropped, so nothing was reverted.")
+            if obstacle := self._obstacle(version):  # A later write may bring deletion vectors.
+                raise RefusedError(f"Cannot revert {checked.table}: {obstacle}")
             self._replacement = self._rewrite(version)
         now, mark = int(time.time() * 1000), self.request.revert.mark
         removals = [
@@ -119,8 +121,8 @@ class DeltaReverter(Reverter):
     def _schema(self, snapshot: Snapshot) -> TableSchema:
         return self._version(snapshot).schema
 
-    def _obstacle(self) -> str | None:
-        live, before = self._version(self.live), self._version(self.request.before)
+    def _obstacle(self, latest: DeltaVersion | None = None) -> str | None:
+        live, before = latest or self._version(self.live), self._version(self.request.before)
         if live.state.metadata().configuration.get("delta.appendOnly", "").lower() == "true":
             return "it is append-only. Unset delta.appendOnly first."
         kinds = {kind.name for c in live.schema.columns for _, kind in nested_types(c.type)}
