@@ -88,6 +88,9 @@ class DeltaVersion(Source):
         with self.folder.translating(f"read the log of {self.snapshot.label}"):
             return self._files.all
 
+    def open(self, session: Session) -> None:
+        session.will_read([file.size for file in self.files])
+
     def select(self, session: Session) -> str:
         self.verify()
         return self._scan(session) if self.mapping == "id" else self.rows_in(session, self.files)

@@ -48,6 +48,7 @@ class ParquetFiles(Source):
 
     def open(self, session: Session) -> None:
         try:
+            session.will_read([file.stat().st_size for file in self._files])
             stored = describe(session, _read(self._files))
             widened = _check_types(session, self._files, stored)
             self._stored = stored

@@ -5,7 +5,7 @@ import logging
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -14,10 +14,10 @@ from typing import Any, Generic, TypeVar
 
 import duckdb
 
+from sentry_dagster.backends.local.instance import connect
 from sentry_dagster.diff.duckdb.spelling import literal
 from sentry_dagster.errors import ReadError
 
-DEFAULT_MEMORY = 4 * 10**9
 PROGRESS = logging.getLogger("sentry_dagster.progress")
 """Each step of a diff is logged here, at DEBUG, as it starts."""
 
@@ -30,8 +30,8 @@ _MOST_THREADS = 64
 It is far more than is used, because a queued task could deadlock with running ones that wait for
 it.
 """
+_FEW_FILES, _FEW_BYTES = 32, 8 * 2**20
 _QUIET = "SET enable_progress_bar = false"
-_UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ class Session:
         self._numbers = itertools.count()
         self._threads = ThreadPoolExecutor(_MOST_THREADS, "sentry-dagster-query")
         self._busy: list[duckdb.DuckDBPyConnection] = []
+        self._cursors: list[duckdb.DuckDBPyConnection] = []
         self._closed = False
 
     @property
@@ -72,6 +73,7 @@ class Session:
         if self.clock_stopped:
             return Background(cache(partial(work, *arguments)), lambda: None)
         cursor = self.connection.cursor().execute(_QUIET)
+        self._cursors.append(cursor)
 
         def run() -> _T:
             self._own.connection = cursor
@@ -87,6 +89,13 @@ class Session:
         """
         self.rows("BEGIN")
         self.clock_stopped = True
+
+    def will_read(self, sizes: Collection[int]) -> None:
+        """Announce Parquet files of these sizes. If they are many or large, their footers are
+        cached, since each statement would parse them again.
+        """
+        if len(sizes) > _FEW_FILES or sum(sizes) > _FEW_BYTES:
+            self.rows("SET GLOBAL parquet_metadata_cache = true")
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self._run(sql, duckdb.DuckDBPyConnection.fetchall)
@@ -156,6 +165,8 @@ class Session:
                     connection.interrupt()
                 time.sleep(_PATIENCE / 10)
             self._threads.shutdown()
+            for cursor in self._cursors:
+                cursor.close()
         except KeyboardInterrupt:
             self.close()
             raise
@@ -199,38 +210,14 @@ def open_session(memory_limit: int | None = None) -> Iterator[Session]:
 
     Anything it spills to disk is deleted when it ends, even after an error.
     """
-    with tempfile.TemporaryDirectory(prefix="sentry-dagster-") as spill:
-        settings: dict[str, Any] = {
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "python_enable_replacements": False,
-            "enable_external_file_cache": False,
-            "preserve_insertion_order": False,
-            "temp_directory": spill,
-        }
-        connection = duckdb.connect(config=settings)
-        try:
-            memory = memory_limit or min(DEFAULT_MEMORY, _available(connection))
-            connection.execute(
-                f"SET memory_limit = '{memory}B'; SET GLOBAL TimeZone = 'UTC';"
-                " SET GLOBAL Calendar = 'gregorian'; SET GLOBAL parquet_metadata_cache = true;"
-                # Parquet's statistics leave NaN out, so a filter must not trust them on floats.
-                f" SET GLOBAL parquet_can_have_nan = true; {_QUIET}"
-            )
-            with closing(Session(connection, memory)) as session:
-                yield session
-        except RuntimeError as error:
-            if str(error) == "Query interrupted":  # How DuckDB passes on Ctrl-C.
-                raise KeyboardInterrupt from None
-            raise
-        finally:
-            connection.close()
-
-
-def _available(connection: duckdb.DuckDBPyConnection) -> int:
-    """Return DuckDB's default memory limit in bytes, which takes a container's limit
-    into account.
-    """
-    ((setting,),) = connection.execute("SELECT current_setting('memory_limit')").fetchall()
-    size, unit = setting.split()
-    return int(float(size) * _UNITS.get(unit, DEFAULT_MEMORY))
+    try:
+        with (
+            tempfile.TemporaryDirectory(prefix="sentry-dagster-") as spill,
+            connect(memory_limit, spill) as (connection, memory),
+            closing(Session(connection.execute(_QUIET), memory)) as session,
+        ):
+            yield session
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # How DuckDB passes on Ctrl-C.
+            raise KeyboardInterrupt from None
+        raise
