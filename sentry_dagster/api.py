@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Self
 
@@ -125,8 +126,10 @@ class Sentry:
     def check(self, tables: Iterable[str] = (), *, settle: bool = True) -> Assessment:
         """Compare live tables with their accepted versions, and accept those that pass."""
         from sentry_dagster.acceptance.check import check
+        from sentry_dagster.acceptance.status.standing import without_rebuilt
 
-        return check(self.project, tables, settle=settle)
+        found = check(self.project, tables, settle=settle)
+        return replace(found, tables=tuple(without_rebuilt(self.project, t) for t in found.tables))
 
     def gate(
         self,
@@ -149,19 +152,21 @@ class Sentry:
 
     def status(self, tables: Iterable[str] = ()) -> Status:
         """What is held and why, without assessing anything."""
-        from sentry_dagster.acceptance.status import status
+        from sentry_dagster.acceptance.status.tables import status
 
         return status(self.project, tables)
 
     def history(self, table: str, limit: int = 50) -> list[Event]:
         """A table's assessments, acceptances, approvals and bypasses, newest first."""
-        from sentry_dagster.acceptance.status import history
+        from sentry_dagster.acceptance.status.history import history
 
         return history(self.project, table, limit)
 
     def assessment(self, id: str) -> Assessment:
-        """A recorded assessment, with any approval given since."""
-        return self.project.ledger.assessments.get(id)
+        """A recorded assessment, with any approval given since, and where its table stands now."""
+        from sentry_dagster.acceptance.status.standing import all_as_of_now
+
+        return all_as_of_now(self.project, self.project.ledger.assessments.get(id))
 
     def impact(
         self, table: str, *, columns: Iterable[str] = (), depth: int | None = None

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 DAGSTER_GRAPHS = "dagster:"
 """The prefix of the names under which Dagster code locations store their graphs in `ledger.graphs`.
 """
+DAGSTER_KEY_GRAPHS = "dagster-keys"
+"""The prefix for each location's own graph, whose nodes are asset keys and not tables."""
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,12 @@ from datetime import UTC, datetime
 
 from sentry_dagster.acceptance.accepted import current_baseline
 from sentry_dagster.acceptance.alerts import announce
+from sentry_dagster.acceptance.check import check_table
 from sentry_dagster.acceptance.live_table import LiveTable, accept, drift_digest, still_accepted
+from sentry_dagster.acceptance.status.standing import all_as_of_now
 from sentry_dagster.assessment.commits import in_log_of
 from sentry_dagster.assessment.compare import ProfiledSnapshot
-from sentry_dagster.errors import ConfigError, RefusedError
+from sentry_dagster.errors import ConfigError, RefusedError, SentryError
 from sentry_dagster.ledger.approvals import WHOLE_CHANGE, subject_of
 from sentry_dagster.ledger.baselines import baseline_key
 from sentry_dagster.model.assessment import Approval, Assessment, TableAssessment
@@ -47,7 +49,7 @@ def approve(
         raise ConfigError("An approval needs a reason. Say why the change is right with --reason.")
     if not (waiting or findings):
         if any(table.approval for table in whole.tables):
-            return whole
+            return all_as_of_now(project, whole)
         raise RefusedError(f"Assessment {whole.id} holds nothing, so it needs no approval.")
     if not force and (
         whole.verdict == Verdict.BLOCK or any(_blocked_since(project, t) for t in waiting)
@@ -76,13 +78,13 @@ def approve(
     for table in whole.tables:
         if latest := live.get(table.id):
             _follow_up(project, table, latest)
-    return whole
+    return all_as_of_now(project, whole)
 
 
 def _follow_up(project: Project, approved: TableAssessment, live: Snapshot) -> None:
-    """Send the all-clear after an approval, or warn that the table may still be held.
+    """Send the all-clear after an approval, or check the table if it may still be held.
 
-    It may still be held if it was written, or its contract was edited, after the assessment.
+    That is so if it was written, or its contract was edited, after the assessment.
     """
     table = TableName(approved.table)
     state = LiveTable(table, current_baseline(project, table, live), ProfiledSnapshot(live))
@@ -90,12 +92,11 @@ def _follow_up(project: Project, approved: TableAssessment, live: Snapshot) -> N
         project, state, drift_digest(project, table, state.live)
     ):
         announce(project, approved)
-    elif live.version is not None:
-        # A table without versions gets no warning: only a check can tell whether it has changed.
-        _log.warning(
-            f"{table} or its contract has changed since this assessment, so it may still be held. "
-            f"Run `{command_line('check', table)}`."
-        )
+        return
+    try:
+        check_table(project, table)
+    except SentryError as error:
+        _log.warning(f"{table} has changed since this assessment, and may still be held. {error}")
 
 
 def _blocked_since(project: Project, held: TableAssessment) -> bool:

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.ledger.baselines import baseline_key
 from sentry_dagster.ledger.database import Database
+from sentry_dagster.ledger.pruning import in_force
 from sentry_dagster.ledger.tables import approvals, assessments, groups
 from sentry_dagster.model.acceptance import Baseline
 from sentry_dagster.model.assessment import Approval, Assessment, TableAssessment
@@ -18,6 +19,9 @@ from sentry_dagster.model.codec import dump, fingerprint, load
 from sentry_dagster.model.diff import Profile
 from sentry_dagster.model.slice import SliceVerdict
 from sentry_dagster.model.verdict import Context, FiredRule
+
+_CANDIDATE = assessments.c.body["candidate", "table"].as_string()
+"""The name of the table that was judged. It is NULL if there was no version to judge."""
 
 
 def new_id() -> str:
@@ -126,20 +130,49 @@ class Assessments:
         )
 
     def against(
-        self, table: str, baseline: Baseline | None, *, compared: bool = False, first: bool = False
+        self,
+        table: str,
+        baseline: Baseline | None,
+        *,
+        compared: bool = False,
+        read: bool = False,
+        first: bool = False,
     ) -> TableAssessment | None:
         """Return the last assessment of the live table made against this baseline, or with `first`
         the earliest.
 
-        With `compared`, assessments whose diff failed are skipped.
+        With `compared`, assessments whose diff failed are skipped. With `read`, those that found
+        the table absent or unreadable are.
         """
         where = [self._db.of(assessments, table), assessments.c.baseline == baseline_key(baseline)]
         where += [~assessments.c.failed] if compared else []
+        where += [_CANDIDATE.is_not(None)] if read else []
         return next(iter(self._select(*where, limit=1, newest_first=not first)), None)
 
-    def recent(self, table: str, limit: int) -> list[TableAssessment]:
-        """A table's assessments in every context, newest first."""
-        return self._select(self._db.of(assessments, table), limit=limit)
+    def recent(self, table: str, limit: int, *, live: bool = False) -> list[TableAssessment]:
+        """A table's assessments, newest first: in every context, or only of the `live` table."""
+        in_run = assessments.c.body["context"].as_string() == "run"
+        only = [in_run, str(table) == _CANDIDATE] if live else []
+        return self._select(self._db.of(assessments, table), *only, limit=limit)
+
+    def holds(self) -> dict[str, str]:
+        """Map each table that is held to the id of its last assessment, in one query."""
+        query = in_force(assessments.c.table_name, assessments.c.place, assessments.c.id)
+        rows = self._db.read(query.where(_CANDIDATE.is_not(None)).order_by(assessments.c.seq))
+        return {r.table_name: r.id for r in rows if r.place == self._db.place(r.table_name)}
+
+    def publication_of(self, audit: TableAssessment) -> TableAssessment | None:
+        """Return the assessment that accepted an audited load in production. A note names it."""
+        named = assessments.c.body["notes"].as_string().contains(audit.id)
+        where = (self._db.of(assessments, audit.table), assessments.c.at >= audit.at.timestamp())
+        return next(iter(self._select(*where, named, audit.table == _CANDIDATE, limit=1)), None)
+
+    def last_audit_like(self, audit: TableAssessment) -> TableAssessment | None:
+        """Return the latest audit of the same staging table."""
+        staging = audit.candidate.table if audit.candidate else ""
+        staged = assessments.c.body["staged"].as_boolean()
+        own = self._db.of(assessments, audit.table)
+        return next(iter(self._select(own, staged, staging == _CANDIDATE, limit=1)), None)
 
     def ending_incidents(self, table: str) -> list[TableAssessment]:
         """A table's assessments that undid a write or were approved, however old, newest first."""

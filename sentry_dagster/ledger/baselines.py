@@ -30,6 +30,15 @@ class Baselines:
         numbered = [] if version is None else [baselines.c.version == version]
         return self._select(table, baselines.c.assessment.is_not(None), *numbered, limit=limit)
 
+    def after(self, table: str, key: str, limit: int) -> list[Baseline]:
+        """The versions accepted after the baseline with this key, oldest first."""
+        own = self._db.of(baselines, table)
+        start = sa.select(sa.func.coalesce(sa.func.max(baselines.c.seq), 0))
+        start = start.where(own, baselines.c.assessment == key).correlate(None)
+        later = (baselines.c.seq > start.scalar_subquery(), baselines.c.assessment.is_not(None))
+        query = sa.select(baselines.c.body).where(own, *later).order_by(baselines.c.seq)
+        return [self._db.decode(Baseline, row.body) for row in self._db.read(query.limit(limit))]
+
     def accepted_at(self, table: str, identity: str, version: int) -> Baseline | None:
         where = (baselines.c.identity == identity, baselines.c.version == version)
         found = self._select(table, *where, baselines.c.assessment.is_not(None), limit=1)

@@ -1,6 +1,7 @@
 """Deletes old assessments and scan records that nothing refers to."""
 
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -18,6 +19,24 @@ from sentry_dagster.ledger.tables import (
 )
 
 
+def in_force(*columns: sa.ColumnElement[Any]) -> sa.Select[Any]:
+    """Select from the assessments made against a table's current baseline, which are its holds."""
+    current = _current_baselines()
+    return sa.select(*columns).join(
+        current,
+        (current.c.table_name == assessments.c.table_name)
+        & (current.c.place == assessments.c.place)
+        & (sa.func.coalesce(current.c.assessment, "") == assessments.c.baseline),
+    )
+
+
+def _current_baselines() -> sa.Subquery:
+    latest = sa.select(sa.func.max(baselines.c.seq)).group_by(
+        baselines.c.table_name, baselines.c.place
+    )
+    return sa.select(baselines).where(baselines.c.seq.in_(latest)).subquery()
+
+
 def prune(database: Database, before: datetime) -> int:
     """Delete assessments made before a time, and return how many.
 
@@ -25,19 +44,10 @@ def prune(database: Database, before: datetime) -> int:
     accepted a table's current version, or that belong to a hold still in force. The records of old
     scans go too, but for each source's latest; findings stay.
     """
-    latest = sa.select(sa.func.max(baselines.c.seq)).group_by(
-        baselines.c.table_name, baselines.c.place
-    )
-    current = sa.select(baselines).where(baselines.c.seq.in_(latest)).subquery()
-    in_force = sa.select(assessments.c.id).join(
-        current,
-        (current.c.table_name == assessments.c.table_name)
-        & (current.c.place == assessments.c.place)
-        & (sa.func.coalesce(current.c.assessment, "") == assessments.c.baseline),
-    )
+    current = _current_baselines()
     approved = sa.select(approvals.c.assessment)
     accepting = sa.select(current.c.assessment).where(current.c.assessment.is_not(None))
-    kept = sa.union(approved, accepting, in_force.correlate(None))
+    kept = sa.union(approved, accepting, in_force(assessments.c.id).correlate(None))
     last_alerts = sa.select(sa.func.max(alerts.c.seq)).group_by(
         alerts.c.table_name, alerts.c.place, alerts.c.channel
     )

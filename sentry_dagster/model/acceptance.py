@@ -80,6 +80,18 @@ class Clearance:
 
 
 @dataclass(frozen=True)
+class PastCheck:
+    """One of a table's last verdicts. `rows` counts the rows that the load added or changed."""
+
+    assessment: str
+    at: datetime
+    version: int | None
+    verdict: Verdict
+    rows: int | None
+    approved: bool = False
+
+
+@dataclass(frozen=True)
 class TableStatus:
     """Whether a table is accepted, held or unchecked, worked out without running a diff."""
 
@@ -92,6 +104,14 @@ class TableStatus:
     bypass: Bypass | None = None
     error: str | None = None
     freshness: Freshness | None = None
+    since: datetime | None = None
+    """When the hold began or, for an accepted table, when the last one ended."""
+    waiting: tuple[str, ...] = ()
+    """The consumers that Dagster halts while the table stays as it is."""
+    outside: tuple[str, ...] = ()
+    """The other consumers of such a table, which only a call to the gate would halt."""
+    recent: tuple[PastCheck, ...] = ()
+    """Newest first."""
 
 
 @dataclass(frozen=True)

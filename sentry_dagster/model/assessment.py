@@ -14,6 +14,7 @@ from sentry_dagster.model.load import Load
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.slice import SliceVerdict
 from sentry_dagster.model.snapshot import Commit, Revert, Snapshot
+from sentry_dagster.model.standing import Ending, Standing
 from sentry_dagster.model.verdict import Context, FiredRule, Mode, SkippedRule, Verdict
 
 STATEMENT_NOTE = "This is a preview, and production is untouched. The write was: "
@@ -140,6 +141,13 @@ class TableAssessment:
     assertions: tuple[AssertionResult, ...] = ()
     slices: tuple[SliceVerdict, ...] = ()
     """Under `hold: affected`, the slices that readers have asked for since it was recorded."""
+    standing: Standing | None = field(default=None, compare=False)
+    """What has happened to the table since. Like `freshness`, it is added when shown."""
+
+    @property
+    def ending(self) -> Ending | None:
+        """How the hold ended, or what became of the staged load, if `standing` says so."""
+        return self.standing.ending if self.standing else None
 
     @property
     def outstanding(self) -> Verdict:
@@ -151,7 +159,7 @@ class TableAssessment:
     @property
     def held(self) -> bool:
         """Whether the change has to wait for a person."""
-        return self.outstanding.holds and self.mode == "enforce"
+        return self.outstanding.holds and self.mode == "enforce" and not self.ending
 
     @property
     def halts_readers(self) -> bool:

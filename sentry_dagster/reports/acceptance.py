@@ -1,6 +1,5 @@
-"""Reports for the acceptance workflows, such as status, history, the gate and rollbacks."""
+"""Reports for the acceptance workflows, such as history, the gate and rollbacks."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from sentry_dagster.model.acceptance import (
@@ -9,8 +8,6 @@ from sentry_dagster.model.acceptance import (
     Event,
     Publication,
     RollbackPlan,
-    Status,
-    TableStatus,
 )
 from sentry_dagster.model.text import count, listing
 from sentry_dagster.reports.advice import command_line, next_step_text, next_steps
@@ -18,10 +15,8 @@ from sentry_dagster.reports.assertions import orphan_blocks
 from sentry_dagster.reports.assessment import headline, why
 from sentry_dagster.reports.document import (
     Block,
-    Bullets,
     Code,
     CodeBlock,
-    Details,
     Document,
     Heading,
     Paragraph,
@@ -29,48 +24,7 @@ from sentry_dagster.reports.document import (
     Text,
     Tone,
 )
-from sentry_dagster.reports.freshness import freshness_blocks, lateness
 from sentry_dagster.reports.words import badge, capped_table, commit_table, moment, version
-
-_STATES: dict[str, Tone] = {
-    "held": "bad",
-    "unreadable": "bad",
-    "absent": "hold",
-    "unchecked": "warn",
-    "accepted": "good",
-}
-
-
-def status_document(status: Status) -> Document:
-    tables = sorted(status.tables, key=lambda t: (list(_STATES).index(t.state), t.table))
-    rows: list[list[Text]] = [
-        [
-            [Strong(t.state, _STATES[t.state]), " (observe)" if t.mode == "observe" else ""],
-            Code(t.table),
-            version(t.live),
-            version(t.accepted),
-            badge(t.assessment.verdict) if t.assessment else "",
-            moment(t.assessment.at) if t.assessment else "",
-            f"until {moment(t.bypass.until)}" if t.bypass else "",
-            _freshness(t),
-        ]
-        for t in tables
-    ]
-    columns = ["State", "Table", "Live", "Accepted", "Last verdict", "Assessed", "Bypassed"]
-    blocks = capped_table([*columns, "Freshness"], rows, most=None)
-    blocks += [block for table in tables for block in _trouble(table)]
-    if any(table.state == "unchecked" for table in tables):
-        text = "Unchecked tables have changed since they were last assessed, or never were. Run:"
-        blocks += [Paragraph(text), CodeBlock(command_line("check"), "sh")]
-    if status.not_covered:
-        names = Bullets([Code(name) for name in status.not_covered])
-        blocks.append(Details(f"Not protected: {count(len(names.items), 'known table')}", [names]))
-    tally = ", ".join(f"{n:,} {state}" for state, n in Counter(t.state for t in tables).items())
-    if late := sum(bool(t.freshness and t.freshness.late) for t in tables):
-        tally += f"; {late:,} late"
-    if not tables:
-        return Document("No table is protected", blocks, "warn")
-    return Document(f"{count(len(tables), 'table')}: {tally}", blocks, _STATES[tables[0].state])
 
 
 def history_document(table: str, events: Sequence[Event]) -> Document:
@@ -174,24 +128,3 @@ def publication_document(publication: Publication) -> Document:
 def bypass_paragraph(bypass: Bypass) -> Paragraph:
     text = f"Bypassed by {bypass.by} until {moment(bypass.until)}: {bypass.reason}"
     return Paragraph(text, "warn")
-
-
-def _freshness(table: TableStatus) -> Text:
-    freshness = table.freshness
-    if freshness and freshness.failed:
-        return Strong("late" if freshness.late else "unknown", "warn")
-    return f"due {moment(freshness.due)}" if freshness and freshness.due else ""
-
-
-def _trouble(table: TableStatus) -> list[Block]:
-    bypass = [bypass_paragraph(table.bypass)] if table.bypass else []
-    late = freshness_blocks(table.freshness)
-    if table.state == "held" and (held := table.assessment) and held.held:
-        summary = Paragraph(held.summary)
-        return [Heading(headline(held)), summary, *why(held), *late, *bypass, *next_steps(held)]
-    if table.error:
-        title = Heading([Code(table.table), f" is {table.state}"])
-        return [title, Paragraph(table.error), *bypass]
-    if table.freshness and late:
-        return [Heading([Code(table.table), f": {lateness(table.freshness)}"]), *late, *bypass]
-    return []

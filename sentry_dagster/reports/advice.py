@@ -8,9 +8,11 @@ from sentry_dagster.model.assessment import Assessment, TableAssessment
 from sentry_dagster.model.cause import Cause
 from sentry_dagster.model.revert import Partitions
 from sentry_dagster.model.snapshot import Revert
+from sentry_dagster.model.standing import Standing
 from sentry_dagster.model.text import listing
 from sentry_dagster.model.verdict import Verdict
 from sentry_dagster.reports.document import Block, CodeBlock, Paragraph, plain, visible
+from sentry_dagster.reports.standing import latest_sentence
 
 _UNKNOWNS = ("not-evaluated", "unknown-lineage")
 """The warnings that find no fault in the data, and so are no reason to roll back."""
@@ -96,6 +98,8 @@ def approve_command(held: Assessment | TableAssessment) -> str:
 
 
 def steps(table: TableAssessment) -> list[Advice]:
+    if table.standing:
+        return _overtaken(table, table.standing)
     if table.candidate is None and table.outstanding.holds:
         return _unjudged(table)
     if table.staged:
@@ -114,6 +118,32 @@ def next_steps(table: TableAssessment) -> list[Block]:
 def next_step_text(table: TableAssessment) -> str:
     """The steps as plain lines, each with its command."""
     return "\n".join(plain(f"{step.text} {step.command or ''}").strip() for step in steps(table))
+
+
+def _overtaken(table: TableAssessment, standing: Standing) -> list[Advice]:
+    """Advise on an assessment that is no longer the last word. No undo of its own is safe now."""
+    if (latest := standing.latest) is None:
+        if standing.ending and standing.ending.how == "restage":
+            return [
+                Advice("See the later audit:", command_line("show", standing.ending.assessment))
+            ]
+        return [Advice("There is nothing left to do.")]
+    found = [Advice(latest_sentence(latest))]
+    if latest.held:
+        text = f"{latest_sentence(latest)} To see why, and what to do:"
+        found = [Advice(text, command_line("show", latest.assessment))]
+    return [
+        *found,
+        *_rebuild(table),
+        *([_approval(table)] if table.held and table.candidate else []),
+    ]
+
+
+def _rebuild(table: TableAssessment) -> list[Advice]:
+    if table.held or not table.stale:
+        return []
+    names = listing(list(table.stale), 25)
+    return [Advice(f"Rebuild what was written while the data was bad: {names}.")]
 
 
 def _unjudged(table: TableAssessment) -> list[Advice]:
@@ -151,10 +181,7 @@ def _run(table: TableAssessment) -> list[Advice]:
     back = table.rollback
     if not table.held:
         state = "Load the table. Lateness cannot be approved." if table.halts_readers else ""
-        found = [Advice(state or f"{_observed(table)}Nothing is held.")]
-        if table.stale:
-            names = listing(list(table.stale), 25)
-            found.append(Advice(f"Rebuild what was written while the data was bad: {names}."))
+        found = [Advice(state or f"{_observed(table)}Nothing is held."), *_rebuild(table)]
         if back and any(r.verdict > Verdict.PASS and r.name not in _UNKNOWNS for r in table.rules):
             text = f"To go back to version {back.version} all the same:"
             # `rollback --to` takes only a version that was accepted.

@@ -28,6 +28,7 @@ from sentry_dagster.reports.freshness import freshness_blocks, lateness
 from sentry_dagster.reports.impact import consumer_blocks, consumer_line
 from sentry_dagster.reports.load import load_blocks, setting_blocks
 from sentry_dagster.reports.slices import slice_blocks
+from sentry_dagster.reports.standing import ending_sentence, standing_words
 from sentry_dagster.reports.words import TONES, badge, capped_table, commit_table, moment
 
 MAX_OVERVIEW_ROWS = 100
@@ -63,7 +64,8 @@ def assessment_document(
 
 
 def table_document(table: TableAssessment, *, folded: bool = False) -> Document:
-    return Document(headline(table), _body(table, 1, folded), TONES[table.outstanding])
+    tone = "plain" if table.ending and table.outstanding.holds else TONES[table.outstanding]
+    return Document(headline(table), _body(table, 1, folded), tone)
 
 
 def check_page(table: TableAssessment) -> Document:
@@ -106,7 +108,12 @@ def headline(table: TableAssessment) -> Text:
     """`BLOCK main.sales.orders v4: held`."""
     live = table.candidate if table.context == "run" and not table.staged else None
     at = f" v{live.version}" if live and live.version is not None else ""
-    return [*_verdict(table), " ", Code(table.table), f"{at}: {_standing(table)}{_late(table)}"]
+    return [
+        *_verdict(table),
+        " ",
+        Code(table.table),
+        f"{at}: {standing_words(table)}{_late(table)}",
+    ]
 
 
 def why(table: TableAssessment) -> list[Block]:
@@ -158,6 +165,7 @@ def _body(table: TableAssessment, level: int, folded: bool) -> list[Block]:
     asserted = assertion_blocks(table.assertions)
     load, found = load_blocks(table.load), bool(table.load and table.load.findings)
     return [
+        *([Paragraph(ending_sentence(table, table.ending), "good")] if table.ending else ()),
         Paragraph(table.summary),
         *why(table),
         *freshness_blocks(table.freshness),
@@ -183,16 +191,6 @@ def _unremarkable(table: TableAssessment) -> bool:
 
 def _verdict(table: TableAssessment) -> Sequence[Span]:
     return [Strong("APPROVED", "good") if table.approval else badge(table.verdict)]
-
-
-def _standing(table: TableAssessment) -> str:
-    if table.would_hold:
-        return "would have held (observe mode)"
-    if table.staged:
-        return "staged load held, production untouched" if table.held else "ready to publish"
-    if table.context == "review":
-        return "waits for a fix or an approval" if table.held else "may go ahead"
-    return "held" if table.held else "accepted"
 
 
 def _late(table: TableAssessment) -> str:

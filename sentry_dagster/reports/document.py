@@ -37,9 +37,13 @@ class Link:
 
     text: str
     url: str | None
+    local: bool = False
+    """True for a path, built by this package, on the site that shows the report."""
 
     @property
     def address(self) -> str | None:
+        if self.local:
+            return self.url
         return self.url if self.url and _WEB_ADDRESS.fullmatch(self.url) else None
 
 

@@ -18,10 +18,10 @@ from sentry_dagster.reports.acceptance import (
     history_document,
     publication_document,
     rollback_document,
-    status_document,
 )
 from sentry_dagster.reports.advice import rollback_command
 from sentry_dagster.reports.impact import impact_document
+from sentry_dagster.reports.status import status_document
 from sentry_dagster.reports.terminal import to_terminal
 from tests.support.lake import ORDERS
 from tests.support.results import BASE, BOARD, LIVE, NOON, REVENUE, blocked

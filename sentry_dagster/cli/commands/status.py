@@ -16,7 +16,7 @@ def command(
     output: OutputOption = None,
 ) -> None:
     """Show what is held, why, and what to do. Nothing is assessed."""
-    from sentry_dagster.reports.acceptance import status_document
+    from sentry_dagster.reports.status import status_document
 
     with opened(config) as sentry:
         result = sentry.status(tables or ())

@@ -125,7 +125,7 @@ def deliver_to(project: Project, outlet: Outlet, name: str) -> None:
 
 def _live_assessment(project: Project, table: TableName) -> TableAssessment | None:
     """The recorded assessment of the live version, or None if that version is accepted."""
-    from sentry_dagster.acceptance.status import status
+    from sentry_dagster.acceptance.status.tables import status
 
     (found,) = status(project, [table]).tables
     if found.state == "accepted":

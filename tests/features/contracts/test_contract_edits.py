@@ -98,13 +98,12 @@ def test_an_approval_stands_again_once_a_lost_contract_is_back(lake, sentry):
     assert sentry.gate(ORDERS).assessment.approval
 
 
-def test_approving_an_outdated_hold_sends_no_all_clear(lake, sentry, monkeypatch, caplog):
+def test_approving_an_outdated_hold_sends_no_all_clear(lake, sentry, monkeypatch):
     promise(lake, '"region"', '"area"')
     outdated, announced = sentry.check(), []
     promise(lake, '"amount"', '"total"')
     monkeypatch.setattr(approve, "announce", lambda *given: announced.append(given))
-    sentry.approve(outdated.id, **WHO)
-    assert "so it may still be held" in caplog.text
+    assert sentry.approve(outdated.id, **WHO).tables[0].standing.latest.held
     assert (announced, sentry.check().tables[0].held) == ([], True)
 
 

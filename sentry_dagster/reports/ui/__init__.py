@@ -1,0 +1,1 @@
+"""What reports say inside the Dagster UI, where people launch jobs and type no commands."""

@@ -1,0 +1,68 @@
+"""The description of the `policy` check: the verdict and what to launch, in a few lines.
+
+Dagster cuts a description off at about ten lines, and shows it again in each row of the check's
+history. The evidence is therefore in the result's `report`, and not here.
+"""
+
+import textwrap
+from dataclasses import replace
+
+from sentry_dagster.model.acceptance import Bypass
+from sentry_dagster.model.assessment import TableAssessment
+from sentry_dagster.model.verdict import Verdict, in_one_line
+from sentry_dagster.reports.acceptance import bypass_paragraph
+from sentry_dagster.reports.advice import Advice, steps
+from sentry_dagster.reports.assessment import headline
+from sentry_dagster.reports.document import Block, Code, Paragraph, Span, Text, joined, spans
+from sentry_dagster.reports.ui.launchpad import Launch, Launchpad, has_dagster_form, launches
+from sentry_dagster.reports.words import moment
+
+_PURPOSES = {"revert": "Undo the write", "rollback": "Roll back", "approve": "Accept it"}
+_LONGEST_PARAGRAPH = 300
+
+
+def verdict_blocks(
+    table: TableAssessment, launchpad: Launchpad, bypass: Bypass | None = None
+) -> list[Block]:
+    actions = [_action(table, step, launchpad) for step in steps(table) if step.language != "sql"]
+    if table.stale and not table.held:
+        actions.append(rebuild_action(table.table, launchpad))
+    blocks: list[Block] = [Paragraph(joined([[*spans(headline(table)), "."], *actions], " "))]
+    if bypass:
+        blocks.append(bypass_paragraph(bypass))
+    if approval := table.approval:
+        decision = f"Approved by {approval.who} at {moment(approval.at)}: {approval.reason}"
+        blocks.append(Paragraph(_shortened(decision)))
+    elif fired := [rule for rule in table.rules if rule.verdict > Verdict.PASS]:
+        blocks.append(Paragraph(_shortened(f"Why: {in_one_line(fired)}.")))
+    return [*blocks, Paragraph(_shortened(table.summary))]
+
+
+def rebuild_action(table: str, launchpad: Launchpad) -> list[Span]:
+    link = launchpad.link(Launch("rebuild", {"table": table}))
+    return ["Launch ", link, " to run what was halted or built from undone data."]
+
+
+def _action(table: TableAssessment, step: Advice, launchpad: Launchpad) -> Text:
+    """Word one step, as briefly as the page that it is on allows."""
+    if found := [_pinned(table, launch) for launch in launches(step.command or "")]:
+        elsewhere = found[0].fields.get("table", table.table) != table.table
+        lead = step.text if elsewhere else f"{_PURPOSES[found[0].op]}:"
+        return [f"{lead} ", *launchpad.links(found, without=table.table), "."]
+    if step.command is None:
+        return step.text
+    if has_dagster_form(step.command):
+        return step.text.removesuffix(":") + "." * step.text.endswith(":")
+    return [f"{step.text} ", Code(step.command), "."]
+
+
+def _pinned(table: TableAssessment, launch: Launch) -> Launch:
+    """Tie a rollback to the assessed version, since its link stays in the check's history."""
+    own = launch.op == "rollback" and launch.fields.get("table") == table.table
+    if not (own and table.candidate):
+        return launch
+    return replace(launch, fields={**launch.fields, "if_live": table.candidate.version})
+
+
+def _shortened(text: str) -> str:
+    return textwrap.shorten(text, _LONGEST_PARAGRAPH, placeholder=" …")
