@@ -7,7 +7,7 @@ from dataclasses import replace
 from sentry_dagster.acceptance.alerts import announce_lateness, deliver
 from sentry_dagster.acceptance.check import check_table
 from sentry_dagster.acceptance.polling import Checked, Memory, Poller
-from sentry_dagster.errors import SentryError
+from sentry_dagster.errors import ConfigError, SentryError
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.freshness import Freshness
 from sentry_dagster.model.names import TableName
@@ -43,6 +43,8 @@ class Watch:
         self._checks = _OwnChecks()
         self._poller = Poller(project, Memory(), self._checks)
         self._reported: dict[str, str] = {}
+        self._failing: set[TableName] = set()
+        """The tables whose last check raised an error, which stays the last word on them."""
         self._shown: dict[TableName, TableAssessment] = {}
 
     def round(self) -> Iterator[TableAssessment]:
@@ -61,7 +63,7 @@ class Watch:
             self._poller.note(visit)
             if visit.state == "changed":
                 yield from self._check(table)
-            else:
+            elif not (visit.state == "waiting" and table in self._failing):
                 verb = "cannot be read" if visit.state == "unreadable" else "waits"
                 self._report(table, visit.reason and f"{table} {verb}: {visit.reason}")
             if visit.freshness:
@@ -78,8 +80,13 @@ class Watch:
         try:
             assessment = check_table(self._project, table, is_due=self.tables.__contains__)
         except SentryError as error:
-            self._report(table, f"{table} was not checked, and will be tried again: {error}")
+            self._failing.add(table)
+            said = f"{table} was not checked, and will be tried again at growing intervals: {error}"
+            if isinstance(error, ConfigError):
+                said += f"\nIf you edit {self._project.config.path.name}, start `watch` again."
+            self._report(table, said)
             return
+        self._failing.discard(table)
         self._checks.done[table] = Checked(assessment.id, assessment.held, time.time())
         self._shown[table] = assessment
         self._report(table, "")

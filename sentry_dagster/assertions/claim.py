@@ -8,14 +8,16 @@ from sentry_dagster.config.assertions import Assertion
 from sentry_dagster.model.names import TableName
 
 if TYPE_CHECKING:
+    from sentry_dagster.config.query import Query
     from sentry_dagster.config.where import Where
 
-Kind = Literal["row", "frozen", "unique", "referenced", "count"]
+Kind = Literal["row", "frozen", "unique", "referenced", "count", "query"]
 _KINDS: dict[str, Kind] = {
     "frozen": "frozen",
     "unique": "unique",
     "rows_added": "count",
     "row_count": "count",
+    "query": "query",
 }
 
 
@@ -62,9 +64,19 @@ class Claim:
         written = self.assertion.conditions.items()
         return {key: parse_where(text, self.dialect, key) for key, text in written}
 
+    @cached_property
+    def query(self) -> "Query | None":
+        from sentry_dagster.config.query import parse_query  # It loads sqlglot.
+
+        return parse_query(self.assertion.query, self.dialect) if self.assertion.query else None
+
+    @property
+    def _parsed(self) -> "list[Where | Query]":
+        return [self.query] if self.query else [*self.conditions.values()]
+
     @property
     def condition_columns(self) -> list[str]:
-        return [name for condition in self.conditions.values() for name in condition.columns]
+        return [name for sql in self._parsed for name in sql.columns]
 
     @property
     def columns(self) -> list[str]:
@@ -73,4 +85,4 @@ class Claim:
 
     @property
     def reads_clock(self) -> bool:
-        return any(condition.reads_clock for condition in self.conditions.values())
+        return any(sql.reads_clock for sql in self._parsed)

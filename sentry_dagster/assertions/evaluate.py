@@ -8,11 +8,13 @@ mended seldom hides one that is new.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from sentry_dagster.assertions.claim import Claim
 from sentry_dagster.assertions.plan import AssertionPlan
+from sentry_dagster.assertions.query import measure
 from sentry_dagster.assertions.sql import Queries
 from sentry_dagster.assertions.value_sql import HASH_RANGE
 from sentry_dagster.diff.segments import Concentration, choose_segments, least_affected
@@ -72,16 +74,36 @@ class Evaluation:
         batches: dict[bool, list[Claim]] = defaultdict(list)
         for claim in claims:
             try:
+                if claim.kind == "query":
+                    found[claim.name] = self._measure(claim)
+                    continue
                 self.plan.check(claim)
                 batches[self._reads_whole(claim)].append(claim)
             except ConfigError as error:
                 found[claim.name] = Found.stopped_by(error)
         for whole, batch in batches.items():
             found |= self._count(batch, whole)
-        failed = [claim for claim in claims if found[claim.name].failed]
+        failed = [claim for claim in claims if found[claim.name].failed and not claim.query]
         if failed and self.plan.options.max_samples:
             found |= self._describe(failed, found)
         return found
+
+    def _measure(self, claim: Claim) -> Found:
+        """A result beyond its limits is an old violation if the base's was at least as far out."""
+        plan, limits, options = self.plan, claim.assertion.result, self.plan.options
+        assert limits
+        now = measure(plan, claim, plan.diff.candidate, plan.change.candidate)
+        if now is None or not limits.excess(now):
+            return Found()
+        was = None
+        if plan.change.base and not claim.reads_clock:
+            with suppress(ConfigError):  # A base that the query does not fit excuses nothing.
+                was = measure(plan, claim, plan.diff.base, plan.change.base)
+        if was is not None and limits.excess(was) >= limits.excess(now):
+            return Found(old=1)
+        # A result can be a cell's value, as that of max() is.
+        shown = {key: f"{n:.15g}" for key, n in (("before", was), ("now", now)) if n is not None}
+        return Found(1, examples=(shown,) if options.max_samples and not options.masked else ())
 
     def _reads_whole(self, claim: Claim) -> bool:
         """Whether a claim must read the rows that the sides share, to count its old violations."""

@@ -21,6 +21,13 @@ def of_rows(claim: Claim, found: Found, diff: Diff) -> AssertionResult:
     """The result of a claim that reads rows."""
     if found.error:
         return not_evaluated(claim, found.error)
+    if limits := claim.assertion.result:
+        reason = f"the query's result should be {limits.description}"
+        if not found.failed:
+            reason = (
+                f"{reason}, but is no worse than before" if found.old else "its result is allowed"
+            )
+        return _result(claim, not found.failed, reason, examples=found.examples, old_rows=found.old)
     if claim.child and found.failed:
         return of_orphans(claim, found)
     allowed = claim.assertion.allow_pct

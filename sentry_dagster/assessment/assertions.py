@@ -199,6 +199,8 @@ def _reshapes(claim: Claim, change: Change) -> bool:
     """Whether the change adds, drops or retypes a claim's column, or breaks a contract on one."""
     base, candidate = change.comparison.base, change.comparison.candidate
     names = [*claim.columns, *(claim.related_operands if claim.related == change.table else ())]
+    if claim.query and not names:  # It may read any column.
+        names = [c.name for side in (base, candidate) if side for c in side.schema.columns]
 
     def types(schema: TableSchema) -> list[str | None]:
         located = (locate(SidePlan(schema, change.options), name) for name in names)

@@ -1,5 +1,6 @@
 """One entry of a table's `assert:` list. docs/assertions.md gives the meaning of each kind."""
 
+import math
 import re
 from collections.abc import Iterator
 from typing import Annotated, Literal, Self, get_args
@@ -11,7 +12,7 @@ from sentry_dagster.model.names import TableName
 from sentry_dagster.model.text import count, listing, percent
 from sentry_dagster.model.verdict import Verdict
 
-Kind = Literal["sql", "column", "unique", "frozen", "rows_added", "row_count"]
+Kind = Literal["sql", "column", "unique", "frozen", "rows_added", "row_count", "query"]
 _KINDS: tuple[Kind, ...] = get_args(Kind)
 _COLUMN_TESTS = ("not_null", "in", "min", "max", "matches", "references")
 _NOT_IN_PYTHON = re.compile(r"\\[pP](\{[^}]*\}|\w)|\\z|\\Q.*?\\E|\\x\{\w+\}|(?<=\(\?)<\w+>")
@@ -48,6 +49,61 @@ class RowRange(Settings):
         return self
 
 
+class ResultLimits(Settings):
+    """What the result of a `query` must be. True counts as 1, and false as 0."""
+
+    never_empty = ("min", "max", "above", "below", "other_than", "not_between")
+
+    min: float | None = None
+    max: float | None = None
+    above: float | None = None
+    below: float | None = None
+    other_than: float | None = None
+    not_between: tuple[float, float] | None = Field(None, description="The ends are allowed.")
+
+    @model_validator(mode="after")
+    def _allows_something(self) -> Self:
+        if not self.model_fields_set:
+            raise problem(f"needs one of these: {', '.join(type(self).model_fields)}.")
+        if self._least > self._most:
+            raise problem("the lower limit is above the upper one, so no result could pass.")
+        return self
+
+    @property
+    def _least(self) -> float:
+        above = None if self.above is None else math.nextafter(self.above, math.inf)
+        return max((n for n in (self.min, above) if n is not None), default=-math.inf)
+
+    @property
+    def _most(self) -> float:
+        below = None if self.below is None else math.nextafter(self.below, -math.inf)
+        return min((n for n in (self.max, below) if n is not None), default=math.inf)
+
+    def excess(self, result: float) -> float:
+        """How far a result is from those that are allowed. It is 0 for one of them."""
+        if not math.isfinite(result):
+            return math.inf
+        low, high = sorted(self.not_between or (0, 0))
+        inside = min(result - low, high - result)
+        equal = math.ulp(0) if result == self.other_than else 0
+        return max(self._least - result, result - self._most, inside, equal)
+
+    @property
+    def description(self) -> str:
+        limits = self.model_dump(exclude_none=True)
+        words = {"min": "at least", "max": "at most"}
+        if self.min is not None and self.min == self.max:
+            words["min"] = ""
+            del limits["max"]
+        said = (
+            words.get(key, key.replace("_", " "))
+            + " "
+            + " and ".join(f"{n:.15g}" for n in (limit if isinstance(limit, tuple) else [limit]))
+            for key, limit in limits.items()
+        )
+        return " and ".join(map(str.strip, said))
+
+
 class Assertion(Settings):
     """Something that must be true of a table's rows."""
 
@@ -69,6 +125,8 @@ class Assertion(Settings):
     frozen: str | None = Field(None, description="No row for which this is true may change.")
     rows_added: RowRange | None = None
     row_count: RowRange | None = Field(None, description="Of the whole table.")
+    query: str | None = Field(None, description="A SELECT of one number from {table}.")
+    result: ResultLimits | None = None
 
     _origin: str = PrivateAttr("")
     _optional: bool = PrivateAttr(False)
@@ -88,12 +146,15 @@ class Assertion(Settings):
             raise problem(f"`column` needs one of these beside it: {', '.join(_COLUMN_TESTS)}.")
         if len(self.column) > 1 and not set(tests) <= {"not_null", "references"}:
             raise problem("only `not_null` and `references` take several columns.", "column")
+        if bool(self.query) != bool(self.result):
+            raise problem("`query` and `result` go together, as in result: {max: 100}.")
+        on_table = self.rows_added or self.row_count or self.query
         allowances = [key for key in ("allow_pct", "allow_rows") if key in given]
-        if allowances and (self.frozen or self.rows_added or self.row_count):
+        if allowances and (self.frozen or on_table):
             raise problem(f"`{kinds[0]}` takes no `{allowances[0]}`. Remove it.", allowances[0])
         if len(allowances) > 1:
             raise problem("`allow_pct` and `allow_rows` are two limits. Keep one.", "allow_rows")
-        if self.where and (self.rows_added or self.row_count):
+        if self.where and on_table:
             raise problem(f"`{kinds[0]}` counts all rows, and takes no `where`.", "where")
         self._check_values()
         self._check_references()
@@ -141,8 +202,13 @@ class Assertion(Settings):
 
     @property
     def conditions(self) -> dict[str, str]:
-        """The SQL that it has, by key."""
+        """Its conditions on one row, by key."""
         return {key: text for key in ("sql", "frozen", "where") if (text := getattr(self, key))}
+
+    @property
+    def written_sql(self) -> dict[str, str]:
+        """All the SQL that it has, by key."""
+        return {"query": self.query} if self.query else self.conditions
 
     @property
     def origin(self) -> str:
@@ -187,6 +253,8 @@ class Assertion(Settings):
             yield f"the number of rows added {_range(self.rows_added.min, self.rows_added.max)}"
         if self.row_count:
             yield f"the row count {_range(self.row_count.min, self.row_count.max)}"
+        if self.result:
+            yield f"({self.query}) is {self.result.description}"
         if self.not_null:
             yield "is not null"
         if self.one_of:

@@ -220,12 +220,12 @@ def _check_conditions(config: Config, document: Node) -> None:
         for index, assertion in enumerate(entry.assertions):
             own = node.at(["assert", index])
             assertion.written_at(f"{config.path.name}:{own.line}")
-            conditions += [(own, key, text) for key, text in assertion.conditions.items()]
+            conditions += [(own, key, text) for key, text in assertion.written_sql.items()]
         for parent, key, text in conditions:
-            from sentry_dagster.config.where import parse_where  # It loads sqlglot.
+            from sentry_dagster.config.query import check_sql  # It loads sqlglot.
 
             try:
-                parse_where(text, dialect, key)
+                check_sql(text, dialect, key)
             except ConfigError as error:
                 raise ConfigError(f"{config.path}:{parent.line_of([key])}: {error}") from None
 

@@ -16,7 +16,7 @@ _UNSTABLE = ("rand", "randn", "random", "uuid", "uuidv4", "uuidv7", "gen_random_
 _OUTSIDE = ("getenv", "getvariable", "current_setting", "reflect", "try_reflect", "java_method")
 _OUTSIDE_PREFIXES = ("read_", "secret", "try_secret", "http_", "ai_", "identifier", "write_log")
 _NOT_ONE_ROW = (exp.Query, exp.Table, exp.AggFunc, exp.Window, exp.Star, exp.Columns, exp.Explode)
-_NOT_WRITTEN_OUT = (exp.Placeholder, exp.Parameter, exp.PositionalColumn)
+NOT_WRITTEN_OUT = (exp.Placeholder, exp.Parameter, exp.PositionalColumn)
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Where:
         """Whether it uses the current time, and so may select other rows of the same
         version later.
         """
-        return any(n in _CLOCK or n.startswith(_CLOCK_PREFIXES) for n in _functions(self.tree))
+        return reads_clock(self.tree)
 
     def sql(self, dialect: str, column: Callable[[str], str | None]) -> str:
         """Write the test for the rows that a table's `where` keeps. See `expression`."""
@@ -64,47 +64,67 @@ class Where:
         return f"({self.tree.transform(bind).sql(dialect, comments=False)})"
 
 
+@dataclass(frozen=True)
+class Guard:
+    """The checks on any SQL in the settings. Errors name the `setting`, and end with `advice`."""
+
+    text: str
+    dialect: str
+    setting: str
+    advice: str
+
+    def refused(self, reason: str) -> ConfigError:
+        return ConfigError(f"{self.setting}: {abridged(self.text)!r} {reason}. {self.advice}")
+
+    def parse(self, sql: str) -> exp.Expr | None:
+        """Return the tree of the one statement, or None if there is not exactly one.
+
+        It is read in the engine's dialect, or in that of Databricks if it has backticks.
+        """
+        if len(sql) > _MOST_CHARACTERS:
+            raise ConfigError(
+                f"{self.setting}: it has {len(sql):,} characters, and the limit is "
+                f"{_MOST_CHARACTERS:,}. Mark those rows in a column, and test that."
+            )
+        try:
+            trees = parse_sql(sql, "databricks" if _has_backticks(sql) else self.dialect)
+        except TooDeepError:
+            raise self.refused("is nested too deeply") from None
+        except SqlglotError as error:
+            near = error.errors[0].get("highlight") if isinstance(error, ParseError) else None
+            raise self.refused("cannot be parsed" + (f" near '{near}'" if near else "")) from None
+        return trees[0] if len(trees) == 1 else None
+
+    def check_calls(self, tree: exp.Expr, scope: str, write: Callable[[], str]) -> None:
+        """Refuse calls that are random or read beyond `scope`, and SQL that `write` fails on."""
+        for name in _functions(tree):
+            if name in _UNSTABLE:
+                raise self.refused(f"calls {name}(), which would pick other rows on each side")
+            if name in _OUTSIDE or name.startswith(_OUTSIDE_PREFIXES):
+                raise self.refused(f"calls {name}(), which reads more than {scope}")
+        try:
+            write()
+        except (SqlglotError, RecursionError, ValueError, TypeError, LookupError, AttributeError):
+            raise self.refused("cannot be written in the engine's SQL") from None
+
+
 def parse_where(text: str, dialect: str, setting: str = "where") -> Where:
-    """Parse a condition, or raise `ConfigError` if it is unsafe or not repeatable.
-
-    It is read in the engine's dialect, or in that of Databricks if it has backticks. Errors name
-    the `setting`.
-    """
-
-    def refused(reason: str) -> ConfigError:
-        advice = "Write a condition like status <> 'test'."
-        return ConfigError(f"{setting}: {abridged(text)!r} {reason}. {advice}")
-
-    if len(text) > _MOST_CHARACTERS:
-        raise ConfigError(
-            f"{setting}: it has {len(text):,} characters, and the limit is {_MOST_CHARACTERS:,}. "
-            "Mark those rows in a column, and test that."
-        )
-    try:
-        trees = parse_sql(text, "databricks" if _has_backticks(text) else dialect)
-    except TooDeepError:
-        raise refused("is nested too deeply") from None
-    except SqlglotError as error:
-        near = error.errors[0].get("highlight") if isinstance(error, ParseError) else None
-        raise refused("cannot be parsed" + (f" near '{near}'" if near else "")) from None
-    tree = trees[0] if len(trees) == 1 else None
+    """Parse a condition, or raise `ConfigError` if it is unsafe or not repeatable."""
+    guard = Guard(text, dialect, setting, "Write a condition like status <> 'test'.")
+    tree = guard.parse(text)
     if not isinstance(tree, exp.Condition | exp.Escape) or isinstance(tree, exp.Literal):
-        raise refused("is not one condition")
-    if tree.find(*_NOT_ONE_ROW, *_NOT_WRITTEN_OUT) or any(
+        raise guard.refused("is not one condition")
+    if tree.find(*_NOT_ONE_ROW, *NOT_WRITTEN_OUT) or any(
         node.args.get("field") for node in tree.find_all(exp.In)
     ):
-        raise refused("reads more than the columns of one row")
-    for name in _functions(tree):
-        if name in _UNSTABLE:
-            raise refused(f"calls {name}(), which would pick other rows on each side")
-        if name in _OUTSIDE or name.startswith(_OUTSIDE_PREFIXES):
-            raise refused(f"calls {name}(), which reads more than the row")
+        raise guard.refused("reads more than the columns of one row")
     where = Where(tree)
-    try:
-        where.sql(dialect, str)
-    except (SqlglotError, RecursionError, ValueError, TypeError, LookupError, AttributeError):
-        raise refused("cannot be written in the engine's SQL") from None
+    guard.check_calls(tree, "the row", lambda: where.sql(dialect, str))
     return where
+
+
+def reads_clock(tree: exp.Expr) -> bool:
+    return any(name in _CLOCK or name.startswith(_CLOCK_PREFIXES) for name in _functions(tree))
 
 
 def _has_backticks(text: str) -> bool:

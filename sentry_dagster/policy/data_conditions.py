@@ -151,14 +151,6 @@ def _named(when: When, column: str | None) -> bool:
     return not when.column or f"{column}.".lower().startswith(f"{when.column}.".lower())
 
 
-def is_identifier(column: str) -> bool:
-    """Whether the name looks like an id.
-
-    The total of such a column is ignored unless a rule names it.
-    """
-    return column.lower().endswith("_id")
-
-
 def total_moved_pct(totals: Totals) -> float:
     """Return the signed percentage by which a total changed.
 
@@ -184,7 +176,8 @@ def describe_total(name: str, totals: Totals) -> str:
 @_on_rows
 def sum_change_pct_gt(rows: RowCounts, diff: Diff, facts: Facts, when: When) -> Finding:
     def test(name: str, column: ColumnDiff) -> Finding:
-        if not when.column and (column.sum is None or is_identifier(name)):
+        # The total of an id says nothing, so it counts only for a rule that names the column.
+        if not when.column and (column.sum is None or name.lower().endswith("_id")):
             return NO
         if column.sum is None:
             return Finding(None, f"{name} has no total, as it is a key or not a number")

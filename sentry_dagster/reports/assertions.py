@@ -56,5 +56,6 @@ def _evidence(result: AssertionResult) -> list[Block]:
     if result.examples:
         cells = [["NULL" if v is None else v for v in row.values()] for row in result.examples]
         table = capped_table(list(result.examples[0]), cells, most=None)
-        blocks.append(Details(["Rows that fail ", Code(result.name)], table))
+        what = "The result of " if result.failed_rows is None else "Rows that fail "
+        blocks.append(Details([what, Code(result.name)], table))
     return blocks

@@ -4,6 +4,7 @@ import duckdb
 import pytest
 
 from sentry_dagster.acceptance import polling
+from sentry_dagster.acceptance.check import check_table
 from sentry_dagster.acceptance.watch import Watch
 from sentry_dagster.errors import ReadError
 from sentry_dagster.project import Caller
@@ -163,6 +164,23 @@ def test_a_failed_diff_is_tried_again_at_growing_intervals(lake, clock):
 
 
 @pytest.mark.slow
+def test_a_mistake_in_the_settings_is_said_once_and_tried_at_growing_intervals(
+    lake, clock, monkeypatch
+):
+    watch, tried = watching(lake, {"keys": "order_no"}), []
+    monkeypatch.setattr(
+        "sentry_dagster.acceptance.watch.check_table",
+        lambda *a, **k: tried.append(clock.ahead) or check_table(*a, **k),
+    )
+    for seconds in range(0, 560, 35):
+        clock.ahead = seconds
+        assert news(watch) == []
+    assert tried == [0, 35, 105, 245, 490]
+    [said] = watch.said
+    assert "no column 'order_no'" in said
+    assert "start `watch` again" in said
+
+
 def test_a_table_without_versions_is_checked_once_an_interval(lake, clock):
     with duckdb.connect(lake.folder / "shop.duckdb") as connection:
         connection.sql(f"create schema sales; create table sales.orders as {orders()}")

@@ -21,6 +21,27 @@ MISTAKES = {
     "{sql: 'a > 0; DROP TABLE t'}": "is not one condition",
     "{frozen: 'random() < 0.5'}": "would pick other rows",
     "{unique: id, where: \"getenv('HOME') = a\"}": "reads more than the row",
+    "{query: 'SELECT 1'}": "`query` and `result` go together",
+    "{query: 'SELECT 1', result: {}}": "needs one of these: min",
+    "{query: 'SELECT 1', result: {above: 1, below: 1}}": "no result could pass",
+    **{
+        f'{{query: "{query}", result: {{max: 0}}}}': message
+        for query, message in {
+            "DELETE FROM {table}": "is not one plain SELECT",
+            "SELECT 1; SELECT 2": "is not one plain SELECT",
+            "SELECT 1 INTO copy FROM {table}": "is not one plain SELECT",
+            "SELECT count(*) FROM {table} USING SAMPLE 5": "is not one plain SELECT",
+            "SELECT count(*) FROM {table} JOIN other USING (id)": "more than its own table",
+            "SELECT count(*) FROM 'rows.csv'": "more than its own table",
+            "SELECT count(*) FROM range(9)": "more than its own table",
+            "SELECT count(*) FROM {table}, LATERAL glob('*')": "more than its own table",
+            "SELECT count(*) FROM {table} WHERE id IN other": "more than its own table",
+            "SELECT count(*) FROM (DESCRIBE other)": "more than its own table",
+            "WITH RECURSIVE r AS (SELECT 1) SELECT 1": "is recursive",
+            "SELECT a FROM {table} LIMIT 1": "LIMIT with no ORDER BY",
+            "SELECT max(random()) FROM {table}": "would pick other rows",
+        }.items()
+    },
     "{column: a}": "`column` needs one of these",
     "{min: 0}": "`min` needs a `column`",
     "{name: only}": "needs one of these",

@@ -112,6 +112,22 @@ def test_row_count_fails_only_a_change_that_takes_the_table_further_out_of_range
     assert failures(sentry.check([ORDERS]).tables[0]) == {"size": None}
 
 
+def test_a_query_fails_only_a_change_that_takes_its_result_further_out(lake, shop):
+    most = {"name": "most", "query": "SELECT max(amount) FROM {table}", "result": {"below": 40}}
+    lake.append(NEW)
+    sentry = shop([], defaults={"assert": [most]})
+    orders, parents = sentry.check().tables
+    assert ([(a.passed, a.old_rows) for a in orders.assertions], parents.assertions) == (
+        [(True, 1)],
+        (),
+    )
+    lake.append(row(2000, amount=77.25))
+    (result,) = sentry.check([ORDERS]).tables[0].assertions
+    assert (result.passed, result.examples) == (False, ({"before": "49.5", "now": "77.25"},))
+    (hidden,) = shop([most], max_samples=0).check([ORDERS]).tables[0].assertions
+    assert (hidden.passed, "77" in str(hidden)) == (False, False)
+
+
 def test_shared_assertions_add_up_and_skip_a_table_that_lacks_the_column(lake, shop):
     tables = {
         "main.sales.*": {"assert": [{"name": "id", "column": "customer_id", "min": 0}]},

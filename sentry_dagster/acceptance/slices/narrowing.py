@@ -138,9 +138,9 @@ class Narrowing:
         return claim.kind != "unique" or within
 
     def _counts_the_table(self, rule: FiredRule) -> bool:
-        """Whether the rule is from `row_count`, which says nothing about a part of the table."""
+        """Whether the rule is from `row_count` or `query`, which say nothing about a slice."""
         claim = self._claim(rule)
-        return claim is not None and claim.assertion.kind == "row_count"
+        return claim is not None and claim.assertion.kind in ("row_count", "query")
 
     def _is_about_unread_cells(self, rule: FiredRule) -> bool:
         claim = self._claim(rule)

@@ -2,13 +2,17 @@
 
 import math
 import re
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from sentry_dagster.config.odcs.formats import PATTERNS, integer_range
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.spark_sql import identifier, literal
 
 if TYPE_CHECKING:
     from open_data_contract_standard.model import DataQuality
+
+    from sentry_dagster.config.query import Query
 
 Fields = dict[str, Any]
 """An assertion as it would be written under `assert:`."""
@@ -22,10 +26,16 @@ ANY_TEXT = r"[\s\S]*"
 THEN = {"info": "warn", "warn": "warn", "warning": "warn", "critical": "block"}
 """The verdict for a rule's `severity`. Any other severity needs a human."""
 
-_OPERATORS = (
-    *("mustBe", "mustNotBe", "mustBeGreaterThan", "mustBeGreaterOrEqualTo", "mustBeLessThan"),
-    *("mustBeLessOrEqualTo", "mustBeBetween", "mustNotBeBetween"),
-)
+OPERATORS = {
+    "min": "mustBeGreaterOrEqualTo",
+    "max": "mustBeLessOrEqualTo",
+    "above": "mustBeGreaterThan",
+    "below": "mustBeLessThan",
+    "other_than": "mustNotBe",
+    "not_between": "mustNotBeBetween",
+}
+"""The standard's operator for each key of an assertion's `result`."""
+_OPERATORS = ("mustBe", "mustBeBetween", *OPERATORS.values())
 _COMPARISONS = {
     "exclusiveMinimum": "{} > {}",
     "exclusiveMaximum": "{} < {}",
@@ -41,6 +51,7 @@ _METRICS_OF_3_0 = {
     "validValues": "invalidValues",
 }
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?")
+_ALL_ROWS = "SELECT COUNT(*) FROM {object}"
 _NOT_IN_RE2 = re.compile(r"\(\?<?[=!]|\\[1-9]")
 
 
@@ -50,6 +61,10 @@ class UnsupportedError(ConfigError):
 
 def column_sql(path: ColumnPath) -> str:
     return ".".join(map(identifier, path))
+
+
+def constant(value: object) -> str:
+    return str(value) if _NUMBER.fullmatch(str(value)) else literal(str(value))
 
 
 def from_option(
@@ -68,8 +83,11 @@ def from_option(
     if option == "multipleOf" and not str(value).isdecimal():
         raise UnsupportedError("a multiple of a fraction cannot be tested exactly.")
     if option in _COMPARISONS:
-        bound = value if _NUMBER.fullmatch(str(value)) else literal(str(value))
-        return {"sql": _COMPARISONS[option].format(name, bound)}
+        return {"sql": _COMPARISONS[option].format(name, constant(value))}
+    if option == "format" and (pattern := PATTERNS.get(str(value).lower())):
+        return {"column": column, "matches": pattern}
+    if option == "format" and (ends := integer_range(str(value))):
+        return {"column": column, "min": ends[0], "max": ends[1]}
     if option == "uniqueItems":
         return {"sql": f"{name} IS NULL OR size(array_distinct({name})) = size({name})"}
     raise UnsupportedError("no assertion tests it.")
@@ -83,13 +101,12 @@ def from_quality(rule: "DataQuality", path: ColumnPath, names: set[str], spark: 
         raise UnsupportedError(f"it is for the engine {rule.engine}.")
     if rule.type == "text" or not (rule.query or rule.metric or rule.rule):
         raise UnsupportedError("it is only a description.")
-    if rule.query:
-        condition = _counted_rows(rule.query, path, names, spark)
-        test = None if condition is None else {"sql": f"NOT ({condition})"}
-    else:
-        test = _from_metric(rule, path, spark)
     then = {"then": THEN[level]} if (level := (rule.severity or "").lower()) in THEN else {}
-    return {**(_row_count(rule) if test is None else test | _allowance(rule)), **then}
+    if rule.query:
+        return _from_query(rule, path, names, spark) | then
+    if test := _from_metric(rule, path, spark):
+        return test | _allowance(rule) | then
+    return _from_query(rule.model_copy(update={"query": _ALL_ROWS}), path, names, spark) | then
 
 
 def _from_metric(rule: "DataQuality", path: ColumnPath, spark: bool) -> Fields | None:
@@ -131,45 +148,75 @@ def _whole_value(pattern: object, spark: bool) -> str:
     return f"{ANY_TEXT}(?:{pattern}){ANY_TEXT}"
 
 
-def _counted_rows(query: str, path: ColumnPath, names: set[str], spark: bool) -> str | None:
-    """Return the condition of `SELECT COUNT(*) FROM {object} WHERE ...`, or None if it has none."""
-    import sqlglot
+def _from_query(rule: "DataQuality", path: ColumnPath, names: set[str], spark: bool) -> Fields:
+    """Translate a SQL rule. One that limits a count of rows needs to read only the changed ones."""
+    from sqlglot import exp  # These load sqlglot.
+
+    from sentry_dagster.config.query import STAND_IN, TABLE, parse_query
+
+    text = re.sub(r"\$?\{(object|table|model)\}", TABLE, rule.query or "")
+    engine = "databricks" if spark else "duckdb"
+    dialect = "databricks" if "`" in text else engine
+    if path:
+        name = ".".join(exp.to_identifier(part, quoted=True).sql(dialect) for part in path)
+        text = re.sub(r"\$?\{(property|column|field)\}", lambda _: name, text)
+    try:
+        query = parse_query(text, engine, names)
+    except ConfigError as error:
+        raise UnsupportedError(str(error)) from None
+    counts = False
+    with suppress(ConfigError):
+        condition, counts = _counted_rows(query, engine), True
+        return {"sql": f"NOT ({condition})", **_allowance(rule)} if condition else _row_count(rule)
+    if counts and (rule.unit or "").lower() in ("percent", "%"):
+        raise UnsupportedError("only an upper limit on a percentage of rows can be tested.")
+    return {"query": query.tree.sql(engine).replace(STAND_IN, TABLE), "result": _result(rule)}
+
+
+def _counted_rows(query: "Query", dialect: str) -> str | None:
+    """Return the condition of `SELECT COUNT(*) FROM {object} WHERE ...`, or None if it has none.
+
+    Raise `ConfigError` for any other query.
+    """
     from sqlglot import exp
 
     from sentry_dagster.config.where import parse_where
 
-    dialect = "databricks" if spark or "`" in query else "duckdb"
-    text = re.sub(r"\$?\{(object|table|model)\}", "_object", query)
-    if path:
-        name = ".".join(exp.to_identifier(part, quoted=True).sql(dialect) for part in path)
-        text = re.sub(r"\$?\{(property|column|field)\}", lambda _: name, text)
-    other = UnsupportedError("only a query like SELECT COUNT(*) FROM {object} WHERE ... is run.")
-    try:
-        select = sqlglot.parse_one(text, read=dialect)
-    except (sqlglot.errors.SqlglotError, RecursionError):
-        raise other from None
+    select = query.tree.copy()
     clauses = {name.rstrip("_") for name, value in select.args.items() if value}
-    if not isinstance(select, exp.Select) or clauses - {"where"} != {"expressions", "from"}:
-        raise other
-    source = select.args["from_"].this
     if (
-        [each.unalias().sql().upper() for each in select.expressions]
+        clauses - {"where"} != {"expressions", "from"}
+        or not isinstance(source := select.args["from_"].this, exp.Table)
+        or [each.unalias().sql().upper() for each in select.expressions]
         not in (["COUNT(*)"], ["COUNT(1)"])
-        or not isinstance(source, exp.Table)
-        or source.name.lower() not in {"_object", *names}
     ):
-        raise other
+        raise ConfigError("It is no count of rows.")
     if "where" not in clauses:
         return None
     for used in select.find_all(exp.Column):
         if used.table.lower() in (source.name.lower(), source.alias_or_name.lower()):
             used.set("table", None)
     condition: str = select.args["where"].this.sql(dialect)
-    try:
-        parse_where(condition, "databricks" if spark else "duckdb", "its condition")
-    except ConfigError as error:
-        raise UnsupportedError(str(error)) from None
+    parse_where(condition, dialect)
     return condition
+
+
+def _result(rule: "DataQuality") -> Fields:
+    """Translate the operators of a rule into the `result` of a query."""
+    limits: list[tuple[str, Any]] = []
+    for key, name in (*OPERATORS.items(), ("min", "mustBe"), ("max", "mustBe")):
+        if (value := getattr(rule, name)) is not None:
+            several = key == "not_between"
+            limits.append(
+                (key, [_number(name, v) for v in value] if several else _number(name, value))
+            )
+    if ends := [_number("mustBeBetween", end) for end in rule.mustBeBetween or ()]:
+        limits += [("above", min(ends)), ("below", max(ends))]
+    if not limits:
+        raise UnsupportedError("it has no operator such as `mustBe`.")
+    if len(dict(limits)) < len(limits):
+        raise UnsupportedError("two of its operators set the same limit. Keep one.")
+    return dict(limits)
 
 
 def _bounds(rule: "DataQuality", whole: bool) -> tuple[float, float]:
@@ -205,6 +252,7 @@ def _bounds(rule: "DataQuality", whole: bool) -> tuple[float, float]:
 
 
 def _number(name: str, value: object) -> float:
+    value = {"true": 1, "false": 0}.get(str(value).lower(), value)
     if not _NUMBER.fullmatch(str(value)) or math.isinf(float(str(value))):
         raise UnsupportedError(f"`{name}` is not a number.")
     return float(str(value))

@@ -16,8 +16,8 @@ from sentry_dagster.config.odcs.file import (
     physical_name,
     unknown_keys,
 )
+from sentry_dagster.config.odcs.items import NOT_ON_ITEMS, Place
 from sentry_dagster.config.odcs.quality import (
-    ColumnPath,
     Fields,
     UnsupportedError,
     column_sql,
@@ -30,7 +30,6 @@ from sentry_dagster.config.tables import TableSettings
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.spark_sql import identifier
-from sentry_dagster.model.text import listing
 from sentry_dagster.model.verdict import SkippedRule
 
 if TYPE_CHECKING:
@@ -41,7 +40,6 @@ if TYPE_CHECKING:
         SchemaProperty,
     )
 
-_NESTED = "rules on the items of an array or a map are not run."
 _NO_ROWS = "this table's backend reads no rows."
 
 
@@ -89,9 +87,9 @@ class _Translation:
         self._unknown_keys(self.file.model, ())
         self._unknown_keys(self.object, self.at)
         for number, column in enumerate(self.properties):
-            self._property(column, (), (*self.at, "properties", number))
-        self._quality(self.object.quality, (), self.at)
-        self._relationships(self.object.relationships, None, self.at)
+            self._field(column, Place(), (*self.at, "properties", number))
+        self._quality(self.object.quality, Place(), self.at)
+        self._relationships(self.object.relationships, Place(), self.at)
         settings: Fields = {}
         if key := self._primary_key():
             if own_keys and {*map(str.lower, own_keys)} != {*map(str.lower, key)}:
@@ -115,11 +113,13 @@ class _Translation:
         parts.sort(key=lambda p: max(p.primaryKeyPosition or 0, 0) or len(self.properties) + 1)
         return [physical_name(part) for part in parts]
 
-    def _property(self, column: "SchemaProperty", parent: ColumnPath, at: Location) -> None:
+    def _field(self, column: "SchemaProperty", parent: Place, at: Location) -> None:
         if not physical_name(column):
             raise ConfigError(f"{self._place(at)}: a property needs a `name`. Add it.")
-        path = (*parent, physical_name(column))
-        name = ".".join(path)
+        self._property(column, parent.field(physical_name(column)), at)
+
+    def _property(self, column: "SchemaProperty", place: Place, at: Location) -> None:
+        name, parent = place.name, place.path[:-1]
         present = {"where": f"{column_sql(parent)} IS NOT NULL"} if parent else {}
         self._unknown_keys(column, at)
         tests: dict[str, Fields | None] = {
@@ -128,55 +128,50 @@ class _Translation:
             "enum": {"column": name, "in": [e.value for e in column.enum]} if column.enum else None,
         }
         for key, test in tests.items():
-            with self._rule(f"{name}: {key}", (*at, key)) as add:
-                add(test)
+            with self._rule(label := f"{name}: {key}", (*at, key)) as add:
+                add(place.of_row(test), label if place.arrays else "")
         for option in (options := column.logicalTypeOptions or {}):
             label = f"{name}: {option} {options[option]}"
             with self._rule(label, (*at, "logicalTypeOptions", option)) as add:
-                add(from_option(path, option, options, self.backend.runs_spark_sql), label)
-        self._quality(column.quality, path, at)
-        self._relationships(column.relationships, name, at)
+                test = from_option(place.path, option, options, self.backend.runs_spark_sql)
+                add(place.of_row(test), label)
+        self._quality(column.quality, place, at)
+        self._relationships(column.relationships, place, at)
         for number, field in enumerate(column.properties or ()):
-            self._property(field, path, (*at, "properties", number))
-        self._items(column, name, at, fields=False)
+            self._field(field, place, (*at, "properties", number))
+        if items := column.items:
+            self._property(items, place.item(physical_name(items) or "items"), (*at, "items"))
+        for side in ("key", "value"):
+            if part := getattr(column.map, side, None):
+                self._property(part, place.item(side, f"map_{side}s({{}})"), (*at, "map", side))
 
-    def _items(self, outer: "SchemaProperty", path: str, at: Location, fields: bool = True) -> None:
-        """Name the rules inside an array or a map, where only names and types are enforced."""
-        parts: dict[Location, SchemaProperty | None] = {("items",): outer.items}
-        if fields:
-            parts |= {("properties", n): field for n, field in enumerate(outer.properties or ())}
-        if outer.map:
-            parts |= {("map", "key"): outer.map.key, ("map", "value"): outer.map.value}
-        for below, part in parts.items():
-            if part:
-                name = f"{path}.{physical_name(part) or below[-1]}"
-                keys = ("required", "unique", "enum", "logicalTypeOptions", "quality")
-                if rules := [key for key in (*keys, "relationships") if getattr(part, key)]:
-                    self._skip(f"{name}: {listing(rules)}", (*at, *below), _NESTED)
-                self._unknown_keys(part, (*at, *below))
-                self._items(part, name, (*at, *below))
-
-    def _quality(self, rules: "list[DataQuality] | None", path: ColumnPath, at: Location) -> None:
-        names = {self.table.parts[-1], *(a.rpartition(".")[2] for a in aliases(self.object))}
+    def _quality(self, rules: "list[DataQuality] | None", place: Place, at: Location) -> None:
+        known = [self.table, *aliases(self.object)]
+        names = {".".join(name.split(".")[-parts:]) for name in known for parts in (1, 2, 3)}
         for number, rule in enumerate(rules or ()):
             kind = rule.metric or rule.rule or f"{rule.type or 'text'} rule"
-            label = rule.name or rule.id or (f"{'.'.join(path)}: {kind}" if path else kind)
+            label = rule.name or rule.id or (f"{place.name}: {kind}" if place.name else kind)
             if not rule.rule:  # Version 3.0 puts a rule's arguments beside it.
                 self._unknown_keys(rule, (*at, "quality", number))
             with self._rule(label, (*at, "quality", number)) as add:
-                fields = from_quality(rule, path, names, self.backend.runs_spark_sql)
+                if place.arrays and (rule.query or rule.type == "custom"):
+                    raise UnsupportedError(NOT_ON_ITEMS)
+                fields = from_quality(rule, place.path, names, self.backend.runs_spark_sql)
                 if isinstance(fields.get("unique"), list) and rule.type != "custom":
                     fields["unique"] = [self._column(name) for name in fields["unique"]]
-                add(fields, "" if rule.type == "custom" and not rule.name else label)
+                add(place.of_row(fields), "" if rule.type == "custom" and not rule.name else label)
 
     def _relationships(
-        self, links: "list[Relationship] | None", column: str | None, at: Location
+        self, links: "list[Relationship] | None", place: Place, at: Location
     ) -> None:
+        column = place.name
         for number, link in enumerate(links or ()):
             targets, sources = _as_list(link.to), [column] if column else _as_list(link.from_)
             self._unknown_keys(link, (*at, "relationships", number))
             label = f"relationship to {', '.join(targets)}"
             with self._rule(label, (*at, "relationships", number)) as add:
+                if place.arrays:
+                    raise UnsupportedError(NOT_ON_ITEMS)
                 if link.type not in (None, "foreignKey"):
                     raise UnsupportedError(f"its type is {link.type}, and not foreignKey.")
                 if not (sources and len(sources) == len(targets)):
@@ -209,6 +204,7 @@ class _Translation:
             if not self.backend.reads_rows:
                 raise UnsupportedError(_NO_ROWS)
             assertion = Assertion.model_validate({"name": name, **fields} if name else fields)
+            self._check_sql(assertion)
             if (
                 self.assertions.get(assertion.name, assertion).model_dump()
                 != assertion.model_dump()
@@ -226,6 +222,13 @@ class _Translation:
             raise ConfigError(f"{self._place(at)}: {label}: {error.errors()[0]['msg']}") from None
         except ConfigError as error:
             raise ConfigError(f"{self._place(at)}: {error}") from None
+
+    def _check_sql(self, assertion: Assertion) -> None:
+        """Put a rule's SQL through the guard now, so that a mistake in it has its line."""
+        for key, text in assertion.written_sql.items():
+            from sentry_dagster.config.query import check_sql  # It loads sqlglot.
+
+            check_sql(text, "databricks" if self.backend.runs_spark_sql else "duckdb", key)
 
     def _unknown_keys(self, part: BaseModel, at: Location) -> None:
         for key, reason in unknown_keys(part):

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
+from sentry_dagster.assertions.claim import Claim
 from sentry_dagster.config.assertions import Assertion
-from sentry_dagster.config.odcs.quality import ENGINE
+from sentry_dagster.config.odcs.quality import ENGINE, OPERATORS
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.features.contracts.odcs_schema import LOGICAL_TYPES
 from sentry_dagster.model.names import TableName
@@ -83,12 +84,8 @@ def _object(project: "Project", table: TableName, names: dict[TableName, str]) -
 
 
 def _columns(project: "Project", table: TableName, assertion: Assertion) -> set[str]:
-    from sentry_dagster.config.where import parse_where
-
     dialect = "databricks" if project.config.backend(table).runs_spark_sql else "duckdb"
-    used = (parse_where(text, dialect).columns for text in assertion.conditions.values())
-    names = (*assertion.column, *assertion.unique, *(name for each in used for name in each))
-    return {name.lower() for name in names}
+    return {name.lower() for name in Claim(assertion, dialect).columns}
 
 
 def _property(column: Column, schema: TableSchema) -> Part:
@@ -118,8 +115,14 @@ def _add_standard_form(
     """Add an assertion in the standard's own terms. Return False if they cannot say all of it."""
     if assertion.frozen or assertion.rows_added or assertion.then not in _SEVERITIES:
         return False
+    if not _limit(assertion):
+        return False
     rule = _filled({"name": assertion.name != assertion.description and assertion.name})
     rule |= {**_limit(assertion), "severity": _SEVERITIES[assertion.then]}
+    if assertion.query:
+        query = {"type": "sql", "query": assertion.query.replace("{table}", "{object}")}
+        described.setdefault("quality", []).append(query | rule)
+        return True
     if assertion.sql and not assertion.allow_pct:
         among = f" AND ({assertion.where})" if assertion.where else ""
         query = f"SELECT COUNT(*) FROM {{object}} WHERE NOT ({assertion.sql}){among}"
@@ -189,7 +192,14 @@ def _valid_values(assertion: Assertion) -> Part:
 
 
 def _limit(assertion: Assertion) -> Part:
-    """The operator of a quality rule. The standard allows a rule only one."""
+    """The operator of a quality rule. The standard allows a rule only one, so it may be empty."""
+    if result := assertion.result:
+        limits = result.model_dump(mode="json", exclude_none=True)
+        if limits.keys() == {"min", "max"} and result.min == result.max:
+            return {"mustBe": result.min}
+        if limits.keys() == {"above", "below"}:
+            return {"mustBeBetween": [result.above, result.below]}
+        return {OPERATORS[key]: limits[key] for key in limits} if len(limits) == 1 else {}
     if count := assertion.row_count:
         if count.min is not None and count.max is not None:
             return {"mustBeBetween": [count.min - 1, count.max + 1]}

@@ -14,7 +14,7 @@ from sentry_dagster.config.load import load_config
 from sentry_dagster.errors import ConfigError, TableHeldError
 from tests.support.cli import run
 from tests.support.dated import HOUR, backdate
-from tests.support.lake import ORDERS
+from tests.support.lake import ORDERS, arrow
 
 CUSTOMERS = "main.sales.customers"
 FILE = "orders.odcs.yaml"
@@ -70,6 +70,41 @@ def query(text, **operator):
     return {"type": "sql", "query": text, **(operator or {"mustBe": 0})}
 
 
+ITEM_RULES = [
+    {
+        "name": "tags",
+        "items": {
+            "required": True,
+            "enum": [{"value": "a"}, {"value": "b"}],
+            "logicalTypeOptions": {"pattern": r"^\w$", "maxLength": 1},
+        },
+    },
+    {
+        "name": "lines",
+        "items": {
+            "properties": [
+                {"name": "sku", "quality": [metric("nullValues")]},
+                {"name": "sizes", "items": {"logicalTypeOptions": {"minimum": 1}}},
+            ]
+        },
+    },
+    {"name": "notes", "map": {"key": {}, "value": {"logicalTypeOptions": {"format": "email"}}}},
+]
+GOOD_ITEMS = {
+    "tags": "[['a', 'b'], [], null][range % 3 + 1]",
+    "lines": "[{'sku': 'x', 'sizes': [1, null]}]",
+    "notes": "map {'to': 'a@shop.test'}",
+}
+BAD_ITEMS = {
+    "tags": "['a', null, 'cc']",
+    "lines": "[{'sku': 'x', 'sizes': [1]}, {'sku': null, 'sizes': [2, 0]}]",
+    "notes": "map {'to': 'nobody'}",
+}
+BROKEN_ITEM_RULES = [
+    *("tags.items: required", "tags.items: enum", r"tags.items: pattern ^\w$"),
+    *("tags.items: maxLength 1", "lines.items.sku: nullValues"),
+    *("lines.items.sizes.items: minimum 1", "notes.value: format email"),
+]
 NO_STATUS = {"status": "null::text"}
 PARENT = {
     "id": "people",
@@ -113,6 +148,10 @@ RULES = {
             query("SELECT COUNT(*) FROM {object} o WHERE o.day > '2027-01-01' OR {property} < 0"),
         ),
         {"amount": "-1::decimal(10, 2)"},
+    ),
+    "average": (
+        column("amount", query("SELECT avg({property}) FROM sales.orders;", mustBeLessThan=10)),
+        {"amount": "500::decimal(10, 2)"},
     ),
     "relationship": (
         column("customer_id", relationships=[{"to": "customers.customer_id"}]),
@@ -158,6 +197,97 @@ def test_a_limit_is_exact(lake, operator, allowed):
         lake.write(rows(status=f"if(range < {nulls}, null, 'new')"), table := f"main.s.t{nulls}")
         [result] = lake.sentry(tables={table: {"contract": FILE}}).check().tables[0].assertions
         assert result.passed == (nulls == allowed)
+
+
+def failing(lake, good, bad):
+    """Load the good rows, which must pass every rule, and name the rules that the bad ones fail."""
+    lake.write(good)
+    sentry = opened(lake, learn=False)
+    passed = sentry.check([ORDERS]).tables[0]
+    assert (passed.verdict, passed.not_evaluated) == ("pass", ())
+    lake.append(bad)
+    results = sentry.check([ORDERS]).tables[0].assertions
+    assert not any(result.error for result in results)
+    return [result.name for result in results if not result.passed]
+
+
+def test_a_sql_rule_is_run_with_each_operator(lake):
+    most, twice = "SELECT max(amount) FROM {object}", "GROUP BY code HAVING count(*) > 1"
+    rules = [
+        query(most, mustBe=9.5),
+        query(most, mustNotBe=20),
+        query(most, mustBeLessOrEqualTo=9.5),
+        query(most, mustBeBetween=[9, 20]),
+        query(most, mustNotBeBetween=[9.5, 21]),
+        query("SELECT -max(o.amount) FROM orders o", mustBeGreaterThan=-20),
+        query("SELECT -max(`amount`) FROM ${table}", mustBeGreaterOrEqualTo=-9.5),
+        query("SELECT count(*) = count(DISTINCT code) FROM {object}", mustBe=True),
+        query(f"WITH r AS (SELECT code FROM {{object}} {twice}) SELECT count(*) FROM r"),
+        query("SELECT COUNT(*) FROM {object} WHERE amount > 0", mustNotBe=101),
+        metric("rowCount", {"mustNotBeBetween": [100, 102]}),
+    ]
+    write_contract(lake, quality=[{"name": str(n), **rule} for n, rule in enumerate(rules)])
+    bad = rows(100, 101, amount="20::decimal(10, 2)", code="'A1'")
+    assert failing(lake, rows(), bad) == [str(n) for n in range(len(rules))]
+
+
+FORMATS = {
+    "email": ("'a.b+c@shop.test'", "'a b@shop.test'"),
+    "uuid": ("'123e4567-E89B-12d3-a456-426614174000'", "'123e4567'"),
+    "uri": ("'urn:isbn:0451450523'", "'/orders'"),
+    "hostname": ("'a-1.shop.test'", "'-a.test'"),
+    "ipv4": ("'192.0.2.255'", "'192.0.2.256'"),
+    "ipv6": (
+        "['::', '2001:db8::1', '::ffff:192.0.2.1', '1:2:3:4:5:6:7:8'][range % 4 + 1]",
+        "'1::2::3'",
+    ),
+    "u8": ("255", "256"),
+    "i16": ("-32768", "-32769"),
+}
+
+
+def test_formats_are_enforced(lake):
+    write_contract(lake, [{"name": f, "logicalTypeOptions": {"format": f}} for f in FORMATS])
+    good, bad = ({f: values[side] for f, values in FORMATS.items()} for side in (0, 1))
+    found = failing(lake, rows(**good), rows(100, 101, **bad))
+    assert found == [f"{format}: format {format}" for format in FORMATS]
+
+
+def test_rules_on_items_are_enforced_at_any_depth(lake):
+    write_contract(lake, ITEM_RULES)
+    assert failing(lake, rows(**GOOD_ITEMS), rows(100, 101, **BAD_ITEMS)) == BROKEN_ITEM_RULES
+
+
+@pytest.mark.spark
+@pytest.mark.slow
+@pytest.mark.exhaustive
+def test_items_formats_and_queries_are_enforced_on_a_warehouse(warehouse):
+    formats = [{"name": f, "logicalTypeOptions": {"format": f}} for f in FORMATS]
+    repeated = "WITH r AS (SELECT code FROM {object} GROUP BY code HAVING count(*) > 1)"
+    rule = {"name": "query", **query(f"{repeated} SELECT count(*) = 0 FROM r", mustBe=True)}
+    write_contract(warehouse, [*ITEM_RULES, *formats], quality=[rule])
+    good, bad = ({f: values[side] for f, values in FORMATS.items()} for side in (0, 1))
+    good, bad = rows(**GOOD_ITEMS, **good), rows(100, 101, **BAD_ITEMS, **bad, code="'A1'")
+    warehouse.write(ORDERS, arrow(good))
+    warehouse.write(ORDERS, arrow(f"{good} union all {bad}"))
+    table = {"contract": FILE, "learn": False, "max_samples": 0}
+    sentry = warehouse.sentry(tables={ORDERS: table}, lineage={"type": "static"})
+    results = sentry.check().tables[0].assertions
+    assert len(results) == len(BROKEN_ITEM_RULES) + len(FORMATS) + 1
+    assert {(r.passed, r.error, r.failed_rows or 1, r.old_rows or 0) for r in results} == {
+        (False, None, 1, 0)
+    }
+
+
+def test_a_sql_rule_that_the_engine_cannot_run_is_a_mistake_but_drift_is_not(lake):
+    lake.write(rows())
+    write_contract(lake, quality=[query("SELECT no_such_function(amount) FROM {object}")])
+    with pytest.raises(ConfigError, match=rf"{FILE}:\d+: it does not fit"):
+        opened(lake).check([ORDERS])
+    write_contract(
+        lake, **column("day", logicalType="number", logicalTypeOptions={"multipleOf": 2})
+    )
+    assert opened(lake).check([ORDERS]).tables[0].held
 
 
 def test_a_limit_in_rows_is_on_the_whole_table(lake):
@@ -265,18 +395,19 @@ def test_each_rule_that_cannot_be_run_is_named_with_its_line(lake):
     rules = {
         "prose": {"type": "text", "description": "Checked by hand."},
         "soda": {"type": "custom", "engine": "soda", "implementation": "x"},
-        "average": query("SELECT avg(amount) FROM {object}", mustBeLessThan=5),
+        "text": query("SELECT max(status) FROM {object}", mustBe="new"),
+        "namesake": query("SELECT COUNT(*) FROM staging.orders"),
         "other table": query("SELECT COUNT(*) FROM refunds WHERE amount < 0"),
-        "subquery": query("SELECT COUNT(*) FROM orders WHERE code IN (SELECT 1)"),
+        "write": query("DELETE FROM {object}"),
         "at least": metric("nullValues", {"mustBeGreaterThan": 1}),
-        "ranges": metric("rowCount", {"mustNotBeBetween": [1, 5]}),
+        "ranges": metric("nullValues", {"mustNotBeBetween": [1, 5]}),
         "lookahead": metric("invalidValues", pattern="(?!x)"),
         "new metric": metric("entropy"),
     }
     properties = [
         {"name": "status", "quality": [{"name": name, **rule} for name, rule in rules.items()]},
-        {"name": "code", "requird": True, "logicalTypeOptions": {"format": "uuid"}},
-        {"name": "tags", "items": {"required": True}},
+        {"name": "code", "requird": True, "logicalTypeOptions": {"format": "password"}},
+        {"name": "tags", "items": {"unique": True}},
         {"name": "customer_id", "relationships": [{"to": "https://example.invalid/c.yaml#/a/b"}]},
         {"name": "day", "relationships": [{"to": "calendar.day"}]},
     ]
@@ -285,7 +416,7 @@ def test_each_rule_that_cannot_be_run_is_named_with_its_line(lake):
     reasons = {rule.name: rule.reason for rule in table.not_evaluated}
     assert list(reasons) == [
         *rules,
-        *("requird", "code: format uuid", "tags.items: required"),
+        *("requird", "code: format password", "tags.items: unique"),
         *("relationship to https://example.invalid/c.yaml#/a/b", "relationship to calendar.day"),
         "retention",
     ]
@@ -363,6 +494,8 @@ ASSERTIONS = [
     {"name": "closed", "frozen": "day < date '2026-01-01'"},
     {"rows_added": {"min": 1}},
     {"row_count": {"min": 100, "max": 104}},
+    {"query": "SELECT max(amount) FROM {table}", "result": {"below": 60}},
+    {"query": "SELECT count(DISTINCT status) FROM {table}", "result": {"min": 0, "max": 1}},
 ]
 
 
@@ -375,7 +508,7 @@ def test_an_export_is_valid_and_as_a_contract_judges_as_its_assertions_did(lake)
     text = (lake.folder / FILE).read_text()
     assert run("contract", "export", ORDERS, cwd=lake.folder).out == text
     jsonschema.validate(yaml.safe_load(text), json.loads(OpenDataContractStandard.json_schema()))
-    assert text.count("type: custom") == 4
+    assert text.count("type: custom") == 5
     through = opened(lake)
     read = load_config(lake.config).table(ORDERS)
     assert (read.keys, read.fresh_within.age) == (("order_id",), timedelta(hours=26))
