@@ -73,6 +73,7 @@ def test_an_expired_base_is_compared_with_its_stored_profile(warehouse):
     assert held.rollback is None
 
 
+@pytest.mark.exhaustive
 def test_failed_expectations_reach_the_verdict(warehouse):
     warehouse.sql(CREATE)
     warehouse.describe(ORDERS, type="MATERIALIZED_VIEW")
@@ -81,6 +82,7 @@ def test_failed_expectations_reach_the_verdict(warehouse):
     assert warehouse.sentry(**SETTINGS, policy={"rules": [rule]}).check().verdict == "block"
 
 
+@pytest.mark.exhaustive
 def test_the_manuals_set_up_lists_a_schema_and_proposes_keys(warehouse, tmp_path, monkeypatch):
     warehouse.sql(CREATE, "CREATE TABLE main.sales.lines (n int NOT NULL, PRIMARY KEY (n))")
     monkeypatch.setenv("DATABRICKS_WAREHOUSE_ID", "test")

@@ -14,6 +14,7 @@ def replacing(start, stop, table=ORDERS):
     return f"CREATE OR REPLACE TABLE {table} USING delta AS SELECT id FROM range({start}, {stop})"
 
 
+@pytest.mark.exhaustive
 def test_a_replace_is_diffed_by_rows_and_then_by_sampled_keys(spark_lake):
     spark_lake.sql(replacing(0, 100))
     spark_lake.sentry(**SETTINGS).check()

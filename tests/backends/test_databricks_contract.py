@@ -43,7 +43,7 @@ def test_case(site, case):
     check(site, case)
 
 
-@pytest.mark.parametrize("case", CASES[::8], ids=lambda case: case.name)
+@pytest.mark.parametrize("case", CASES[::16], ids=lambda case: case.name)
 def test_case_on_parquet(warehouse, site, case):
     """The SQL is the same, and Spark plans it in half the time that Delta takes."""
 

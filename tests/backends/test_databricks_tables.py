@@ -61,6 +61,7 @@ def test_any_text_survives_as_a_literal_and_as_a_name(warehouse):
     assert warehouse.sql(f"SELECT {identifier('a`. b')} FROM VALUES (7) t(`a``. b`)") == [(7,)]
 
 
+@pytest.mark.exhaustive
 def test_a_wide_diff_from_cold_takes_eight_statements_and_finds_the_declared_key(
     warehouse, backend
 ):
@@ -210,6 +211,7 @@ def test_views_are_read_live_and_say_so(warehouse, commit, backend):
         backend.snapshot(T, 0)
 
 
+@pytest.mark.exhaustive
 def test_a_masked_table_is_read_live_and_only_while_it_holds_still(warehouse, commit, backend):
     old, new = commit(create()), commit(create(size=12))
     other = commit(create(OTHER), table=OTHER)
@@ -229,6 +231,7 @@ def test_a_masked_table_is_read_live_and_only_while_it_holds_still(warehouse, co
 class TestChangeFeed:
     EDITS = (f"UPDATE {T} SET v = -1 WHERE id IN (1, 2)", f"INSERT INTO {T} VALUES (3, 7), (20, 1)")
 
+    @pytest.mark.exhaustive
     def test_it_gives_the_full_answer_from_the_changed_keys(self, warehouse, commit, backend):
         options = replace(COUNTS, where="v >= 0")
         base = commit(create(clauses=FEED))
@@ -337,6 +340,7 @@ class TestWrites:
         assert [c.assessment for c in backend.history(published, 2)] == ["a1", None]
         assert backend.describe(T).properties["delta.enableChangeDataFeed"] == "true"
 
+    @pytest.mark.exhaustive
     def test_a_first_publish_creates_the_table(self, commit, backend):
         published = backend.publish(commit(create(OTHER), table=OTHER), T, None, "a1")
         assert (published, backend.history(published, 1)[0].assessment) == (

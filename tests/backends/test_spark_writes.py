@@ -42,6 +42,7 @@ def test_a_publish_leaves_no_old_partition_in_a_session_that_overwrites_dynamica
     assert spark_lake.sql(f"FROM {T}") == [(7, 1)]
 
 
+@pytest.mark.exhaustive
 def test_other_columns_are_published_in_one_commit_that_outlives_the_staging_table(
     spark_lake, backend
 ):
@@ -64,6 +65,7 @@ def test_other_columns_are_published_in_one_commit_that_outlives_the_staging_tab
     assert [c.assessment for c in backend.history(backend.snapshot(T), 3)] == [None, "a1", None]
 
 
+@pytest.mark.exhaustive
 def test_not_null_is_kept_or_the_publish_is_refused_with_a_remedy_that_works(spark_lake, backend):
     spark_lake.sql(f"CREATE TABLE {STAGED} (id int NOT NULL)", f"INSERT INTO {STAGED} VALUES (1)")
     with pytest.raises(RefusedError, match="losing NOT NULL on id") as refusal:

@@ -50,6 +50,7 @@ def test_both_engines_give_the_same_summary_of_a_merge(spark_lake, keys):
     assert comparable(on_spark) == comparable(local)
 
 
+@pytest.mark.exhaustive
 def test_a_warehouse_learns_from_its_rows_and_holds_a_load_in_cents(warehouse):
     warehouse.write(ORDERS, arrow(days(0, 29)))
     warehouse.sql(f"ALTER TABLE {ORDERS} SET TBLPROPERTIES (delta.enableChangeDataFeed = true)")

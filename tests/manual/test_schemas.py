@@ -8,6 +8,7 @@ from tests.support.manual import DOCS, blocks
 pytestmark = [pytest.mark.spark, pytest.mark.slow]
 
 
+@pytest.mark.exhaustive
 def test_the_declarations_are_applied_once_and_the_narrow_one_agrees(warehouse, tmp_path):
     def statuses(command, declarations):
         ran = run(command, declarations, "--format", "json", cwd=tmp_path)

@@ -17,6 +17,7 @@ from tests.support.diff_cases import CASES
 from tests.support.lake import FAN_OUT, arrow, orders
 
 BY_ID = DiffOptions(keys=("order_id",))
+COUNTS = replace(BY_ID, max_samples=0)
 FANNED_OUT = f"{orders()} union all {FAN_OUT}"
 
 
@@ -100,7 +101,7 @@ class VersionedContract:
         second = put(site, FANNED_OUT, first.table)
         assert (second.identity, second.version) == (first.identity, first.version + 1)
         assert site.backend.snapshot(TableName(first.table), first.version) == first
-        assert site.backend.compare(first, second, BY_ID).diff.rows.added == 40
+        assert site.backend.compare(first, second, COUNTS).diff.rows.added == 40
         history = site.backend.history(second, 2)
         assert [(c.version, c.upkeep) for c in history] == [
             (second.version, False),
@@ -113,14 +114,14 @@ class VersionedContract:
         site.backend.verify_restorable(good)
         restored = site.backend.restore(good, bad)
         assert restored == site.backend.snapshot(TableName(good.table))
-        assert not site.backend.compare(good, restored, BY_ID).diff.moved
+        assert not site.backend.compare(good, restored, COUNTS).diff.moved
 
     def test_a_publish_is_one_commit_that_carries_its_assessment(self, site):
         live, staged = put(site, orders()), put(site, f"select *, 1 as x from ({orders(0, 5)})")
         published = site.backend.publish(staged, TableName(live.table), live, "a1")
         assert published.version == live.version + 1
         assert site.backend.history(published, 1)[0].assessment == "a1"
-        assert not site.backend.compare(staged, published, BY_ID).diff.moved
+        assert not site.backend.compare(staged, published, COUNTS).diff.moved
 
     def test_nothing_is_written_over_a_version_that_was_not_seen(self, site):
         first = put(site, orders(0, 1))

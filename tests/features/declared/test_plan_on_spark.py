@@ -23,6 +23,7 @@ def statuses(result):
     return [(table.table.split(".")[-1], table.status) for table in result.tables]
 
 
+@pytest.mark.exhaustive
 def test_every_kind_of_step_runs_and_leaves_nothing_to_do(warehouse):
     edge = {f"{ORDERS}.cost": ["main.bi.margin.cost"], f"{ORDERS}.id": ["main.bi.volume.id"]}
     edges = {ORDERS: ["main.bi.margin", "main.bi.volume"]}
@@ -88,6 +89,7 @@ def test_every_kind_of_step_runs_and_leaves_nothing_to_do(warehouse):
     assert statuses(apply(project, after)) == [("orders", "unchanged")]
 
 
+@pytest.mark.exhaustive
 def test_on_open_source_delta_what_was_applied_is_not_proposed_again(spark_lake):
     project = spark_lake.sentry().project
 
@@ -111,6 +113,7 @@ def test_on_open_source_delta_what_was_applied_is_not_proposed_again(spark_lake)
     assert any("needs Unity Catalog" in r.reason for r in keyed.tables[0].refusals)
 
 
+@pytest.mark.exhaustive
 def test_a_failure_blocks_only_its_dependants_and_the_next_apply_goes_on(warehouse):
     project = warehouse.sentry().project
     parent = Table("main.s.parent", [ID], primary_key="id")

@@ -85,6 +85,7 @@ def test_on_open_source_delta_a_clone_has_the_constraints_and_no_file_changes(
     assert files(spark_lake.root) == before
 
 
+@pytest.mark.exhaustive
 def test_a_failed_write_quotes_no_value_and_leaves_no_sandbox(warehouse, sentry):
     warehouse.describe(ORDERS, masked=["region"])
     with pytest.raises(RefusedError, match="TASK_WRITE_FAILED") as failure:
@@ -99,6 +100,7 @@ def test_a_failed_write_quotes_no_value_and_leaves_no_sandbox(warehouse, sentry)
     assert sandboxes(warehouse) == []
 
 
+@pytest.mark.exhaustive
 def test_cleanup_drops_only_abandoned_sandboxes(warehouse, sentry):
     now = int(time.time())
     ages = {"killed": 0, "running": 10**6, "foreign": 0, "old": 10**6, "unmarked": 10**6}

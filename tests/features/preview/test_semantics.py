@@ -47,6 +47,7 @@ def on_duckdb(*expressions):
 
 
 @pytest.mark.spark
+@pytest.mark.exhaustive
 def test_duckdb_and_a_warehouse_both_compute_what_was_written(spark_session):
     def on_spark(expressions):
         named = ", ".join(f"{sql} AS c{n}" for n, sql in enumerate(expressions))

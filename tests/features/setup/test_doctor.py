@@ -110,6 +110,7 @@ class TestDatabricks:
         for kept in ("deletedFile", "log"):
             assert f"'delta.{kept}RetentionDuration' = 'interval 38 days'" in ran.out
 
+    @pytest.mark.exhaustive
     def test_grants_to_a_group_count_and_empty_lineage_is_no_comfort(self, warehouse):
         warehouse.sql(f"CREATE TABLE {ORDERS} (id int)", "CREATE TABLE main.sales.unseen (id int)")
         warehouse.describe(ORDERS, owner="platform")

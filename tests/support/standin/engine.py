@@ -30,21 +30,28 @@ def _schema(columns):
     return StructType.fromDDL(columns)
 
 
-class Answer:
-    """An imitated result, with the two methods of a DataFrame that fetch one."""
+class Fetched:
+    """An Arrow table, with the two methods of a DataFrame that fetch a result."""
 
-    def __init__(self, rows, columns):
-        self._schema = _schema(columns)
-        names = self._schema.names
-        self._rows = [r if isinstance(r, dict) else dict(zip(names, r, strict=True)) for r in rows]
+    def __init__(self, table):
+        self._table = table
 
     def collect(self):
-        return [tuple(row.values()) for row in self._rows]
+        return [tuple(row.values()) for row in self._table.to_pylist(maps_as_pydicts="strict")]
 
     def toArrow(self):
+        return self._table
+
+
+class Answer(Fetched):
+    """An imitated result."""
+
+    def __init__(self, rows, columns):
         from pyspark.sql.pandas.types import to_arrow_schema
 
-        return pa.Table.from_pylist(self._rows, to_arrow_schema(self._schema, timezone="UTC"))
+        schema = to_arrow_schema(_schema(columns), timezone="UTC")
+        rows = [r if isinstance(r, dict) else dict(zip(schema.names, r, strict=True)) for r in rows]
+        super().__init__(pa.Table.from_pylist(rows, schema))
 
 
 @contextmanager
@@ -78,8 +85,9 @@ class Engine:
         self.spark = spark
         self.catalog = Catalog(spark, root)
         self._views = itertools.count()
+        self._histories = {}
         self._statements = {
-            rf"DESCRIBE HISTORY ({TABLE})(?: LIMIT \d+)?": self._history,
+            rf"DESCRIBE HISTORY ({TABLE})(?: LIMIT (\d+))?": self._history,
             rf"DESCRIBE (?:TABLE )?EXTENDED ({TABLE}) AS JSON": self._describe,
             rf"DESCRIBE (?:TABLE )?EXTENDED ({TABLE})": self._describe_plainly,
             rf"DESCRIBE DETAIL ({TABLE})": self._detail,
@@ -141,13 +149,20 @@ class Engine:
         frame.createOrReplaceTempView(name)
         return name
 
-    def _history(self, statement, table):
-        """Open-source Delta records no user."""
+    def _history(self, statement, table, limit):
+        """Delta's own answer, which is asked for again only if a file of the log has changed.
+
+        Open-source Delta records no user.
+        """
         if self.catalog.type(table) in ("VIEW", "MATERIALIZED_VIEW"):
             raise SqlError(f"[EXPECT_TABLE_NOT_VIEW.NO_ALTERNATIVE] {table.sql} is a view.")
-        frame = self._run(statement).frame
-        named = f"'{USER}' AS userName"
-        return Result(frame.selectExpr(*(named if c == "userName" else c for c in frame.columns)))
+        log = self.catalog.folder(table).glob("_delta_log/*.json")
+        files = frozenset((file, file.stat().st_mtime_ns) for file in log)
+        if not files or files not in self._histories:
+            commits = self._run(f"DESCRIBE HISTORY {table.sql}").toArrow()
+            at, users = commits.column_names.index("userName"), [[USER] * len(commits)]
+            self._histories[files] = commits.set_column(at, "userName", users)
+        return Fetched(self._histories[files][: limit and int(limit)])
 
     def _describe(self, statement, table):
         """Open-source Delta refuses this. The backend has Spark itself describe the columns."""

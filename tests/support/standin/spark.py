@@ -35,6 +35,8 @@ SMALL = {
     "spark.sql.artifact.isolation.enabled": "false",
     "spark.sql.sources.parallelPartitionDiscovery.parallelism": "1",
     "spark.broadcast.compress": "false",
+    "spark.buffer.pageSize": "256k",
+    "spark.sql.parquet.columnarReaderBatchSize": "256",
     "spark.cleaner.referenceTracking.blocking": "false",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
     "spark.databricks.delta.snapshotPartitions": "1",
@@ -50,11 +52,14 @@ def start_spark(folder):
     from pyspark.sql import SparkSession
 
     jars = Path(pyspark.__file__).parent / "jars" / "*"
-    source = Path(__file__).with_name("NoShuffle.java")
+    sources = Path(__file__).parent.glob("*.java")
     subprocess.run(
-        ["javac", "-J-XX:TieredStopAtLevel=1", "-proc:none", "-d", folder, "-cp", jars, source],
+        ["javac", "-J-XX:TieredStopAtLevel=1", "-proc:none", "-d", folder, "-cp", jars, *sources],
         check=True,
     )
+    # Each scan sends all of Hadoop's settings to its task. These files hide a thousand defaults.
+    for part in ("core", "hdfs", "mapred", "yarn"):
+        (folder / f"{part}-default.xml").write_text("<configuration/>")
     os.environ.update(
         SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="localhost", PYSPARK_PYTHON=sys.executable
     )
@@ -66,6 +71,8 @@ def start_spark(folder):
         "spark.driver.extraClassPath": os.pathsep.join(map(str, [folder, *find_jars()])),
         "spark.driver.extraJavaOptions": f"{JAVA} -Djava.io.tmpdir={folder}",
         "spark.driver.memory": "2g",
+        "spark.hadoop.fs.AbstractFileSystem.file.impl": "org.apache.hadoop.fs.local.LocalFs",
+        "spark.hadoop.hadoop.tmp.dir": str(folder),
         "spark.local.dir": str(folder),
         "spark.log.level": "OFF",
         "spark.ui.enabled": "false",
