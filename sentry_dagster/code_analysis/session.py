@@ -43,6 +43,10 @@ class Frame:
     assertions: list[Assertion] = field(default_factory=list)
     appended: bool = False
     """Whether these rows are added to a table. A count of them is then not that of the table."""
+    all_columns: bool = False
+    """Whether it has every column of some table, whichever those are."""
+    aliases: frozenset[str] = frozenset()
+    """The names that `.alias` gave to such frames."""
 
 
 def joined(frames: Iterable[Frame]) -> Frame:
@@ -103,7 +107,7 @@ class Session:
             return self.load(path)
         table = self._qualified(name)
         self.reads.append(TableUse(table, line))
-        frame = Frame(frozenset([table]), table=table)
+        frame = Frame(frozenset([table]), table=table, all_columns=True)
         self._table_frames.append((table, frame))
         return frame
 

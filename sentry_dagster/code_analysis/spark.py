@@ -7,6 +7,7 @@ from sentry_dagster.code_analysis.facts import Assertion, Run
 from sentry_dagster.code_analysis.predicates import column_test
 from sentry_dagster.code_analysis.session import HOLE, Frame, Session, hole, joined, shown
 from sentry_dagster.code_analysis.sql import read_sql
+from sentry_dagster.code_analysis.stars import follow_columns
 from sentry_dagster.code_analysis.values import (
     Call,
     Column,
@@ -35,6 +36,9 @@ _CREATES = ("saveAsTable", "toTable", "writeTo", "save_as_table", "to_table")
 _EXECUTES = re.compile(
     r"execute(many|script)?|(run|exec|execute)_?(driver_)?(sql|query|statement)", re.I
 )
+_QUERIES = ("read_sql", "read_sql_query", "read_database", "read_database_uri")
+"""The functions of pandas and Polars that run a query."""
+_SELECTS = re.compile(r"[\s(]*(SELECT|WITH)\s", re.I)
 _WRITING_SQL = re.compile(
     r"\s*(INSERT\s+(INTO|OVERWRITE)|(MERGE|COPY)\s+INTO|DELETE\s+FROM|UPDATE\s+\S+\s+SET"
     r"|(CREATE(\s+OR\s+REPLACE)?|ALTER|DROP|TRUNCATE)\s+TABLE)\s",
@@ -102,7 +106,7 @@ def spark_call(call: Call, session: Session) -> Value:
     """Record what the call does, and return what is known of its result."""
     for handler in (_settings, _write, _delta, _read, _transform, _column):
         if (result := handler(call, session)) is not None:
-            return result
+            return follow_columns(result, call, session) if handler is _transform else result
     if not _ONLY_SHOWS.fullmatch(call.name):
         _helper(call, session)
     return joined(call.frames) if call.frames else Unknown(call.path)
@@ -248,6 +252,8 @@ def _delta(call: Call, session: Session) -> Value | None:
 def _read(call: Call, session: Session) -> Value | None:
     if call.name == "sql" and call.argument(0, "sqlQuery", "query") is not None:
         return _sql(call, session)
+    if call.name in _QUERIES and _SELECTS.match(call.text(0, "sql", "query")):
+        return _sql(Call(None, "sql", call.line, [call.argument(0, "sql", "query")]), session)
     if _EXECUTES.fullmatch(call.name):
         named = (call.keywords.get(name) for name in ("statement", "operation", "query", "sql"))
         given = [value for value in (*named, *call.args) if value is not None]
@@ -302,6 +308,8 @@ def _transform(call: Call, _: Session) -> Value | None:
         strict = call.argument(0, "how") in (None, "any") and call.argument(1, "thresh") is None
         assertions = [Assertion("not_null", (c,), call.line, "dropna") for c in columns if strict]
         return Frame(frame.sources, frame, assertions=assertions)
+    if name == "join":
+        return joined(call.frames)
     if picked := _picked(frame, name, call):
         return picked
     if _SAME_ROWS.fullmatch(name) and not any(map(_adds_rows, call.args)):

@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from itertools import takewhile
 
+from sentry_dagster.code_analysis.session import Frame, Session
 from sentry_dagster.code_analysis.sql_words import Word
+from sentry_dagster.code_analysis.values import Call, Column, Value
 
 _ENDS_SELECT = ("SELECT", "UNION", "INTERSECT", "WHERE", "GROUP_BY", "ORDER_BY", "LATERAL")
 _TABLE_FUNCTIONS = ("IDENTIFIER", "TABLE_CHANGES")
@@ -32,6 +35,24 @@ def star_lines(words: Iterable[Word], common_tables: Collection[str]) -> Iterato
             over_table = before in (",", "DISTINCT", "ALL") and bool(tables)
         if over_table:
             yield query[index].line
+
+
+def follow_columns(result: Value, call: Call, session: Session) -> Value:
+    """Note a DataFrame's `.select("*")`, and mark whether a call's result has every column."""
+    keeps = any(frame.all_columns for frame in call.frames)
+    if call.name in ("select", "selectExpr"):
+        items = (
+            item for given in call.args for item in (given if isinstance(given, list) else [given])
+        )
+        names = (item.name if isinstance(item, Column) else item for item in items)
+        stars = {"*", *(f"{alias}.*" for frame in call.frames for alias in frame.aliases)}
+        keeps = keeps and any(isinstance(name, str) and name in stars for name in names)
+        session.stars += [call.line] * keeps
+    if not isinstance(result, Frame) or call.name in ("groupBy", "groupby"):
+        return result
+    aliases = [alias for frame in call.frames for alias in frame.aliases]
+    aliases += [call.text(0)] if keeps and call.name == "alias" else []
+    return replace(result, all_columns=keeps, aliases=frozenset(aliases))
 
 
 def _table_names(words: list[Word], common_tables: Collection[str]) -> list[str]:

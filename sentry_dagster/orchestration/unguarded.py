@@ -3,13 +3,16 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any
 
 import dagster as dg
 
 from sentry_dagster.errors import suggest
-from sentry_dagster.lineage.graph import ancestors
+from sentry_dagster.lineage.graph import ancestors, static_graph
+from sentry_dagster.loads.plan import words
 from sentry_dagster.model.lineage import Graph
+from sentry_dagster.model.names import TableName
 from sentry_dagster.model.text import listing
 from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.automation import waiting_assets
@@ -77,10 +80,7 @@ def _possible_tables(
 def _unmatched_tables(coverage: Coverage) -> Iterator[str]:
     """Warn of a protected table that seems to be attached to the wrong asset, or to none."""
     keys = [key.to_user_string() for key in coverage.mentioned]
-    by_name = defaultdict(list)
-    for key in coverage.mentioned.keys() - coverage.names.keys():
-        by_name[key.path[-1].lower()].append(key.to_user_string())
-    entries = coverage.config.settings.tables
+    entries, loose = coverage.config.settings.tables, []
     for table, key in coverage.keys.items():
         named = "/".join(entries[table].asset_key) if table in entries else ""
         if named and named != key.to_user_string():
@@ -93,11 +93,55 @@ def _unmatched_tables(coverage: Coverage) -> Iterator[str]:
                 f"The asset_key of {table}, {named}, matches no asset or dependency, so the "
                 f"table's holds halt nothing here. {suggest(named, keys)}".strip()
             )
-        elif key not in coverage.mentioned and (alike := by_name.get(table.parts[-1])):
+        elif key not in coverage.mentioned:
+            loose.append(table)
+    yield from _unused_tables(coverage, loose) if loose else ()
+
+
+def _unused_tables(coverage: Coverage, tables: Sequence[TableName]) -> Iterator[str]:
+    """Warn of tables that no asset writes or reads, each with the asset that it may be.
+
+    A table is let be if it is only observed, if sentry.yml's lineage leads from it to an asset, or
+    if other locations share the file. An asset with its very name is still pointed out.
+    """
+    config, by_word = coverage.config, defaultdict(list)
+    for key in coverage.mentioned.keys() - coverage.names.keys():
+        for word in _stems(key.path[-1]):
+            by_word[word].append(key)
+    nodes = [table for key, table in coverage.names.items() if key in coverage.mentioned]
+    nodes += [f"asset:{key.to_user_string()}" for key in coverage.defined]
+    graph = static_graph(config.settings.lineage)
+    feeding = set().union(*ancestors([graph], nodes, set(tables).__contains__).values())
+    unknown = []
+    for table in tables:
+        alike = {key for word in _stems(table.parts[-1]) for key in by_word.get(word, ())}
+        likeliest = max(sorted(alike), key=partial(_likeness, table), default=None)
+        idle = config.table(table).mode == "enforce" and table not in feeding
+        idle = idle and coverage.tables is None
+        if likeliest and (idle or likeliest.path[-1].lower() == table.parts[-1]):
+            name = likeliest.to_user_string()
             yield (
                 f"No asset represents {table}, so its holds halt nothing here. "
-                f"If {min(alike)} does, set `asset_key: {min(alike)}` on the table."
+                f"If {name} does, set `asset_key: {name}` on the table."
             )
+        elif idle:
+            unknown.append(str(table))
+    if unknown:
+        yield (
+            f"No asset writes or reads {listing(unknown)}, so a hold there halts nothing here, "
+            "unless a catalog's lineage leads to an asset. Set the table's `asset_key`, or add it "
+            "to an asset's `deps`."
+        )
+
+
+def _stems(name: str) -> set[str]:
+    return {word.removesuffix("s") for word in words(name)}
+
+
+def _likeness(table: TableName, key: dg.AssetKey) -> list[float]:
+    """The share of words that the two have in common: in their last parts, and then in all."""
+    names = ((table.parts[-1], key.path[-1]), (" ".join(table.parts), " ".join(key.path)))
+    return [len(_stems(a) & _stems(b)) / len(_stems(a) | _stems(b)) for a, b in names]
 
 
 def _unmatched_patterns(coverage: Coverage) -> Iterator[str]:

@@ -348,3 +348,24 @@ def test_a_write_to_a_path_is_a_save(python):
 )
 def test_a_notebook_as_people_save_it_hides_no_write(text):
     assert names(read_code("x.py", text).writes) == "first other.second"
+
+
+STARS = {
+    'orders.select("*")': True,
+    'orders.where("a > 1").select(col("*"), col("b"))': True,
+    'orders.selectExpr(["*"])': True,
+    'orders.alias("o").join(other, "id").select("o.*")': True,
+    'pd.read_sql("SELECT * FROM main.sales.orders", connection)': True,
+    'pd.read_sql_query(sql="select * from main.sales.orders", con=connection)': True,
+    'spark.sql("SELECT * FROM main.sales.orders").toPandas()': True,
+    'orders.select("a", "b").select("*")': False,
+    'orders.select("address.*", count("*"))': False,
+    'orders.groupBy("a").count().select("*")': False,
+    'spark.read.csv("raw").select("*")': False,
+    'pd.read_sql("SELECT a FROM main.sales.orders", connection)': False,
+}
+
+
+def test_a_star_is_found_in_a_dataframes_select_and_in_a_query_for_pandas():
+    code = read_code("a.py", "\n".join(['orders = spark.table("main.sales.orders")', *STARS]))
+    assert {call: line in code.stars for line, call in enumerate(STARS, 2)} == STARS

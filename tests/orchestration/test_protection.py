@@ -30,7 +30,7 @@ def checked(defs):
 
 
 MATCHES = {
-    "by default": ({}, [], "main/sales/orders"),
+    "by default": ({"mode": "observe"}, [], "main/sales/orders"),
     "by asset_key": ({"asset_key": "shop/orders"}, [asset(["shop", "orders"])], "shop/orders"),
     "by metadata": ({}, [asset("loaded", metadata=NAMED)], "loaded"),
     "in another case": ({}, [asset(["MAIN", "Sales", "orders"])], "MAIN/Sales/orders"),
@@ -147,10 +147,27 @@ GAPS = {
         "shop/order, matches no asset or dependency.*Did you mean 'shop/orders'",
     ),
     "a likely asset": ({}, lambda: dg.Definitions([asset("orders")]), "set `asset_key: orders`"),
+    "the same words": (
+        {"tables": {"main.bronze.orders_raw": {}}},
+        lambda: dg.Definitions([asset("raw_orders"), asset("orders"), asset("raw_rates")]),
+        "No asset represents main.bronze.orders_raw.*set `asset_key: raw_orders`",
+    ),
+    "no asset at all": (
+        {
+            "tables": {"main.a.b": {}, "main.a.c": {}, "main.a.e": {"mode": "observe"}, ORDERS: {}},
+            "lineage": {"edges": {ORDERS: ["main.a.view"]}},
+        },
+        lambda: dg.Definitions([asset("report", ["main", "a", "view"])]),
+        "No asset writes or reads main.a.b and main.a.c, so",
+    ),
     "glob": ({"tables": {"main.sale.*": {}}}, dg.Definitions, r"matches main\.sale\.\*"),
     "exempt": ({"gate": {"exempt": ["d3"]}}, lambda: dg.Definitions(chain()), "names d3"),
-    "job": ({}, prebuilt_job, "The job old is not guarded"),
-    "dead ledger": ({"ledger": "sqlite:///sentry.yml/x"}, dg.Definitions, "not recorded yet"),
+    "job": ({"mode": "observe"}, prebuilt_job, "The job old is not guarded"),
+    "dead ledger": (
+        {"ledger": "sqlite:///sentry.yml/x", "mode": "observe"},
+        dg.Definitions,
+        "not recorded yet",
+    ),
 }
 
 

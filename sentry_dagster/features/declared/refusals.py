@@ -14,7 +14,6 @@ from sentry_dagster.features.declared.validity import (
 )
 from sentry_dagster.model.text import listing
 from sentry_dagster.schema.fields import dotted, walk
-from sentry_dagster.schema.grades import widens
 
 _NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
 _MAP_BY_NAME = f'Declare properties={{"{COLUMN_MAPPING}": "name"}}; older readers cannot read that.'
@@ -59,7 +58,7 @@ def _types(change: Transition) -> Iterator[Refusal]:
     for retyped in change.of("type_changed"):
         name = (retyped.column or "").lower()
         what = f"{retyped.column} would go from {retyped.before} to {retyped.after}"
-        if not widens(change.start_fields[name][1].type, change.wanted_fields[name][1].type):
+        if not change.widens(name):
             remedy = "Add a column of the new type, copy the values into it, then drop the old one."
             yield Refusal("type_not_widened", f"{what}, which is not a widening.", remedy)
         elif change.setting(TYPE_WIDENING) != "true":

@@ -14,6 +14,7 @@ from sentry_dagster.model.lineage import Tags
 from sentry_dagster.model.schema import Column, ForeignKey, SchemaChange, TableSchema
 from sentry_dagster.schema.compare import compare_schemas
 from sentry_dagster.schema.fields import Path, by_path, dotted, walk
+from sentry_dagster.schema.grades import widens
 
 _FEATURES = {"timestamp_ntz": "timestampNtz", "variant": "variantType"}
 _PLATFORM_TAGS = ("system.", "class.")
@@ -122,10 +123,14 @@ class Transition:
                 yield Step("rename_column", (*path[:-1], old.name), value=path[-1])
             elif change.kind == "column_added":
                 yield Step("add_column", self.wanted_fields[name][0], value=change.after)
-            elif change.kind == "type_changed":
+            elif change.kind == "type_changed" and self.widens(name):
                 yield Step("widen_column", self.wanted_fields[name][0], value=change.after)
             elif change.kind == "nullable_changed" and change.after == "NULL":
                 yield Step("drop_not_null", self.wanted_fields[name][0])
+
+    def widens(self, name: str) -> bool:
+        """Whether a field's new type is a widening. Any other change of type has no step."""
+        return widens(self.start_fields[name][1].type, self.wanted_fields[name][1].type)
 
     def _features(self) -> Iterator[Step]:
         """Yield steps that enable the Delta features which new column types need.

@@ -37,12 +37,14 @@ def guard(
     *,
     locked: bool = False,
     allow_functions: Collection[str] = (),
+    columns: Collection[str] = (),
 ) -> Write:
     """Check a write, or raise `RefusedError` with the reason.
 
     `locked` says that it will run on the embedded engine, which can open no file and no socket.
+    There, double quotes may also enclose one of the `columns`, which are in lower case.
     """
-    tree, quoted = parse_write(sql, target, language, quotes_names=locked)
+    tree, quoted = parse_write(sql, target, language, names=columns if locked else None)
     try:
         written = _check_shape(tree)
         allowed = {name.lower() for name in allow_functions}
@@ -61,7 +63,10 @@ def guard(
         raise too_deep() from None
     notes = [f"Short names were read as {listing(completed)}."] if completed else []
     if quoted:
-        notes.append("Double quotes were read as quoting a name. Spark would read them as text.")
+        names = listing([f'"{name}"' for name in dict.fromkeys(quoted)])
+        notes.append(
+            f"Double quotes were read as quoting a name in {names}. Spark reads text there."
+        )
     return Write(tree, target, language, reads, tuple(notes))
 
 

@@ -1,7 +1,7 @@
 """Parses SQL text into the syntax tree of exactly one write, within limits on size and nesting."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from itertools import groupby, pairwise
 from typing import Literal
@@ -23,6 +23,7 @@ WRITES = "INSERT, MERGE, UPDATE, DELETE or CREATE OR REPLACE TABLE"
 _FIRST_WORDS = ("INSERT", "MERGE", "UPDATE", "DELETE", "CREATE", "WITH")
 _NAMES_TOO = (TokenType.DROP, TokenType.ALTER, TokenType.GRANT, TokenType.REVOKE)
 """Keywords that Databricks allows as column names and sqlglot does not."""
+_BEFORE_A_NAME = (".", "AS", "FROM", "JOIN", "INTO", "UPDATE", "TABLE", "USING", "WITH")
 _DATEDIFF = ("datediff", "date_diff")
 _PLACEHOLDER = ["{", "{", "target", "}", "}"]
 
@@ -32,12 +33,12 @@ def refused(reason: str) -> RefusedError:
 
 
 def parse_write(
-    sql: str, target: TableName, language: Language, *, quotes_names: bool = False
+    sql: str, target: TableName, language: Language, *, names: Container[str] | None = None
 ) -> tuple[exp.Expr, list[str]]:
     """Parse a write, replacing `{{target}}` with the target's name.
 
-    Return the tree, and any double-quoted text that was read as a name because `quotes_names` is
-    set.
+    Return the tree, and any double-quoted text that was read as a name. Spark reads it all as text.
+    With `names`, it is a name if it is among them in lower case, or stands where only a name can.
     """
     if len(sql) > MAX_LENGTH:
         raise refused(
@@ -50,11 +51,7 @@ def parse_write(
     try:
         with quietly():
             tokens = _one_statement(dialect.tokenize(sql))
-            quoted = [
-                token
-                for token in tokens
-                if quotes_names and token.token_type == TokenType.STRING and sql[token.start] == '"'
-            ]
+            quoted = [] if names is None else _quoted_names(tokens, sql, names)
             for token in (*quoted, *(t for t in tokens if t.token_type in _NAMES_TOO)):
                 token.token_type = TokenType.IDENTIFIER
             tokens = list(_filled(tokens, target, sql))
@@ -70,6 +67,25 @@ def parse_write(
     for call in reversed(list(tree.find_all(exp.DateDiff))) if language == "databricks" else ():
         call.replace(exp.Anonymous(this="datediff", expressions=[call.this, call.expression]))
     return tree, [token.text for token in quoted]
+
+
+def _quoted_names(tokens: list[Token], sql: str, names: Container[str]) -> list[Token]:
+    marks = [
+        "",
+        "",
+        *("" if t.token_type == TokenType.STRING else t.text.upper() for t in tokens),
+        "",
+    ]
+    quoted, placed = [], set()
+    for at, token in enumerate(tokens):
+        if token.token_type == TokenType.STRING and sql[token.start] == '"':
+            earlier, before, _, after = marks[at : at + 4]
+            quoted.append(token)
+            if after == "." or (
+                before in _BEFORE_A_NAME and (earlier, before) != ("DISTINCT", "FROM")
+            ):
+                placed.add(token.text.lower())
+    return [t for t in quoted if t.text.lower() in placed or t.text.lower() in names]
 
 
 def too_deep() -> RefusedError:

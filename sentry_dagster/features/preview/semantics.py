@@ -33,6 +33,7 @@ _FIELDS = {
 _UNITS = {"YYYY": "YEAR", "YY": "YEAR", "MM": "MONTH", "DD": "DAY"}
 _PLAIN_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _PLAIN_FORMAT = re.compile(r"(?:%[YmdHMS](?:strict)?|[-/:., ])*")
+_FORMATTED = (exp.TimeToStr, exp.StrToTime, exp.TsOrDsToDate, exp.UnixToStr, exp.StrToUnix)
 _AROUND = (exp.Filter, exp.Window, exp.IgnoreNulls)
 _NOT_NEGATIVE = "IF(($a) < 0, 0, $a)"
 _MOST_COPIED = 2000
@@ -90,7 +91,7 @@ def _unlike(node: exp.Expr) -> str | None:
             return "regexp_replace() with a computed replacement"
         case exp.DateTrunc() if node.text("unit").upper() in ("DAY", "DD", "HOUR", "MINUTE"):
             return "trunc() to less than a week"
-        case exp.TimeToStr() | exp.StrToTime() | exp.TsOrDsToDate() if node.args.get("format"):
+        case _ if isinstance(node, _FORMATTED) and node.args.get("format"):
             plain = node.args["format"].is_string and _PLAIN_FORMAT.fullmatch(node.text("format"))
             return None if plain else "a time format with more than yyyy, MM, dd, HH, mm and ss"
     return None
@@ -114,6 +115,18 @@ def _call(node: exp.Expr) -> exp.Expr | None:
             return _duckdb(f"({found})", node.this, node.expression)
         case exp.TsOrDsAdd() if node.text("unit").upper() == "DAY":
             return _duckdb("(CAST($a AS DATE) + CAST($b AS INT))", node.this, node.expression)
+        case exp.UnixToStr():
+            seconds = convertible(node.this, exp.DataType.build("bigint"))
+            moment = _duckdb("to_timestamp(CAST($a AS BIGINT))", seconds)
+            return exp.TimeToStr(this=moment, format=node.args["format"])
+        case exp.StrToUnix():  # The format applies only to text.
+            text = exp.StrToTime(this=exp.cast(node.this, "text"), format=node.args["format"])
+            found = "IF(typeof($a) = 'VARCHAR', epoch($b), epoch(TRY_CAST($a AS TIMESTAMPTZ)))"
+            return _duckdb(f"CAST(floor({found}) AS BIGINT)", node.this, text)
+        case exp.ApproxQuantile():  # Spark picks one of the values, and this is the one it aims at.
+            return exp.Anonymous(
+                this="quantile_disc", expressions=[node.this, node.args["quantile"]]
+            )
         case exp.CountIf():
             return _duckdb("count(IF($a, 1, NULL))", node.this)
         case exp.IsNan():

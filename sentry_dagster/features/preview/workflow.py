@@ -2,14 +2,17 @@
 processes.
 """
 
+import re
 from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import TYPE_CHECKING
 
 from sentry_dagster.assessment.assess import Request, assess_table
 from sentry_dagster.assessment.compare import ProfiledSnapshot
+from sentry_dagster.assessment.impact import live_schema
 from sentry_dagster.backends.base import Backend
 from sentry_dagster.backends.capabilities import RunsSparkSql
 from sentry_dagster.errors import ConfigError, RefusedError, suggest
@@ -24,6 +27,7 @@ from sentry_dagster.project import Project
 
 if TYPE_CHECKING:
     from sentry_dagster.features.preview.ledger import Sandboxes
+    from sentry_dagster.features.preview.parse import Language
     from sentry_dagster.features.preview.write import Write
 
 _LONGEST_STATEMENT = 2000
@@ -132,9 +136,18 @@ def _guarded(project: Project, sql: str, table: TableName) -> "Write":
         "`" in text for text in sql.split("'")[::2]
     )
     locked = not backend.runs_spark_sql
-    return guard(
-        sql, table, "duckdb" if native else "databricks", locked=locked, allow_functions=allowed
-    )
+    language: Language = "duckdb" if native else "databricks"
+    checked = partial(guard, sql, table, language, locked=locked, allow_functions=allowed)
+    if native or not locked or '"' not in sql:
+        return checked()
+    # Double quotes enclose a name if a table that the write reads has such a column, and else text.
+    try:
+        write = checked(columns=re.findall('(?="([^"]*)")', sql.lower()))
+    except RefusedError:
+        write = checked()
+    tables = dict.fromkeys([table, *(read.table for read in write.reads)])
+    schemas = filter(None, (live_schema(project, name) for name in tables))
+    return checked(columns={column.name.lower() for schema in schemas for column in schema.columns})
 
 
 def _base(project: Project, write: "Write") -> Snapshot | None:

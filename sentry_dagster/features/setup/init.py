@@ -1,6 +1,8 @@
-"""The `init` command, which writes a starter sentry.yml and policy.yml."""
+"""The `init` command, which writes a starter sentry.yml and policy.yml, or adds tables."""
 
 import textwrap
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from sentry_dagster.backends import open_backend
@@ -11,14 +13,13 @@ from sentry_dagster.config.policy import DEFAULT_POLICY
 from sentry_dagster.config.settings import SentrySettings
 from sentry_dagster.config.yaml_file import parse_yaml
 from sentry_dagster.config.yaml_text import inline_yaml
-from sentry_dagster.errors import ConfigError, ReadError
+from sentry_dagster.errors import ConfigError
+from sentry_dagster.features.setup.adding import add_entries
+from sentry_dagster.features.setup.keys import propose_table
 from sentry_dagster.features.setup.model import ProposedTable, Starter
-from sentry_dagster.model.diff import DiffOptions
 from sentry_dagster.model.names import TableName
-from sentry_dagster.model.schema import TableSchema
+from sentry_dagster.project import Project
 from sentry_dagster.reports.document import visible
-
-_MOST_GUESSES = 2
 
 _BACKENDS = {
     "delta": "type: delta\n  root: {root}  # catalog.schema.table is <root>/catalog/schema/table",
@@ -63,7 +64,7 @@ def init(
 ) -> Starter:
     """Write sentry.yml and policy.yml, never over a file that is there.
 
-    With `schemas`, their tables are listed, and a key is proposed for each.
+    With `schemas`, their tables are listed, each with a key and the columns to ignore.
     """
     if backend not in _BACKENDS:
         raise ConfigError(f"Unknown backend '{backend}'. Choose from: {', '.join(_BACKENDS)}.")
@@ -71,7 +72,7 @@ def init(
     section = "backend:\n  " + _BACKENDS[backend].format(root=inline_yaml(location))
     tables = _propose(section, path, schemas) if schemas else ()
     lineage = "databricks" if backend == "databricks" else "static"
-    entries = "\n".join(map(_entry, tables)) or _EXAMPLE
+    entries = "\n".join(f"  {_entry(table)}" for table in tables) or _EXAMPLE
     files = {
         path: _CONFIG.format(backend=section, lineage=lineage, tables=entries),
         path.with_name("policy.yml"): _POLICY + DEFAULT_POLICY,
@@ -99,52 +100,43 @@ def _create(path: Path, text: str) -> bool:
     return True
 
 
+def add_tables(project: Project, schemas: Sequence[str]) -> Starter:
+    """Add the schemas' unprotected tables to the project's sentry.yml, in observe mode."""
+    if not schemas:
+        raise ConfigError("--add needs the tables to add. Give --schema CATALOG.SCHEMA.")
+    config = project.config
+    tables = _tables_in(project.backend(), schemas, config.protects)
+    entries = [
+        _entry(table, observe=config.table(table.table).mode != "observe") for table in tables
+    ]
+    if entries:
+        add_entries(config.path, entries)
+    return Starter((), (), tables, added_to=str(config.path))
+
+
 def _propose(section: str, path: Path, schemas: tuple[str, ...]) -> tuple[ProposedTable, ...]:
     document = parse_yaml(section, path, environment=True)
     settings = validate(SentrySettings, document, path, path.absolute().parent)
-    backend = open_backend(settings.backend)
-    try:
-        found = {schema: backend.tables(TableName(schema)) for schema in schemas}
-        if empty := [schema for schema, tables in found.items() if not tables]:
-            raise ConfigError(f"Found no table in {empty[0]}. Write --schema as catalog.schema.")
-        return tuple(_key_of(backend, table) for tables in found.values() for table in tables)
-    finally:
-        backend.close()
+    with closing(open_backend(settings.backend)) as backend:
+        return _tables_in(backend, schemas)
 
 
-def _key_of(backend: Backend, table: TableName) -> ProposedTable:
-    try:
-        snapshot = backend.snapshot(table)
-        if snapshot is None:
-            return ProposedTable(table, (), "it was dropped while being listed")
-        schema = backend.schema(snapshot)
-        if schema.primary_key:
-            return ProposedTable(table, schema.primary_key, "its declared primary key")
-        for name in _likely_keys(table, schema)[:_MOST_GUESSES]:
-            others = tuple(column.name for column in schema.columns if column.name != name)
-            profile = backend.profile(snapshot, DiffOptions(keys=(name,), ignore=others))
-            if profile.rows and not (profile.duplicate_keys or profile.null_keys):
-                return ProposedTable(table, (name,), f"unique in today's {profile.rows:,} rows")
-    except ReadError as error:
-        return ProposedTable(table, (), f"not readable: {error}")
-    return ProposedTable(table, (), "no key found, so whole rows are compared")
+def _tables_in(
+    backend: Backend, schemas: Sequence[str], skip: Callable[[str], bool] = lambda _: False
+) -> tuple[ProposedTable, ...]:
+    found = {schema: backend.tables(TableName(schema)) for schema in schemas}
+    if empty := [schema for schema, tables in found.items() if not tables]:
+        raise ConfigError(f"Found no table in {empty[0]}. Write --schema as catalog.schema.")
+    names = dict.fromkeys(table for tables in found.values() for table in tables)
+    return tuple(propose_table(backend, table) for table in names if not skip(table))
 
 
-def _likely_keys(table: TableName, schema: TableSchema) -> list[str]:
-    """Return the columns that may be a key, best first: `id`, one named after the table,
-    other ids.
-    """
-
-    def unlike(name: str) -> int:
-        stem = name.lower().rpartition("_")[0]
-        return 0 if not stem else 1 if stem.removesuffix("y") in table.parts[-1] else 2
-
-    endings = ("id", "key", "pk", "uuid", "sk")
-    names = [c.name for c in schema.columns if c.name.lower().rpartition("_")[2] in endings]
-    return sorted(names, key=unlike)
-
-
-def _entry(proposal: ProposedTable) -> str:
-    keys = f" {{keys: [{', '.join(map(inline_yaml, proposal.keys))}]}}" if proposal.keys else ""
+def _entry(proposal: ProposedTable, observe: bool = False) -> str:
+    settings = {
+        "keys": [*proposal.keys],
+        "ignore": [*proposal.ignore],
+        "mode": observe and "observe",
+    }
+    given = {name: value for name, value in settings.items() if value}
     why = visible(textwrap.shorten(proposal.why, 120))
-    return f"  {inline_yaml(proposal.table)}:{keys}  # {why}"
+    return f"{inline_yaml(proposal.table)}:{f' {inline_yaml(given)}' if given else ''}  # {why}"

@@ -43,6 +43,8 @@ class ProposedTable:
     table: str
     keys: tuple[str, ...]
     why: str
+    ignore: tuple[str, ...] = ()
+    """The columns that only record when or by which run a row was loaded."""
 
 
 @dataclass(frozen=True)
@@ -79,3 +81,5 @@ class Starter:
     kept: tuple[str, ...]
     tables: tuple[ProposedTable, ...] = ()
     assertions: Proposals | None = None
+    added_to: str | None = None
+    """With `--add`, the file that the `tables` were added to."""

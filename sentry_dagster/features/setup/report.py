@@ -44,10 +44,16 @@ def doctor_document(diagnosis: Diagnosis) -> Document:
 def starter_document(starter: Starter) -> Document:
     files: list[Text] = [["Wrote ", Code(name)] for name in starter.written]
     files += [["Kept ", Code(name), ", which was already there"] for name in starter.kept]
-    rows: list[list[Text]] = [[Code(t.table), ", ".join(t.keys), t.why] for t in starter.tables]
-    blocks: list[Block] = [Bullets(files), *capped_table(["Table", "Keys", "Why"], rows, most=None)]
-    if not starter.written:
-        return Document("Nothing was written", blocks, "warn")
+    rows: list[list[Text]] = [
+        [Code(t.table), ", ".join(t.keys), t.why, ", ".join(t.ignore)] for t in starter.tables
+    ]
+    found = capped_table(["Table", "Keys", "Why", "Ignored"], rows, most=None)
+    blocks: list[Block] = [Bullets(files), *found]
+    if starter.added_to and not rows:
+        return Document("No table to add", [Paragraph("Each is protected already.")], "good")
+    if not (starter.written or starter.added_to):
+        hint = [Paragraph("To add the new tables to it, run this again with --add.")] * bool(rows)
+        return Document("Nothing was written", [*blocks, *hint], "warn")
     first = "Look the keys over" if starter.tables else "Add your tables under tables:"
     if starter.assertions:
         blocks += [Heading("Assertions"), *_proposal_blocks(starter.assertions)]
@@ -55,6 +61,11 @@ def starter_document(starter: Starter) -> Document:
         Heading("Next"),
         Paragraph(f"{first}, then check them. In observe mode nothing is halted."),
         CodeBlock(command_line("check"), "sh"),
+    ]
+    if starter.added_to:
+        added = f"Added {count(len(rows), 'table')} to "
+        return Document([added, Code(starter.added_to), ", in observe mode"], blocks, "good")
+    blocks += [
         Paragraph("To add the checks and the gate to Dagster:"),
         CodeBlock("from sentry_dagster import protect\n\ndefs = protect(defs)", "python"),
     ]

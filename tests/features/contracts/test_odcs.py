@@ -261,16 +261,16 @@ def test_rules_on_items_are_enforced_at_any_depth(lake):
 @pytest.mark.spark
 @pytest.mark.slow
 @pytest.mark.exhaustive
-def test_items_formats_and_queries_are_enforced_on_a_warehouse(warehouse):
+def test_items_formats_and_queries_are_enforced_on_a_warehouse(warehouse, lake):
     formats = [{"name": f, "logicalTypeOptions": {"format": f}} for f in FORMATS]
     repeated = "WITH r AS (SELECT code FROM {object} GROUP BY code HAVING count(*) > 1)"
     rule = {"name": "query", **query(f"{repeated} SELECT count(*) = 0 FROM r", mustBe=True)}
-    write_contract(warehouse, [*ITEM_RULES, *formats], quality=[rule])
+    write_contract(lake, [*ITEM_RULES, *formats], quality=[rule])
     good, bad = ({f: values[side] for f, values in FORMATS.items()} for side in (0, 1))
     good, bad = rows(**GOOD_ITEMS, **good), rows(100, 101, **BAD_ITEMS, **bad, code="'A1'")
     warehouse.write(ORDERS, arrow(good))
     warehouse.write(ORDERS, arrow(f"{good} union all {bad}"))
-    table = {"contract": FILE, "learn": False, "max_samples": 0}
+    table = {"contract": str(lake.folder / FILE), "learn": False, "max_samples": 0}
     sentry = warehouse.sentry(tables={ORDERS: table}, lineage={"type": "static"})
     results = sentry.check().tables[0].assertions
     assert len(results) == len(BROKEN_ITEM_RULES) + len(FORMATS) + 1

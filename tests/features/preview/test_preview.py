@@ -26,6 +26,10 @@ WRITES = {
     "INSERT INTO {{target}} SELECT * FROM {{target}} WHERE order_id < 40": ("block", 40, 0, 0),
     "\ufeffDELETE FROM {{target}} WHERE dayofweek('2024-01-06') = 7": ("needs_human", 0, 1000, 0),
     "UPDATE {{target}} SET amount = DEFAULT WHERE order_id = 1": ("pass", 0, 0, 1),
+    """DELETE FROM {{target}} "o" WHERE "o"."region" = "APAC" AND "order_id" < (
+       SELECT percentile_approx(order_id, 0.008) FROM {{target}}
+       ) AND from_unixtime(unix_timestamp("2024-01-06", "yyyy-MM-dd"), "dd") = "06"
+    """: ("pass", 0, 2, 0),
     MERGE: ("pass", 5, 0, 5),
     """WITH few AS (SELECT * FROM {{target}} WHERE order_id >= 3)
        INSERT OVERWRITE {{target}} SELECT * FROM few""": ("pass", 0, 3, 0),
