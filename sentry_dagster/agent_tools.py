@@ -79,7 +79,8 @@ def whats_downstream(
     """List what reads a table (catalog.schema.table), with owners and tags. Call it before editing.
 
     `depth` is the number of hops. With `columns`, each consumer is graded breaking, at_risk or
-    unaffected for losing those columns. Unless `complete` is true, there may be more consumers.
+    unaffected for losing those columns, and `untraced` lists those with no column lineage. Unless
+    `complete` is true, there may be more consumers.
     """
     with _project() as project:
         radius = impact.impact(project, table, columns=columns or (), depth=depth)
@@ -92,6 +93,7 @@ def whats_downstream(
         "lineage_error": radius.error is not None,
         "lineage_note": radius.error or radius.cut_short,
         "downstream": agents.consumers_reply(radius.downstream),
+        **({"untraced": list(radius.untraced)} if radius.untraced else {}),
     }
 
 

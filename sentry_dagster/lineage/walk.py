@@ -71,7 +71,10 @@ class Walk:
             downstream.append(
                 replace(consumer, impact=found.impact, path=found.path, columns=columns)
             )
-        return replace(self.radius, downstream=tuple(downstream))
+        traced = {edge.target for edge in column_edges if edge.source == self._table}
+        direct = (d.name for d in downstream if d.depth == 1 and d.id not in traced)
+        untraced = tuple(direct) if change.columns else ()
+        return replace(self.radius, downstream=tuple(downstream), untraced=untraced)
 
     def _explore(self, depth: int, max_nodes: int) -> str | None:
         frontier = [self._table]

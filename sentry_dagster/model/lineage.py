@@ -103,3 +103,5 @@ class BlastRadius:
     """
     tags_unknown: bool = False
     """The catalog gave no owners or tags, so any column may be sensitive."""
+    untraced: tuple[str, ...] = ()
+    """If columns were followed, the table's direct consumers to which no column lineage leads."""

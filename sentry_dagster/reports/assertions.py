@@ -57,5 +57,5 @@ def _evidence(result: AssertionResult) -> list[Block]:
         cells = [["NULL" if v is None else v for v in row.values()] for row in result.examples]
         table = capped_table(list(result.examples[0]), cells, most=None)
         what = "The result of " if result.failed_rows is None else "Rows that fail "
-        blocks.append(Details([what, Code(result.name)], table))
+        blocks.append(Details([what, Code(result.name)], table, open=True))
     return blocks

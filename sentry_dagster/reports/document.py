@@ -81,7 +81,7 @@ class Table:
 
 @dataclass(frozen=True)
 class CodeBlock:
-    """A command, a statement or a file's lines, never wrapped, so that it can be copied."""
+    """A command, a statement or a file's lines. No line break is added, so it can be copied."""
 
     text: str
     language: Literal["text", "sh", "sql", "python", "yaml", "json", "diff"] = "text"
@@ -95,12 +95,14 @@ class CodeBlock:
 class Details:
     """A section that is collapsed in formats that can collapse.
 
-    A terminal cannot, so it prints the section, or omits it if it is `optional`.
+    A terminal cannot, so it prints the section, or omits it if it is `optional`. A page shows it
+    from the start if it is `open`.
     """
 
     summary: Text
     blocks: "Sequence[Block]"
     optional: bool = False
+    open: bool = False
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,13 @@ def impact_document(radius: BlastRadius) -> Document:
         note=radius.error or radius.cut_short,
         most=None,
     )
+    if radius.untraced:
+        text = (
+            f"There is no column lineage from this table to {listing(list(radius.untraced))}, so "
+            "any column may be read there and further down. A catalog or `lineage.column_edges` "
+            "can supply it."
+        )
+        blocks.insert(0, Paragraph(text, "warn"))
     return Document(
         ["Downstream of ", Code(radius.table)],
         [*([Paragraph(" ".join(filter(None, about)))] if any(about) else []), *blocks],

@@ -31,6 +31,8 @@ def plot(series: Series) -> Plot:
 
     step = 96 / max(len(series.values) - 1, 1)
     labels: list[tuple[float, str]] = []
+    # Where labels would overlap, the limit that the last value is nearest to keeps its own.
+    limits.sort(key=lambda limit: abs(limit - series.values[-1]))
     for value in (series.values[-1], *limits, *series.values[-2:-1]):
         if all(abs(height(value) - taken) > 12 for taken, _ in labels):
             labels.append((height(value), series.spell(value)))

@@ -3,6 +3,7 @@ import pytest
 from sentry_dagster.acceptance.gate import protected_ancestors_by_node
 from sentry_dagster.errors import ConfigError, ReadError
 from sentry_dagster.model.lineage import Entity, Graph
+from tests.support.cli import run
 from tests.support.lake import ORDERS, orders
 
 FEATURES, REVENUE = "main.ml.features", "main.sales.revenue"
@@ -63,6 +64,14 @@ def test_a_column_is_followed_to_the_model_and_the_rest_is_graded(sentry):
     }
     assert found["churn"].path == (f"{ORDERS}.region", f"{FEATURES}.home", "model:churn")
     assert found[FEATURES].columns == {"home": {"pii": ""}}
+
+
+def test_asking_about_a_column_says_where_there_is_no_column_lineage(lake, sentry):
+    assert sentry.impact(ORDERS, columns="region").untraced == ("export",)
+    lake.configure(lineage={"edges": {ORDERS: [REVENUE]}})
+    said = " ".join(run("impact", ORDERS, "--column", "region", cwd=lake.folder).out.split())
+    assert f"no column lineage from this table to {REVENUE}" in said
+    assert "column lineage" not in run("impact", ORDERS, cwd=lake.folder).out
 
 
 def test_changed_values_put_their_readers_at_risk_and_removed_rows_put_everyone(lake, sentry):
