@@ -36,7 +36,8 @@ class CheckListener(Protocol):
     """Is given a live table's assessment after each check, approval and publication.
 
     The same assessment may be given many times. A listener must not raise, because the verdict
-    is already recorded and nothing that a listener does may change it.
+    is already recorded and nothing that a listener does may change it. A step's gate skips the
+    check of an accepted version, unless the table has notices of a hold or notices to send.
     """
 
     def __call__(self, project: "Project", assessment: "TableAssessment") -> None: ...

@@ -66,6 +66,7 @@ class Project:
         self.plugins = plugins
         self.caller = caller or Caller()
         self._backends: list[tuple[BackendSettings, Backend]] = []
+        self._places: dict[str, str] = {}
 
     def with_config(self, config: Config) -> "Project":
         """Make a project for another configuration, with this one's plugins, caller and graph."""
@@ -79,7 +80,7 @@ class Project:
         """Return the backend that a table is in or, with no table, the project's main backend."""
         settings = self.config.backend(table)
         for known, backend in self._backends:
-            if known == settings:
+            if known is settings or known == settings:
                 return backend
         return self.use_backend(open_backend(settings), table)
 
@@ -202,7 +203,9 @@ class Project:
         the whole project keeps its history.
         """
         settings, url = self.config.backend(table), self._ledger_url
-        location = settings.location
-        if url.get_backend_name() == "sqlite" and Path(location).is_absolute():
-            location = Path(os.path.relpath(location, Path(url.database or "").parent)).as_posix()
-        return f"{settings.ledger_name}:{location}"
+        if (location := settings.location) not in self._places:
+            place = location
+            if url.get_backend_name() == "sqlite" and Path(location).is_absolute():
+                place = Path(os.path.relpath(location, Path(url.database or "").parent)).as_posix()
+            self._places[location] = place
+        return f"{settings.ledger_name}:{self._places[location]}"

@@ -75,7 +75,7 @@ def _queue(
     """Queue bad news or its all-clear for each channel that was last told the opposite."""
     concerned = {owner.lower() for owner in _owners(assessment)}
     for channel in project.config.settings.alerts:
-        outbox, name = project.ledger.alerts, _name(channel) + topic
+        outbox, name = project.ledger.alerts, channel_name(channel) + topic
         routed = not channel.owners or concerned & {owner.lower() for owner in channel.owners}
         # If lineage could not be read, any owner may be affected, so every channel is told. An
         # all-clear is offered to every channel, and reaches those that had the bad news.
@@ -109,7 +109,7 @@ def deliver(project: Project) -> None:
     An alert that fails stays queued, and so do the later ones for the same channel.
     """
     for channel in project.config.settings.alerts:
-        for pending in project.ledger.alerts.claim(_name(channel)):
+        for pending in project.ledger.alerts.claim(channel_name(channel)):
             from sentry_dagster.outlets.webhooks import send
 
             try:
@@ -128,7 +128,7 @@ def _origin(held: TableAssessment) -> str:
     return cause.table if cause.state == "held" else f"{cause.table}@v{cause.version}"
 
 
-def _name(channel: AlertSettings) -> str:
+def channel_name(channel: AlertSettings) -> str:
     """Name a channel in the ledger by a digest of its URL, because a webhook's URL is a secret."""
     return fingerprint(channel.url.get_secret_value())[:16]
 

@@ -70,9 +70,23 @@ def polled_freshness(project: Project, table: TableName, live: Snapshot | None) 
     return None
 
 
+def known_lateness(
+    settings: TableSettings, arrivals: Arrivals | None, live: Snapshot
+) -> bool | None:
+    """Whether a table is late, or None if the record of its writes does not reach this version."""
+    if not (arrivals and _accounts_for(arrivals, live)):
+        return None
+    due = _due(settings, arrivals)
+    return due is not None and time.time() > due
+
+
+def _due(settings: TableSettings, arrivals: Arrivals) -> float | None:
+    declared = settings.fresh_within
+    return arrivals.since + declared.age.total_seconds() if declared else arrivals.expected_by
+
+
 def _judge(settings: TableSettings, arrivals: Arrivals) -> Freshness:
-    declared, now = settings.fresh_within, time.time()
-    due = arrivals.since + declared.age.total_seconds() if declared else arrivals.expected_by
+    declared, due, now = settings.fresh_within, _due(settings, arrivals), time.time()
     late = due is not None and now > due
     since = moment(_datetime(arrivals.since))
     written = (

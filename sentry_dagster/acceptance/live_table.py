@@ -70,7 +70,7 @@ def read_live_table(project: Project, table: TableName) -> LiveTable:
     """
     baseline, backend = project.ledger.baselines.current(table), project.backend(table)
     try:
-        snapshot = _recognised(backend, table, baseline) or backend.snapshot(table)
+        snapshot = recognised(backend, table, baseline) or backend.snapshot(table)
         baseline = under_live_identity(project, baseline, snapshot)
     except ReadError as error:
         return LiveTable(table, baseline, None, str(error))
@@ -87,7 +87,7 @@ def read_live_table(project: Project, table: TableName) -> LiveTable:
     return LiveTable(table, baseline, ProfiledSnapshot.of(snapshot, profile))
 
 
-def _recognised(backend: Backend, table: TableName, baseline: Baseline | None) -> Snapshot | None:
+def recognised(backend: Backend, table: TableName, baseline: Baseline | None) -> Snapshot | None:
     """Return the baseline's version if its stamp shows that it is still the live one."""
     if not (baseline and baseline.stamp and isinstance(backend, StampsVersions)):
         return None

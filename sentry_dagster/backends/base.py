@@ -1,9 +1,11 @@
 """What the workflows need from an engine."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 
-from sentry_dagster.errors import RefusedError
+from sentry_dagster.errors import RefusedError, SentryError
 from sentry_dagster.model.diff import Comparison, DiffOptions, Profile
 from sentry_dagster.model.load import PastLoad
 from sentry_dagster.model.names import TableName
@@ -55,6 +57,18 @@ class Backend(ABC):
     @abstractmethod
     def tables(self, schema: TableName) -> list[TableName]:
         """The tables of `catalog.schema`."""
+
+    def snapshots(self, tables: Sequence[TableName]) -> dict[TableName, Snapshot]:
+        """Look up the latest versions of several tables, side by side if the engine can.
+
+        A table that is absent, or that was not read because of an error, is left out.
+        """
+        found = {}
+        for table in tables:
+            with suppress(SentryError):
+                if snapshot := self.snapshot(table):
+                    found[table] = snapshot
+        return found
 
     def periods(self, snapshot: Snapshot, options: DiffOptions) -> list[PastLoad]:
         """Summarise a version's latest periods of event time, as if each had been one load."""

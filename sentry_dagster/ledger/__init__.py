@@ -10,6 +10,7 @@ from sentry_dagster.ledger.database import Database
 from sentry_dagster.ledger.graphs import Graphs
 from sentry_dagster.ledger.leases import Leases
 from sentry_dagster.ledger.loads import Loads
+from sentry_dagster.ledger.overview import Overview
 
 
 class Ledger:
@@ -26,3 +27,4 @@ class Ledger:
         self.bypasses = Bypasses(database)
         self.alerts = Alerts(database)
         self.arrivals = ArrivalLog(database)
+        self.overview = Overview(database)

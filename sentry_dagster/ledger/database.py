@@ -3,9 +3,9 @@
 import json
 import threading
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -72,16 +72,20 @@ class Database:
         bare = sa.URL.create("postgresql", host=url.host, port=url.port, database=url.database)
         return str(self._file or bare)
 
-    def read(self, query: sa.Executable) -> list[Any]:
+    @property
+    def is_sqlite(self) -> bool:
+        return self._file is not None
+
+    def read(self, query: sa.Executable, parameters: Mapping[str, Any] | None = None) -> list[Any]:
         """The rows of a query. Reading does not create a SQLite file that is not there yet."""
         if connection := getattr(self._current, "connection", None):
-            return list(connection.execute(query))
+            return list(connection.execute(query, parameters))
         with self._translated():
             if self._is_new_file():
                 return []
             self._migrate()
             with self._engine.connect() as connection:
-                return list(connection.execute(query))
+                return list(connection.execute(query, parameters))
 
     @contextmanager
     def write(self, lock: str | None = None) -> Iterator[sa.Connection]:
@@ -133,7 +137,7 @@ class Database:
         """The library's own errors quote the address, which may have a secret in it."""
         try:
             if self._file:
-                return sa.create_engine(url, poolclass=sa.NullPool, connect_args={"timeout": 60})
+                return _sqlite_engine(url)
             timeout = {} if "connect_timeout" in url.query else {"connect_timeout": 10}
             return sa.create_engine(url, pool_pre_ping=True, connect_args=timeout)
         except ImportError:
@@ -225,6 +229,12 @@ class Database:
                 f"The ledger at {self.label} cannot be used: {cause}. Nothing can be accepted "
                 "until it is back. Check `ledger` in sentry.yml, and that it can be written."
             ) from None
+
+
+@lru_cache(maxsize=4)
+def _sqlite_engine(url: sa.URL) -> sa.Engine:
+    """It keeps no connection, so all users of a file can share it, and its compiled statements."""
+    return sa.create_engine(url, poolclass=sa.NullPool, connect_args={"timeout": 60})
 
 
 def _create_tables(connection: sa.Connection, revision: str) -> None:

@@ -59,7 +59,7 @@ def ancestors(
     """
     parents: dict[str, set[str]] = defaultdict(set)
     children: dict[str, set[str]] = defaultdict(set)
-    for graph in graphs:
+    for graph in {id(graph): graph for graph in graphs}.values():
         for source, targets in graph.edges.items():
             children[source].update(targets)
             for target in targets:

@@ -1,6 +1,7 @@
 """Table names: parsed, compared and spelled in one place."""
 
 import re
+from functools import lru_cache
 from typing import Self
 
 from sentry_dagster.errors import ConfigError
@@ -24,13 +25,18 @@ class TableName(str):
     def __new__(cls, text: str) -> Self:
         if isinstance(text, cls):
             return text
+        return cls._parse(text)
+
+    @classmethod
+    @lru_cache(maxsize=16_384)
+    def _parse(cls, text: str) -> Self:
         if not _NAME.fullmatch(text.strip()):
             raise ConfigError(
                 f"{text!r} is not a table name. Write catalog.schema.table, "
                 "with backticks around a part that has a dot."
             )
         parts = tuple(_unquote(part).lower() for part in re.findall(_PART, text.strip()))
-        name = super().__new__(cls, ".".join(identifier(p) if _ODD.search(p) else p for p in parts))
+        name = str.__new__(cls, ".".join(identifier(p) if _ODD.search(p) else p for p in parts))
         name.parts = parts
         return name
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import dagster as dg
 
-from sentry_dagster.config.load import Config, load_config
+from sentry_dagster.config.load import Config
+from sentry_dagster.config.reuse import current_config
 from sentry_dagster.errors import ConfigError, suggest
 from sentry_dagster.model.names import TableName
 from sentry_dagster.orchestration.translator import SentryTranslator
@@ -23,7 +24,7 @@ OUTSIDE = "sentry/outside"
 
 
 def as_config(source: ConfigSource) -> Config:
-    return source if isinstance(source, Config) else load_config(source)
+    return source if isinstance(source, Config) else current_config(source)
 
 
 @dataclass(frozen=True)
@@ -112,13 +113,10 @@ class Coverage:
     @cached_property
     def checked(self) -> dict[TableName, dg.AssetKey]:
         """The tables whose checks are among the assets already."""
-        return {
-            TableName(spec.metadata[TABLE]): spec.asset_key
-            for asset in self.assets
-            if isinstance(asset, dg.AssetsDefinition)
-            for spec in asset.check_specs
-            if TABLE in spec.metadata
-        }
+        defined = (asset for asset in self.assets if isinstance(asset, dg.AssetsDefinition))
+        # All of a table's checks are in one definition, which has no others.
+        first = filter(None, (next(iter(asset.check_specs), None) for asset in defined))
+        return {TableName(s.metadata[TABLE]): s.asset_key for s in first if TABLE in s.metadata}
 
     @cached_property
     def _declared(self) -> dict[dg.AssetKey, TableName]:

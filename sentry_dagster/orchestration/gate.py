@@ -15,6 +15,7 @@ from sentry_dagster.acceptance.check import check_table
 from sentry_dagster.acceptance.gate import clearance, protected_ancestors_by_node
 from sentry_dagster.acceptance.slices.gate import by_slice, slice_clearance
 from sentry_dagster.acceptance.slices.judge import held_schemas
+from sentry_dagster.acceptance.unchanged import unchanged_clearances
 from sentry_dagster.errors import ConfigError, LedgerError
 from sentry_dagster.lineage.graph import ancestors, static_graph
 from sentry_dagster.model.acceptance import Bypass, Clearance
@@ -104,12 +105,31 @@ class Gate:
 
         return check_table(self.project, table, settle=settle, is_due=is_due)
 
+    def ask(self, tables: Iterable[TableName]) -> None:
+        """Get the answers that are lacking, all at once for the tables that have not changed.
+
+        The others are checked upstream first, so that those held by one cause send one alert.
+        """
+        if not (new := sorted(table for table in tables if table not in self._answers)):
+            return
+        unchanged = unchanged_clearances(self.project, new, self._tag)
+        self._answers |= unchanged
+        news = [a.message for a in unchanged.values() if a.message not in self._logged]
+        if self._context and news:
+            self._logged.update(news)
+            self._context.log.info("\n".join(news))
+        rest = [table for table in new if table not in unchanged]
+        with suppress(LedgerError):  # Each table's own answer reports it.
+            rest = upstream_first(self.project, rest)
+        for table in rest:
+            self._ask(table)
+
     def held(
         self, tables: Iterable[TableName], readers: Collection[dg.AssetKey] = ()
     ) -> list[Clearance]:
         """Return the gate's answer for each of the tables that is held for any of the readers."""
         tables = sorted(tables)
-        self._ask_all(tables)
+        self.ask(tables)
         return [answer for table in tables if (answer := self._hold(table, readers))]
 
     def require(
@@ -155,14 +175,16 @@ class Gate:
         A reader that was halted stays so, because its inputs may have been loaded already.
         """
         holds = []
-        for table in {t for t in tables if t in self._answers and self.enforces(t)} - self._pinned:
-            before = self._answers.pop(table)
-            now = self._ask(table)
+        due = {t for t in tables if t in self._answers and self.enforces(t)} - self._pinned
+        earlier = {table: self._answers.pop(table) for table in due}
+        self.ask(due)
+        for table, before in earlier.items():
+            now = self._answers[table]
             if not now.open and now.assessment and not now.assessment.held:
                 self._answers[table] = before  # It has only become late, and its data is accepted.
             halted = {k: a for k, a in self._slice_answers[table].items() if not a.open}
             self._slice_answers[table] = halted
-            holds += self.held([table], [key for key in readers if key not in halted])
+            holds += filter(None, [self._hold(table, [k for k in readers if k not in halted])])
         if holds:
             raise self.failure(
                 sorted(holds, key=lambda answer: answer.table),
@@ -213,14 +235,6 @@ class Gate:
                     self._context.log.warning(plain(found.message))
         asked = [answers[key] for key in reading] or [answer]
         return next((each for each in asked if not each.open), None)
-
-    def _ask_all(self, tables: Sequence[TableName]) -> None:
-        """Ask about tables upstream first, so that those held by one cause send one alert."""
-        new = [table for table in tables if table not in self._answers]
-        with suppress(LedgerError):  # Each table's own answer reports it.
-            new = upstream_first(self.project, new)
-        for table in new:
-            self._ask(table)
 
     def _ask(self, table: TableName) -> Clearance:
         if table not in self._answers:

@@ -129,7 +129,7 @@ class _GuardedStep:
 
         A subsettable step that goes on still loads every input, which is logged as a warning.
         """
-        halted = {key for key in self.remaining if self._holds({key})}
+        halted = self._halted(self.remaining)
         if halted == self.remaining or not subsettable(self.context.assets_def):
             self._require(halted)
         elif halted:
@@ -160,7 +160,7 @@ class _GuardedStep:
             unwritten = set(filter(self.gate.enforces, self._unwritten()))
             ready = {k for k in self.remaining if not self.upstream[k] & unwritten}
             ready = ready or set(self.remaining)
-            halted |= {key for key in ready if self._holds({key})}
+            halted |= self._halted(ready)
             if layer := ready - halted:
                 waiting = (self.remaining | halted) - layer
                 due = {check for check in checks if not self._assets_of(check) & waiting}
@@ -229,6 +229,10 @@ class _GuardedStep:
                 internals.add_metadata(self.context, key, {BYPASS_TAG: "\n".join(used)})
             if reasons := self.gate.let_through(key):
                 internals.add_metadata(self.context, key, {SLICE: "\n".join(reasons)})
+
+    def _halted(self, keys: Keys) -> Keys:
+        self.gate.ask(self._required_tables(keys))
+        return {key for key in keys if self._holds({key})}
 
     def _holds(self, keys: Keys) -> list[Clearance]:
         return self.gate.held(self._required_tables(keys), keys)

@@ -5,16 +5,19 @@ records its graph by key, and the tables are put in when all are merged.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from urllib.parse import quote
 
 import dagster as dg
 
+from sentry_dagster.config.load import Config
 from sentry_dagster.model.lineage import Entity, Graph
+from sentry_dagster.model.names import TableName
 from sentry_dagster.orchestration import internals
-from sentry_dagster.orchestration.coverage import Coverage
+from sentry_dagster.orchestration.coverage import Coverage, specs_of
+from sentry_dagster.orchestration.translator import TABLE_NAME
 from sentry_dagster.project import DAGSTER_GRAPHS, Project
 
 MERGED = f"{DAGSTER_GRAPHS}all"
@@ -28,7 +31,47 @@ def asset_node(key: dg.AssetKey) -> str:
     return f"asset:{key.to_user_string()}"
 
 
-def key_graph(coverage: Coverage) -> Graph:
+@dataclass
+class _Loaded:
+    """What was worked out when this process last loaded a location, for its steps to use again."""
+
+    config: Config | None = None
+    outline: object = None
+    keys: Mapping[TableName, dg.AssetKey] | None = None
+    own: Graph | None = None
+    merged: "tuple[dict[str, str], Locations, Graph] | None" = None
+    """The fingerprints of the ledger's graphs, and what `record` made of those and `own`."""
+
+
+_loaded = [_Loaded()]
+
+
+def own_graph(coverage: Coverage, *, loading: bool = False) -> Graph:
+    """Return a location's graph. A run reuses that of the load, unless its assets differ."""
+    outline, [last] = _outline(coverage), _loaded
+    if loading:
+        graph = _key_graph(coverage)
+        _loaded[:] = [_Loaded(coverage.config, outline, coverage.keys, graph)]
+        return graph
+    same = last.config is coverage.config and last.outline == outline
+    if same and last.own and coverage.checked.items() <= (last.keys or {}).items():
+        return last.own
+    return _key_graph(coverage)
+
+
+def _outline(coverage: Coverage) -> object:
+    """What decides the tables upstream of each asset. It is much cheaper than the graph."""
+    found = {}
+    for asset in coverage.assets:
+        made = isinstance(asset, dg.AssetsDefinition) and asset.is_materializable
+        for spec in specs_of(asset):
+            deps, name = [dep.asset_key.path for dep in spec.deps], spec.metadata.get(TABLE_NAME)
+            if made or deps or name:
+                found[spec.key] = made, deps, name
+    return found
+
+
+def _key_graph(coverage: Coverage) -> Graph:
     """Build a location's asset graph by asset key. An entity's `name` is its table, if any."""
     definitions = [a for a in coverage.assets if isinstance(a, dg.AssetsDefinition)]
     # Any location may define an asset for a protected table that has no dependencies, so such an
@@ -129,6 +172,20 @@ def record(project: Project, own: Graph, *, loading: bool) -> Locations:
     `loading` is false in a run or a tick. A run may contain only some of the location's assets, so
     it never replaces a stored graph that already includes everything it has.
     """
+    graphs, [last] = project.ledger.graphs, _loaded
+    as_loaded, before = own is last.own and project.config is last.config, graphs.fingerprints()
+    if as_loaded and last.merged and last.merged[0] == before:
+        _, locations, project.graph = last.merged
+        return locations
+    locations = _store(project, own, loading)
+    project.graph = locations.merged()
+    graphs.put(MERGED, project.graph)
+    if as_loaded and graphs.fingerprints() == before:  # Nobody has stored anything meanwhile.
+        last.merged = before, locations, project.graph
+    return locations
+
+
+def _store(project: Project, own: Graph, loading: bool) -> Locations:
     graphs = project.ledger.graphs
     stored = {**graphs.all(_NAMED), **graphs.all(_UNNAMED)}
     name = internals.location_name()
@@ -146,10 +203,7 @@ def record(project: Project, own: Graph, *, loading: bool) -> Locations:
             graphs.remove(older)
             del stored[older]
     others = [graph for graph in stored.values() if graph is not own]
-    locations = Locations(project.config.protects, own, others)
-    project.graph = locations.merged()
-    graphs.put(MERGED, project.graph)
-    return locations
+    return Locations(project.config.protects, own, others)
 
 
 def _owned(graph: Graph) -> set[str]:

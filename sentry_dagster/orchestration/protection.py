@@ -17,7 +17,7 @@ from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
 from sentry_dagster.orchestration.freshness import with_freshness_policy
 from sentry_dagster.orchestration.guard import guard
 from sentry_dagster.orchestration.jobs import recovery_jobs
-from sentry_dagster.orchestration.locations import key_graph, record
+from sentry_dagster.orchestration.locations import own_graph, record
 from sentry_dagster.orchestration.resource import RESOURCE, SentryResource
 from sentry_dagster.orchestration.sensors import build_sensors
 from sentry_dagster.orchestration.translator import SentryTranslator
@@ -167,7 +167,7 @@ def _record(coverage: Coverage) -> list[str]:
     """
     with closing(open_project(coverage.config)) as project:
         try:
-            record(project, key_graph(coverage), loading=True)
+            record(project, own_graph(coverage, loading=True), loading=True)
         except SentryError as error:
             return [
                 "The asset graph is not recorded yet; the next run or tick will. Consumers outside "

@@ -1,13 +1,13 @@
 """The `sentry` resource: the configuration, the workflows and the gate, inside a run or a tick."""
 
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 from pydantic import Field, PrivateAttr
 
 from sentry_dagster.api import Sentry
-from sentry_dagster.config.load import Config, load_config
+from sentry_dagster.config.load import Config
+from sentry_dagster.config.reuse import current_config
 from sentry_dagster.errors import LedgerError
 from sentry_dagster.model.cause import Materialization
 from sentry_dagster.model.lineage import Graph
@@ -15,7 +15,7 @@ from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.coverage import Coverage
 from sentry_dagster.orchestration.gate import Gate
-from sentry_dagster.orchestration.locations import Locations, key_graph, record
+from sentry_dagster.orchestration.locations import Locations, own_graph, record
 from sentry_dagster.orchestration.records import materializations
 from sentry_dagster.project import Caller, Project
 from sentry_dagster.wiring import PLUGINS
@@ -52,7 +52,6 @@ class _Session:
         self.locations = Locations(config.protects, Graph())
         self.gates: dict[tuple[str, int], Gate] = {}
         self.graph: internals.AssetGraph | None = None
-        self._instance = instance
         self._own: Graph | None = None
 
     def learn(self, source: object) -> None:
@@ -63,12 +62,13 @@ class _Session:
         if self._own is None:
             self.graph = internals.AssetGraph.of(source, self._instance)
             assets = internals.location_assets(source)
-            self._own = key_graph(Coverage.of(self.project.config, assets))
-            self.locations = Locations(self.project.config.protects, self._own)
-            self.project.graph = self.locations.merged()
-        # If the ledger is down, the gate gets the same error when it is asked, and reports it.
-        with suppress(LedgerError):
+            self._own = own_graph(Coverage.of(self.project.config, assets))
+        try:
             self.locations = record(self.project, self._own, loading=False)
+        except LedgerError:  # The gate gets the same error when it is asked, and reports it.
+            if not self.locations.own.entities:
+                self.locations = Locations(self.project.config.protects, self._own)
+                self.project.graph = self.locations.merged()
 
     def _materializations(self, table: str) -> list[Materialization]:
         key = self.locations.key(table)
@@ -145,7 +145,7 @@ class SentryResource(dg.ConfigurableResource["SentryResource"]):
     @property
     def _session(self) -> _Session:
         if "session" not in self._state:
-            config = load_config(self.config_path)
+            config = current_config(self.config_path)
             opened = _Session(config, self._state.get("instance"))
             self.prepare(opened.project)
             self._state["session"] = opened

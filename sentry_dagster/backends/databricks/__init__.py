@@ -2,20 +2,25 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
 from sentry_dagster.backends.databricks.warehouse import WarehouseRunner
 from sentry_dagster.backends.databricks.workspace import SignIn, Workspace
 from sentry_dagster.backends.spark import SparkBackend
-from sentry_dagster.backends.spark.catalog import CATALOG_COMMITS
+from sentry_dagster.backends.spark.catalog import CATALOG_COMMITS, Catalog
+from sentry_dagster.backends.spark.versions import Versions
 from sentry_dagster.config.backends import DatabricksSettings
-from sentry_dagster.errors import ReadError
+from sentry_dagster.errors import ReadError, SentryError
 from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.names import TableName
+from sentry_dagster.model.snapshot import Snapshot
 
 _FINISHED = ("COMPLETED", "FAILED", "CANCELED")
 _DEEPEST_VIEW = 5
+_MOST_SESSIONS = 25
 _TRUST_SECONDS = 6 * 3600
 """How often the marker of a streaming table or a view changes by itself.
 
@@ -30,6 +35,39 @@ class DatabricksBackend(SparkBackend):
         workspace = Workspace(settings, sign_in)
         runner = WarehouseRunner(settings, workspace)
         super().__init__(runner, settings.event_logs, workspace, settings.abac_exempt)
+        self._settings = settings
+        self._sessions: list[tuple[WarehouseRunner, Versions]] = [(runner, self._versions)]
+        """The sessions in which tables are looked up side by side. The first is the usual one."""
+
+    @property
+    def statements(self) -> int:  # type: ignore[override]
+        return sum(runner.statements for runner, _ in self._sessions)
+
+    def snapshots(self, tables: Sequence[TableName]) -> dict[TableName, Snapshot]:
+        """Share the tables among several sessions, since each runs one statement at a time."""
+        wanted = min(len(tables), _MOST_SESSIONS)
+        while len(self._sessions) < wanted:
+            runner = WarehouseRunner(self._settings, self.workspace)
+            self._sessions.append((runner, Versions(runner, Catalog(runner, self.workspace))))
+        found: dict[TableName, Snapshot] = {}
+
+        def look_up(number: int) -> None:
+            # A session gives up at its first error, which may have taken long to come.
+            with suppress(SentryError):
+                for table in tables[number::wanted]:
+                    if snapshot := self._sessions[number][1].latest(table):
+                        found[table] = snapshot
+
+        with suppress(SentryError), ThreadPoolExecutor(_MOST_SESSIONS) as pool:
+            _ = self.workspace.config  # Signs in once, and not in every thread.
+            list(pool.map(look_up, range(wanted)))
+        return found
+
+    def close(self) -> None:
+        if others := [runner for runner, _ in self._sessions[1:]]:
+            with ThreadPoolExecutor(_MOST_SESSIONS) as pool:
+                list(pool.map(WarehouseRunner.close, others))
+        super().close()
 
     def marker(self, table: TableName) -> str | None:
         try:

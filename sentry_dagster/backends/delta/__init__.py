@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
-from functools import cache, partial, reduce
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from sentry_dagster.backends.delta import counts, writes
@@ -64,11 +64,11 @@ class DeltaBackend(LocalBackend):
         return source.snapshot if source else None
 
     def stamp(self, snapshot: Snapshot) -> str | None:
-        seen = self._listed(snapshot.table)
+        seen = self._seen.get(snapshot.table)
         return seen.stamp if seen and seen.is_at(snapshot) else None
 
     def has_stamp(self, table: TableName, stamp: str) -> bool:
-        log = self._log(table)
+        log = (self.root.is_local and self._in_lower_case(table)) or self._log(table)
         return log is not None and log.stamp == stamp
 
     def open_source(self, table: TableName, version: int | None = None) -> DeltaVersion | None:
@@ -179,7 +179,8 @@ class DeltaBackend(LocalBackend):
     def _log(self, table: str) -> Log | None:
         """List a table's log afresh. What was fetched of it before is kept if nothing changed."""
         seen = self._seen.pop(table, None)
-        log = self._in_lower_case(table) or Log.of(self.folder(table), table)
+        log = None if self.root.is_local else self._in_lower_case(table)
+        log = log or Log.of(self.folder(table), table)
         if log is None:
             return None
         if log.stamp == (seen and seen.stamp) and log == seen:
@@ -192,11 +193,9 @@ class DeltaBackend(LocalBackend):
         return None if self.root.is_local else self._seen.get(table)
 
     def _in_lower_case(self, table: str) -> Log | None:
-        """Look in an object store where most tables are, which saves listing the folders above."""
-        if self.root.is_local:
-            return None
-        folder = reduce(Folder.child, _folders(table), replace(self.root, table=str(table)))
-        return Log.of(folder, table)
+        """Look where most tables are, which saves listing the folders above."""
+        folder = self.root.child("/".join(_folders(table)))
+        return Log.of(Folder(folder.uri, folder.options, str(table)), table)
 
     def _require_latest(self, table: str, expected: Snapshot | None) -> DeltaVersion | None:
         """Load the latest version, and refuse to go on if it is not the `expected` one."""
