@@ -112,8 +112,7 @@ def unrecorded_bypasses() -> list[Bypass]:
 
 
 def covering(bypasses: Iterable[Bypass], table: str) -> Bypass | None:
-    now = datetime.now(UTC)
-    return next((b for b in bypasses if b.table in (None, table) and b.until > now), None)
+    return next((b for b in bypasses if b.table in (None, table) and b.in_force), None)
 
 
 def active_bypass(project: Project, table: str, given: Iterable[Bypass] = ()) -> Bypass | None:

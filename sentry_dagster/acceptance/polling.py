@@ -118,7 +118,8 @@ class Checks(Protocol):
 
 @dataclass(frozen=True)
 class Visit:
-    """The result of polling one table. The state `changed` means that it needs a check.
+    """The result of polling one table. The state `changed` means that it needs a check, and
+    `reason` then says why.
 
     `live` is set only if the table was found to have changed and is no longer being written.
     """
@@ -130,6 +131,8 @@ class Visit:
     live: Snapshot | None = None
     freshness: Freshness | None = None
     """Set only if this visit showed that nothing has been written since the last check."""
+    verified: bool = False
+    """Whether it showed that, as opposed to assuming it because the table was not due."""
 
 
 class Poller:
@@ -219,7 +222,8 @@ class Poller:
     def _with_freshness(self, visit: Visit, live: Snapshot | None) -> Visit:
         if visit.state != "current":
             return visit
-        return replace(visit, freshness=polled_freshness(self._project, visit.table, live))
+        freshness = polled_freshness(self._project, visit.table, live)
+        return replace(visit, freshness=freshness, verified=True)
 
     def _judge(self, table: TableName, entry: Entry, mark: str, live: Snapshot | None) -> Visit:
         """Decide whether a table that appears to have changed needs a check now, later or not at
@@ -237,7 +241,23 @@ class Poller:
         longest = self._project.config.table(table).settle_for.total_seconds() * LONGEST_WAIT
         if live and now - waiting.since < longest and settles_in(self._project, table, live):
             return Visit(table, waiting, "waiting", "it was just written, and has yet to settle")
-        return to_check(table, mark, live, entry.attempts)
+        return to_check(table, mark, live, self._why(last, assessment, live), entry.attempts)
+
+    def _why(
+        self, last: Checked | None, assessment: TableAssessment | None, live: Snapshot | None
+    ) -> str:
+        """Say why the last check does not cover the live table."""
+        if live is None:
+            return "it has been dropped"
+        if not (last and assessment) or _failed(assessment):
+            return "it has no verdict yet"
+        if live.version is None:
+            return "it has no versions, so only a check can tell whether it has changed"
+        if not same_data(self._project.backend(live.table), assessment.candidate, live):
+            return f"it has new data, in version {live.version}"
+        if self._released(last, TableName(live.table)):
+            return "its hold has ended"
+        return "its contract, its settings or the policy have been edited"
 
     def _covers(self, last: Checked, assessment: TableAssessment, live: Snapshot | None) -> bool:
         """Whether the last check is still valid for the live table.
@@ -340,9 +360,11 @@ class Poller:
         return self._memory.entries.get(short(table), Entry())
 
 
-def to_check(table: TableName, mark: str, live: Snapshot | None, attempts: int = 0) -> Visit:
+def to_check(
+    table: TableName, mark: str, live: Snapshot | None, why: str, attempts: int = 0
+) -> Visit:
     """Build the visit that requests a check of the table now."""
-    return Visit(table, Entry(mark, asked=time.time(), attempts=attempts + 1), "changed", live=live)
+    return Visit(table, Entry(mark, asked=time.time(), attempts=attempts + 1), "changed", why, live)
 
 
 def _failed(assessment: TableAssessment) -> bool:

@@ -25,7 +25,7 @@ from sentry_dagster.model.assessment import Assessment, TableAssessment
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.project import Project
-from sentry_dagster.reports.advice import command_line
+from sentry_dagster.reports.advice import approve_command, command_line
 
 _UNTOUCHED = "Production is untouched."
 
@@ -175,7 +175,8 @@ def _publishable(project: Project, id: str) -> tuple[TableAssessment, Snapshot]:
     lost = [rule for rule in audited.rules if rule.name == UNDOES_WRITES and audited.would_hold]
     if audited.held or lost:
         rule = (lost or audited.rules)[0]
-        remedy = "" if lost else f" Fix the load, or approve {audited.id} and publish again."
+        approve = f"approve it with `{approve_command(audited)}`"
+        remedy = "" if lost else f" Fix the load, or {approve} and publish again."
         raise RefusedError(
             f"The staged load of {audited.table} is {audited.verdict} ({rule.name}: "
             f"{rule.reason}). {_UNTOUCHED}{remedy}"

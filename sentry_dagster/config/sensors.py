@@ -102,6 +102,11 @@ class SensorSettings(Settings):
     lineage: LineageSensorSettings = Field(default_factory=LineageSensorSettings)
     git: GitSettings = Field(default_factory=GitSettings)
     schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
+    status_asset: str = Field(
+        "sentry_status",
+        pattern=r"^[A-Za-z0-9_-]*$",
+        description="The key of the asset that lists what is held. Empty for none.",
+    )
 
     @field_validator("time_budget")
     @classmethod

@@ -53,6 +53,10 @@ class Bypass:
     until: datetime
 
     @property
+    def in_force(self) -> bool:
+        return self.until > datetime.now(UTC)
+
+    @property
     def text(self) -> str:
         """The bypass on one line, in the form used by the run tag and the environment variable."""
         until = self.until.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -64,6 +64,14 @@ def observation(
         yield dg.AssetObservation(key, metadata=_metadata(project, assessment), tags=tags)
 
 
+def version_record(
+    project: Project, assessment: TableAssessment, key: dg.AssetKey, description: str
+) -> Iterator[dg.AssetMaterialization]:
+    """As `observation`, for a version that one of our own jobs has just written."""
+    for seen in observation(project, assessment, key):
+        yield dg.AssetMaterialization(key, description, seen.metadata, tags=seen.tags)
+
+
 def _spec(coverage: Coverage, table: TableName) -> dg.AssetSpec:
     key = coverage.keys[table]
     spec = coverage.translator.get_asset_spec(table, key, coverage.config)

@@ -7,6 +7,7 @@ from typing import Any
 
 import dagster as dg
 
+from sentry_dagster.acceptance.status.standing import without_rebuilt
 from sentry_dagster.errors import SentryError
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.names import TableName
@@ -22,6 +23,7 @@ from sentry_dagster.orchestration.resource import RESOURCE
 from sentry_dagster.orchestration.results import (
     ERROR,
     check_results,
+    launchpad_for,
     unassessed_results,
 )
 from sentry_dagster.orchestration.translator import SentryTranslator
@@ -82,14 +84,14 @@ def _run(context: dg.OpExecutionContext, table: TableName, key: dg.AssetKey) -> 
     except SentryError as error:
         enforced = gate.enforces(table)
         bypass = gate.bypass(table) if enforced else None
-        results = unassessed_results(str(error), key, enforced=enforced, bypass=bypass)
+        results = unassessed_results(table, str(error), key, enforced=enforced, bypass=bypass)
     else:
         report_warnings(gate.project, context.instance)
         if assessment.held and gate.project.config.table(table).hold == "affected":
             assessment = _with_slices(context, gate, assessment)
-        results = check_results(
-            assessment, key, gate.bypass(table) if assessment.halts_readers else None
-        )
+        bypass = gate.bypass(table) if assessment.halts_readers else None
+        assessment = without_rebuilt(gate.project, assessment)
+        results = check_results(assessment, key, bypass, launchpad_for(gate.project, context))
         if assessment.would_hold or assessment.halts_readers:
             _warn_of_unguarded_readers(context, gate, table)
         if not internals.is_observable(context, key):

@@ -15,19 +15,26 @@ from sentry_dagster.acceptance.revert import revert
 from sentry_dagster.acceptance.rollback import rollback
 from sentry_dagster.errors import SentryError
 from sentry_dagster.model.names import TableName
+from sentry_dagster.model.snapshot import Revert, Snapshot
 from sentry_dagster.orchestration import internals
-from sentry_dagster.orchestration.check_names import check_keys, named
+from sentry_dagster.orchestration.assets import observation, version_record
+from sentry_dagster.orchestration.check_names import check_keys
 from sentry_dagster.orchestration.coverage import ConfigSource, Coverage
+from sentry_dagster.orchestration.pages.in_step import show_audit, step_pages
+from sentry_dagster.orchestration.pages.overview import refresh_overview
+from sentry_dagster.orchestration.pages.reviews import refresh_reviews
 from sentry_dagster.orchestration.rebuild.workflow import rebuild
 from sentry_dagster.orchestration.resource import SentryResource
-from sentry_dagster.orchestration.results import check_results
+from sentry_dagster.orchestration.results import launchpad_for
 from sentry_dagster.orchestration.translator import SentryTranslator
 from sentry_dagster.reports.acceptance import rollback_document
 from sentry_dagster.reports.assessment import assessment_document
-from sentry_dagster.reports.document import Document, plain
+from sentry_dagster.reports.document import Document, Paragraph, plain
 from sentry_dagster.reports.markdown import to_markdown
 from sentry_dagster.reports.revert import revert_document
 from sentry_dagster.reports.terminal import to_terminal
+from sentry_dagster.reports.ui.launchpad import Launchpad, in_dagster, launches_in
+from sentry_dagster.reports.ui.verdict import rebuild_action
 
 
 class ApproveConfig(dg.Config):
@@ -86,7 +93,7 @@ def recovery_jobs(
         context: dg.OpExecutionContext, config: ApproveConfig, sentry: SentryResource
     ) -> None:
         user = _signed_in(context)
-        with as_step_failure():
+        with as_step_failure(sentry):
             approved = approve(
                 sentry.project,
                 config.assessment,
@@ -96,16 +103,24 @@ def recovery_jobs(
                 authenticated=user is not None,
                 new_normal=config.new_normal,
             )
-            _report(context, assessment_document(approved))
+            ended = [t.table for t in approved.tables if t.context == "run" and not t.staged]
+            _report(context, sentry, assessment_document(approved), ended)
+            here, gate = _in_location(context, coverage), sentry.gate
             for table in approved.tables:
-                if table.context == "run" and not table.staged:
-                    _update_checks(context, sentry, coverage, TableName(table.table))
+                if table.staged:
+                    show_audit(context, gate, here.assets, table)
+            if approved.context == "review":
+                refresh_reviews(
+                    gate.project, context.instance, here.keys, launchpad_for(gate.project, context)
+                )
+            for name in ended:
+                _update_pages(context, sentry, here, TableName(name))
 
     @dg.op(name="sentry_revert_op")
     def reverting(
         context: dg.OpExecutionContext, config: RevertConfig, sentry: SentryResource
     ) -> None:
-        with as_step_failure():
+        with as_step_failure(sentry):
             plan = revert(
                 sentry.project,
                 config.table,
@@ -114,15 +129,17 @@ def recovery_jobs(
                 partition=config.partition,
                 execute=not config.dry_run,
             )
-            _report(context, revert_document(plan))
+            _report(context, sentry, revert_document(plan), [plan.table] if plan.reverted else [])
             if plan.reverted:
-                _update_checks(context, sentry, coverage, TableName(plan.table))
+                done = f"Reverted {Revert(plan.version, plan.through).label}"
+                here = _in_location(context, coverage)
+                _update_pages(context, sentry, here, TableName(plan.table), (plan.reverted, done))
 
     @dg.op(name="sentry_rollback_op")
     def rolling_back(
         context: dg.OpExecutionContext, config: RollbackConfig, sentry: SentryResource
     ) -> None:
-        with as_step_failure():
+        with as_step_failure(sentry):
             plan = rollback(
                 sentry.project,
                 config.table,
@@ -130,9 +147,11 @@ def recovery_jobs(
                 execute=not config.dry_run,
                 if_live=config.if_live,
             )
-            _report(context, rollback_document(plan))
+            _report(context, sentry, rollback_document(plan), [plan.table] if plan.restored else [])
             if plan.restored:
-                _update_checks(context, sentry, coverage, TableName(plan.table))
+                done = f"Rolled back to version {plan.version}"
+                here = _in_location(context, coverage)
+                _update_pages(context, sentry, here, TableName(plan.table), (plan.restored, done))
 
     @dg.op(name="sentry_rebuild_op")
     def rebuilding(
@@ -143,8 +162,11 @@ def recovery_jobs(
         )
         if repository is None:
             raise dg.Failure("Launch this job from the Dagster UI, or with `dagster job launch`.")
-        with as_step_failure():
+        with as_step_failure(sentry):
             rebuild(context, sentry, repository, config.table, dry_run=config.dry_run)
+            if not config.dry_run:
+                table = sentry.project.protected(config.table)
+                _update_pages(context, sentry, _in_location(context, coverage), table)
 
     described = {
         "approve": (approving, "Accepts exactly one assessed version, and records who and why."),
@@ -159,13 +181,20 @@ def recovery_jobs(
 
 
 @contextmanager
-def as_step_failure() -> Iterator[None]:
-    """Turn a `SentryError` into a step failure with the same message, which is not retried."""
+def as_step_failure(sentry: SentryResource | None = None) -> Iterator[None]:
+    """Turn a `SentryError` into a step failure, which is not retried.
+
+    Its message names jobs in place of commands. Given the resource, its metadata links to them.
+    """
+    launchpad, context = Launchpad(), internals.current_context()
     try:
+        launchpad = launchpad_for(sentry.project, context) if sentry and context else launchpad
         yield
     except SentryError as error:
-        message = "\n".join(map(plain, str(error).split("\n")))
-        raise dg.Failure(message, allow_retries=False) from None
+        message = "\n".join(map(plain, in_dagster(str(error)).split("\n")))
+        links = map(launchpad.link, launches_in(str(error)))
+        metadata = {f"launch {link.text}": dg.MetadataValue.url(link.address) for link in links}
+        raise dg.Failure(message, metadata, allow_retries=False) from None
 
 
 def _job(name: str, op: dg.OpDefinition, description: str) -> dg.JobDefinition:
@@ -181,30 +210,48 @@ def _signed_in(context: dg.OpExecutionContext) -> str | None:
     return context.run.tags.get("user") if os.environ.get("DAGSTER_CLOUD_DEPLOYMENT_NAME") else None
 
 
-def _report(context: dg.OpExecutionContext, document: Document) -> None:
+def _report(
+    context: dg.OpExecutionContext, sentry: SentryResource, document: Document, ended: list[str]
+) -> None:
+    """Log a job's report, which first offers to rebuild below the tables whose holds it `ended`."""
+    launchpad = launchpad_for(sentry.project, context)
+    ended = [table for table in ended if table not in sentry.project.ledger.assessments.holds()]
+    rebuilds = [Paragraph(rebuild_action(table, launchpad)) for table in ended]
+    document = launchpad.document(replace(document, blocks=[*rebuilds, *document.blocks]))
     context.log.info(to_terminal(document))
     context.add_output_metadata({"report": dg.MetadataValue.md(to_markdown(document, fold=False))})
 
 
-def _update_checks(
-    context: dg.OpExecutionContext, sentry: SentryResource, coverage: Coverage, table: TableName
-) -> None:
-    """Report the table's checks again for its live version, so that the UI is up to date.
+def _in_location(context: dg.OpExecutionContext, coverage: Coverage) -> Coverage:
+    """Return the coverage with all of the location's assets and checks, if the run knows them."""
+    repository = internals.repository_of(context)
+    return (
+        replace(coverage, assets=internals.location_assets(repository)) if repository else coverage
+    )
 
-    They can still fail after an approval, if a later write is held.
+
+def _update_pages(
+    context: dg.OpExecutionContext,
+    sentry: SentryResource,
+    coverage: Coverage,
+    table: TableName,
+    written: tuple[Snapshot, str] | None = None,
+) -> None:
+    """Report the table's checks again for its live version, and renew the list of holds.
+
+    The checks can still fail after an approval, if a later write is held. `written` is the version
+    that this job wrote and what it did, which is recorded on the table's asset.
     """
-    assessment = check_table(sentry.project, table)
+    project, gate = sentry.project, sentry.gate
+    assessment = check_table(project, table)
     if key := coverage.keys.get(table):
-        if repository := internals.repository_of(context):
-            coverage = replace(coverage, assets=internals.location_assets(repository))
-        for result in named(check_results(assessment, key), check_keys(coverage, [table])):
-            evaluation = dg.AssetCheckEvaluation(
-                asset_key=key,
-                check_name=result.check_name or "",
-                passed=result.passed,
-                metadata=result.metadata,
-                severity=result.severity,
-                description=result.description,
-            )
-            # Dagster accepts an evaluation here, although its annotation does not say so.
-            context.log_event(evaluation)  # type: ignore[arg-type]
+        spec = coverage.defined.get(key)
+        if written and assessment.candidate == written[0] and not (spec and spec.partitions_def):
+            said = f"{written[1]}, by the job {context.job_name}."
+            events: Iterable[Any] = version_record(project, assessment, key, said)
+        else:
+            events = observation(project, assessment, key) if written else ()
+        for event in events:
+            context.log_event(event)
+        step_pages(context, gate, check_keys(coverage, [table])).show(key, assessment)
+    refresh_overview(project, context.instance, launchpad_for(gate.project, context))

@@ -9,15 +9,21 @@ from sentry_dagster.model.acceptance import Bypass
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.diff import Diff
 from sentry_dagster.model.schema import Severity
+from sentry_dagster.model.text import listing
 from sentry_dagster.model.verdict import FiredRule, Subject, Verdict
+from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.freshness import FRESHNESS, HELD_AS_LATE, freshness_result
+from sentry_dagster.project import Project
 from sentry_dagster.reports import diff as diffs
 from sentry_dagster.reports.acceptance import bypass_paragraph
 from sentry_dagster.reports.assertions import assertion_blocks
-from sentry_dagster.reports.assessment import check_page
-from sentry_dagster.reports.document import Block, Bullets, Code, Paragraph, Text
+from sentry_dagster.reports.assessment import table_document
+from sentry_dagster.reports.document import Block, Bullets, Code, Paragraph, Text, plain
 from sentry_dagster.reports.load import load_blocks
 from sentry_dagster.reports.markdown import to_markdown
+from sentry_dagster.reports.standing import standing_words
+from sentry_dagster.reports.ui.launchpad import Launchpad, in_dagster
+from sentry_dagster.reports.ui.verdict import verdict_blocks
 from sentry_dagster.reports.words import badge
 
 POLICY, ASSERTIONS = "policy", "assertions"
@@ -31,10 +37,21 @@ CHECKS = {
     POLICY: "The verdict. While it holds the table, nothing downstream materializes.",
 }
 ERROR, WARN = dg.AssetCheckSeverity.ERROR, dg.AssetCheckSeverity.WARN
+STATE, TO_REBUILD = "state", "to rebuild"
+"""Metadata of the `policy` check, by which a sensor tells that the page is out of date."""
+UNREAD = "not read"
+"""The state of a table that is absent, or that could not be read or assessed."""
+
+
+def launchpad_for(
+    project: Project, context: dg.OpExecutionContext | dg.SensorEvaluationContext
+) -> Launchpad:
+    """Return the maker of links to the jobs in this step's or this tick's code location."""
+    return Launchpad(project.config.settings.dagster_url, internals.location_in_urls(context))
 
 
 def check_results(
-    assessment: TableAssessment, key: dg.AssetKey, bypass: Bypass | None = None
+    assessment: TableAssessment, key: dg.AssetKey, bypass: Bypass | None, launchpad: Launchpad
 ) -> list[dg.AssetCheckResult]:
     """The results, in the order of `CHECKS`. `bypass` keeps a hold from halting the run."""
     found = _Results(assessment, key, halts=assessment.held and not bypass)
@@ -45,16 +62,16 @@ def check_results(
         found.load_anomaly(),
         found.assertions(),
         freshness_result(assessment.freshness, key, bypassed=bool(bypass)),
-        found.policy(bypass),
+        found.policy(bypass, launchpad),
     ]
 
 
 def unassessed_results(
-    reason: str, key: dg.AssetKey, *, enforced: bool, bypass: Bypass | None
+    table: str, reason: str, key: dg.AssetKey, *, enforced: bool, bypass: Bypass | None
 ) -> list[dg.AssetCheckResult]:
     """The results when there could be no assessment at all, as with a ledger that is down."""
     consequence = "The gate is shut" if enforced else "Enforce mode would have held the table"
-    blocks = [Paragraph(f"Not assessed. {consequence}."), Paragraph(reason)]
+    blocks = [Paragraph(f"Not assessed. {consequence}."), Paragraph(in_dagster(reason))]
     blocks += [bypass_paragraph(bypass)] if bypass else []
     return [
         dg.AssetCheckResult(
@@ -63,6 +80,7 @@ def unassessed_results(
             passed=name == POLICY and not enforced,
             severity=ERROR if enforced and not bypass else WARN,
             description=to_markdown(blocks),
+            metadata={"table": str(table), STATE: UNREAD, "summary": plain(reason)},
         )
         for name in CHECKS
     ]
@@ -75,20 +93,26 @@ class _Results:
         self.key = key
         self.halts = halts
 
-    def policy(self, bypass: Bypass | None) -> dg.AssetCheckResult:
+    def policy(self, bypass: Bypass | None, launchpad: Launchpad) -> dg.AssetCheckResult:
         """Build the result of the blocking check, which fails only when the table is held.
 
         A `warn` verdict passes. Dagster's `all_deps_blocking_checks_passed` condition waits on any
         failed blocking check, whatever its severity.
         """
-        table, report = self.assessment, check_page(self.assessment)
-        blocks = [Paragraph(report.title), *([bypass_paragraph(bypass)] if bypass else [])]
+        table = self.assessment
+        report = to_markdown(launchpad.document(table_document(table)), fold=False)
         facts: dict[str, Any] = {
             "table": table.table,
             "verdict": table.verdict.value,
             "summary": table.summary,
             "assessment": table.id,
+            STATE: _state(table),
+            "full report": dg.MetadataValue.md(report),
         }
+        if bypass:
+            facts["bypass"] = plain(bypass_paragraph(bypass).text)
+        if table.stale and not table.held:
+            facts[TO_REBUILD] = listing(list(table.stale), 25)
         if table.staged:
             facts["subject"] = "staged load"
         if table.mode == "observe":
@@ -104,7 +128,8 @@ class _Results:
         for cause in table.causes:
             if cause.kind == "run" and cause.run_id:
                 facts["written by"] = dg.MetadataValue.dagster_run(cause.run_id)
-        return self._result(POLICY, not table.held, self.halts, [*blocks, *report.blocks], facts)
+        blocks = verdict_blocks(table, launchpad, bypass)
+        return self._result(POLICY, not table.held, self.halts, blocks, facts)
 
     def key_diff(self) -> dg.AssetCheckResult:
         rows = self.diff.rows if self.diff else None
@@ -189,6 +214,12 @@ class _Results:
             description=to_markdown(blocks, fold=False),
             metadata=facts,
         )
+
+
+def _state(table: TableAssessment) -> str:
+    if table.candidate is None:
+        return UNREAD
+    return "held as late" if table.halts_readers and not table.held else standing_words(table)
 
 
 def _rule_blocks(rules: Sequence[FiredRule]) -> list[Block]:

@@ -7,7 +7,7 @@ from sentry_dagster.model.assessment import Assessment, TableAssessment
 from sentry_dagster.model.text import count, listing
 from sentry_dagster.model.verdict import FiredRule, Verdict
 from sentry_dagster.reports import diff as diffs
-from sentry_dagster.reports.advice import approve_command, next_steps, steps
+from sentry_dagster.reports.advice import approve_command, next_steps
 from sentry_dagster.reports.assertions import assertion_blocks
 from sentry_dagster.reports.causes import cause_blocks
 from sentry_dagster.reports.document import (
@@ -22,7 +22,6 @@ from sentry_dagster.reports.document import (
     Span,
     Strong,
     Text,
-    joined,
 )
 from sentry_dagster.reports.freshness import freshness_blocks, lateness
 from sentry_dagster.reports.impact import consumer_blocks, consumer_line
@@ -66,38 +65,6 @@ def assessment_document(
 def table_document(table: TableAssessment, *, folded: bool = False) -> Document:
     tone = "plain" if table.ending and table.outstanding.holds else TONES[table.outstanding]
     return Document(headline(table), _body(table, 1, folded), tone)
-
-
-def check_page(table: TableAssessment) -> Document:
-    """Build the page for a Dagster check.
-
-    Dagster shows only the first lines until it is expanded, so those give the essentials.
-    """
-    lines: list[Text] = [
-        [step.text, " ", Code(step.command)] if step.command else step.text for step in steps(table)
-    ]
-    if table.held and table.candidate and not table.staged:
-        jobs = ["sentry_rollback"] * any(step.language == "sql" for step in steps(table)) + [
-            "sentry_approve"
-        ]
-        jobs = ["sentry_revert"] * bool(table.reverts) + jobs
-        lines.append(
-            ["Or in Dagster, launch the job ", *joined(list(map(Code, jobs)), " or "), "."]
-        )
-    tell = f" Notify: {listing(list(table.notify), 10)}." if table.notify else ""
-    blocks = [
-        Paragraph(table.summary + tell),
-        *why(table),
-        Paragraph(Strong("What to do next")),
-        Bullets(lines),
-        *setting_blocks(table),
-        *(Paragraph(note, "muted") for note in table.notes),
-        *((Heading("Assertions"), *assertion_blocks(table.assertions)) if table.assertions else ()),
-        *(Heading("What changed"), *what_changed(table)),
-        *(Heading(_readers(table)), *who_is_hurt(table)),
-        Paragraph(_provenance(table), "muted"),
-    ]
-    return Document(headline(table), blocks, TONES[table.outstanding])
 
 
 def worst_first(tables: Sequence[TableAssessment]) -> list[TableAssessment]:

@@ -48,7 +48,7 @@ def test_the_policy_page_says_what_changed_who_is_hurt_and_what_to_do(lake):
     lake.append(FAN_OUT)
     revenue = asset("revenue", T, owners=["team:finance"], tags={"certified": "true"})
     defs = protect(dg.Definitions([revenue, asset("board", "revenue")]), lake.config)
-    page = run(defs).checks["policy"].description
+    page = run(defs).checks["policy"].metadata["full report"].value
     for words in (
         "**BLOCK**",
         "40 new duplicate keys",
@@ -113,4 +113,5 @@ def test_a_backfill_passes_and_one_partitions_pass_hides_no_failure(lake):
     for region in regions.get_partition_keys():
         result = run(defs, "*d1", partition_key=region)
         assert result.made == {"orders"}
-        assert "In 1 partition: `region` = `APAC`" in result.checks["policy"].description
+        report = result.checks["policy"].metadata["full report"].value
+        assert "In 1 partition: `region` = `APAC`" in report

@@ -26,8 +26,8 @@ def test_a_hold_names_the_code_and_the_run_and_the_job_clears_it(lake):
         (kind, 2, run_id) for kind in ("code", "git", "run")
     ]
     page = bad.checks["policy"]
-    assert "code version went from 1 to 2" in page.description
-    assert f"(http://127.0.0.1:3000/runs/{run_id})" in page.description
+    assert "code version went from 1 to 2" in page.metadata["full report"].value
+    assert f"(http://127.0.0.1:3000/runs/{run_id})" in page.metadata["full report"].value
     assert "sentry_revert" in page.description
     assert page.metadata["written by"].run_id == run_id
 

@@ -143,7 +143,7 @@ def test_in_the_run_of_the_failed_check_only_those_who_are_hurt_are_halted(lake)
     assert (result.made, list(result.failures)) == ({"orders", "export"}, ["trend"])
     policy = result.checks["policy"]
     assert (policy.passed, policy.severity.value) == (False, "ERROR")
-    rows = [line.replace("\\", "") for line in policy.description.splitlines()]
+    rows = [line.replace("\\", "") for line in policy.metadata["full report"].value.splitlines()]
     for reader, state in (
         (f"export[{day(6)}]", "goes on"),
         ("trend[", "waits"),

@@ -31,12 +31,14 @@ class Ticks:
 
     def tick(self):
         """The run requests. `said` is then the skip reason, and `reported` the asset events."""
+        self.logged = []
         with dg.build_sensor_context(
             self.instance,
             self.cursor,
             repository_def=self.repository,
             resources=self.defs.resources,
         ) as context:
+            context.log.addFilter(lambda record: self.logged.append(record.getMessage()))
             result = self.repository.get_sensor_def(self.name).evaluate_tick(context)
         self.cursor, self.said = result.cursor, result.skip_message
         self.reported = list(result.asset_events)

@@ -35,7 +35,8 @@ def status(project: Project, tables: Iterable[str] = ()) -> Status:
     named = [tables] if isinstance(tables, str) else list(tables)
     names = project.select(named) if named else project.tables()
     others = () if named else sorted(map(str, project.known_tables() - set(names)))
-    return Status(tuple(_status(project, name) for name in names), tuple(others))
+    found = (replace(_status(project, name), recent=_recent(project, name)) for name in names)
+    return Status(tuple(found), tuple(others))
 
 
 def recorded_status(project: Project, table: TableName, error: str | None = None) -> TableStatus:
@@ -106,12 +107,11 @@ def _judged(
 
 
 def _with_details(project: Project, found: TableStatus, baseline: Baseline | None) -> TableStatus:
-    """Add since when the table has been in its state, who waits for it, and its last verdicts."""
-    recent = project.ledger.assessments.recent(found.table, _RECENT, live=True)
-    found = replace(found, since=_since(project, found, baseline), recent=tuple(map(_past, recent)))
+    """Add since when the table has been in its state, and who waits for it."""
+    found = replace(found, since=_since(project, found, baseline))
     if found.state in ("accepted", "unchecked") or found.mode == "observe" or found.bypass:
         return found
-    known = found.assessment or next(iter(recent), None)
+    known = found.assessment or latest(project, found.table)
     return replace(found, **_readers(project, known)) if known else found
 
 
@@ -149,6 +149,10 @@ def _readers(project: Project, held: TableAssessment) -> dict[str, Any]:
         "waiting": tuple(n for n, key in inside if not (key in clear or exempts(key, held.table))),
         "outside": tuple(consumer.name for consumer in held.downstream if consumer.id not in keys),
     }
+
+
+def _recent(project: Project, table: TableName) -> tuple[PastCheck, ...]:
+    return tuple(map(_past, project.ledger.assessments.recent(table, _RECENT, live=True)))
 
 
 def _past(check: TableAssessment) -> PastCheck:

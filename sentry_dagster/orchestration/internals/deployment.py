@@ -1,11 +1,16 @@
 """Reading an instance's records, and loading its code locations."""
 
+from collections.abc import Sequence
 from collections.abc import Set as AbstractSet
 from typing import Any, cast
 
 import dagster as dg
+from dagster._core.definitions.asset_checks.asset_check_evaluation import (
+    AssetCheckEvaluationTargetMaterializationData,
+)
 from dagster._core.storage.asset_check_execution_record import AssetCheckExecutionRecordStatus
 from dagster._core.storage.legacy_storage import LegacyEventLogStorage
+from dagster._record import replace
 
 
 def storage_is_local(instance: dg.DagsterInstance) -> bool:
@@ -43,6 +48,47 @@ def last_evaluation(
         if record.event:
             return record.evaluation, record.event.timestamp
     return None
+
+
+def last_check_attempts(
+    instance: dg.DagsterInstance, keys: Sequence[dg.AssetCheckKey]
+) -> dict[dg.AssetCheckKey, tuple[str, tuple[Any, float] | None]]:
+    """Return, for each check, the last run that was to execute it, and any result with its time."""
+    records = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys)
+    return {
+        key: (record.run_id, (record.evaluation, record.event.timestamp))
+        if record.event and record.status != AssetCheckExecutionRecordStatus.PLANNED
+        else (record.run_id, None)
+        for key, record in records.items()
+    }
+
+
+def for_latest_materialization(
+    instance: dg.DagsterInstance, evaluation: dg.AssetCheckEvaluation
+) -> dg.AssetCheckEvaluation:
+    """Tie a result to its asset's last materialization.
+
+    Dagster otherwise compares their times in whole seconds, and may hide the result as outdated.
+    """
+    target = None
+    for last in instance.fetch_materializations(evaluation.asset_key, 1).records:
+        target = AssetCheckEvaluationTargetMaterializationData(
+            storage_id=last.storage_id, run_id=last.run_id, timestamp=last.timestamp
+        )
+    return replace(evaluation, target_materialization_data=target)
+
+
+def location_in_urls(context: dg.OpExecutionContext | dg.SensorEvaluationContext) -> str | None:
+    """Name the code location as the UI's addresses do, or return None if no server loaded it."""
+    if isinstance(context, dg.SensorEvaluationContext):
+        repository, location = context.repository_name, context.code_location_origin
+    elif job := context.run.remote_job_origin:
+        origin = job.repository_origin
+        repository, location = origin.repository_name, origin.code_location_origin
+    else:
+        return None
+    prefix = "" if repository in (None, "__repository__") else f"{repository}@"
+    return prefix + location.location_name if location else None
 
 
 def last_attempt(instance: dg.DagsterInstance, key: dg.AssetKey) -> dg.RunRecord | None:

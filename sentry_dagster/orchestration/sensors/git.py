@@ -13,15 +13,20 @@ from sentry_dagster.acceptance.polling import COLD_START, SHORT, short, wakes_wa
 from sentry_dagster.assessment.commits import settles_in
 from sentry_dagster.errors import ConfigError, SentryError
 from sentry_dagster.features.review.refs import Build, Move, Proposal, WatchedRefs
-from sentry_dagster.model.assessment import Assessment, TableAssessment
 from sentry_dagster.model.codec import fingerprint
-from sentry_dagster.model.names import TableName
 from sentry_dagster.model.text import count, listing
 from sentry_dagster.model.verdict import Verdict
 from sentry_dagster.orchestration.coverage import ConfigSource, as_config
-from sentry_dagster.orchestration.resource import RESOURCE
-from sentry_dagster.orchestration.sensors.ticks import (
+from sentry_dagster.orchestration.pages.reviews import (
+    ASSESSMENT_TAG,
+    REF_TAG,
     VERDICT_TAG,
+    refresh_reviews,
+    review_observations,
+)
+from sentry_dagster.orchestration.resource import RESOURCE
+from sentry_dagster.orchestration.results import launchpad_for
+from sentry_dagster.orchestration.sensors.ticks import (
     QuietSensor,
     Tick,
     Work,
@@ -29,10 +34,12 @@ from sentry_dagster.orchestration.sensors.ticks import (
     status,
     whole_seconds,
 )
-from sentry_dagster.reports.assessment import assessment_document, table_document
+from sentry_dagster.reports.advice import approve_command
+from sentry_dagster.reports.assessment import assessment_document
 from sentry_dagster.reports.document import plain
 from sentry_dagster.reports.markdown import to_markdown
 from sentry_dagster.reports.terminal import to_terminal
+from sentry_dagster.reports.ui.launchpad import in_dagster
 
 _MOST_AT_FIRST = 25
 """If the first tick finds more refs than this, it reviews none: most are closed pull requests."""
@@ -41,7 +48,7 @@ _FOLLOW_FOR, _LATE_PAUSE = 14 * 24 * 3600, 600
 """How long a complete build is watched for rewrites, and the pause between polls of a ref once
 `wait_for_build` has passed. Both are in seconds.
 """
-_REF_TAG, _COMMIT_TAG = "sentry/ref", "sentry/commit"
+_COMMIT_TAG = "sentry/commit"
 
 
 def build_git_sensor(
@@ -92,7 +99,14 @@ class _GitSensor:
         self.failing: dict[str, float] = {}
 
     def result(self) -> dg.SensorResult:
-        heads = self.tick.with_timeout("The git repository", lambda: self.refs.heads)
+        tick = self.tick
+        for news in refresh_reviews(
+            tick.project, tick.context.instance, tick.tables(), tick.launchpad
+        ):
+            tick.report(news)
+        heads = tick.with_timeout("The git repository", lambda: self.refs.heads)
+        if unmatched := self.refs.unmatched:
+            tick.closing = plain(f"No ref matches {listing(unmatched)}, in sensors.git.refs.")
         cursor = self._updated_cursor(self.tick.cursor(_Cursor), heads)
         self.failing = cursor.failing
         requests: list[dg.RunRequest] = []
@@ -132,7 +146,7 @@ class _GitSensor:
 
     def _reviewed(self, ref: str, commit: str) -> bool:
         """Whether the commit has been given a verdict."""
-        wanted = dg.RunsFilter(tags={_REF_TAG: plain(ref), _COMMIT_TAG: commit})
+        wanted = dg.RunsFilter(tags={REF_TAG: plain(ref), _COMMIT_TAG: commit})
         return any(VERDICT_TAG in run.tags for run in self.tick.context.instance.get_runs(wanted))
 
     def _due(self, move: Move) -> bool:
@@ -219,8 +233,10 @@ class _GitSensor:
             return None, False
         asked = {"ref": ref, **move._asdict()}
         del asked["looked_at"]
+        state = "cannot be read" if builds is None else "is built" if builds else "has no build"
+        why = self.tick.explain(f"Reviewing {ref}, which is at {move.commit[:12]} and {state}.")
         request = work.request(
-            {_REF_TAG: plain(ref), _COMMIT_TAG: move.commit},
+            {REF_TAG: plain(ref), _COMMIT_TAG: move.commit, **why},
             run_config={"ops": {_review.name: {"config": asked}}},
         )
         return request, False
@@ -249,37 +265,27 @@ def _review(context: dg.OpExecutionContext, config: _ReviewConfig) -> Iterator[A
         review = refs.review(refs.proposal(config.ref, move))
     except SentryError as error:
         raise dg.Failure(plain(f"{config.ref} was not reviewed. {error}")) from None
-    keys, document = run_tables(context, project), assessment_document(review)
-    for table in review.tables:
-        if key := keys.get(TableName(table.table)):
-            yield _observation(key, config.ref, review, table)
+    launchpad = launchpad_for(project, context)
+    yield from review_observations(run_tables(context, project), config.ref, review, launchpad)
+    document = launchpad.document(assessment_document(review))
     context.log.info(to_terminal(document))
-    tags = {VERDICT_TAG: review.verdict.value, "sentry/assessment": review.id}
+    tags = {
+        VERDICT_TAG: review.verdict.value,
+        ASSESSMENT_TAG: review.id,
+        REF_TAG: plain(config.ref),
+    }
     context.instance.add_run_tags(context.run.run_id, tags)
     if review.reaches(Verdict.NEEDS_HUMAN):
+        said = (
+            f"{config.ref} is not safe to merge: {review.verdict}. Production is untouched. "
+            f"Fix it, or accept it with `{approve_command(review)}`. This run's tag "
+            f"{VERDICT_TAG} then becomes 'approved'."
+        )
         raise dg.Failure(
-            plain(f"{config.ref} is not safe to merge: {review.verdict}. Production is untouched."),
+            plain(in_dagster(said)),
             metadata={"report": dg.MetadataValue.md(to_markdown(document, fold=False))},
             allow_retries=False,
         )
-
-
-def _observation(
-    key: dg.AssetKey, ref: str, review: Assessment, table: TableAssessment
-) -> dg.AssetObservation:
-    """Build one table's observation. Rules that fired on the whole change count in its verdict."""
-    own = Assessment(review.id, "review", (table,), review.rules, review.notes)
-    document = assessment_document(own) if review.rules else table_document(table)
-    return dg.AssetObservation(
-        key,
-        description="A change to its code was reviewed.",
-        metadata={
-            "review of": plain(f"{ref} at {(review.commit or table.commit or '')[:12]}"),
-            "review verdict": own.verdict.value,
-            "review assessment": review.id,
-            "review report": dg.MetadataValue.md(to_markdown(document, fold=False)),
-        },
-    )
 
 
 @dg.job(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import dagster as dg
 
@@ -10,6 +11,7 @@ from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Commit, Snapshot
 from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.assets import data_version
+from sentry_dagster.orchestration.pages.checks import REPEATED
 from sentry_dagster.orchestration.results import POLICY
 from sentry_dagster.orchestration.sensors.ticks import run_name
 from sentry_dagster.orchestration.translator import DATA_VERSION
@@ -43,6 +45,8 @@ class History:
         if found := internals.last_evaluation(self._instance, key):
             evaluation, at = found
             if assessment := evaluation.metadata.get("assessment"):
+                # A result that was only taken from the ledger is not a check that was asked for.
+                at = 0 if REPEATED in evaluation.metadata else at
                 return Checked(str(assessment.value), not evaluation.passed, at)
         return None
 
@@ -82,5 +86,14 @@ class History:
     def _planned(self, run: dg.DagsterRun) -> set[dg.AssetKey]:
         if run.run_id not in self._plans:
             assets, checks = internals.planned(self._instance, run)
-            self._plans[run.run_id] = assets | {c.asset_key for c in checks if c.name == POLICY}
+            assets |= {check.asset_key for check in checks if check.name == POLICY}
+            self._plans[run.run_id] = assets | self._undone_by(run)
         return self._plans[run.run_id]
+
+    def _undone_by(self, run: dg.DagsterRun) -> set[dg.AssetKey]:
+        """The asset of the table that a run of `sentry_rollback` or `sentry_revert` writes."""
+        if run.job_name not in ("sentry_rollback", "sentry_revert"):
+            return set()
+        ops: Any = run.run_config.get("ops", {})
+        names = {str(op.get("config", {}).get("table")).lower() for op in ops.values()}
+        return {key for table, key in self._keys.items() if names & {table, table.sql}}

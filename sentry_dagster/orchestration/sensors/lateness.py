@@ -8,8 +8,9 @@ import dagster as dg
 from sentry_dagster.acceptance.alerts import announce_lateness
 from sentry_dagster.acceptance.polling import Visit
 from sentry_dagster.orchestration import internals
-from sentry_dagster.orchestration.check_names import ours_among
+from sentry_dagster.orchestration.check_names import named, ours_among
 from sentry_dagster.orchestration.freshness import FRESHNESS, freshness_result
+from sentry_dagster.orchestration.pages.checks import evaluation
 from sentry_dagster.orchestration.sensors.ticks import Tick
 
 
@@ -31,13 +32,4 @@ def report_lateness(tick: Tick, visit: Visit, key: dg.AssetKey) -> list[dg.Asset
     last = internals.last_evaluation(tick.context.instance, check)
     if last and (last[0].passed, last[0].severity) == (result.passed, result.severity):
         return []
-    return [
-        dg.AssetCheckEvaluation(
-            asset_key=key,
-            check_name=check.name,
-            passed=result.passed,
-            metadata=result.metadata,
-            severity=result.severity,
-            description=result.description,
-        )
-    ]
+    return [evaluation(renamed) for renamed in named([result], [check])]

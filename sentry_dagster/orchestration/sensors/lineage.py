@@ -77,10 +77,12 @@ def _evaluate(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         # The key includes the previous refresh, so that a return to earlier lineage is run too.
         work = Work.of(context.instance, f"lineage-{fingerprint(cursor.done)[:8]}-{key}")
         if not work.done:
-            delay = work.delay(tick.settings.drift.max_wait)
-            return tick.result(
-                cursor, [] if delay else [work.request()], f"The refresh in {delay}."
-            )
+            if delay := work.delay(tick.settings.drift.max_wait):
+                return tick.result(cursor, [], f"The refresh in {delay}.")
+            due = "" if lineage.type == "static" else ", or its catalog is due to be read"
+            why = f"it has changed{due}" if cursor.done else "there is no copy of it yet"
+            request = work.request(tick.explain(f"Reading the lineage, because {why}."))
+            return tick.result(cursor, [request], "")
         cursor = _Cursor(work.key)
     return tick.result(cursor, [], "The copy of the lineage is up to date.")
 

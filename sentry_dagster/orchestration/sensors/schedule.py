@@ -28,7 +28,7 @@ class TableChecks(dg.AssetSelection):
         return {key for key in keys if TABLE in asset_graph.get_check_spec(key).metadata}
 
     def to_serializable_asset_selection(self, asset_graph: Any) -> dg.AssetSelection:
-        """Warn of readers that have no guard, then convert the selection as usual.
+        """Warn of readers that have no guard, then name the checked assets for the UI.
 
         Dagster calls this when it loads the location, with every asset, including those that were
         merged in after `protect`. If it stops doing so, a run that finds a hold still warns.
@@ -37,7 +37,9 @@ class TableChecks(dg.AssetSelection):
             message = f"No hold halts {listing(names, 20)} in a later run, for want of a guard."
             remedy = "Call protect last, on all the definitions, or use @guarded."
             warnings.warn(f"{message} {remedy}", GateWarning, stacklevel=1)
-        return super().to_serializable_asset_selection(asset_graph)
+        # The UI can list a selection of checks, but labels it with a Python repr.
+        checked = {check.asset_key for check in self.resolve_checks_inner(asset_graph, False)}
+        return dg.AssetSelection.assets(*sorted(checked))
 
 
 def build_check_schedule(

@@ -2,6 +2,7 @@
 
 import json
 import math
+import textwrap
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -19,7 +20,9 @@ from sentry_dagster.model.codec import dump, load
 from sentry_dagster.model.names import TableName
 from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.coverage import Coverage
+from sentry_dagster.orchestration.pages.reviews import VERDICT_TAG
 from sentry_dagster.orchestration.resource import RESOURCE, SentryResource
+from sentry_dagster.orchestration.results import launchpad_for
 from sentry_dagster.project import Project
 from sentry_dagster.reports.document import plain
 
@@ -27,11 +30,13 @@ T = TypeVar("T")
 AssetEvent = dg.AssetMaterialization | dg.AssetCheckEvaluation
 
 CURSOR_FORMAT = 1
-VERDICT_TAG = "sentry/verdict"
 RETRIED_BY_SENSOR = {"dagster/max_retries": "0"}
 """Run tags that turn off Dagster's retries. A hold is final, and the sensor retries a crash."""
 _WORK_TAG = "sentry/work"
+_WHY_TAG = "sentry/why"
 _ALERT_SECONDS = 5
+_LONGEST_TICK = 55
+"""Dagster fails a tick at 60 seconds."""
 _MAX_MESSAGES = 5
 
 
@@ -58,7 +63,10 @@ class Tick:
         self.project = sentry.project
         self.settings = self.project.config.settings.sensors
         self._budget = self.settings.time_budget.total_seconds()
-        self._ends = time.monotonic() + self._budget
+        self._began = time.monotonic()
+        self.launchpad = launchpad_for(self.project, context)
+        self.closing = ""
+        """A sentence that ends the skip reason, whatever else that says."""
         self._messages: list[str] = []
         sentry.learn(context.repository_def)
         try:
@@ -68,7 +76,7 @@ class Tick:
 
     @property
     def out_of_time(self) -> bool:
-        return time.monotonic() >= self._ends
+        return time.monotonic() >= self._began + self._budget
 
     def with_timeout(self, service: str, work: Callable[[], T]) -> T:
         """Call `work`, and raise a `ReadError` naming `service` if it outlasts the time budget.
@@ -80,6 +88,15 @@ class Tick:
         except _OverdueError:
             self.project.abandon()
             raise
+
+    def in_remaining_time(self, service: str, work: Callable[[], T]) -> T:
+        """As `with_timeout`, for the work that ends a tick and may use all that is left of it."""
+        return _within(max(round(self._began + _LONGEST_TICK - time.monotonic()), 1), service, work)
+
+    def explain(self, why: str) -> dict[str, str]:
+        """Log why a run is started, and return a tag for that run which says the same."""
+        self.context.log.info(plain(why))
+        return {_WHY_TAG: textwrap.shorten(plain(why), 250)}
 
     def report(self, message: str, *, fault: bool = False) -> None:
         """Log a message, and add it to the skip reason that is shown if the tick starts no run.
@@ -113,11 +130,10 @@ class Tick:
         events: list[AssetEvent] | None = None,
     ) -> dg.SensorResult:
         more = [f"And {left:,} more."] if (left := len(self._messages) - _MAX_MESSAGES) > 0 else []
+        said = [*self._messages[:_MAX_MESSAGES], *more] or [quiet]
         return dg.SensorResult(
             run_requests=requests,
-            skip_reason=None
-            if requests
-            else " ".join([*self._messages[:_MAX_MESSAGES], *more]) or quiet,
+            skip_reason=None if requests else " ".join([*said, self.closing]).strip(),
             cursor=json.dumps({"format": CURSOR_FORMAT, **dump(cursor)}, separators=(",", ":")),
             asset_events=[*(events or ())],
         )

@@ -27,6 +27,7 @@ from sentry_dagster.orchestration.coverage import ConfigSource, Coverage, as_con
 from sentry_dagster.orchestration.resource import RESOURCE
 from sentry_dagster.orchestration.sensors.history import VERSION_SENSOR_TAG, History
 from sentry_dagster.orchestration.sensors.lateness import report_lateness
+from sentry_dagster.orchestration.sensors.pages import refresh_pages
 from sentry_dagster.orchestration.sensors.schedule import SETTLE, TableChecks
 from sentry_dagster.orchestration.sensors.ticks import (
     RETRIED_BY_SENSOR,
@@ -108,21 +109,24 @@ class _VersionSensor:
         self.history = History(tick.context.instance, self.keys, self.settings.max_wait)
         self.poller = Poller(tick.project, self.memory, self.history)
         self.events: list[AssetEvent] = []
+        self.damaged: list[Visit] = []
 
     def result(self) -> dg.SensorResult:
         if not self.keys:
             return self.tick.result(self.cursor, [], "This code location checks no table.")
         if (busy := len(self.history.own_runs)) >= self.settings.max_runs:
             waiting = f"Waiting for {count(busy, 'run')} of checks (sensors.drift.max_runs)."
+            refresh_pages(self.tick, self.keys)
             return self.tick.result(self.cursor, [], waiting)
         visits = self._poll()
+        refresh_pages(self.tick, self.keys, visits, self.damaged)
         cursor = self.cursor.next(self.memory)
         unreadable = sum(visit.state == "unreadable" for visit in visits)
         # Dagster alerts on a failed tick but discards its cursor, so fail only once the cursor
         # has nothing new to store.
         if unreadable == len(self.keys) and cursor.pending == self.cursor.pending:
             raise ReadError(plain(f"No table can be read. {visits[0].reason}"))
-        changed = [visit.table for visit in visits if visit.state == "changed"]
+        changed = [visit for visit in visits if visit.state == "changed"]
         rest = " The next tick goes on with the rest." if self.memory.after else ""
         return self.tick.result(
             cursor,
@@ -154,6 +158,10 @@ class _VersionSensor:
     def _visit(self, table: TableName) -> tuple[Visit, list[AssetEvent]]:
         """Poll one table, and build the events for an outside write or for lateness."""
         visit, write = self._outside_write(self.poller.visit(table))
+        # A warehouse that may be starting, or a file that a run has locked, is no fault.
+        starting = visit.entry.since and wakes_warehouse(self.tick.project.config, table)
+        if visit.state == "unreadable" and not starting and not self.history.running(table):
+            self.damaged.append(visit)
         return visit, [write] if write else [*report_lateness(self.tick, visit, self.keys[table])]
 
     def _outside_write(self, visit: Visit) -> tuple[Visit, dg.AssetMaterialization | None]:
@@ -174,7 +182,7 @@ class _VersionSensor:
             return visit, None
         if visit.state == "current":
             # Dagster shows checks as out of date after a new materialization, so run them again.
-            visit = to_check(table, visit.entry.mark, live)
+            visit = to_check(table, visit.entry.mark, live, "it was written outside Dagster")
         facts = {"operation": write.operation, "written by": write.user, "job": write.job}
         return visit, dg.AssetMaterialization(
             key,
@@ -186,12 +194,14 @@ class _VersionSensor:
             tags={DATA_VERSION: data_version(live)},
         )
 
-    def _request(self, tables: list[TableName]) -> dg.RunRequest:
+    def _request(self, visits: list[Visit]) -> dg.RunRequest:
         """Request one run of the tables' checks.
 
         The run key comes from the cursor, so two daemons that evaluate one tick start a single run.
         """
+        tables = [visit.table for visit in visits]
         names = plain(listing(list(tables), 3))
+        why = " ".join(f"Checking {visit.table}, because {visit.reason}." for visit in visits)
         coverage = Coverage.of(
             self.tick.project.config, internals.location_assets(self._repository)
         )
@@ -204,6 +214,7 @@ class _VersionSensor:
                 **SETTLE,
                 VERSION_SENSOR_TAG: "true",
                 "sentry/tables": names,
+                **self.tick.explain(why),
             },
         )
 

@@ -118,6 +118,11 @@ def launches(command: str) -> list[Launch]:
     return list(filter(None, found)) if all(found) else []
 
 
+def launches_in(message: str) -> list[Launch]:
+    """Return the launches for the commands that a message quotes."""
+    return [one for match in _COMMAND.finditer(message) for one in launches(match[1] or match[2])]
+
+
 def has_dagster_form(command: str) -> bool:
     """Whether a command does something that Dagster's own buttons do, as `check` does."""
     return command.removeprefix("sentry-dagster ").partition(" ")[0] in _WITHOUT_JOB

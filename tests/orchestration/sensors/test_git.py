@@ -5,14 +5,17 @@ import duckdb
 import pytest
 import yaml
 
+from sentry_dagster import Sentry
 from sentry_dagster.acceptance.polling import short
 from sentry_dagster.errors import ConfigError, ReadError
 from sentry_dagster.features.review import refs
 from sentry_dagster.features.review.refs import WatchedRefs, pr_of
 from sentry_dagster.orchestration.sensors import git
+from tests.orchestration.test_jobs import error, launch
 from tests.support.lake import FAN_OUT, ORDERS, arrow, orders
 from tests.support.manual import DOCS, block
 from tests.support.repository import Repo
+from tests.support.runs import T
 from tests.support.sensors import Clock, Ticks
 
 BRANCH, BUILD = "feature/tax", "main.sales_pr_feature_tax.orders"
@@ -32,7 +35,8 @@ def local(lake):
     ticks = watching(lake, refs="feature/*")
     ticks.repo = Repo(lake.folder)
     ticks.repo.commit({".gitignore": "lake\n.sentry\n", SQL: "select 1"})
-    assert (ticks.tick(), ticks.said) == ([], "Nothing new in 0 refs.")
+    unmatched = "No ref matches refs/heads/feature/*, in sensors.git.refs."
+    assert (ticks.tick(), ticks.said) == ([], f"Nothing new in 0 refs. {unmatched}")
     return ticks
 
 
@@ -282,9 +286,40 @@ def test_a_wrong_base_or_remote_fails_the_tick_with_no_secret(lake, local):
         local.tick()
     address = f"file://ci:hunter2@{lake.folder}/absent"
     lake.configure(sensors={"git": {"refs": "feature/*", "remote": address}})
-    with pytest.raises(ReadError, match="ls-remote failed") as caught:
+    with pytest.raises(ReadError, match=r"ls-remote failed.*check sensors\.git\.remote") as caught:
         local.tick()
     assert "hunter2" not in str(caught.value)
+    lake.configure(sensors={"git": {"refs": "feature/*", "repository": "absent"}})
+    with pytest.raises(ConfigError, match=r"not a folder.*check sensors\.git\.repository"):
+        local.tick()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("in_dagster", [True, False])
+def test_an_approved_review_stops_saying_that_it_is_not_safe_to_merge(lake, local, in_dagster):
+    commit = local.repo.commit({SQL: "select 2"}, branch=BRANCH)
+    build(lake, commit, query=f"{orders()} union all {FAN_OUT}")
+    result = local.step()
+    assert local.logged == [
+        f"Reviewing refs/heads/{BRANCH}, which is at {commit[:12]} and is built."
+    ]
+    id = result.dagster_run.tags["sentry/assessment"]
+    assert f"the job sentry_approve (assessment: {id}, by, reason, force: true)" in error(result)
+    decision = {"by": "sales", "reason": "Meant", "force": True}
+    if in_dagster:
+        assert launch(local.defs, local.instance, "approve", assessment=id, **decision).success
+    else:
+        with Sentry(lake.config) as sentry:
+            sentry.approve(id, **decision)
+        assert (local.tick(), "may be merged" in local.said) == ([], True)
+    [seen] = local.instance.fetch_observations(T, limit=1).records
+    facts = {name: fact.value for name, fact in seen.asset_observation.metadata.items()}
+    assert (facts["review verdict"], facts["review approved by"]) == (
+        "pass",
+        "sales (self-declared)",
+    )
+    assert local.instance.get_run_by_id(result.run_id).tags["sentry/verdict"] == "approved"
+    assert (local.tick(), local.said) == ([], "Nothing new in 1 ref.")
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ def running(defs):
     ("settings", "on"),
     [
         ({}, {"sentry_drift", "sentry_lineage"}),
-        ({"backend": DATABRICKS, "lineage": {"type": "databricks"}}, set()),
+        ({"backend": DATABRICKS, "lineage": {"type": "databricks"}}, {"sentry_status"}),
         (
             {"backend": DATABRICKS, "sensors": {"drift": {"enabled": True}}},
             {"sentry_drift", "sentry_lineage"},

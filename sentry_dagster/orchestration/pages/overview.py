@@ -1,0 +1,122 @@
+"""The asset `sentry_status`, whose page lists every protected table and what is held."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import dagster as dg
+
+from sentry_dagster.acceptance.bypass import unrecorded_bypasses
+from sentry_dagster.acceptance.freshness import polled_freshness
+from sentry_dagster.acceptance.status.tables import recorded_status
+from sentry_dagster.config.load import Config
+from sentry_dagster.model.acceptance import Status, TableStatus
+from sentry_dagster.model.codec import fingerprint
+from sentry_dagster.model.names import TableName
+from sentry_dagster.model.text import listing
+from sentry_dagster.orchestration.pages.checks import policy_pages
+from sentry_dagster.project import DAGSTER_KEY_GRAPHS, Project
+from sentry_dagster.reports.document import Document, Paragraph, plain
+from sentry_dagster.reports.markdown import to_markdown
+from sentry_dagster.reports.status import by_urgency, reason, tally, trouble_blocks
+from sentry_dagster.reports.ui.launchpad import Launchpad
+from sentry_dagster.reports.words import moment
+
+_DIGEST = "sentry/digest"
+_COLUMNS = ("State", "Table", "Since", "Why", "Waiting")
+_MOST_LINKS = 20
+
+
+def overview_spec(config: Config) -> list[dg.AssetSpec]:
+    """The asset, unless it is turned off. It is external, so that no job or selection runs it."""
+    description = (
+        "Every protected table as of its last check: what is held, since when, why, and what "
+        "waits. A sensor keeps the metadata below up to date."
+    )
+    name = config.settings.sensors.status_asset
+    return [dg.AssetSpec(name, description=description, group_name="sentry")] if name else []
+
+
+def refresh_overview(project: Project, instance: dg.DagsterInstance, launchpad: Launchpad) -> None:
+    """Record the tables' states on the asset, if any has changed. No table is read.
+
+    It uses only the ledger and Dagster's records, so every code location gives the same page.
+    """
+    if not (name := project.config.settings.sensors.status_asset):
+        return
+    key, tables = dg.AssetKey(name), project.tables()
+    pages = policy_pages(instance, _candidate_keys(project, tables))
+    keys = {page.fact("table"): asset for asset, page in pages.items() if not page.fact("subject")}
+    errors = {t: pages[asset].fact("summary") for t, asset in keys.items() if pages[asset].unread}
+    digest = _digest(project, tables, errors)
+    last = instance.get_latest_materialization_event(key)
+    if (
+        last
+        and last.asset_materialization
+        and last.asset_materialization.tags.get(_DIGEST) == digest
+    ):
+        return
+    status = Status(tuple(recorded_status(project, table, errors.get(table)) for table in tables))
+    instance.report_runless_asset_event(
+        dg.AssetMaterialization(
+            key, tally(status), _metadata(status, keys, launchpad), tags={_DIGEST: digest}
+        )
+    )
+
+
+def _candidate_keys(project: Project, tables: list[TableName]) -> set[dg.AssetKey]:
+    """The assets, in any code location, that may have one of the tables' checks."""
+    wanted = set(tables)
+    return {
+        dg.AssetKey.from_user_string(node.removeprefix("asset:"))
+        for graph in project.ledger.graphs.all(DAGSTER_KEY_GRAPHS).values()
+        for node, entity in graph.entities.items()
+        if entity.name in wanted
+    }
+
+
+def _digest(project: Project, tables: list[TableName], errors: Mapping[str, str]) -> str:
+    """Digest what the page depends on. An accepted load changes none of it."""
+    ledger = project.ledger
+    holds, checked = ledger.assessments.holds(), set(ledger.baselines.tables())
+    states = [
+        (
+            table,
+            project.config.table(table).mode,
+            holds.get(table),
+            table in checked,
+            errors.get(table),
+            (freshness := polled_freshness(project, table, None)) and freshness.failed,
+        )
+        for table in tables
+    ]
+    bypasses = [*ledger.bypasses.active(), *unrecorded_bypasses()]
+    in_force = [bypass.text for bypass in bypasses if bypass.in_force]
+    return fingerprint(states, in_force, project.config.settings.gate.exempt)[:32]
+
+
+def _metadata(
+    status: Status, keys: Mapping[str, dg.AssetKey], launchpad: Launchpad
+) -> dict[str, Any]:
+    tables = by_urgency(status)
+    troubled = [table for table in tables if reason(table)]
+    records = [dg.TableRecord(dict(zip(_COLUMNS, _row(table), strict=True))) for table in tables]
+    schema = dg.TableSchema([dg.TableColumn(name) for name in _COLUMNS])
+    blocks = [block for table in troubled for block in trouble_blocks(table)]
+    advice = launchpad.document(Document(tally(status), blocks or [Paragraph("Nothing is held.")]))
+    links = {
+        f"open {plain(table.table)}": dg.MetadataValue.asset(keys[table.table])
+        for table in troubled[:_MOST_LINKS]
+        if table.table in keys
+    }
+    return {
+        "held": sum(table.state == "held" for table in tables),
+        **links,
+        "tables": dg.MetadataValue.table(records, schema),
+        "what to do": dg.MetadataValue.md(to_markdown(advice, fold=False)),
+    }
+
+
+def _row(table: TableStatus) -> list[str]:
+    state = table.state + " (observe)" * (table.mode == "observe")
+    cells = [state, table.table, moment(table.since), reason(table), listing([*table.waiting], 10)]
+    return list(map(plain, cells))
