@@ -86,7 +86,7 @@ def test_parts_already_in_the_definitions_are_not_added_again(lake):
 
 def test_a_spec_that_is_replaced_keeps_what_it_said(lake):
     spec = dg.AssetSpec(T, group_name="raw", owners=["team:sales"], kinds={"s3"}, tags={"a": "b"})
-    (found,) = protect(dg.Definitions([spec]), lake.configure()).resolve_all_asset_specs()
+    found = protect(dg.Definitions([spec]), lake.configure()).resolve_assets_def(T).get_asset_spec()
     assert (found.group_name, found.owners, found.kinds) == ("raw", ["team:sales"], {"s3"})
     assert found.tags["a"] == "b"
 
