@@ -169,6 +169,15 @@ def test_allow_pct_is_a_share_of_the_rows_that_the_change_brought(shop):
     assert failures(check(sentry)) == {"few": 1}
 
 
+def test_a_query_is_on_the_whole_table_that_where_keeps(shop):
+    query = {"name": "total", "query": "SELECT sum(amount) FROM {table}", "result": {"max": 25_000}}
+    sentry = accepted(shop.open([query], where="status <> 'test'"))
+    shop.append(row(2000, status="'test'"))
+    assert check(sentry).verdict == "pass"
+    shop.append(row(2001))
+    assert failures(check(sentry)) == {"total": None}
+
+
 def test_unique_counts_only_the_rows_that_where_keeps(shop):
     sentry = accepted(shop.open([{"name": "one", "unique": ["code"], "where": "status = 'paid'"}]))
     shop.append(row(2000, code="'c1'", status="'void'"))

@@ -1,5 +1,8 @@
 """`assert:` as people write it in sentry.yml."""
 
+from datetime import timedelta
+from pathlib import Path
+
 import pytest
 
 from sentry_dagster.config.load import load_config
@@ -87,3 +90,8 @@ def test_only_a_table_with_assertions_has_them_in_its_fingerprint(tmp_path):
     first, second = (load(tmp_path, f"{{sql: a > {n}}}") for n in range(2))
     assert first.criteria("t") != second.criteria("t")
     assert first.criteria("other") == second.criteria("other")
+
+
+def test_the_root_project_has_an_assertion_and_fresh_within():
+    orders = load_config(Path(__file__).parents[2] / "sentry.yml").table("main.sales.orders")
+    assert (orders.assertions[0].name, orders.fresh_within.age) == ("positive", timedelta(hours=26))

@@ -1,6 +1,7 @@
 """Assertions across reviews, backtests, settings and history, on Delta folders."""
 
 import json
+import re
 
 import pytest
 
@@ -192,6 +193,24 @@ def test_fifty_assertions_take_one_pass_over_only_the_new_files(lake, shop, monk
     views = [sql for sql in statements if "VIEW sentry_new" in sql or "VIEW sentry_old" in sql]
     assert len(views) == 2
     assert not any(file in view for file in old_files for view in views)
+
+
+def test_unique_and_references_read_only_the_columns_that_they_need(lake, shop, monkeypatch):
+    sentry = shop([{"unique": ["code"]}, REFERENCE])
+    sentry.check()
+    lake.append(NEW)
+    plans, run = [], Session.rows
+
+    def explained(session, sql):
+        if "sentry_" in sql and "VIEW" not in sql and ("value_" in sql or "flag_" in sql):
+            plans.append(str(run(session, f"EXPLAIN (FORMAT json) {sql}")))
+        return run(session, sql)
+
+    monkeypatch.setattr(Session, "rows", explained)
+    assert sentry.check([ORDERS]).verdict == "pass"
+    names = [column.name for column in lake.delta().schema().fields]
+    read = {names[int(place)] for place in re.findall(r"stored_(\d)", " ".join(plans))}
+    assert read == {"order_id", "code", "customer_id"}
 
 
 def test_a_failing_table_with_a_less_than_rule_is_released_by_a_rollback(lake, shop):
