@@ -220,12 +220,12 @@ def _worst(rules: Sequence[FiredRule]) -> list[FiredRule]:
 def _rules(rules: Sequence[FiredRule]) -> list[Block]:
     carried = " (from the earlier hold; it cannot be evaluated again)"
     items: list[Text] = []
-    said: set[str] = set()
+    said_by: dict[str, str] = {}
     for rule in _worst(rules):
-        reason = "for the same reason" if rule.reason in said else rule.reason
+        first = said_by.setdefault(rule.reason, rule.name)
+        reason = rule.reason if first == rule.name else f"for the same reason as {first}"
         note = carried if rule.carried else ""
         items.append([badge(rule.verdict), " ", Code(rule.name), f": {reason}", note])
-        said.add(rule.reason)
     return [Bullets(items)] if items else []
 
 

@@ -166,3 +166,10 @@ def test_a_single_table_too_large_for_a_comment_keeps_its_verdict():
     text = pull_request_markdown(assessment(blocked(summary="word " * 20_000)), 65_000)
     assert len(text) < 2_000
     assert "| **BLOCK** | `main.sales.orders` |" in text
+
+
+def test_a_repeated_reason_names_the_rule_that_gave_it():
+    reasons = {"first": "it is odd", "second": "a row breaks it", "third": "it is odd"}
+    rules = tuple(FiredRule(name, Verdict.BLOCK, reason) for name, reason in reasons.items())
+    text = to_terminal(table_document(blocked(rules=rules)))
+    assert "third: for the same reason as first" in text
