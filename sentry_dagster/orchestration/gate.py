@@ -25,12 +25,14 @@ from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.orchestration import internals
 from sentry_dagster.orchestration.locations import Locations
+from sentry_dagster.orchestration.results import launchpad_for
 from sentry_dagster.orchestration.slices import Paths, reader_name
 from sentry_dagster.orchestration.write_back import report_warnings
 from sentry_dagster.project import Project
 from sentry_dagster.reports.acceptance import bypass_paragraph, clearance_document
 from sentry_dagster.reports.document import plain
 from sentry_dagster.reports.markdown import to_markdown
+from sentry_dagster.reports.ui.launchpad import Launchpad, in_dagster
 from sentry_dagster.reports.words import moment
 
 BYPASS_TAG = "sentry/bypass"
@@ -300,12 +302,14 @@ class Gate:
             context.instance.add_run_tags(context.run.run_id, {BYPASSED_TAG: "true"})
 
     def failure(self, holds: Collection[Clearance], lead: str) -> dg.Failure:
-        """Build the failure that names each held table, its rule and the command that resolves it.
+        """Build the failure that names each held table, its rule and the job that resolves it.
 
         Retries are turned off, because a hold does not end by itself.
         """
-        text = [plain(line) for answer in holds for line in answer.message.splitlines()]
-        pages = {a.table: to_markdown(clearance_document(a), fold=False) for a in holds}
+        text = [plain(line) for a in holds for line in in_dagster(a.message).splitlines()]
+        launchpad = launchpad_for(self.project, self._context) if self._context else Launchpad()
+        documents = {a.table: launchpad.document(clearance_document(a)) for a in holds}
+        pages = {table: to_markdown(page, fold=False) for table, page in documents.items()}
         return dg.Failure(
             "\n".join(filter(None, [lead, *text, self._tag_fault])),
             metadata={table: dg.MetadataValue.md(page) for table, page in pages.items()},

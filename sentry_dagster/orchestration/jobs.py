@@ -193,7 +193,7 @@ def as_step_failure(sentry: SentryResource | None = None) -> Iterator[None]:
     except SentryError as error:
         message = "\n".join(map(plain, in_dagster(str(error)).split("\n")))
         links = map(launchpad.link, launches_in(str(error)))
-        metadata = {f"launch {link.text}": dg.MetadataValue.url(link.address) for link in links}
+        metadata = {f"launch {link.text}": dg.MetadataValue.url(link.url or "") for link in links}
         raise dg.Failure(message, metadata, allow_retries=False) from None
 
 

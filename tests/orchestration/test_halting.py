@@ -149,7 +149,7 @@ def test_later_runs_are_halted_until_the_rollback(lake, monkeypatch, crash):
     for name in ("d1", "d2"):
         later = run(defs, name, instance)
         assert not later.made
-        for words in (f"{ORDERS}@v1 is held", "fan-out", f"sentry-dagster rollback {ORDERS}"):
+        for words in (f"{ORDERS}@v1 is held", "fan-out", f"sentry_rollback (table: {ORDERS})"):
             assert words in later.failures[name]
     sentry.rollback(ORDERS, execute=True)
     assert run(defs, BELOW, instance).made == {"d1", "d2"}

@@ -101,6 +101,9 @@ def test_one_page_lists_what_is_held_since_when_why_and_what_waits(lake):
     first, *_ = paragraphs = re.sub(r"\]\(.*?\)", "]", text).split("\n\n")
     assert re.findall(r"\[(\w+)\]", first) == ["sentry_revert", "sentry_rollback", "sentry_approve"]
     assert (len(paragraphs), len("".join(paragraphs)) < 600, "--" in text) == (3, True, False)
+    [halted] = run(ticks.defs, ["d1"]).failures.values()
+    assert f"the job sentry_revert (table: {ORDERS}, version: 1)" in halted
+    assert "sentry-dagster " not in halted
     refusal = error(follow(ticks, text, "sentry_approve"))
     assert "Say why the change is right with the field 'reason'." in refusal
     assert follow(ticks, text, "sentry_approve", by="sales", reason="Meant").success

@@ -49,11 +49,8 @@ def refresh_overview(project: Project, instance: dg.DagsterInstance, launchpad: 
     errors = {t: pages[asset].fact("summary") for t, asset in keys.items() if pages[asset].unread}
     digest = _digest(project, tables, errors)
     last = instance.get_latest_materialization_event(key)
-    if (
-        last
-        and last.asset_materialization
-        and last.asset_materialization.tags.get(_DIGEST) == digest
-    ):
+    shown = last.asset_materialization if last else None
+    if shown and (shown.tags or {}).get(_DIGEST) == digest:
         return
     status = Status(tuple(recorded_status(project, table, errors.get(table)) for table in tables))
     instance.report_runless_asset_event(

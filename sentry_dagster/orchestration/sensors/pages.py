@@ -57,7 +57,7 @@ def refresh_pages(
             tick.closing = plain(f"Still held: {listing(names, 5)}.") if names else ""
         if renewed := pages.refresh(idle, {visit.table for visit in visits if visit.verified}):
             tick.context.log.info(
-                plain(f"Brought up to date the checks of {listing(renewed, 20)}.")
+                plain(f"Brought up to date the checks of {listing([*renewed], 20)}.")
             )
         staged = staged_checks(internals.location_assets(repository))
         pages.refresh_staged({check.asset_key for check in staged})
