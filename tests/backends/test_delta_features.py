@@ -5,6 +5,7 @@ from itertools import pairwise
 import duckdb
 import pyarrow as pa
 import pytest
+from deltalake import DeltaTable
 
 from sentry_dagster.backends.delta import DeltaBackend
 from sentry_dagster.backends.local.backend import reading
@@ -109,6 +110,22 @@ def test_a_damaged_deletion_vector_is_an_error_and_brings_no_row_back(backend, d
         vector.write_bytes(stored[:-5] + b"\7" + stored[-4:])
     with pytest.raises(ReadError, match=r"deletion_vector_.* is damaged"):
         rows(backend)
+
+
+@pytest.mark.parametrize("checkpoint", [False, True])
+def test_a_deletion_vector_that_the_protocol_lacks_is_refused_while_it_lasts(
+    backend, tmp_path, checkpoint
+):
+    table = HandWritten(tmp_path / "t")
+    added = table.add(pa.table({"id": [0, 1]}))
+    table.commit(table.metadata(field("id", "long")), added)
+    table.commit(*(deletion := table.delete(added, 0)))
+    if checkpoint:
+        DeltaTable(table.folder).create_checkpoint()
+    with pytest.raises(ReadError, match="t@v1 has deletion vectors, but its protocol"):
+        rows(backend)
+    table.commit({"remove": deletion[1]["add"]}, added)
+    assert rows(backend) == rows(backend, version=0) == [(0,), (1,)]
 
 
 def test_a_vacuumed_deletion_vector_makes_its_version_unavailable(backend, deleted):

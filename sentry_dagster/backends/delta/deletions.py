@@ -47,6 +47,18 @@ def deleted_rows(files: Sequence[DataFile], read: Callable[[str], bytes]) -> obj
     return pa.concat_tables(parts)
 
 
+def checkpointed_vectors(checkpoint: bytes) -> set[str]:
+    """Return the paths of the data files that have a deletion vector in a Parquet checkpoint."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    file, size = pq.ParquetFile(pa.BufferReader(checkpoint)), "add.deletionVector.cardinality"
+    if not any(column.path == size for column in file.schema):
+        return set()
+    adds = file.read(["add.path", size]).flatten().flatten()
+    return set(map(unquote, adds["add.path"].filter(adds[size].is_valid()).to_pylist()))
+
+
 def _positions(
     file: DataFile, vector: tuple[str, str, int | None], read: Callable[[str], bytes]
 ) -> "array[int]":

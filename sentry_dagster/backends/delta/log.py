@@ -18,6 +18,7 @@ from urllib.parse import unquote
 
 from deltalake import DeltaTable
 
+from sentry_dagster.backends.delta.deletions import checkpointed_vectors
 from sentry_dagster.backends.delta.store import Folder
 from sentry_dagster.errors import ConfigError, ReadError, VersionUnavailableError
 from sentry_dagster.model.snapshot import (
@@ -37,6 +38,7 @@ ASSESSMENT = "sentryDagsterAssessment"
 
 _LOG = "_delta_log"
 _ENTRY = re.compile(r"(\d{20})\.(json|crc|checkpoint(?:\..+)?\.(?:parquet|json))")
+_VECTOR = re.compile(rb'"deletionVector"\s*:\s*\{')
 _REPAIR = "Restore its _delta_log from a backup, or write the table again."
 
 
@@ -171,6 +173,19 @@ class Log:
         later = (version for version in self.commits if version > first)
         actions = (action for version in sorted(later) for action in self._actions(version))
         return any((action.get("metaData") or {}).get("id") == table_id for action in actions)
+
+    def paths_with_vectors(self, version: int) -> set[str]:
+        """Return the data files that had a deletion vector when last added, up to a version."""
+        needed, marked = self._needed(version), set()
+        checkpoint = f"{_LOG}/{needed.start - 1:020}.checkpoint"
+        parts = [p for p in self.sizes if p.startswith(checkpoint) and p.endswith(".parquet")]
+        for data in self._read(parts):
+            marked |= checkpointed_vectors(data)
+        for number, data in zip(needed, self._read([*map(_commit_path, needed)]), strict=True):
+            actions = self._actions(number) if marked or _VECTOR.search(data) else []
+            for add in filter(None, (action.get("add") for action in actions)):
+                (marked.add if add.get("deletionVector") else marked.discard)(unquote(add["path"]))
+        return marked
 
     def has_schema(self, version: int) -> bool:
         """Whether a version has a schema. Delta Live Tables gives a new table none at first."""

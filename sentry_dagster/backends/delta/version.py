@@ -86,7 +86,16 @@ class DeltaVersion(Source):
     @cached_property
     def files(self) -> list[DataFile]:
         with self.folder.translating(f"read the log of {self.snapshot.label}"):
-            return self._files.all
+            files = self._files.all
+            if "deletionVectors" in (self.state.protocol().reader_features or ()):
+                return files
+            # deltalake then lists the files without their vectors, so deleted rows would be read.
+            if self.log.paths_with_vectors(self.version) & {file.path for file in files}:
+                raise ReadError(
+                    f"{self.snapshot.label} has deletion vectors, but its protocol does not list "
+                    "that feature, so readers disagree about its rows. Write the table again."
+                )
+            return files
 
     def open(self, session: Session) -> None:
         session.will_read([file.size for file in self.files])
