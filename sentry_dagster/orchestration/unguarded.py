@@ -108,7 +108,7 @@ def _unused_tables(coverage: Coverage, tables: Sequence[TableName]) -> Iterator[
     for key in coverage.mentioned.keys() - coverage.names.keys():
         for word in _stems(key.path[-1]):
             by_word[word].append(key)
-    nodes = [table for key, table in coverage.names.items() if key in coverage.mentioned]
+    nodes = [str(table) for key, table in coverage.names.items() if key in coverage.mentioned]
     nodes += [f"asset:{key.to_user_string()}" for key in coverage.defined]
     graph = static_graph(config.settings.lineage)
     feeding = set().union(*ancestors([graph], nodes, set(tables).__contains__).values())

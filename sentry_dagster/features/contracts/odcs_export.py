@@ -120,8 +120,8 @@ def _add_standard_form(
     rule = _filled({"name": assertion.name != assertion.description and assertion.name})
     rule |= {**_limit(assertion), "severity": _SEVERITIES[assertion.then]}
     if assertion.query:
-        query = {"type": "sql", "query": assertion.query.replace("{table}", "{object}")}
-        described.setdefault("quality", []).append(query | rule)
+        query = assertion.query.replace("{table}", "{object}")
+        described.setdefault("quality", []).append({"type": "sql", "query": query, **rule})
         return True
     if assertion.sql and not assertion.allow_pct:
         among = f" AND ({assertion.where})" if assertion.where else ""
