@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from sentry_dagster.config.load import Config, load_config
 from sentry_dagster.errors import ConfigError, TableHeldError
@@ -14,6 +14,8 @@ from sentry_dagster.project import Project
 from sentry_dagster.wiring import open_project
 
 if TYPE_CHECKING:
+    import pyarrow
+
     from sentry_dagster.features.declared.model import Plan
     from sentry_dagster.features.declared.workflow import Declarations
     from sentry_dagster.features.preview.model import Cleanup
@@ -96,10 +98,14 @@ class Sentry:
         segment_by: str | Sequence[str] = (),
         sample_pct: float | None = None,
         max_samples: int | None = None,
+        rows: str | os.PathLike[str] | None = None,
+        csv: Mapping[str, str] | None = None,
+        transfer_limit: int | None = None,
     ) -> Diff:
-        """Compare two tables, Delta folders or Parquet paths, with `@vN` for a version.
+        """Compare two tables, Delta folders, Parquet or CSV paths, or PostgreSQL URLs.
 
-        The arguments override a protected table's own settings. Nothing is recorded.
+        `@vN` names a version. The arguments override a protected table's own settings, and nothing
+        is recorded. With `rows`, every differing row is written to that file.
         """
         from sentry_dagster.features.table_diff.workflow import diff
 
@@ -115,7 +121,24 @@ class Sentry:
             segment_by=segment_by,
             sample_pct=sample_pct,
             max_samples=max_samples,
+            rows=rows,
+            csv=csv,
+            transfer_limit=transfer_limit,
         )
+
+    def diff_rows(
+        self, base: str | os.PathLike[str], candidate: str | os.PathLike[str], **options: Any
+    ) -> pyarrow.RecordBatchReader:
+        """Stream every differing row as Arrow. It takes the arguments of `diff`."""
+        from sentry_dagster.features.table_diff.workflow import stream_rows
+
+        return stream_rows(lambda path: self.diff(base, candidate, rows=path, **options))
+
+    def export_rows(self, id: str, path: str | os.PathLike[str]) -> int:
+        """Write the rows that differed in a recorded assessment to a file, and count them."""
+        from sentry_dagster.features.table_diff.workflow import export_assessed
+
+        return export_assessed(self.project, id, path)
 
     def preview_write(self, sql: str, target: str, keys: Iterable[str] = ()) -> Assessment:
         """Run one write on a disposable copy of a table, and review the result."""

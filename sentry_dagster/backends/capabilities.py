@@ -10,7 +10,7 @@ is None. What must be known before a backend is opened, such as whether it is co
 stated by its settings in `config.backends`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from pathlib import Path
@@ -25,10 +25,13 @@ if TYPE_CHECKING:
     from sentry_dagster.backends.databricks.workspace import Workspace
     from sentry_dagster.backends.delta.store import Folder
     from sentry_dagster.backends.delta.version import DeltaVersion
+    from sentry_dagster.backends.local.copies import TypedSource
     from sentry_dagster.backends.local.source import Source
     from sentry_dagster.backends.reverter import Reverter
     from sentry_dagster.backends.spark.catalog import Description
     from sentry_dagster.backends.spark.runner import Runner
+    from sentry_dagster.diff.plan import DiffPlan
+    from sentry_dagster.model.diff import DiffOptions
     from sentry_dagster.model.revert import RevertRequest
 
 
@@ -75,6 +78,24 @@ class ReadsRowsLocally(ReadsTables, Protocol):
 
     def open_source(self, table: TableName, version: int | None = None) -> "Source | None":
         """Look up a version and open its rows in one step. None means there is no such table."""
+
+
+@runtime_checkable
+class CopiesRows(Protocol):
+    """It can stream whole tables into temporary files, to be compared with any other side."""
+
+    def copy_rows(self, snapshots: Sequence[Snapshot], limit: int) -> "list[TypedSource]":
+        """Copy some tables. A warehouse refuses one that has more than `limit` bytes."""
+
+
+@runtime_checkable
+class ExportsRows(Protocol):
+    """It pairs the rows of two of its tables itself, and streams out only those that differ."""
+
+    def differing_rows(
+        self, base: Snapshot | None, candidate: Snapshot, options: "DiffOptions"
+    ) -> "tuple[DiffPlan, Source]":
+        """Return the plan, and the differing rows as `diff.duckdb.export` describes them."""
 
 
 @runtime_checkable

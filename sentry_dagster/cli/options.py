@@ -72,6 +72,14 @@ OutputOption = Annotated[
         help="Write the report to a file: .json, .md or .html, else as --format. Repeatable.",
     ),
 ]
+RowsOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--rows",
+        metavar="FILE",
+        help="Write every differing row to a .parquet, .csv or .jsonl file.",
+    ),
+]
 FailOnOption = Annotated[
     Verdict,
     typer.Option(

@@ -22,6 +22,7 @@ _SUFFIXES = {
     ".html": Format.HTML,
     ".htm": Format.HTML,
 }
+_DATA_SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx")
 
 
 def show(
@@ -46,6 +47,10 @@ def show(
                 f"Cannot write {path}: {error.strerror}. Give --output another path."
             ) from None
         progress(f"Wrote {path}")
+        if path.suffix.lower() in _DATA_SUFFIXES:
+            progress(
+                f"{path} has the report, and no rows. For those, give `diff` or `show` --rows."
+            )
 
 
 def print_text(text: str) -> None:

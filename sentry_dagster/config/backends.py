@@ -43,12 +43,15 @@ class _BackendSettings(Settings):
     """Whether the opened backend has the capability `RunsSparkSql`."""
     sql_dialect: ClassVar[str] = "databricks"
     """The dialect in which users write a statement for it, under the name that sqlglot uses."""
-    reads_rows: ClassVar[bool] = True
-    """Whether it reads rows, and not only schemas."""
     costly_to_wake: ClassVar[bool] = False
     """Whether asking for a table's version starts compute that is paid for by the minute."""
     locked_by_writer: ClassVar[bool] = False
     """Whether its tables cannot be read while a writer has a connection open."""
+
+    @property
+    def reads_rows(self) -> bool:
+        """Whether it reads rows, and not only schemas."""
+        return True
 
     def local_path(self) -> tuple[str, Path] | None:
         """Return the setting that names a file or folder on this machine, and that path."""
@@ -162,13 +165,17 @@ class SparkSettings(_UnityCatalogSettings):
 
 
 class PostgresSettings(_BackendSettings):
-    """An upstream database, of which only schemas are read."""
+    """An upstream database, of which only schemas are read unless `rows` is set."""
 
     ledger_name = "postgres"
 
-    reads_rows: ClassVar[bool] = False
     type: Literal["postgres"]
     url: DatabaseUrl
+    rows: bool = Field(False, description="Read the rows too, all of them at every check.")
+
+    @property
+    def reads_rows(self) -> bool:
+        return self.rows
 
     def database_url(self) -> str:
         return self.url.get_secret_value()

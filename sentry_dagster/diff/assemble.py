@@ -13,8 +13,10 @@ from sentry_dagster.model.diff import (
     Counts,
     Diff,
     Duplicates,
+    FrequentChange,
     KeyChecks,
     Partition,
+    Pattern,
     Profile,
     RowCounts,
     Sample,
@@ -28,6 +30,14 @@ from sentry_dagster.schema.compare import compare_schemas
 Kind = Literal["added", "removed", "changed"]
 KINDS: tuple[Kind, ...] = ("changed", "removed", "added")
 MOST_PARTITIONS = 20
+
+
+@dataclass(frozen=True)
+class ColumnChanges:
+    """How the values of one column changed."""
+
+    frequent: tuple[FrequentChange, ...] = ()
+    pattern: Pattern | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +56,7 @@ class Changes:
 
     A compared column that is missing here had no changes.
     """
+    column_changes: Mapping[str, ColumnChanges] = field(default_factory=dict)
     new_duplicates: int = 0
     """The number of repeated keys that have more rows than before.
 
@@ -154,10 +165,15 @@ def _columns(plan: DiffPlan, old: Profile, new: Profile, changes: Changes) -> di
             continue
         compared = paired and now.name not in plan.not_compared
         summed = is_numeric(was.type) and is_numeric(now.type) and now.name not in keys
+        # A profile of a PostgreSQL table has that engine's names for the types.
+        summed = summed or None not in (before.sum, after.sum)
+        how = changes.column_changes.get(now.name, ColumnChanges())
         columns[now.name] = ColumnDiff(
             changes.columns.get(now.name, 0) if compared else None,
             Counts(before.nulls, after.nulls),
             Totals(before.sum, after.sum) if summed else None,
+            how.frequent,
+            how.pattern,
         )
     return columns
 

@@ -23,6 +23,10 @@ def is_numeric(kind: DataType) -> bool:
     return kind.name in (*INTEGERS, *FLOATS, "decimal", NUMBER.name)
 
 
+def is_time(kind: DataType) -> bool:
+    return kind.name in _TIMES
+
+
 def is_nested(kind: DataType) -> bool:
     return kind.name in ("struct", *_PARTS)
 

@@ -134,6 +134,10 @@ class RowCounts:
     changed: int | None
     unchanged: int | None
 
+    @property
+    def differing(self) -> int:
+        return self.added + self.removed + (self.changed or 0)
+
 
 @dataclass(frozen=True)
 class Counts:
@@ -168,10 +172,34 @@ class Totals:
 
 
 @dataclass(frozen=True)
+class FrequentChange:
+    """A value that became another one in several rows."""
+
+    before: str | None
+    after: str | None
+    rows: int
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """What every change to a column has in common.
+
+    `by` is decimal text: the factor, the offset, or the time shift in seconds.
+    """
+
+    kind: Literal["factor", "offset", "time_shift", "case", "padding", "case_and_padding"]
+    by: str | None = None
+
+
+@dataclass(frozen=True)
 class ColumnDiff:
+    """`frequent` and `pattern` are left empty if the column's values must not be shown."""
+
     changed: int | None
     nulls: Counts
     sum: Totals | None = None
+    frequent: tuple[FrequentChange, ...] = ()
+    pattern: Pattern | None = None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 from sentry_dagster.model.assertions import AssertionResult
 from sentry_dagster.model.assessment import STATEMENT_NOTE, TableAssessment
 from sentry_dagster.model.codec import dump
-from sentry_dagster.model.diff import Diff, KeyChecks
+from sentry_dagster.model.diff import ColumnDiff, Diff, KeyChecks
 from sentry_dagster.model.lineage import BlastRadius, Downstream
 from sentry_dagster.model.load import Load, LoadFinding
 from sentry_dagster.model.verdict import FiredRule
@@ -143,7 +143,7 @@ def _diff_without_values(diff: Diff) -> Diff:
     return replace(
         diff,
         keys=KeyChecks(diff.keys.columns, diff.keys.duplicate, diff.keys.null),
-        columns={name: replace(column, sum=None) for name, column in diff.columns.items()},
+        columns={name: ColumnDiff(c.changed, c.nulls) for name, c in diff.columns.items()},
         segments=(),
         partitions=(),
         samples=(),

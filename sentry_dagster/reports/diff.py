@@ -1,12 +1,20 @@
 """What a change did to the data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal, InvalidOperation, localcontext
 
 from sentry_dagster.loads.plan import is_identifier
-from sentry_dagster.model.diff import ColumnDiff, Diff, Duplicates, RowCounts, Sample, Totals
+from sentry_dagster.model.diff import (
+    ColumnDiff,
+    Diff,
+    Duplicates,
+    Pattern,
+    RowCounts,
+    Sample,
+    Totals,
+)
 from sentry_dagster.model.schema import Severity
-from sentry_dagster.model.text import count, percent
+from sentry_dagster.model.text import count, listing, percent
 from sentry_dagster.reports.document import (
     Bar,
     Bars,
@@ -16,13 +24,14 @@ from sentry_dagster.reports.document import (
     Details,
     Document,
     Paragraph,
+    Span,
     Strong,
     Text,
     Tone,
     joined,
     plain,
 )
-from sentry_dagster.reports.words import assignments, capped_table
+from sentry_dagster.reports.words import assignments, capped_table, value
 
 MAX_SAMPLE_COLUMNS = 12
 SEVERITY_TONES: dict[Severity, Tone] = {
@@ -30,6 +39,13 @@ SEVERITY_TONES: dict[Severity, Tone] = {
     Severity.WARNING: "warn",
     Severity.BREAKING: "bad",
 }
+_MOST_DESCRIBED = 25
+_TEXTS = {
+    "case": "letter case",
+    "padding": "padding",
+    "case_and_padding": "letter case and padding",
+}
+_SECONDS = {"day": 86400, "hour": 3600, "minute": 60}
 
 
 def diff_document(diff: Diff) -> Document:
@@ -141,7 +157,8 @@ def column_blocks(diff: Diff) -> list[Block]:
     ]
     changed = "Changed in sample" if diff.sample_pct else "Rows changed"
     numeric = [changed, "NULLs", "Total", "Total moved by"]
-    return capped_table(["Column", *numeric], rows, numeric) if diff.base else []
+    table = capped_table(["Column", *numeric], rows, numeric)
+    return [*table, *_change_blocks(ordered)] if diff.base else []
 
 
 def sample_blocks(diff: Diff) -> list[Block]:
@@ -261,3 +278,43 @@ def _some(values: dict[str, str | None]) -> Text:
     more = len(values) - MAX_SAMPLE_COLUMNS
     shown = assignments(dict(list(values.items())[:MAX_SAMPLE_COLUMNS]))
     return [*shown, f" and {count(more, 'more column')}"] if more > 0 else shown
+
+
+def _change_blocks(columns: Iterable[tuple[str, ColumnDiff]]) -> list[Block]:
+    """Say how each column changed: by one pattern, or most often from what to what."""
+    lines: list[Text] = [
+        [Code(name), ": ", *joined(parts, "; "), "."]
+        for name, column in columns
+        if (parts := _change_parts(column))
+    ]
+    return [Bullets(lines[:_MOST_DESCRIBED])] if lines else []
+
+
+def _change_parts(column: ColumnDiff) -> list[list[Span]]:
+    pattern: list[list[Span]] = [[_in_words(column.pattern)]] if column.pattern else []
+    return pattern + [
+        [value(change.before), " → ", value(change.after), f", {count(change.rows, 'row')}"]
+        for change in column.frequent
+    ]
+
+
+def _in_words(pattern: Pattern) -> str:
+    if pattern.by is None:
+        return f"the changed values differ only in {_TEXTS[pattern.kind]}"
+    by = Decimal(pattern.by)
+    if pattern.kind == "factor":
+        return f"every changed value was multiplied by {by:,f}"
+    if pattern.kind == "offset":
+        return f"every changed value {'rose' if by > 0 else 'fell'} by {by.copy_abs():,f}"
+    return f"every changed value is {_span(by.copy_abs())} {'later' if by > 0 else 'earlier'}"
+
+
+def _span(seconds: Decimal) -> str:
+    """`5 hours and 30 minutes`, with nothing rounded away."""
+    parts = []
+    for unit, size in _SECONDS.items():
+        whole, seconds = divmod(seconds, size)
+        parts += [count(int(whole), unit)] if whole else []
+    if seconds:
+        parts.append(f"{seconds.normalize():f} second{'' if seconds == 1 else 's'}")
+    return listing(parts)

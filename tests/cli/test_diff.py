@@ -20,7 +20,7 @@ def folder(lake):
     lake.append(FAN_OUT)
     pq.write_table(arrow(orders()), lake.folder / "o'rders [1].parquet")
     pq.write_to_dataset(arrow(orders()), lake.folder / "export", partition_cols=["region"])
-    (lake.folder / "notes.csv").write_text("a,b")
+    (lake.folder / "notes.json").write_text("a,b")
     return lake.folder
 
 
@@ -89,7 +89,7 @@ def test_it_exits_zero_whatever_it_finds(folder):
     [
         (["missing.parquet"], "There is no file or folder missing.parquet"),
         (["main.sales.order"], "Did you mean 'main.sales.orders'"),
-        (["notes.csv"], "not a Parquet file"),
+        (["notes.json"], "not a Parquet file"),
         (["./lake"], "not a table, but contains one"),
         (["export@v1"], "no versions"),
         ([f"{DELTA}@v9"], "The latest is 1"),

@@ -4,9 +4,9 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from sentry_dagster.backends.databricks.workspace import Workspace
@@ -17,6 +17,8 @@ from sentry_dagster.errors import ConfigError, ReadError, RefusedError, SentryEr
 # The connector logs each failure that it then raises, and we report those.
 logging.getLogger("databricks.sql").addHandler(logging.NullHandler())
 
+_T = TypeVar("_T")
+_ROWS_PER_FETCH = 50_000
 _SOCKET_SECONDS = 120
 _REMEDIES = {
     401: "The credentials were refused. Renew the token or the secret.",
@@ -36,6 +38,20 @@ class WarehouseRunner(Runner):
         self._connection: Any = None
 
     def _execute(self, statement: str, parameters: Parameters, repeatable: bool) -> Any:
+        def run(cursor: Any) -> Any:
+            return cursor.execute(statement, dict(parameters) or None).fetchall_arrow()
+
+        return self._with_cursor(run, repeatable)
+
+    def _stream(self, statement: str, consume: Callable[[Iterator[Any]], _T]) -> _T:
+        def batches(cursor: Any) -> Iterator[Any]:
+            cursor.execute(statement)
+            while rows := cursor.fetchmany_arrow(_ROWS_PER_FETCH):
+                yield from rows.to_batches()
+
+        return self._with_cursor(lambda cursor: consume(batches(cursor)), repeatable=True)
+
+    def _with_cursor(self, run: Callable[[Any], _T], repeatable: bool) -> _T:
         try:
             from databricks.sql import exc
         except ImportError:
@@ -45,20 +61,20 @@ class WarehouseRunner(Runner):
 
         try:
             try:
-                return self._send(statement, parameters, repeatable)
+                return self._send(run, repeatable)
             except exc.DatabaseError as error:
                 if "Invalid SessionHandle" not in str(error):
                     raise
                 # The session idled out or the warehouse stopped, so the statement never ran.
                 self.close()
-                return self._send(statement, parameters, repeatable)
+                return self._send(run, repeatable)
         except exc.ServerOperationError as error:
             raise failure(self._workspace.redact(str(error))) from None
         except (exc.Error, HTTPError, TException, OSError, EOFError, ValueError) as error:
             self.close()
             raise self._unreachable(error, repeatable) from None
 
-    def _send(self, statement: str, parameters: Parameters, repeatable: bool) -> Any:
+    def _send(self, run: Callable[[Any], _T], repeatable: bool) -> _T:
         self._connection = self._connection or self._connect_when_started()
         if not repeatable and _retry_policy(self._connection) is None:
             raise RefusedError(
@@ -70,7 +86,7 @@ class WarehouseRunner(Runner):
             self._cancelled_if_late(cursor),
             _resending(self._connection, repeatable),
         ):
-            return cursor.execute(statement, dict(parameters) or None).fetchall_arrow()
+            return run(cursor)
 
     def _connect_when_started(self) -> Any:
         """Connect, retrying until `start_timeout` while the warehouse answers 503 as it starts.

@@ -15,7 +15,7 @@ from sentry_dagster.backends.local.calendars import LEGACY_CALENDAR
 from sentry_dagster.backends.local.session import Session, open_session
 from sentry_dagster.backends.local.source import Source
 from sentry_dagster.errors import ConfigError, MisfitError, ReadError, abridged
-from sentry_dagster.model.diff import Comparison, Diff, DiffOptions, Profile
+from sentry_dagster.model.diff import Comparison, DiffOptions, Profile
 from sentry_dagster.model.load import PastLoad
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.schema import TableSchema
@@ -95,18 +95,6 @@ class LocalBackend(Backend):
                 yield session
             finally:
                 self.statements += session.statements
-
-
-def compare_sources(
-    base: Source,
-    candidate: Source,
-    options: DiffOptions,
-    memory_limit: int | None = None,
-    base_profile: Profile | None = None,
-) -> Diff:
-    """Diff any two sources, such as a Parquet file and a Delta table."""
-    with reading([candidate, base], memory_limit, options.where) as session:
-        return engine.diff(session, base, candidate, options, base_profile)
 
 
 @contextmanager

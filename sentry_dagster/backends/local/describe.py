@@ -5,6 +5,7 @@ from functools import partial
 from itertools import compress
 from typing import Any, Self
 
+from sentry_dagster.backends.local.differing import column_changes, differing_sql
 from sentry_dagster.backends.local.narrow import Narrowed
 from sentry_dagster.backends.local.segments import find_segments
 from sentry_dagster.backends.local.session import PROGRESS, Session
@@ -44,6 +45,11 @@ class Paired:
         segments = narrowed.changed_share < _NEARLY_ALL
         return cls(session, plan, narrowed, _pair(session, plan, narrowed, segments), segments)
 
+    @property
+    def differing(self) -> str:
+        """The whole rows of the pairs that differ, as `diff.duckdb.export` describes them."""
+        return differing_sql(self.plan, self.narrowed, self.table)
+
     def hashes(self) -> tuple[int, int]:
         """The sums of the paired rows' hashes, in the base and in the candidate."""
         old, new = self.session.row(f"SELECT sum(base_hash), sum(candidate_hash) FROM {self.table}")
@@ -59,17 +65,24 @@ class Paired:
         changed, removed, added, *flags = counts
         if not (changed or removed or added):
             return Changes()
+        columns = {p.name: n for p, n in zip(pairs.compared(self.plan), flags, strict=True)}
+        describing = None
+        if changed:
+            describing = self.session.background(
+                column_changes, self.session, self.plan, self.differing, columns
+            )
         partitions, partition_count = self._partitions()
         worth_it = may_have_segments(self.plan, added, changed + removed, base_rows)
         return Changes(
             added=added,
             removed=removed,
             changed=changed,
-            columns={p.name: n for p, n in zip(pairs.compared(self.plan), flags, strict=True)},
+            columns=columns,
             segments=self._segments(changed + removed + added, base, base_rows) if worth_it else (),
             partitions=partitions,
             partition_count=partition_count,
             samples=self._samples(counts) if self.plan.options.max_samples else (),
+            column_changes=describing.result() if describing else {},
         )
 
     def _partitions(self) -> tuple[tuple[Partition, ...], int]:

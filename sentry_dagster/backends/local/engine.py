@@ -1,5 +1,6 @@
 """Computes a profile or a diff of `Source`s in the embedded DuckDB."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import duckdb
@@ -28,6 +29,9 @@ from sentry_dagster.model.load import LoadOptions, PastLoad
 
 HASH_PROBE = "SELECT hash(1, 2.5::DOUBLE, 'a longer string', [3], NULL, 4::HUGEINT)::VARCHAR"
 """A query whose result identifies DuckDB's hash function, in case a release changes it."""
+
+Export = Callable[[Session, DiffPlan, str], None]
+"""Takes a query for the differing rows, while the session that can run it is open."""
 
 
 def profile(session: Session, source: Source, options: DiffOptions) -> Profile:
@@ -62,10 +66,11 @@ def diff(
     candidate: Source,
     options: DiffOptions,
     base_profile: Profile | None,
+    export: Export | None = None,
 ) -> Diff:
     """Diff two sources without returning profiles, which saves hashing the rows they share."""
     plan = plan_diff(base.schema, candidate.schema, options)
-    work = replace(_Work.begin(session, plan), digests=False)
+    work = replace(_Work.begin(session, plan), digests=False, export=export)
     return work.compare(base, candidate, base_profile).diff
 
 
@@ -101,6 +106,7 @@ class _Work:
     hasher: str
     digests: bool = True
     """If False, the rows that both sides share are not hashed, so the profiles must not be kept."""
+    export: Export | None = None
 
     @classmethod
     def begin(cls, session: Session, plan: DiffPlan) -> "_Work":
@@ -133,6 +139,7 @@ class _Work:
         base_rows = known.rows if known else session.count(old.all_rows) if split else unshared_rows
         paired = Paired.of(session, plan, narrowed)
         counting_changes = session.background(paired.changes, old.all_rows, base_rows)
+        exporting = self.export and session.background(self.export, session, plan, paired.differing)
         summarising = None
         if plan.options.load and not plan.sample_pct:
             load = LoadPlan(plan.candidate, plan.options.load)
@@ -157,6 +164,8 @@ class _Work:
             examples=examples,
             duplicate_segments=segmenting_duplicates.result(),
         )
+        if exporting:
+            exporting.result()
         was = to_profile(before, plan.base, self.hasher)
         now = to_profile(after, plan.candidate, self.hasher)
         result = assemble(plan, base.snapshot, was, candidate.snapshot, now, changes)

@@ -32,6 +32,8 @@ from sentry_dagster.model.snapshot import Commit, Snapshot
 if TYPE_CHECKING:
     from sentry_dagster.assertions.engine import OpenChange
     from sentry_dagster.backends.databricks.workspace import Workspace
+    from sentry_dagster.backends.local.copies import Copy, TypedSource
+    from sentry_dagster.diff.plan import DiffPlan
 
 __all__ = ["Description", "SparkBackend", "from_settings"]
 
@@ -102,6 +104,30 @@ class SparkBackend(Backend):
                 caveats.append("Only the keys in the change data feed were compared.")
                 return _noted(comparison, caveats)
             return _noted(diffing.in_full(), caveats)
+
+    def differing_rows(
+        self, base: Snapshot | None, candidate: Snapshot, options: DiffOptions
+    ) -> "tuple[DiffPlan, Copy]":
+        from sentry_dagster.backends.spark.transfer import differing_rows
+
+        with self._versions.reading(*filter(None, [base]), candidate) as sources:
+            return differing_rows(self.runner, sources[0] if base else None, sources[-1], options)
+
+    def copy_rows(self, snapshots: Sequence[Snapshot], limit: int) -> "list[TypedSource]":
+        from sentry_dagster.backends.local.copies import TypedSource
+        from sentry_dagster.backends.spark.transfer import copy_table
+
+        copies = []
+        with self._versions.reading(*snapshots) as sources:
+            for source in sources:
+                size = (
+                    None if self._versions.is_old(source.snapshot) else self.size(source.snapshot)
+                )
+                warning = self._versions.policy_warning(source.table) if source.pinned else None
+                notes = (*_caveats([source]), *filter(None, [warning]))
+                copy = copy_table(self.runner, source, size, limit)
+                copies.append(TypedSource(copy, source.schema, notes))
+        return copies
 
     def periods(self, snapshot: Snapshot, options: DiffOptions) -> list[PastLoad]:
         with self._versions.reading(snapshot) as (source,):

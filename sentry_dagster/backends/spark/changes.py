@@ -2,16 +2,19 @@
 
 import json
 from collections.abc import Sequence
+from decimal import Decimal
 
 from sentry_dagster.backends.spark.runner import Parameters, Row
-from sentry_dagster.diff.assemble import KINDS, Changes, pick_samples
+from sentry_dagster.diff import patterns
+from sentry_dagster.diff.assemble import KINDS, Changes, ColumnChanges, pick_samples
 from sentry_dagster.diff.plan import DiffPlan, Pair, SidePlan
 from sentry_dagster.diff.samples import to_sample
 from sentry_dagster.diff.segments import Concentration, choose_segments, segment_columns
 from sentry_dagster.diff.spark import pairs
+from sentry_dagster.diff.spark.patterns import column_changes_sql
 from sentry_dagster.diff.spark.values import restored
-from sentry_dagster.diff.text import cells
-from sentry_dagster.model.diff import Partition, Sample
+from sentry_dagster.diff.text import cells, to_text
+from sentry_dagster.model.diff import FrequentChange, Partition, Sample
 from sentry_dagster.model.schema import Column
 
 Sections = dict[str, list[Row]]
@@ -21,10 +24,14 @@ Sections = dict[str, list[Row]]
 def follow_up(plan: DiffPlan, found: Sections, has_base: bool) -> tuple[dict[str, str], Parameters]:
     """Return the queries for a second statement, with their parameters.
 
-    Examples of duplicate keys and counts of segment values are fetched only if the first statement
-    found any.
+    Examples of duplicate keys, counts of segment values and the columns' frequent changes are
+    fetched only if the first statement found any.
     """
     sections, values = {}, {}
+    facets = {fact["facet"] for fact in found["facts"]}
+    changed = [(i, pair) for i, pair in patterns.described(plan) if f"changed_{i}" in facets]
+    if changed and not found["column_changes"]:
+        sections["column_changes"] = column_changes_sql(plan, changed)
     if plan.keys and plan.options.max_samples and found["key_counts"][0]["candidate_repeated"]:
         sections["examples"] = pairs.examples_sql(plan)
     if has_base and (frequent := _frequent(plan, found)):
@@ -52,6 +59,7 @@ def read_changes(plan: DiffPlan, found: Sections, base_rows: int) -> Changes:
         columns={
             p.name: by_facet.get(f"changed_{i}", 0) for i, p in enumerate(pairs.compared(plan))
         },
+        column_changes=dict(_column_changes(plan, row) for row in found["column_changes"]),
         new_duplicates=counts["new_duplicates"] or 0,
         examples=tuple(
             _cells(plan.candidate, keys, row["cells"]) for row in _in_order(found["examples"])
@@ -71,6 +79,19 @@ def _in_order(rows: list[Row]) -> list[Row]:
 
 def _cells(side: SidePlan, columns: Sequence[Column], row: Row) -> dict[str, str | None]:
     return cells(side, ((c, restored(row[f"f{i}"], c.type)) for i, c in enumerate(columns)))
+
+
+def _column_changes(plan: DiffPlan, row: Row) -> tuple[str, ColumnChanges]:
+    pair = plan.values[row["place"]]
+
+    def change(entry: Row) -> FrequentChange:
+        old, new = json.loads(entry["cells"], parse_float=Decimal).values()
+        before, after = restored(old, pair.base.type), restored(new, pair.candidate.type)
+        return FrequentChange(to_text(before), to_text(after), entry["row_count"])
+
+    evidence = {name: value for name, value in row.items() if name != "frequent"}
+    frequent = tuple(map(change, _in_order(row["frequent"])))
+    return pair.name, ColumnChanges(frequent, patterns.find_pattern(pair, evidence))
 
 
 def _partition(plan: DiffPlan, fact: Row) -> Partition:

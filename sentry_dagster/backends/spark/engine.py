@@ -10,10 +10,12 @@ from sentry_dagster.backends.spark.changes import Sections, follow_up, read_chan
 from sentry_dagster.backends.spark.loads import load_statement, periods_statement
 from sentry_dagster.backends.spark.runner import Parameters, Runner, StatementError
 from sentry_dagster.backends.spark.versions import Source
+from sentry_dagster.diff import patterns
 from sentry_dagster.diff.assemble import Changes, assemble
 from sentry_dagster.diff.plan import DiffPlan, SidePlan, plan_diff, plan_profile
 from sentry_dagster.diff.spark import pairs
 from sentry_dagster.diff.spark.pairs import NEW, OLD, WHOLE_BASE
+from sentry_dagster.diff.spark.patterns import column_changes_sql
 from sentry_dagster.diff.spark.rows import (
     DIALECT,
     HASHER,
@@ -82,6 +84,7 @@ class Diffing:
         self._new_rows = rows_sql(plan, plan.candidate, new.relation)
         stable = base.pinned and not (plan.where and plan.where.reads_clock)
         self._known = from_profile(stored, plan.base, HASHER) if stable else None
+        self._in_check = bool(stored or options.load)
 
     @property
     def can_use_feed(self) -> bool:
@@ -136,6 +139,10 @@ class Diffing:
             sections |= _tallying(plan, side, name, rows)
             if not plan.same_shape:
                 sections[f"{name}_repeats"] = repeats_sql(side, rows)
+        # A check usually finds only added rows, so it asks about changed values afterwards, if at
+        # all. Any other diff asks at once, which saves pairing the rows again.
+        if not self._in_check and (columns := patterns.described(plan)):
+            sections["column_changes"] = column_changes_sql(plan, columns)
         return run_sections(self._runner, plan, tables, sections | pairs.pairing_sections(plan))
 
     def _assemble(

@@ -3,12 +3,13 @@
 import re
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
 
 from sentry_dagster.errors import ConfigError, ReadError, VersionUnavailableError
 from sentry_dagster.model.names import TableName
 
+_T = TypeVar("_T")
 Row = dict[str, Any]
 Parameters = Mapping[str, str | int]
 
@@ -67,21 +68,34 @@ class Runner(ABC):
         """Run a statement that changes something. It is sent once, whatever happens."""
         return self._counted(statement, parameters or {}, repeatable=False)
 
+    def stream(self, statement: str, consume: Callable[[Iterator[Any]], _T]) -> _T:
+        """Run a query, and give its result to `consume` in Arrow batches, as they arrive."""
+        with self.lock:
+            return self._stream(self._tagged(statement), consume)
+
     def _counted(self, statement: str, parameters: Parameters, repeatable: bool) -> list[Row]:
+        with self.lock:
+            result = self._execute(self._tagged(statement), parameters, repeatable)
+        rows: list[Row] = result.to_pylist(maps_as_pydicts="strict")
+        return rows
+
+    def _tagged(self, statement: str) -> str:
+        """Count a statement that is about to be sent, and return it with its tag."""
         if "${" in statement:
             raise ConfigError(
                 "A name or an expression has '${', which Spark would replace with the value of "
                 "a setting. Rename it, or leave it out."
             )
-        with self.lock:
-            self.statements += 1
-            result = self._execute(f"{TAG} {statement}", parameters, repeatable)
-        rows: list[Row] = result.to_pylist(maps_as_pydicts="strict")
-        return rows
+        self.statements += 1
+        return f"{TAG} {statement}"
 
     @abstractmethod
     def _execute(self, statement: str, parameters: Parameters, repeatable: bool) -> Any:
         """The result as an Arrow table. A statement's failure is raised through `failure`."""
+
+    @abstractmethod
+    def _stream(self, statement: str, consume: Callable[[Iterator[Any]], _T]) -> _T:
+        """Like `_execute`, without ever having the whole result in memory."""
 
     def declared_types(self, table: TableName) -> dict[str, str]:
         """Return the columns with CHAR or VARCHAR in their type, if there is a way besides SQL."""

@@ -1,15 +1,16 @@
 """Statements on a SparkSession, in a notebook or a job."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from sentry_dagster.backends.spark.runner import Parameters, Runner, failure
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.spark_sql import literal
 
+_T = TypeVar("_T")
 _SETTINGS = {"spark.sql.ansi.enabled": "true", "spark.sql.session.timeZone": "UTC"}
 _DECLARED_TYPE = "__CHAR_VARCHAR_TYPE_STRING"
 _QUOTED_OR_MARKER = re.compile(
@@ -27,6 +28,23 @@ class SessionRunner(Runner):
     def _execute(self, statement: str, parameters: Parameters, repeatable: bool) -> Any:
         with self._using() as session, _our_settings(session):
             return session.sql(_bound(statement, parameters)).toArrow()
+
+    def _stream(self, statement: str, consume: Callable[[Iterator[Any]], _T]) -> _T:
+        """Spark streams only rows, a partition at a time, so each Arrow batch is sent as a row."""
+        import pyarrow
+
+        def pack(batches: Iterator[Any]) -> Iterator[Any]:
+            # This runs on the executors, which need not have this package.
+            options = pyarrow.ipc.IpcWriteOptions(compression="lz4")
+            for batch in batches:
+                sink = pyarrow.BufferOutputStream()
+                with pyarrow.ipc.new_stream(sink, batch.schema, options=options) as writer:
+                    writer.write_batch(batch)
+                yield pyarrow.record_batch({"batch": [sink.getvalue().to_pybytes()]})
+
+        with self._using() as session, _our_settings(session):
+            rows = session.sql(statement).mapInArrow(pack, "batch binary").toLocalIterator()
+            return consume(batch for row in rows for batch in pyarrow.ipc.open_stream(row.batch))
 
     def declared_types(self, table: TableName) -> dict[str, str]:
         """Open-source Delta describes CHAR and VARCHAR as `string`, but its schema has them."""

@@ -3,15 +3,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sentry_dagster.cli.options import ConfigOption, Format, FormatOption, OutputOption
-from sentry_dagster.cli.output import show
+from sentry_dagster.cli.options import ConfigOption, Format, FormatOption, OutputOption, RowsOption
+from sentry_dagster.cli.output import progress, show
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.model.diff import Tolerance
+from sentry_dagster.model.text import count
 
 if TYPE_CHECKING:
     from sentry_dagster.project import Project
 
-_SIDE = "A table's name, a Delta folder or a Parquet path. Add @vN for a version."
+_SIDE = (
+    "A table's name or a Delta folder, with @vN for a version; a Parquet or CSV path; or "
+    "postgresql://HOST/DATABASE#schema.table."
+)
 
 
 def command(
@@ -49,6 +53,21 @@ def command(
     memory_limit: Annotated[
         str | None, typer.Option(metavar="SIZE", help="Spill to disk beyond this. Default: 4GB.")
     ] = None,
+    rows: RowsOption = None,
+    exit_code: Annotated[
+        bool, typer.Option("--exit-code", help="Exit 1 if anything differs, as git does.")
+    ] = False,
+    csv: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUE",
+            help="What a CSV side leaves open: dates=dmy, decimal=, encoding=, separator=, null=.",
+        ),
+    ] = None,
+    transfer_limit: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="The most to copy out of a warehouse. Default: 5GB."),
+    ] = None,
     config: ConfigOption = None,
     format: FormatOption = Format.TEXT,
     output: OutputOption = None,
@@ -58,7 +77,7 @@ def command(
     `sentry-dagster diff lake/orders@v3 lake/orders --key order_id`
 
     Paths need no configuration. A named table brings its settings from sentry.yml, and a flag
-    replaces that setting. The exit code is 0 whatever is found.
+    replaces that setting. Without --exit-code, the exit code is 0 whatever is found.
     """
     from sentry_dagster.cli.ticker import ticking
     from sentry_dagster.features.table_diff.workflow import diff
@@ -85,8 +104,15 @@ def command(
             sample_pct=sample_pct,
             max_samples=max_samples,
             memory_limit=_size(memory_limit) if memory_limit else None,
+            rows=rows,
+            csv=_pairs("--csv", "dates=dmy", csv),
+            transfer_limit=_size(transfer_limit) if transfer_limit else None,
         )
+    if rows and result.rows:
+        progress(f"Wrote {count(result.rows.differing, 'row')} to {rows}")
     show(result, diff_document(result), format, output)
+    if exit_code and (result.moved or result.not_compared):
+        raise typer.Exit(1)
 
 
 def _pairs(flag: str, example: str, given: list[str] | None) -> dict[str, str]:

@@ -13,7 +13,7 @@ from collections.abc import Collection
 
 from sentry_dagster.diff.assemble import KINDS, Kind
 from sentry_dagster.diff.duckdb.rows import column_sql, fingerprint_sql, pair_sql, sampled
-from sentry_dagster.diff.duckdb.values import HASH, comparable, differs, hashed, is_bulky
+from sentry_dagster.diff.duckdb.values import HASH, comparable, differs, hashed, is_bulky, shown
 from sentry_dagster.diff.plan import DiffPlan, Pair, SidePlan
 from sentry_dagster.diff.segments import segment_columns
 from sentry_dagster.diff.types import common_type
@@ -159,7 +159,7 @@ def rows_sql(side: SidePlan, rows: str, wanted: list[tuple[int | None, int]]) ->
     `wanted` lists each row's `lead_key` and `row_hash`, and the result has the hash followed by the
     columns that are not ignored.
     """
-    columns = ", ".join(["row_hash", *(column_sql(side, column) for column in side.columns)])
+    columns = ", ".join(["row_hash", *(shown(column_sql(side, c), c.type) for c in side.columns)])
     leads = [value for value, _ in wanted]
     near = "true" if None in leads else f"lead_key IN ({', '.join(map(str, leads))})"
     hashes = ", ".join(f"{value}::UBIGINT" for _, value in wanted)

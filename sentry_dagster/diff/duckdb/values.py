@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from sentry_dagster.diff.duckdb.spelling import type_sql
 from sentry_dagster.diff.tally import FLOAT_PLACES
-from sentry_dagster.diff.types import NUMBER, is_nested, parts_of
+from sentry_dagster.diff.types import NUMBER, is_nested, is_time, parts_of
 from sentry_dagster.model.diff import Tolerance
 from sentry_dagster.model.schema import FLOATS, INTEGERS, DataType
 
@@ -94,6 +94,13 @@ def differs(old: str, new: str, kind: DataType, tolerance: Tolerance | None) -> 
         gap = f"({gap} + CASE WHEN {rounded} THEN {size} * {sys.float_info.epsilon} ELSE 0 END)"
     bound = f"greatest({float(tolerance.abs):.17e}, {float(tolerance.rel):.17e} * {size})"
     return f"({distinct} AND (isfinite({gap}) AND {gap} <= {bound}) IS NOT TRUE)"
+
+
+def shown(sql: str, kind: DataType) -> str:
+    """Prepare a value to be fetched for a report. An infinite time would arrive as a finite one."""
+    if not is_time(kind):
+        return sql
+    return f"CASE WHEN isfinite({sql}) THEN {sql}::VARIANT ELSE {sql}::VARCHAR::VARIANT END"
 
 
 def total(sql: str, kind: DataType) -> list[tuple[str, int]]:

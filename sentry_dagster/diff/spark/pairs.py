@@ -7,7 +7,7 @@ for the keys whose hashes differ between the sides.
 differs, and `segment_0`, ... the values by which affected rows are grouped.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from sentry_dagster.diff.assemble import MOST_PARTITIONS
 from sentry_dagster.diff.plan import DiffPlan, Pair, SidePlan
@@ -15,13 +15,16 @@ from sentry_dagster.diff.segments import least_affected, segment_columns
 from sentry_dagster.diff.spark.rows import column_sql, has_null, pair_sql, row_identity
 from sentry_dagster.diff.spark.values import differs, hashed, shown, struct, text
 from sentry_dagster.diff.types import NUMBER, is_nested
-from sentry_dagster.model.schema import INTEGERS, Column
+from sentry_dagster.model.schema import INTEGERS, Column, DataType
 from sentry_dagster.model.spark_sql import type_sql
 
 OLD, NEW, WHOLE_BASE = "sentry_old", "sentry_new", "sentry_base"
 """The names of three tables that the caller defines: the base's rows to be paired, the candidate's
 rows to be paired, and all the rows of the base.
 """
+
+Cell = Callable[[str, DataType], str]
+"""Takes a value's SQL and its type, and gives the form in which the value is fetched."""
 
 _WORD_BITS = 19
 """The bitmap of differing keys has at most 2^19 words of 64 bits."""
@@ -57,7 +60,7 @@ def partition_columns(plan: DiffPlan) -> list[Column]:
     return [column for column in map(side.find, side.schema.partition_by) if column]
 
 
-def pairing_tables(plan: DiffPlan, creation: bool) -> dict[str, str]:
+def pairing_tables(plan: DiffPlan, creation: bool, cell: Cell = shown) -> dict[str, str]:
     """Define the intermediate tables: both sides' rows, the counts by key, and the affected rows.
 
     For a `creation` there is no base, so every row is added.
@@ -65,7 +68,7 @@ def pairing_tables(plan: DiffPlan, creation: bool) -> dict[str, str]:
     sides = [(plan.candidate, NEW)] if creation else [(plan.base, OLD), (plan.candidate, NEW)]
     keys = ", ".join(_keys(plan))
     return {
-        "sentry_both": " UNION ALL ".join(_shaped(plan, *side) for side in sides),
+        "sentry_both": " UNION ALL ".join(_shaped(plan, *side, cell) for side in sides),
         "sentry_keys": f"""
             SELECT {keys}, count_if(NOT is_new) AS base_rows, count_if(is_new) AS candidate_rows,
               sum(CAST(row_hash AS decimal(20, 0)) * IF(is_new, 1, -1)) AS hash_difference
@@ -134,13 +137,13 @@ def _key_hash(plan: DiffPlan) -> str:
     return hashed(keys) if keys else "key_0"
 
 
-def _shaped(plan: DiffPlan, side: SidePlan, rows: str) -> str:
+def _shaped(plan: DiffPlan, side: SidePlan, rows: str, cell: Cell) -> str:
     is_new = side is plan.candidate
     # The values get aliases first. Otherwise hashing a struct would repeat its SQL for each field.
     named = _aliased("compared", (pair_sql(plan, side, pair) for pair in plan.values))
     values = [(f"compared_{i}", pair.type) for i, pair in enumerate(plan.values)]
     keys = [pair_sql(plan, side, key) for key in plan.keys] or row_identity(values)
-    cells = _cells(side, side.columns) if plan.options.max_samples else "NULL"
+    cells = _cells(side, side.columns, cell) if plan.options.max_samples else "NULL"
     # Spark's optimizer remembers how one picked column follows from others, and restates that for
     # each later alias of any of them, which doubles its work per column. So the values are renamed,
     # and come before the hash.
@@ -157,13 +160,13 @@ def _shaped(plan: DiffPlan, side: SidePlan, rows: str) -> str:
     return f"SELECT {', '.join(picked)} FROM (SELECT {', '.join(['*', *named])} FROM {rows})"
 
 
-def _cells(side: SidePlan, columns: Iterable[Column]) -> str:
-    """Pack a row's values into a struct for a sample.
+def _cells(side: SidePlan, columns: Iterable[Column], cell: Cell = shown) -> str:
+    """Pack a row's values into a struct, for a sample or an export.
 
     Masked columns become NULL, so their values never leave the warehouse.
     """
     return struct(
-        "int(NULL)" if side.is_masked(column) else shown(column_sql(side, column), column.type)
+        "int(NULL)" if side.is_masked(column) else cell(column_sql(side, column), column.type)
         for column in columns
     )
 

@@ -1,1 +1,1 @@
-"""The `diff` command, in `workflow`: compares any two tables, with nothing judged or recorded."""
+"""The `diff` command, in `workflow`: compares any two tables, and exports the rows that differ."""

@@ -1,43 +1,35 @@
-"""Diff two tables, named or given by path. Nothing is judged or recorded."""
+"""Diff two tables, and export the rows that differ. Nothing is judged or recorded."""
 
 import os
-import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, nullcontext
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sentry_dagster.assessment.masking import masked
-from sentry_dagster.backends import paths
-from sentry_dagster.backends.capabilities import ReadsRowsLocally
-from sentry_dagster.backends.local.backend import compare_sources
-from sentry_dagster.backends.local.source import Source
-from sentry_dagster.errors import ConfigError, LedgerError, ReadError, suggest
+from sentry_dagster.errors import ConfigError, LedgerError, RefusedError
+from sentry_dagster.features.table_diff.csv_side.style import csv_style
+from sentry_dagster.features.table_diff.engines import TRANSFER_LIMIT, Comparing
+from sentry_dagster.features.table_diff.rows_file import for_export, rows_file
+from sentry_dagster.features.table_diff.sides import CsvPath, Side, Sides, Stored
+from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.diff import Diff, DiffOptions, Profile, Tolerance
 from sentry_dagster.model.lineage import BlastRadius
-from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from sentry_dagster.backends.base import Backend
+    import pyarrow
+
     from sentry_dagster.project import Project
 
-_VERSIONED = re.compile(r"(.+)@[vV](\d{1,18})", re.DOTALL)
 _MOST_SAMPLES = 1000
 _WORTH_THE_LEDGER = 200_000_000
 """The size in bytes above which a stored profile is used. Counting a smaller table is faster than
 opening the ledger.
 """
-
-
-@dataclass(frozen=True)
-class _Named:
-    project: "Project"
-    backend: "Backend"
-    snapshot: Snapshot
-    source: Source | None = None
-    """The opened rows, if this process can read them. Keeping them saves loading a log again."""
 
 
 def diff(
@@ -54,12 +46,15 @@ def diff(
     sample_pct: float | None = None,
     max_samples: int | None = None,
     memory_limit: int | None = None,
+    rows: str | os.PathLike[str] | None = None,
+    csv: Mapping[str, str] | None = None,
+    transfer_limit: int | None = None,
 ) -> Diff:
-    """Compare two tables. Each is a name, a Delta folder or a Parquet path, with `@vN` for a
-    version.
+    """Compare two tables, and with `rows` write every differing row to that file.
 
-    Only names need the project, which may be given as a function that opens it. A named table's
-    configured settings and masks apply, and each argument given here overrides its setting.
+    Each is a name, a Delta folder, a Parquet or CSV path, or a PostgreSQL URL. Only names need the
+    project, which may be given as a function that opens it. A named table's configured settings and
+    masks apply, and each argument given here overrides its setting.
     """
     given = {
         "keys": _names(keys),
@@ -73,44 +68,120 @@ def diff(
     }
     overrides: dict[str, Any] = {k: v for k, v in given.items() if v not in (None, (), {})}
     _check_ranges(sample_pct, max_samples)
-    opened = cache(lambda: project() if callable(project) else project)
-    old, new = (_open(os.fspath(side), opened) for side in (base, candidate))
-    named = [side for side in (new, old) if isinstance(side, _Named)]
-    options = replace(_settings(named) if named else DiffOptions(), **overrides)
-    if options.where is not None and not options.where.strip():
-        options = replace(options, where=None)
-    options, notes = masked(options, [*map(_tagged, {s.snapshot.table: s for s in named}.values())])
+    if rows is not None and sample_pct not in (None, 100):
+        raise ConfigError("An export has every differing row, so it takes no sample_pct. Drop one.")
+    style, texts = csv_style(csv or {}), [os.fspath(side) for side in (base, candidate)]
+    sides = Sides(cache(lambda: project() if callable(project) else project))
+    old, new = map(sides.open, texts)
+    if csv and not any(isinstance(side, CsvPath) for side in (old, new)):
+        raise ConfigError("--csv describes a CSV file, and neither side is one. Leave it out.")
+    options, notes = _options([new, old], overrides, exporting=rows is not None)
     try:
-        known = _stored_profile(old, options) if isinstance(old, _Named) else None
+        known = _stored_profile(old, options)
     except (LedgerError, ConfigError):
         known, notes = None, (*notes, "The ledger cannot be used, so the base was counted afresh.")
-    found = _compare(old, new, options, memory_limit, known)
-    return replace(found, notes=(*found.notes, *notes))
+    paths = [text for text, s in zip(texts, (old, new), strict=True) if not isinstance(s, Stored)]
+    with nullcontext() if rows is None else rows_file(rows, paths) as file:
+        limit = TRANSFER_LIMIT if transfer_limit is None else transfer_limit
+        found = Comparing(options, file, memory_limit, limit, style).run(old, new, known)
+        if file:
+            file.verify(found)
+    return replace(
+        found,
+        base=found.base and _labelled(found.base, old),
+        candidate=_labelled(found.candidate, new),
+        notes=(*found.notes, *notes),
+    )
 
 
-def _compare(
-    old: Source | _Named,
-    new: Source | _Named,
-    options: DiffOptions,
-    memory_limit: int | None,
-    known: Profile | None,
-) -> Diff:
-    if isinstance(old, _Named) and isinstance(new, _Named) and _share_a_warehouse(old, new):
-        return new.backend.compare(old.snapshot, new.snapshot, options, known).diff
-    backends = (side.backend for side in (new, old) if isinstance(side, _Named))
-    limits = (each.memory_limit for each in backends if isinstance(each, ReadsRowsLocally))
-    limit = memory_limit or next(filter(None, limits), None)
-    return compare_sources(_source(old), _source(new), options, limit, known)
+def stream_rows(write: Callable[[Path], object]) -> "pyarrow.RecordBatchReader":
+    """Stream the rows that `write` exports to a temporary file, which goes with the reader."""
+    import pyarrow
+    from pyarrow.parquet import ParquetFile
+
+    def schema_and_batches() -> Iterator[Any]:
+        with ExitStack() as stack:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="sentry-dagster-"))
+            write(path := Path(folder, "rows.parquet"))
+            file = stack.enter_context(ParquetFile(path))
+            yield file.schema_arrow
+            for group in range(file.num_row_groups):
+                yield from file.iter_batches(row_groups=[group])
+
+    stream = schema_and_batches()
+    return pyarrow.RecordBatchReader.from_batches(next(stream), stream)
 
 
-def _tagged(side: _Named) -> BlastRadius:
+def export_assessed(project: "Project", id: str, path: str | os.PathLike[str]) -> int:
+    """Write the rows that differed in a recorded assessment to a file, and return their number.
+
+    The ledger keeps no rows, so the two versions are compared again.
+    """
+    table = _only_table(project, id)
+    recorded = _comparable_again(table)
+    backend = project.backend(table.table)
+    new = Stored.at(project, backend, recorded.candidate)
+    old = recorded.base and Stored.at(project, backend, recorded.base)
+    own = Stored(project, backend, replace(recorded.candidate, table=table.table))
+    options, _ = _options([own, new], {}, exporting=True)
+    with rows_file(path) as file:
+        comparing = Comparing(options, file)
+        found = comparing.run(old, new) if old else comparing.creation(new)
+        file.verify(found)
+        if found.rows != recorded.rows and not recorded.sample_pct:
+            raise RefusedError(
+                f"The rows or the settings of {table.table} have changed since {table.id}, so an "
+                "export would not match its report. Use `sentry-dagster diff` with --rows."
+            )
+    return file.rows
+
+
+def _only_table(project: "Project", id: str) -> TableAssessment:
+    tables = project.ledger.assessments.get(id).tables
+    if len(tables) != 1:
+        choices = ", ".join(f"{table.id} for {table.table}" for table in tables) or "it has none"
+        raise ConfigError(f"A file takes the rows of one table. Give that table's id: {choices}.")
+    return tables[0]
+
+
+def _comparable_again(table: TableAssessment) -> Diff:
+    if table.diff is None:
+        why = f"its diff failed: {table.error}"
+    elif table.preview:
+        why = "it is a preview, whose sandbox has been deleted"
+    elif table.diff.method in ("profile", "schema"):
+        why = f"it compared only {table.diff.method}s, and paired no rows"
+    else:
+        return table.diff
+    raise RefusedError(f"{table.id} has no rows to export, as {why.rstrip('.')}.")
+
+
+def _options(
+    sides: Sequence[Side], overrides: Mapping[str, Any], exporting: bool
+) -> tuple[DiffOptions, tuple[str, ...]]:
+    """Return the options and any notes on them. The first protected side's settings apply."""
+    named = {s.snapshot.table: s.project for s in sides if isinstance(s, Stored) and s.project}
+    ranked = sorted(named, key=lambda table: not named[table].config.protects(table))
+    settings = [named[table].config.table(table).diff_options for table in ranked]
+    options = replace(settings[0] if settings else DiffOptions(), **overrides)
+    if options.where is not None and not options.where.strip():
+        options = replace(options, where=None)
+    tagged = [_tagged(project, table) for table, project in named.items()]
+    if exporting:
+        options = for_export(options, settings, any(table.tags_unknown for table in tagged))
+    return masked(options, tagged)
+
+
+def _tagged(project: "Project", table: str) -> BlastRadius:
     from sentry_dagster.lineage.walk import Walk
 
-    return Walk(side.project.catalogs(), side.snapshot.table, 0, 1).radius
+    return Walk(project.catalogs(), table, 0, 1).radius
 
 
-def _stored_profile(base: _Named, options: DiffOptions) -> Profile | None:
+def _stored_profile(base: Side, options: DiffOptions) -> Profile | None:
     """The ledger's profile of a large accepted version, which saves counting it."""
+    if not (isinstance(base, Stored) and base.project):
+        return None
     project, snapshot = base.project, base.snapshot
     if snapshot.version is None or not project.config.protects(snapshot.table):
         return None
@@ -125,75 +196,9 @@ def _stored_profile(base: _Named, options: DiffOptions) -> Profile | None:
     )
 
 
-def _open(text: str, project: Callable[[], "Project | None"]) -> Source | _Named:
-    version = None
-    if (pinned := _VERSIONED.fullmatch(text)) and not os.path.exists(text):  # noqa: PTH110
-        text, version = pinned[1], int(pinned[2])
-    if _is_path(text):
-        return paths.open_path(text, version)
-    try:
-        opened = project()
-    except ConfigError as error:
-        raise ConfigError(
-            f"'{text}' is no file or folder, so it is a table's name. {error}"
-        ) from None
-    if opened is None:
-        raise ConfigError(f"'{text}' is no file or folder, and a table's name needs a sentry.yml.")
-    table = TableName(text)
-    backend = opened.backend(table)
-    if isinstance(backend, ReadsRowsLocally):
-        if source := backend.open_source(table, version):
-            return _Named(opened, backend, source.snapshot, source)
-    elif snapshot := backend.snapshot(table, version):
-        return _Named(opened, backend, snapshot)
-    raise ConfigError(f"There is no table {table}. {_nearest(opened, table)}".rstrip())
-
-
-def _is_path(text: str) -> bool:
-    """Return whether an argument is a path and not a table's name.
-
-    A bare word is a name, unless the working folder has a table at that path.
-    """
-    if not text.strip():
-        raise ConfigError("A side is empty. Give a table's name, a Delta folder or a Parquet file.")
-    if "`" not in text and (set(text) & {"/", os.sep} or text.startswith((".", "~"))):
-        return True
-    is_file_name = text.lower().endswith(".parquet") and text.count(".") != 2
-    return is_file_name or (os.path.exists(text) and paths.is_table(Path(text)))  # noqa: PTH110
-
-
-def _nearest(project: "Project", table: TableName) -> str:
-    known = project.config.protected()
-    if len(table.parts) > 1:
-        try:
-            known += project.backend(table).tables(TableName.of(*table.parts[:-1]))
-        except ReadError as error:
-            return f"Its schema could not be listed: {error}"
-    return suggest(table, (name for name in known if name != table))
-
-
-def _settings(named: list[_Named]) -> DiffOptions:
-    """Return the diff options of the first protected table, or the defaults if neither is
-    protected.
-    """
-    project, tables = named[0].project, [side.snapshot.table for side in named]
-    protected = filter(project.config.protects, tables)
-    return project.config.table(next(protected, tables[0])).diff_options
-
-
-def _share_a_warehouse(old: _Named, new: _Named) -> bool:
-    return old.backend is new.backend and new.source is None
-
-
-def _source(side: Source | _Named) -> Source:
-    if isinstance(side, Source):
-        return side
-    if side.source is None:
-        raise ConfigError(
-            f"{side.snapshot.table} can be compared only with a table of the same backend, "
-            "since its rows never leave it."
-        )
-    return side.source
+def _labelled(snapshot: Snapshot, side: Side) -> Snapshot:
+    label = side.label if isinstance(side, Stored) else None
+    return replace(snapshot, table=label or snapshot.table)
 
 
 def _names(names: str | Sequence[str]) -> tuple[str, ...]:

@@ -1,0 +1,127 @@
+"""CSV files as people save them, beside a table that has the same rows."""
+
+import pyarrow.parquet as pq
+import pytest
+
+from sentry_dagster.errors import ConfigError
+from sentry_dagster.features.table_diff.workflow import diff
+from tests.support.cli import run
+from tests.support.lake import ORDERS, arrow
+
+TABLE = """select * from (values
+    (1, 'Zoë, B', 1234.50::decimal(10, 2), date '2026-01-31', timestamp '2026-01-31 13:05', true),
+    (2, null, -7.25, date '2026-02-01', null, false)) t(order_id, name, amount, day, seen, paid)"""
+HEADER = "order_id,name,amount,day,seen,paid"
+CLEAN = (
+    f'{HEADER}\n1,"Zoë, B",1234.50,2026-01-31,2026-01-31 13:05:00,true\n'
+    "2,,-7.25,2026-02-01,,false\n"
+)
+GERMAN = (
+    "Bestellungen;;;;;\r\nStand: 1.2.2026;;;;;\r\n;;;;;\r\nOrder ID;Name;AMOUNT;Day;Seen;Paid;\r\n"
+    "1;Zoë, B;1.234,50;31.01.2026;31.01.2026 13:05;TRUE;\r\n\r\n"
+    "2;;-7,25;01.02.2026;;FALSE;\r\n;;;;;\r\n"
+)
+SAVED = {
+    "clean": CLEAN.encode(),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "Excel in Germany": GERMAN.encode("cp1252"),
+    "Unicode text": GERMAN.replace(";", "\t").encode("utf-16"),
+    "Excel in America": (
+        f'sep=,\r{HEADER}\r1,"Zoë, B","1,234.50",1/31/26,1/31/2026 1:05 PM,Yes\r'
+        '2,"",(7.25),2/1/26,N/A,No'
+    ).encode(),
+    "a database's dump": (
+        f"{HEADER.replace(',', '|')}\n1|Zoë, B|1.2345e3|20260131|2026-01-31T14:05:00+01:00|t\n"
+        "2|\\N|-7.25|20260201|\\N|f\n"
+    ).encode(),
+    "typed by hand": (
+        f'{HEADER.replace(",", ", ")}\n1, "Zoë, B", 1234.5, "January 31, 2026", '
+        "31/01/2026 13:05, y\n2, , −7.25, 1-Feb-26, , n\n"
+    ).encode(),
+}
+
+
+@pytest.fixture
+def compare(tmp_path):
+    def compare(text, table=TABLE, **options):
+        (tmp_path / "a.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+        pq.write_table(arrow(table), tmp_path / "b.parquet")
+        return diff(tmp_path / "a.csv", tmp_path / "b.parquet", **{"keys": "order_id", **options})
+
+    return compare
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_each_form_gives_the_result_of_a_clean_file(compare, form):
+    found = compare(SAVED[form])
+    assert (found.moved, found.rows.unchanged, found.not_compared) == (False, 2, {}), found.samples
+    assert bool(found.notes) == (form == "Excel in Germany")
+
+
+def test_two_files_are_compared_by_value(tmp_path):
+    (tmp_path / "a.csv").write_bytes(SAVED["Excel in Germany"])
+    (tmp_path / "b.csv").write_text(CLEAN.replace("-7.25", "-7.26"))
+    ran = run("diff", "b.csv", "a.csv", "-k", "order_id", "--exit-code", "-f", "json", cwd=tmp_path)
+    assert (ran.code, ran.json["rows"]["unchanged"], ran.json["schema"]) == (1, 1, [])
+    assert ran.json["samples"][0]["after"] == {"amount": "-7.25"}
+
+
+def test_no_value_is_rounded_or_cut_to_fit_the_other_side(compare):
+    text = CLEAN.replace("-7.25", "-7.251").replace("2026-02-01", "2026-02-01 08:00")
+    found = compare(text.replace("Zoë", "ZOË"))
+    assert {name for name, c in found.columns.items() if c.changed} == {"name", "amount", "day"}
+
+
+def test_codes_json_and_bytes(compare):
+    table = "select 1 order_id, '007' code, {'a': [1.5], 'b': null::int} doc, 'a'::blob raw, '' e"
+    text = 'order_id,code,doc,raw,e\n1,007,"{""a"": [1.50]}",\\x61,\n'
+    assert not compare(text, table).moved
+    assert compare(text.replace("007", "7"), table).rows.changed == 1
+
+
+@pytest.mark.parametrize(
+    ("cell", "value", "style"),
+    [
+        ("01/02/2026", "date '2026-02-01'", {"dates": "dmy"}),
+        ("01/02/2026", "date '2026-01-02'", {"dates": "mdy"}),
+        ("1.234", "1234", {"decimal": ","}),
+        ("1,234", "1.234", {"decimal": ","}),
+    ],
+)
+def test_an_ambiguous_value_is_named_and_a_setting_decides(compare, cell, value, style):
+    text, table = f"order_id;v\n\n1;{cell}\n", f"select 1 order_id, {value} v"
+    with pytest.raises(
+        ConfigError, match=f"line 3: '{cell}' in 'v' can be read in two ways.*--csv"
+    ):
+        compare(text, table)
+    assert not compare(text, table, csv=style).moved
+
+
+@pytest.mark.parametrize(
+    ("text", "style", "message"),
+    [
+        (CLEAN.replace("-7.25", "lots"), {}, "line 3: 'lots' in 'amount' is not a number"),
+        (CLEAN.replace("02-01", "02-30"), {}, "line 3: '2026-02-30' in 'day' is not a date"),
+        (CLEAN + "Total: 2 rows\n", {}, "line 4: it has 1 cell, and the header has 6"),
+        (CLEAN.replace('B"', "B"), {}, "line 2: unexpected end of data"),
+        (CLEAN.partition("\n")[2], {}, "no header that names any of order_id"),
+        (CLEAN.replace("paid", "NAME"), {}, "2 columns are named 'name'"),
+        ("\n", {}, "is empty"),
+        (SAVED["Excel in Germany"], {"encoding": "utf-8"}, "is not text in utf-8"),
+        (CLEAN, {"encoding": "klingon"}, "give a name like"),
+        (CLEAN, {"date": "dmy"}, "Did you mean 'dates'"),
+        (CLEAN, {"dates": "ymd"}, "write dates=dmy or dates=mdy"),
+    ],
+)
+def test_what_cannot_be_read_is_explained(compare, text, style, message):
+    with pytest.raises(ConfigError, match=message):
+        compare(text, csv=style)
+
+
+def test_a_message_quotes_no_masked_value(lake):
+    lake.write(TABLE)
+    lake.configure(lineage={"column_tags": {ORDERS: {"day": "pii"}}})
+    (lake.folder / "a.csv").write_text(CLEAN.replace("2026-02-01", "secret"))
+    ran = run("diff", ORDERS, "a.csv", cwd=lake.folder)
+    assert (ran.code, "line 3: the value in 'day'" in ran.err) == (2, True)
+    assert run("diff", ORDERS, "a.csv", "--ignore", "day", "--exit-code", cwd=lake.folder).code == 0
