@@ -52,7 +52,7 @@ def differing_rows(
 
     The values of masked columns stay behind.
     """
-    plan = plan_diff(base and base.schema, new.schema, options, DIALECT)
+    plan = plan_diff(base.schema if base else None, new.schema, options, DIALECT)
     tables = {pairs.OLD: rows_sql(plan, plan.base, base.relation)} if base else {}
     tables[pairs.NEW] = rows_sql(plan, plan.candidate, new.relation)
     tables |= pairs.pairing_tables(plan, creation=base is None, cell=_sent)

@@ -40,8 +40,8 @@ def made_comparable(
             declared = sides[own].declared
             if not declared or declared.dialect != "postgresql":
                 continue
-            values = [(f"column_{places[i]}", pair[i].type) for i in (own, other)]
-            if both := _meet(declared.columns[places[own]].type, *values):
+            mine, theirs = ((f"column_{places[i]}", pair[i].type) for i in (own, other))
+            if both := _meet(declared.columns[places[own]].type, mine, theirs):
                 found[own][places[own]], found[other][places[other]] = both
                 break
     return converted(old.source, found[0]), converted(new.source, found[1])

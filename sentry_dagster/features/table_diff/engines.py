@@ -61,7 +61,7 @@ class Comparing:
             return self._in_session(session, Unfilled(source), source, self.options)
 
     def _in_backend(self, old: Stored | None, new: Stored, known: Profile | None) -> Diff:
-        backend, base = new.backend, old and old.snapshot
+        backend, base = new.backend, old.snapshot if old else None
         if self.file and not isinstance(backend, ExportsRows):
             raise _schema_only(new)
         diff = backend.compare(base, new.snapshot, self.options, known).diff

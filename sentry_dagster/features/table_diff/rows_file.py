@@ -41,7 +41,7 @@ class RowsFile:
         form, columns = FORMATS[self.path.suffix.lower()], exported_columns(plan)
         spell = {"parquet": _for_parquet, "csv": _for_csv, "json": _for_json}[form]
         order = [f"({key.sql})::{type_sql(key.type)}" for key in columns[2:][: len(plan.keys)]]
-        rows = f"(FROM {differing} ORDER BY {', '.join([*order, 'kind'])})"
+        rows = f"{differing} ORDER BY {', '.join([*order, 'kind::VARCHAR'])}"
         query = f"SELECT {', '.join(map(spell, columns))} FROM {rows}"
         try:
             (self.rows,) = session.row(

@@ -120,7 +120,7 @@ def test_what_cannot_be_read_is_explained(compare, text, style, message):
 
 def test_a_message_quotes_no_masked_value(lake):
     lake.write(TABLE)
-    lake.configure(lineage={"column_tags": {ORDERS: {"day": "pii"}}})
+    lake.configure(tables={ORDERS: {}}, lineage={"column_tags": {ORDERS: {"day": "pii"}}})
     (lake.folder / "a.csv").write_text(CLEAN.replace("2026-02-01", "secret"))
     ran = run("diff", ORDERS, "a.csv", cwd=lake.folder)
     assert (ran.code, "line 3: the value in 'day'" in ran.err) == (2, True)

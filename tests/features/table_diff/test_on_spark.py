@@ -57,7 +57,6 @@ def test_a_check_describes_changes_only_if_there_are_some(warehouse, tmp_path):
     warehouse.sql(f"INSERT OVERWRITE {ORDERS} FROM more SELECT *")
     checked = sentry.check()
     column_changes.check(checked.tables[0].diff)
-    warehouse.set({"spark.sql.constraintPropagation.enabled": "true"})
     ran = run("show", checked.id, "--rows", "rows.parquet", cwd=warehouse.config.parent)
     assert "Wrote 12 rows" in ran.err
     assert pq.read_table(warehouse.config.parent / "rows.parquet")["tags_after"][0].as_py() == [
@@ -76,7 +75,7 @@ def test_a_spark_session_streams_beside_postgres_and_the_lake(spark_lake, postgr
     rows = sentry.diff_rows(f"{table}@v0", table).read_all()
     assert Counter(rows["_change"].to_pylist()) == {"changed": 10}
     folder = spark_lake.root.joinpath(*table.split("."))
-    assert sentry.diff_rows(f"{folder}@v0", table).read_all() == rows
+    assert sentry.diff_rows(f"{folder}@v0", table).read_all().to_pylist() == rows.to_pylist()
     with pytest.raises(RefusedError, match=r"@v1 has [\d,]+ bytes\. To be compared"):
         sentry.diff(folder, table, transfer_limit=100)
 

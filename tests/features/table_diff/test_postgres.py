@@ -111,7 +111,8 @@ def test_infinity_is_no_date_and_what_cannot_be_compared_is_named(lake, postgres
     )
     lake.write(
         """select id, date '9999-12-31' as day, null::timestamptz since,
-             timestamp '9999-12-31' as until, 1e40 huge, 1 flag, [1] ragged from range(1, 3) t(id)"""
+             timestamp '9999-12-31' as until, 1e40 huge, 1 flag, [1] ragged
+           from range(1, 3) t(id)"""
     )
     side = f"{postgres_url}#public.t"
     found = diff(side, lake.path(), keys="id")

@@ -126,8 +126,9 @@ def test_the_stream_comes_in_batches_and_leaves_no_file(lake, monkeypatch):
     (spill := lake.folder / "spill").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(spill))
     sentry = lake.sentry(tables={ORDERS: {"keys": "order_id", "sample_pct": 1}})
-    sizes = [batch.num_rows for batch in sentry.diff_rows(*SIDES)]
-    assert (sum(sizes), max(sizes) < 100_000, list(spill.iterdir())) == (300_000, True, [])
+    batches = [batch["order_id"].to_pylist() for batch in sentry.diff_rows(*SIDES)]
+    assert (max(map(len, batches)) < 100_000, list(spill.iterdir())) == (True, [])
+    assert [key for batch in batches for key in batch] == list(range(300_000))
 
 
 def test_a_failed_export_leaves_the_old_file(edited, monkeypatch):
