@@ -1,4 +1,4 @@
-"""A project of 1,000 assets, of which 300 write protected Delta tables.
+"""A project of 1,000 assets that do nothing. 300 of them stand for protected Delta tables.
 
 `wide` reads every table. Each of the 699 others reads three tables, and all but the first of every
 four also read the one before. `ordinary` is the last of four, so twelve tables are upstream of it.
@@ -6,34 +6,31 @@ four also read the one before. `ordinary` is the last of four, so twelve tables 
 
 import dagster as dg
 
+import sentry_dagster
+
 TABLES, ASSETS = 300, 1000
 
 
-def table_keys(number=TABLES):
-    return [dg.AssetKey(["main", "sales", f"t{n}"]) for n in range(number)]
-
-
-def definitions(config=None):
-    """The definitions, which are protected if there is a sentry.yml."""
-    tables = table_keys()
-    names = [f"a{n}" for n in range(ASSETS - TABLES - 1)]
-    names[3] = "ordinary"
-    deps = {key: [] for key in tables} | {"wide": tables}
+def dependencies():
+    tables = [dg.AssetKey(["main", "sales", f"t{number}"]) for number in range(TABLES)]
+    names = ["ordinary" if n == 3 else f"a{n}" for n in range(ASSETS - TABLES - 1)]
+    found = {key: [] for key in tables} | {"wide": tables}
     for n, name in enumerate(names):
-        deps[name] = [tables[(3 * n + i) % TABLES] for i in range(3)] + names[n - 1 : n] * (
-            n % 4 > 0
-        )
-    defs = dg.Definitions(
-        [dg.asset(key=key, deps=above)(lambda: None) for key, above in deps.items()]
+        found[name] = [tables[(3 * n + i) % TABLES] for i in range(3)]
+        found[name] += [names[n - 1]] if n % 4 else []
+    return found
+
+
+def load(graph, asset, config=None):
+    """Define the assets and get the job of one, as the process of each step does."""
+    assets = [dg.asset(key=key, deps=deps)(lambda: None) for key, deps in graph.items()]
+    defs = (
+        sentry_dagster.protect(dg.Definitions(assets), config) if config else dg.Definitions(assets)
     )
-    if config is None:
-        return defs
-    from sentry_dagster import protect
-
-    return protect(defs, config)
+    job = defs.get_repository_def().get_implicit_global_asset_job_def()
+    return job.get_subset(asset_selection={dg.AssetKey(asset)})
 
 
-def job(config, asset):
-    """Load the job of one asset, as the process of each step does."""
-    repository = definitions(config).get_repository_def()
-    return repository.get_job("__ASSET_JOB").get_subset(asset_selection={dg.AssetKey(asset)})
+def load_small(config=None):
+    """Load a project of one table and one reader, so that no import is left to be timed."""
+    return load({"reader": [dg.AssetKey(["main", "sales", "t0"])]}, "reader", config)

@@ -43,7 +43,10 @@ def check_specs(
         own = PREFIX + name if steps_aside else name
         fresh_within = config.table(table).fresh_within
         holds = name == POLICY or (name == FRESHNESS and bool(fresh_within and fresh_within.hold))
-        return dg.AssetCheckSpec(own, asset=key, description=CHECKS[name], blocking=holds)
+        marked = {TABLE: str(table)} if live else {}
+        return dg.AssetCheckSpec(
+            own, asset=key, description=CHECKS[name], blocking=holds, metadata=marked
+        )
 
     return {
         table: [spec(table, key, name) for name in CHECKS if applies(table, name)]

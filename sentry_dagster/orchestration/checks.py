@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import dagster as dg
@@ -55,27 +56,39 @@ def build_table_checks(
 def table_checks(coverage: Coverage) -> list[dg.AssetChecksDefinition]:
     lacking = {t: key for t, key in coverage.keys.items() if t not in coverage.checked}
     specs = check_specs(coverage.config, lacking, coverage.assets)
-    return [_checks(table, key, specs[table]) for table, key in lacking.items()]
+    return [_checks(key, specs[table]) for table, key in lacking.items()]
 
 
-def _checks(
-    table: TableName, key: dg.AssetKey, specs: list[dg.AssetCheckSpec]
-) -> dg.AssetChecksDefinition:
-    @dg.multi_asset_check(
-        name=f"{op_name(key)}_sentry_checks",
-        specs=[spec.with_metadata({TABLE: str(table)}) for spec in specs],
+def _checks(key: dg.AssetKey, specs: list[dg.AssetCheckSpec]) -> dg.AssetChecksDefinition:
+    by_name = {spec.name: spec for spec in specs}
+    return dg.AssetChecksDefinition.create(
+        node_def=internals.copy_of(_op(tuple(by_name)), name=f"{op_name(key)}_sentry_checks"),
+        keys_by_input_name={"table": key},
+        check_specs_by_output_name=by_name,
         can_subset=True,
+    )
+
+
+@cache
+def _op(checks: tuple[str, ...]) -> dg.OpDefinition:
+    """The op of a table with these checks. Copying one is much quicker than defining another."""
+
+    @dg.op(
+        ins={"table": dg.In(dg.Nothing)},
+        out={name: dg.Out(dg.Nothing, is_required=False) for name in checks},
         required_resource_keys={RESOURCE},
     )
     @takes_context
-    def checks(context: dg.AssetCheckExecutionContext) -> Events:
-        yield from _run(context.op_execution_context, table, key)
+    def sentry_checks(context: dg.AssetCheckExecutionContext) -> Events:
+        yield from _run(context.op_execution_context)
 
-    return checks
+    return sentry_checks
 
 
-def _run(context: dg.OpExecutionContext, table: TableName, key: dg.AssetKey) -> Events:
+def _run(context: dg.OpExecutionContext) -> Events:
     """Assess the table once, and yield a result for each of its selected checks."""
+    spec = next(iter(context.assets_def.check_specs))
+    table, key = TableName(spec.metadata[TABLE]), spec.asset_key
     gate: Gate = getattr(context.resources, RESOURCE).gate
     just_made = any(key in asset.keys for asset in internals.run_assets(context))
     watching = SETTLE_TAG in context.run.tags

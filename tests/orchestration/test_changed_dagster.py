@@ -100,9 +100,9 @@ def test_a_graph_whose_ops_seem_to_feed_no_asset_fails_the_step(monkeypatch):
     assert "which ops feed a" in failure(wrapped(a, around))[0]
 
 
-def test_an_asset_that_is_rebuilt_with_its_old_op_fails_to_load(monkeypatch):
+def test_an_asset_that_is_copied_with_its_old_op_fails_to_load(monkeypatch):
     original = asset("a")
-    monkeypatch.setattr(dg.AssetsDefinition, "dagster_internal_init", lambda **_: original)
+    monkeypatch.setattr(dg.AssetsDefinition, "node_def", original.node_def)
     with pytest.raises(dg.Failure, match="its copy of a has no guard"):
         wrapped(original)
 
@@ -121,7 +121,7 @@ def test_an_op_of_another_class_keeps_it_and_fails_to_load_if_its_function_stays
     assert run(dg.Definitions([guarded], resources={"extra": "given"})).made == {"a"}
     original = theirs()
     monkeypatch.setattr(TheirOp, "compute_fn", staticmethod(original.op.compute_fn))
-    with pytest.raises(dg.Failure, match="its copy of a has no guard"):
+    with pytest.raises(dg.Failure, match="a copy of a kept its old compute_fn"):
         wrapped(original)
 
 
@@ -142,7 +142,8 @@ def test_a_direct_call_is_not_taken_for_a_broken_hook():
     assert run(dg.Definitions([caller])).materializations["b"].metadata["got"].value == 7
 
 
-def test_the_copy_of_an_op_is_given_every_argument_that_dagster_takes():
-    """If this fails, `_HookedOp.like` must pass on an argument that Dagster has added."""
-    taken = set(inspect.signature(dg.OpDefinition.__init__).parameters) - {"self", "version"}
-    assert type(wrapped(asset("a")).op).like.__func__(dict, asset("a").op).keys() == taken
+def test_the_copy_of_an_op_differs_only_in_its_function_and_its_resources():
+    original = asset("a", "b", op_tags={"team": "sales"}, pool="loads")
+    before, after = vars(original.op), vars(wrapped(original).op)
+    differing = {name for name in {*before, *after} if before.get(name) is not after.get(name)}
+    assert differing == {"_compute_fn", "_required_resource_keys"}

@@ -20,7 +20,8 @@ from sentry_dagster.model.snapshot import Snapshot
 
 _FINISHED = ("COMPLETED", "FAILED", "CANCELED")
 _DEEPEST_VIEW = 5
-_MOST_SESSIONS = 25
+_MOST_SESSIONS = 10
+"""Each takes the connector about 0.1 s of CPU to open, so more would not be quicker."""
 _TRUST_SECONDS = 6 * 3600
 """How often the marker of a streaming table or a view changes by itself.
 
@@ -45,22 +46,24 @@ class DatabricksBackend(SparkBackend):
 
     def snapshots(self, tables: Sequence[TableName]) -> dict[TableName, Snapshot]:
         """Share the tables among several sessions, since each runs one statement at a time."""
-        wanted = min(len(tables), _MOST_SESSIONS)
+        if not (wanted := min(len(tables), _MOST_SESSIONS)):
+            return {}
         while len(self._sessions) < wanted:
             runner = WarehouseRunner(self._settings, self.workspace)
             self._sessions.append((runner, Versions(runner, Catalog(runner, self.workspace))))
         found: dict[TableName, Snapshot] = {}
+        waiting = iter(list(tables))  # Threads can share the iterator of a list.
 
-        def look_up(number: int) -> None:
+        def look_up(versions: Versions) -> None:
             # A session gives up at its first error, which may have taken long to come.
             with suppress(SentryError):
-                for table in tables[number::wanted]:
-                    if snapshot := self._sessions[number][1].latest(table):
+                for table in waiting:
+                    if snapshot := versions.latest(table):
                         found[table] = snapshot
 
         with suppress(SentryError), ThreadPoolExecutor(_MOST_SESSIONS) as pool:
             _ = self.workspace.config  # Signs in once, and not in every thread.
-            list(pool.map(look_up, range(wanted)))
+            list(pool.map(look_up, [versions for _, versions in self._sessions[:wanted]]))
         return found
 
     def close(self) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import dagster as dg
 from dagster._core.definitions.reconstruct import ReconstructableJob
+from dagster._core.execution.context.compute import current_execution_context
 from dagster._record import replace
 
 from sentry_dagster.orchestration.internals.compatibility import incompatible
@@ -24,10 +25,8 @@ _ENDS = {
 
 def current_context() -> dg.OpExecutionContext | None:
     """Return the context of the step that is running, or None outside a step."""
-    try:
-        return dg.OpExecutionContext.get()
-    except dg.DagsterInvariantViolationError:
-        return None
+    context = current_execution_context.get()  # The public `get` is slow to raise outside a step.
+    return None if context is None else context.op_execution_context
 
 
 def location_assets(source: Any) -> Sequence[dg.AssetsDefinition]:

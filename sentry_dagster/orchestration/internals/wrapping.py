@@ -25,9 +25,9 @@ from dagster._core.errors import DagsterExecutionStepExecutionError
 from dagster._core.execution.plan.compute import gen_from_async_gen
 from dagster._core.execution.plan.compute_generator import validate_and_coerce_op_result_to_iterator
 from dagster._core.execution.plan.utils import op_execution_error_boundary
+from dagster._record import replace
 
 from sentry_dagster.orchestration.internals.compatibility import incompatible
-from sentry_dagster.orchestration.internals.definitions import quietly
 from sentry_dagster.orchestration.internals.steps import Events, Narrowed, current_context
 
 Around = Callable[[dg.OpExecutionContext, Callable[[], Events]], Events]
@@ -59,25 +59,6 @@ class Wrapping:
 class _HookedOp(dg.OpDefinition):
     """A wrapped op that also acts before its inputs are loaded and its outputs are recorded."""
 
-    @classmethod
-    def like(cls, op: Any, **changes: Any) -> "_HookedOp":
-        """Build an op with the arguments of `op`, except for those in `changes`."""
-        arguments = {
-            "compute_fn": op.compute_fn,
-            "name": op.name,
-            "ins": op.ins,
-            "outs": op.outs,
-            "description": op.description,
-            "config_schema": op.config_schema,
-            "required_resource_keys": op.required_resource_keys,
-            "tags": op.tags,
-            "retry_policy": op.retry_policy,
-            "code_version": op._version,  # Its public property is deprecated, with no successor.
-            "pool": op.pool,
-        }
-        with quietly():  # Dagster has already given any warning that is due for the original.
-            return cls(**arguments | changes)
-
     def input_def_named(self, name: str) -> Any:
         """Call `before_inputs` when the running step first asks about an input that it loads."""
         found, context = super().input_def_named(name), self._step_not_yet_hooked()
@@ -104,7 +85,9 @@ class _HookedOp(dg.OpDefinition):
 
     def with_replaced_properties(self, *args: Any, **kwargs: Any) -> dg.OpDefinition:
         """Keep the hooks when Dagster copies the op, which would make a plain `OpDefinition`."""
-        return self.like(super().with_replaced_properties(*args, **kwargs))
+        copied = super().with_replaced_properties(*args, **kwargs)
+        copied.__class__ = _HookedOp
+        return copied
 
     def _step_not_yet_hooked(self) -> dg.OpExecutionContext | None:
         """Return the context of the step that is running this op, if no hook has run in it."""
@@ -121,9 +104,9 @@ def wrap(asset: dg.AssetsDefinition, how: Wrapping, rename: bool = False) -> dg.
     """
     if is_wrapped(asset):
         return asset
-    node = _wrap_node(asset.node_def, how, rename)
-    attributes: dict[str, Any] = {**asset.get_attributes_dict(), "node_def": node}
-    wrapped = type(asset).dagster_internal_init(**attributes)
+    # Nothing else in the asset depends on its ops' functions, so it need not be validated again.
+    wrapped, node = copy.copy(asset), _wrap_node(asset.node_def, how, rename)
+    vars(wrapped)["_computation"] = replace(asset.computation, node_def=node)
     if not is_wrapped(wrapped):
         raise incompatible(f"its copy of {asset.node_def.name} has no guard")
     return wrapped
@@ -184,12 +167,23 @@ def _wrap_op(op: Any, name: str, how: Wrapping) -> Any:
         "tags": {"dagster/priority": "1", **op.tags} if how.early else op.tags,
         "compute_fn": type(op.compute_fn)(compute) if op.is_from_decorator() else compute,
     }
+    wrapped = copy_of(op, **changes)
     if plain_op:
-        return _HookedOp.like(op, **changes)
-    # The subclass's constructor is unknown, so a copy's private attributes are set instead.
-    wrapped = copy.copy(op)
-    vars(wrapped).update({f"_{attribute}": value for attribute, value in changes.items()})
+        wrapped.__class__ = _HookedOp
     return wrapped
+
+
+def copy_of(op: Any, **changes: Any) -> Any:
+    """Copy an op, with other values for some of its properties.
+
+    The private attributes behind them are set. A subclass's constructor is unknown, and Dagster's
+    own would resolve every input and output again, which takes most of the time of defining one.
+    """
+    copied = copy.copy(op)
+    vars(copied).update({f"_{name}": value for name, value in changes.items()})
+    if wrong := [name for name, value in changes.items() if getattr(copied, name) != value]:
+        raise incompatible(f"a copy of {op.name} kept its old {wrong[0]}")
+    return copied
 
 
 def _called_by_dagster(frame: FrameType | None) -> bool:
