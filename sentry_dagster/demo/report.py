@@ -29,7 +29,8 @@ def demo_document(demo: Demo) -> Document:
         (scene.assessment for scene in demo.scenes[::-1] if scene.assessment.held), None
     ):
         page = table_document(held)
-        blocks += [Heading("The report of the last bad load"), Paragraph(page.title)]
+        title = "The report of the last bad load, as it read before the rollback"
+        blocks += [Heading(title), Paragraph(page.title)]
         blocks += [Heading(b.text, 2) if isinstance(b, Heading) else b for b in page.blocks]
     history = command_line("history", demo.scenes[0].assessment.table)
     blocks += [

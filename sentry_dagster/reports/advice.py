@@ -14,6 +14,7 @@ from sentry_dagster.model.verdict import Verdict
 from sentry_dagster.reports.document import Block, CodeBlock, Paragraph, plain, visible
 from sentry_dagster.reports.standing import latest_sentence
 
+NOTHING_HELD = "Nothing is held."
 _UNKNOWNS = ("not-evaluated", "unknown-lineage")
 """The warnings that find no fault in the data, and so are no reason to roll back."""
 
@@ -158,9 +159,7 @@ def _staged(table: TableAssessment) -> list[Advice]:
     if not table.held:
         return [Advice(f"{_observed(table)}Production is untouched until you publish:", publish)]
     return [
-        Advice(
-            "Production is untouched, so there is nothing to undo. Fix the load and stage it again."
-        ),
+        Advice("There is nothing to undo. Fix the load and stage it again."),
         _approval(table),
         Advice("Once it is approved, publish it:", publish),
     ]
@@ -181,7 +180,7 @@ def _run(table: TableAssessment) -> list[Advice]:
     back = table.rollback
     if not table.held:
         state = "Load the table. Lateness cannot be approved." if table.halts_readers else ""
-        found = [Advice(state or f"{_observed(table)}Nothing is held."), *_rebuild(table)]
+        found = [Advice(state or f"{_observed(table)}{NOTHING_HELD}"), *_rebuild(table)]
         if back and any(r.verdict > Verdict.PASS and r.name not in _UNKNOWNS for r in table.rules):
             text = f"To go back to version {back.version} all the same:"
             # `rollback --to` takes only a version that was accepted.

@@ -33,24 +33,25 @@ _STATES: dict[str, Tone] = {
 }
 
 
-def status_document(status: Status) -> Document:
+def status_document(status: Status, *, latest_load: bool = True) -> Document:
+    """Turn `latest_load` off for a page that is not renewed at every accepted load."""
     tables = by_urgency(status)
     rows: list[list[Text]] = [
         [
             [Strong(t.state, _STATES[t.state]), " (observe)" if t.mode == "observe" else ""],
             Code(t.table),
             moment(t.since),
-            version(t.live),
-            version(t.accepted),
-            badge(t.assessment.verdict) if t.assessment else "",
+            version(t.live) if latest_load else "",
+            version(t.accepted) if latest_load else "",
+            badge(t.assessment.verdict) if t.assessment and latest_load else "",
             f"until {moment(t.bypass.until)}" if t.bypass else "",
-            _freshness(t),
+            _freshness(t, due=latest_load),
         ]
         for t in tables
     ]
     columns = ["State", "Table", "Since", "Live", "Accepted", "Last verdict", "Bypassed"]
     blocks = capped_table([*columns, "Freshness"], rows, most=None)
-    blocks += [block for table in tables for block in trouble_blocks(table)]
+    blocks += [block for table in tables for block in _trouble(table)]
     if any(table.state == "unchecked" for table in tables):
         text = "Unchecked tables have changed since they were last assessed, or never were. Run:"
         blocks += [Paragraph(text), CodeBlock(command_line("check"), "sh")]
@@ -74,11 +75,19 @@ def tally(status: Status) -> str:
     return f"{count(len(tables), 'table')}: {states}" + (f"; {late:,} late" if late else "")
 
 
-def reason(table: TableStatus) -> str:
+def status_line(table: TableStatus) -> str:
+    """A table's state, since when, why, and what waits, in a few short sentences."""
+    state = table.state.capitalize() + " (observe mode)" * (table.mode == "observe")
+    said = [f"{state} since {moment(table.since)}." if table.since else f"{state}.", _reason(table)]
+    said += [f"Waiting: {listing(list(table.waiting), 10)}."] if table.waiting else []
+    return " ".join(filter(None, said))
+
+
+def _reason(table: TableStatus) -> str:
     """Say in one line why a table needs attention, or return '' if it needs none."""
     said = [table.error or ""]
     if table.state == "held" and (held := table.assessment) and held.held:
-        said.append(f"{in_one_line([rule for rule in held.rules if rule.verdict.holds])}.")
+        said.append(f"Why: {in_one_line([rule for rule in held.rules if rule.verdict.holds])}.")
     if table.freshness and table.freshness.failed:
         said.append(f"{lateness(table.freshness).capitalize()}, due {moment(table.freshness.due)}.")
     if table.bypass:
@@ -86,7 +95,7 @@ def reason(table: TableStatus) -> str:
     return " ".join(filter(None, said))
 
 
-def trouble_blocks(table: TableStatus) -> list[Block]:
+def _trouble(table: TableStatus) -> list[Block]:
     """The section on a table that is held, late or cannot be read. Other tables have none."""
     effects = [*_waiting(table), *([bypass_paragraph(table.bypass)] if table.bypass else [])]
     late = freshness_blocks(table.freshness)
@@ -109,11 +118,11 @@ def _waiting(table: TableStatus) -> list[Block]:
     return [Paragraph(f"{lead}: {listing(list(who), 25)}.") for lead, who in lines.items() if who]
 
 
-def _freshness(table: TableStatus) -> Text:
+def _freshness(table: TableStatus, due: bool) -> Text:
     freshness = table.freshness
     if freshness and freshness.failed:
         return Strong("late" if freshness.late else "unknown", "warn")
-    return f"due {moment(freshness.due)}" if freshness and freshness.due else ""
+    return f"due {moment(freshness.due)}" if due and freshness and freshness.due else ""
 
 
 def _recent(table: TableStatus) -> Block:
@@ -130,4 +139,6 @@ def _recent(table: TableStatus) -> Block:
     ]
     columns = ["When", "Version", "Verdict", "Rows loaded", "Assessment"]
     blocks = capped_table(columns, rows, ["Rows loaded"], most=None)
-    return Details(["Recent verdicts on ", Code(table.table)], blocks, optional=True)
+    return Details(
+        ["Recent verdicts on ", Code(table.table)], blocks, optional=True, open=bool(_reason(table))
+    )

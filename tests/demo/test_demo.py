@@ -4,6 +4,7 @@ import shutil
 from decimal import Decimal
 from pathlib import Path
 
+import dagster as dg
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
@@ -104,3 +105,10 @@ def test_it_starts_again_in_its_own_folder_but_never_over_someones_work(tmp_path
     with pytest.raises(ConfigError, match="not as the demo wrote it"):
         write_project(tmp_path)
     assert (tmp_path / "sentry.yml").read_text() == "# mine"
+
+
+@pytest.mark.slow
+def test_no_two_nodes_of_the_graph_have_the_same_name(demo):
+    with dg.DagsterInstance.from_config(f"{demo['folder']}/.dagster") as instance:
+        names = [key.path[-1] for key in instance.all_asset_keys()]
+    assert len(set(names)) == len(names) == 6

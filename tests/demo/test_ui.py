@@ -7,8 +7,9 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
 
-import httpx
+import dagster as dg
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
@@ -17,7 +18,7 @@ from sentry_dagster import Sentry
 from tests.support.lake import ORDERS
 from tests.support.postgres import free_port
 from tests.support.programs import open_browser
-from tests.support.sensors import dagster_home
+from tests.support.sensors import dagster_home, eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.browser, pytest.mark.xdist_group("demo")]
 PATIENCE_MS = 240_000
@@ -92,16 +93,31 @@ def test_a_failed_check_halts_revenue_until_it_is_approved_and_run_again(demo, t
         assert DeltaTable(lake / "daily_revenue").version() == revenue
 
         page.goto(check_page)  # The drift sensor runs the checks, as no run wrote the table.
-        advice = page.get_by_text(f"sentry-dagster rollback {ORDERS} --execute")
-        expect(advice).to_be_in_viewport()
-        expect(page.get_by_text("100% of affected rows are region = APAC").first).to_be_visible()
+        approve = page.get_by_role("link", name="sentry_approve")
+        expect(approve).to_be_in_viewport()
+        expect(page.get_by_role("link", name="sentry_rollback")).to_be_in_viewport()
+        expect(page.get_by_text("100% of affected rows are region = APAC")).to_be_in_viewport()
+        expect(page.get_by_role("button", name="Show more")).to_have_count(0)
         if picture := os.environ.get("SCREENSHOT"):
             page.screenshot(path=picture)
+        launchpad = approve.get_attribute("href")
+        assert launchpad.startswith("/locations/shop/jobs/sentry_approve/")
 
-        id = re.search(r"approve (\w+)", page.get_by_text("sentry-dagster approve").inner_text())[1]
-        config = {"assessment": id, "by": "sales", "reason": "The stores did move", "force": True}
-        query = httpx.QueryParams(config=json.dumps({"ops": {"approve": {"config": config}}}))
-        page.goto(f"{site}/locations/shop/jobs/sentry_approve/playground/setup?{query}")
+        with dg.DagsterInstance.from_config(str(tmp_path / ".dagster")) as instance:
+            status = partial(
+                instance.get_latest_materialization_event, dg.AssetKey("sentry_status")
+            )
+            eventually(lambda: "1 held" in status().asset_materialization.description)
+        page.goto(f"{site}/assets/sentry_status")
+        held = page.get_by_text(re.compile("Held since .* fan-out.* Waiting: .*daily_revenue"))
+        expect(held).to_be_in_viewport()
+
+        page.goto(site + launchpad)
+        for field, text in [("by", "sales"), ("reason", "The stores did move")]:
+            page.locator(".CodeMirror-line", has_text=f'{field}: ""').click()
+            for key in ("End", "ArrowLeft"):
+                page.keyboard.press(key)
+            page.keyboard.insert_text(text)
         page.get_by_role("button", name="Launch Run").click()
         expect(page.get_by_text("Success", exact=True).first).to_be_visible()
         page.goto(check_page)

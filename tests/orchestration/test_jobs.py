@@ -111,7 +111,7 @@ class TestPublish:
         defs = self.project(lake, orders(500))
         result = run(defs)
         assert result.made == {"staged"}
-        assert "Production is untouched" in result.checks["policy"].description
+        assert "production untouched" in result.checks["policy"].description
         assert "rows-removed" in str(run(defs, [T]).failures)
         assert run(defs, ["d1"]).made == {"d1"}
         assert lake.delta().version() == 0

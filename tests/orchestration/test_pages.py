@@ -54,7 +54,10 @@ def page(ticks, key=T):
 
 def overview(ticks):
     event = ticks.instance.get_latest_materialization_event(dg.AssetKey("sentry_status"))
-    return [record.data for record in event.asset_materialization.metadata["tables"].records]
+    facts = event.asset_materialization.metadata
+    [line] = (fact.value for name, fact in facts.items() if name.endswith(f": {ORDERS}"))
+    assert line.startswith("Accepted") != ("sentry_approve" in str(facts) or "Unreadable" in line)
+    return line
 
 
 def is_quiet(ticks):
@@ -74,7 +77,7 @@ def follow(ticks, text, job, **typed):
 def test_one_page_lists_what_is_held_since_when_why_and_what_waits(lake):
     ticks = started(lake, [*chain(), asset("monitor", T)], gate={"exempt": ["monitor"]})
     ticks.tick()
-    assert [(row["State"], row["Waiting"]) for row in overview(ticks)] == [("accepted", "")]
+    assert re.fullmatch(r"Accepted since .* UTC\.", overview(ticks))
     lake.append(FAN_OUT)
     [request] = ticks.tick()
     assert (
@@ -86,28 +89,23 @@ def test_one_page_lists_what_is_held_since_when_why_and_what_waits(lake):
     id = page(ticks).metadata["assessment"].value
     assert ticks.said == f"Nothing new in 1 table. Still held: {ORDERS} ({id})."
     began = lake.sentry(tables=TABLES, gate={"exempt": ["monitor"]}).assessment(id).tables[0].at
-    assert overview(ticks) == [
-        {
-            "State": "held",
-            "Table": ORDERS,
-            "Since": f"{began:%Y-%m-%d %H:%M} UTC",
-            "Why": "fan-out: 40 new duplicate keys.",
-            "Waiting": "d1 and d2",
-        }
-    ]
+    assert overview(ticks) == (
+        f"Held since {began:%Y-%m-%d %H:%M} UTC. Why: fan-out: 40 new duplicate keys. "
+        "Waiting: d1 and d2."
+    )
     assert is_quiet(ticks)
 
     text = page(ticks).description
     first, *_ = paragraphs = re.sub(r"\]\(.*?\)", "]", text).split("\n\n")
     assert re.findall(r"\[(\w+)\]", first) == ["sentry_revert", "sentry_rollback", "sentry_approve"]
-    assert (len(paragraphs), len("".join(paragraphs)) < 600, "--" in text) == (3, True, False)
+    assert (len(paragraphs), len("".join(paragraphs)) < 250, "--" in text) == (2, True, False)
     [halted] = run(ticks.defs, ["d1"]).failures.values()
     assert f"the job sentry_revert (table: {ORDERS}, version: 1)" in halted
     assert "sentry-dagster " not in halted
     refusal = error(follow(ticks, text, "sentry_approve"))
     assert "Say why the change is right with the field 'reason'." in refusal
     assert follow(ticks, text, "sentry_approve", by="sales", reason="Meant").success
-    assert (page(ticks).passed, overview(ticks)[0]["State"]) == (True, "accepted")
+    assert (page(ticks).passed, overview(ticks).split()[0]) == (True, "Accepted")
 
 
 def test_a_bypass_that_has_ended_turns_the_check_red_again(lake):
@@ -120,11 +118,11 @@ def test_a_bypass_that_has_ended_turns_the_check_red_again(lake):
     assert "Month end" not in page(ticks).description
     sentry = lake.sentry(tables=TABLES)
     sentry.bypass(ORDERS, reason="Year end")
-    assert (ticks.tick(), page(ticks).severity, overview(ticks)[0]["Waiting"]) == ([], WARN, "")
+    assert (ticks.tick(), page(ticks).severity, "Waiting" in overview(ticks)) == ([], WARN, False)
     assert is_quiet(ticks)
     sentry.end_bypass(ORDERS)
     assert (ticks.tick(), page(ticks).severity) == ([], ERROR)
-    assert overview(ticks)[0]["Waiting"] == "d1 and d2"
+    assert overview(ticks).endswith("Waiting: d1 and d2.")
 
 
 def test_the_sensor_restores_the_verdict_after_a_crash_and_reports_a_damaged_log(lake):
@@ -136,10 +134,10 @@ def test_the_sensor_restores_the_verdict_after_a_crash_and_reports_a_damaged_log
     with pytest.raises(Exception, match="No table can be read"):
         ticks.tick()
     assert (statuses(ticks), "damaged" in page(ticks).description) == ({"FAILED"}, True)
-    assert overview(ticks)[0]["State"] == "unreadable"
+    assert overview(ticks).split()[0] == "Unreadable."
     log.write_bytes(sound)
     assert (ticks.tick(), statuses(ticks)) == ([], {"SUCCEEDED"})
-    assert overview(ticks)[0]["State"] == "accepted"
+    assert overview(ticks).split()[0] == "Accepted"
 
     lake.append(FAN_OUT)
     ticks.step()
@@ -174,10 +172,10 @@ def test_without_a_poll_no_failure_gives_way_to_an_older_pass(lake, monkeypatch)
     assert records(ticks, T)["policy"].status.value == "PLANNED"
     id = sentry.check().id
     tick()
-    assert (page(ticks).passed, overview(ticks)[0]["State"]) == (False, "held")
+    assert (page(ticks).passed, overview(ticks).split()[0]) == (False, "Held")
     sentry.approve(id, by="sales", reason="Meant", force=True)
     tick()
-    assert (page(ticks).passed, overview(ticks)[0]["State"]) == (True, "accepted")
+    assert (page(ticks).passed, overview(ticks).split()[0]) == (True, "Accepted")
 
 
 def test_a_rejected_load_fails_on_the_staged_asset_alone_until_it_is_published(lake):

@@ -9,21 +9,19 @@ from sentry_dagster.acceptance.bypass import unrecorded_bypasses
 from sentry_dagster.acceptance.freshness import polled_freshness
 from sentry_dagster.acceptance.status.tables import recorded_status
 from sentry_dagster.config.load import Config
-from sentry_dagster.model.acceptance import Status, TableStatus
+from sentry_dagster.model.acceptance import Status
 from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.names import TableName
-from sentry_dagster.model.text import listing
 from sentry_dagster.orchestration.pages.checks import policy_pages
 from sentry_dagster.project import DAGSTER_KEY_GRAPHS, Project
-from sentry_dagster.reports.document import Document, Paragraph, plain
+from sentry_dagster.reports.document import plain
 from sentry_dagster.reports.markdown import to_markdown
-from sentry_dagster.reports.status import by_urgency, reason, tally, trouble_blocks
+from sentry_dagster.reports.status import by_urgency, status_document, status_line, tally
 from sentry_dagster.reports.ui.launchpad import Launchpad
-from sentry_dagster.reports.words import moment
 
 _DIGEST = "sentry/digest"
-_COLUMNS = ("State", "Table", "Since", "Why", "Waiting")
-_MOST_LINKS = 20
+_LABELS = {"accepted": "open", "unchecked": "unchecked"}
+_MOST_LINES = 100
 
 
 def overview_spec(config: Config) -> list[dg.AssetSpec]:
@@ -45,8 +43,8 @@ def refresh_overview(project: Project, instance: dg.DagsterInstance, launchpad: 
         return
     key, tables = dg.AssetKey(name), project.tables()
     pages = policy_pages(instance, _candidate_keys(project, tables))
-    keys = {page.fact("table"): asset for asset, page in pages.items() if not page.fact("subject")}
-    errors = {t: pages[asset].fact("summary") for t, asset in keys.items() if pages[asset].unread}
+    live = (page for page in pages.values() if not page.fact("subject"))
+    errors = {page.fact("table"): page.fact("summary") for page in live if page.unread}
     digest = _digest(project, tables, errors)
     last = instance.get_latest_materialization_event(key)
     shown = last.asset_materialization if last else None
@@ -55,7 +53,7 @@ def refresh_overview(project: Project, instance: dg.DagsterInstance, launchpad: 
     status = Status(tuple(recorded_status(project, table, errors.get(table)) for table in tables))
     instance.report_runless_asset_event(
         dg.AssetMaterialization(
-            key, tally(status), _metadata(status, keys, launchpad), tags={_DIGEST: digest}
+            key, tally(status), _metadata(status, launchpad), tags={_DIGEST: digest}
         )
     )
 
@@ -91,29 +89,18 @@ def _digest(project: Project, tables: list[TableName], errors: Mapping[str, str]
     return fingerprint(states, in_force, project.config.settings.gate.exempt)[:32]
 
 
-def _metadata(
-    status: Status, keys: Mapping[str, dg.AssetKey], launchpad: Launchpad
-) -> dict[str, Any]:
-    tables = by_urgency(status)
-    troubled = [table for table in tables if reason(table)]
-    records = [dg.TableRecord(dict(zip(_COLUMNS, _row(table), strict=True))) for table in tables]
-    schema = dg.TableSchema([dg.TableColumn(name) for name in _COLUMNS])
-    blocks = [block for table in troubled for block in trouble_blocks(table)]
-    advice = launchpad.document(Document(tally(status), blocks or [Paragraph("Nothing is held.")]))
-    links = {
-        f"open {plain(table.table)}": dg.MetadataValue.asset(keys[table.table])
-        for table in troubled[:_MOST_LINKS]
-        if table.table in keys
+def _metadata(status: Status, launchpad: Launchpad) -> dict[str, Any]:
+    """Give each table a line of text, since the page is too narrow for a table of them.
+
+    Dagster sorts the lines by their names, in which `held` comes before `open`.
+    """
+    page = launchpad.document(status_document(status, latest_load=False))
+    lines = {
+        f"{_LABELS.get(table.state, 'held')}: {plain(table.table)}": plain(status_line(table))
+        for table in by_urgency(status)[:_MOST_LINES]
     }
     return {
-        "held": sum(table.state == "held" for table in tables),
-        **links,
-        "tables": dg.MetadataValue.table(records, schema),
-        "what to do": dg.MetadataValue.md(to_markdown(advice, fold=False)),
+        "all tables, and what to do": dg.MetadataValue.md(to_markdown(page, fold=False)),
+        "held": sum(table.state == "held" for table in status.tables),
+        **lines,
     }
-
-
-def _row(table: TableStatus) -> list[str]:
-    state = table.state + " (observe)" * (table.mode == "observe")
-    cells = [state, table.table, moment(table.since), reason(table), listing([*table.waiting], 10)]
-    return list(map(plain, cells))

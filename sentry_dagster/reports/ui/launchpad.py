@@ -7,7 +7,7 @@ Dagster they pass through here, so the two cannot drift apart.
 import json
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from urllib.parse import quote
@@ -61,12 +61,12 @@ class Launch:
         fields = (f"      {name}: {json.dumps(value)}\n" for name, value in self.fields.items())
         return f"ops:\n  {self.op}:\n    config:\n{''.join(fields)}"
 
-    def field_list(self, without: str | None = None) -> list[Span]:
-        """List the fields in brackets, leaving out the one whose value is `without`."""
+    def field_list(self, without: Collection[str] = ()) -> list[Span]:
+        """List the fields in brackets, each with its value if it has one."""
         shown = [
             Code(name if value == "" else f"{name}: {json.dumps(value).strip(chr(34))}")
             for name, value in self.fields.items()
-            if value != without
+            if name not in without
         ]
         return [" (", *joined(shown), ")"] if shown else []
 
@@ -88,7 +88,7 @@ class Launchpad:
         path = f"/{place}/{launch.job}/playground/setup?config={config}"
         return Link(launch.job, (self.site or "").rstrip("/") + path, local=not self.site)
 
-    def links(self, found: Sequence[Launch], without: str | None = None) -> list[Span]:
+    def links(self, found: Sequence[Launch], without: Collection[str] = ()) -> list[Span]:
         """Link to each of the launches, with its fields."""
         return joined([[self.link(one), *one.field_list(without)] for one in found], ", then ")
 
