@@ -7,7 +7,15 @@ from typing import Literal
 from sentry_dagster.model.verdict import Verdict
 
 EndedBy = Literal[
-    "approval", "rollback", "revert", "repair", "recheck", "observe", "publish", "restage"
+    "approval",
+    "rollback",
+    "revert",
+    "repair",
+    "recheck",
+    "observe",
+    "publish",
+    "restage",
+    "reading",
 ]
 
 
@@ -16,11 +24,12 @@ class Ending:
     """How a hold ended, or how a staged load stopped waiting to be published.
 
     `assessment` is the one that ended it, and `version` is the version that this accepted. A
-    `recheck` is a pass of the same data under other settings, and a `restage` is a newer audit.
+    `recheck` is a pass of the same data under other settings, and a `restage` is a newer audit. A
+    `reading` found a table that had been unreadable as it was before, and has no time on record.
     """
 
     how: EndedBy
-    at: datetime
+    at: datetime | None
     assessment: str
     version: int | None = None
 

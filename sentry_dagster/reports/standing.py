@@ -11,6 +11,7 @@ _ENDINGS: dict[EndedBy, tuple[str, str]] = {
     "repair": ("a repair", "{version} repaired the table"),
     "recheck": ("a new check", "{version} was checked again, and passed"),
     "observe": ("observe mode", "{version} was let through in observe mode"),
+    "reading": ("a new reading", "the table could be read again, at {version}"),
     "publish": ("a published load", "a staged load was published, as {version}"),
 }
 
@@ -41,7 +42,8 @@ def ending_sentence(table: TableAssessment, ending: Ending) -> str:
     when, version = moment(ending.at), _version(ending.version)
     if not table.staged:
         what = _ENDINGS[ending.how][1].format(version=version)
-        return f"This hold ended at {when}, when {what} (assessment {ending.assessment})."
+        ended = f"ended at {when}," if ending.at else "ended"
+        return f"This hold {ended} when {what} (assessment {ending.assessment})."
     if ending.how == "publish":
         return f"This load was published at {when}, as {version} of {table.table}."
     return f"This load was not published. A later one was audited at {when}."

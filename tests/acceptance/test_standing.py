@@ -50,6 +50,16 @@ def test_a_hold_that_has_ended_says_how_and_when_and_offers_no_undo(lake, sentry
     assert table["standing"]["ending"]["assessment"] == ended.id
 
 
+def test_a_hold_for_want_of_a_reading_ends_when_the_table_can_be_read(lake, sentry):
+    log = lake.path() / "_delta_log" / f"{0:020}.json"
+    sound = log.read_bytes()
+    log.write_text("{")
+    id = sentry.check().id
+    assert sentry.assessment(id).tables[0].held
+    log.write_bytes(sound)
+    assert "This hold ended when the table could be read again, at v0" in shown(lake, "show", id)
+
+
 def test_approving_the_first_of_two_bad_loads_names_the_hold_that_is_left(lake, sentry):
     lake.append(FAN_OUT)
     first = sentry.check().id

@@ -134,7 +134,7 @@ def test_the_sensor_restores_the_verdict_after_a_crash_and_reports_a_damaged_log
     with pytest.raises(Exception, match="No table can be read"):
         ticks.tick()
     assert (statuses(ticks), "damaged" in page(ticks).description) == ({"FAILED"}, True)
-    assert overview(ticks).split()[0] == "Unreadable."
+    assert overview(ticks).startswith("Unreadable since")
     log.write_bytes(sound)
     assert (ticks.tick(), statuses(ticks)) == ([], {"SUCCEEDED"})
     assert overview(ticks).split()[0] == "Accepted"
@@ -203,7 +203,10 @@ def test_a_rejected_load_fails_on_the_staged_asset_alone_until_it_is_published(l
     assert (statuses(ticks, STAGED), is_quiet(ticks)) == ({"SUCCEEDED"}, True)
 
 
-@pytest.mark.parametrize(("job", "by_hand"), [("sentry_rollback", False), ("sentry_revert", True)])
+@pytest.mark.parametrize(
+    ("job", "by_hand"),
+    [("sentry_rollback", False), pytest.param("sentry_revert", True, marks=pytest.mark.exhaustive)],
+)
 def test_an_undo_is_the_jobs_own_write_and_its_reminder_ends_with_the_rebuild(lake, job, by_hand):
     revenue = dg.asset(key=REVENUE.split("."), deps=[T])(lambda: lake.write(orders(0, 1), REVENUE))
     ticks = started(lake, [revenue])
@@ -250,3 +253,9 @@ def test_the_drift_sensor_names_the_tables_that_it_watches(lake):
     shown = selection.to_serializable_asset_selection(ticks.repository.asset_graph)
     assert str(shown) == 'key:"main/sales/orders"'
     assert len(shown.resolve_checks(ticks.repository.asset_graph)) == len(NAMES)
+
+
+def test_an_asset_of_the_users_own_is_not_taken_for_the_list_of_holds(lake):
+    ticks = Ticks("sentry_drift", lake.configure(), [asset("sentry_status", T)])
+    ticks.tick()
+    assert ticks.instance.all_asset_keys() == []

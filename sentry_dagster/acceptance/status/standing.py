@@ -7,6 +7,7 @@ pass one through `as_of_now` before they show it, and none of them offers advice
 from dataclasses import replace
 from datetime import datetime
 
+from sentry_dagster.acceptance.live_table import read_live_table
 from sentry_dagster.assessment.commits import data_commits
 from sentry_dagster.errors import ConfigError, SentryError
 from sentry_dagster.model.acceptance import AcceptedBy, Baseline
@@ -27,7 +28,8 @@ _SEARCHED = 50
 
 
 def all_as_of_now(project: Project, whole: Assessment) -> Assessment:
-    return replace(whole, tables=tuple(as_of_now(project, table) for table in whole.tables))
+    tables = (_readable_again(project, as_of_now(project, table)) for table in whole.tables)
+    return replace(whole, tables=tuple(tables))
 
 
 def as_of_now(project: Project, assessment: TableAssessment) -> TableAssessment:
@@ -47,9 +49,7 @@ def as_of_now(project: Project, assessment: TableAssessment) -> TableAssessment:
     ending = _end_of_hold(project, assessment) if assessment.held else None
     if last.at < assessment.at and not ending:
         return assessment
-    version = last.candidate.version if last.candidate else None
-    standing = Standing(ending, Latest(last.id, version, last.verdict, last.held))
-    assessment = replace(assessment, standing=standing)
+    assessment = replace(assessment, standing=Standing(ending, _summary(last)))
     return replace(assessment, rollback=None, reverts=()) if ending else assessment
 
 
@@ -94,6 +94,25 @@ def without_rebuilt(project: Project, assessment: TableAssessment) -> TableAsses
             graded[consumer.id] = replace(consumer, impact="at_risk")
     downstream = tuple(graded.get(consumer.id, consumer) for consumer in assessment.downstream)
     return replace(assessment, stale=stale, downstream=downstream)
+
+
+def _summary(last: TableAssessment) -> Latest:
+    version = last.candidate.version if last.candidate else None
+    return Latest(last.id, version, last.verdict, last.held)
+
+
+def _readable_again(project: Project, failed: TableAssessment) -> TableAssessment:
+    """End a hold for want of a reading, if the table can now be read at its accepted version.
+
+    The ledger does not know of that, since such a table needs no new assessment.
+    """
+    if failed.candidate or failed.standing or failed.context != "run" or not failed.held:
+        return failed
+    last = latest(project, failed.table)
+    if not (last and read_live_table(project, TableName(failed.table)).is_accepted):
+        return failed
+    now = _summary(last)
+    return replace(failed, standing=Standing(Ending("reading", None, last.id, now.version), now))
 
 
 def _is_stored(consumer: Downstream) -> bool:

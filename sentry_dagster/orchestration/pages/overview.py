@@ -1,6 +1,8 @@
 """The asset `sentry_status`, whose page lists every protected table and what is held."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 import dagster as dg
@@ -39,34 +41,31 @@ def refresh_overview(project: Project, instance: dg.DagsterInstance, launchpad: 
 
     It uses only the ledger and Dagster's records, so every code location gives the same page.
     """
-    if not (name := project.config.settings.sensors.status_asset):
-        return
-    key, tables = dg.AssetKey(name), project.tables()
-    pages = policy_pages(instance, _candidate_keys(project, tables))
-    live = (page for page in pages.values() if not page.fact("subject"))
-    errors = {page.fact("table"): page.fact("summary") for page in live if page.unread}
+    name, tables = project.config.settings.sensors.status_asset, project.tables()
+    graphs = project.ledger.graphs.all(DAGSTER_KEY_GRAPHS).values()
+    assets = [item for graph in graphs for item in graph.entities.items()]
+    if not name or any(
+        (node, entity.kind) == (f"asset:{name}", "asset") for node, entity in assets
+    ):
+        return  # It is turned off, or the user has an asset of that name.
+    key, wanted = dg.AssetKey(name), set(tables)
+    nodes = {node.removeprefix("asset:") for node, entity in assets if entity.name in wanted}
+    pages = policy_pages(instance, map(dg.AssetKey.from_user_string, nodes)).values()
+    unread = {p.fact("table"): p for p in pages if p.unread and not p.fact("subject")}
+    errors = {table: page.fact("summary") for table, page in unread.items()}
     digest = _digest(project, tables, errors)
     last = instance.get_latest_materialization_event(key)
     shown = last.asset_materialization if last else None
     if shown and (shown.tags or {}).get(_DIGEST) == digest:
         return
-    status = Status(tuple(recorded_status(project, table, errors.get(table)) for table in tables))
+    found = (recorded_status(project, table, errors.get(table)) for table in tables)
+    began = {table: datetime.fromtimestamp(page.at, UTC) for table, page in unread.items()}
+    status = Status(tuple(replace(t, since=began.get(t.table, t.since)) for t in found))
     instance.report_runless_asset_event(
         dg.AssetMaterialization(
             key, tally(status), _metadata(status, launchpad), tags={_DIGEST: digest}
         )
     )
-
-
-def _candidate_keys(project: Project, tables: list[TableName]) -> set[dg.AssetKey]:
-    """The assets, in any code location, that may have one of the tables' checks."""
-    wanted = set(tables)
-    return {
-        dg.AssetKey.from_user_string(node.removeprefix("asset:"))
-        for graph in project.ledger.graphs.all(DAGSTER_KEY_GRAPHS).values()
-        for node, entity in graph.entities.items()
-        if entity.name in wanted
-    }
 
 
 def _digest(project: Project, tables: list[TableName], errors: Mapping[str, str]) -> str:

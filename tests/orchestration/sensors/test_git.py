@@ -295,7 +295,7 @@ def test_a_wrong_base_or_remote_fails_the_tick_with_no_secret(lake, local):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("in_dagster", [True, False])
+@pytest.mark.parametrize("in_dagster", [pytest.param(True, marks=pytest.mark.exhaustive), False])
 def test_an_approved_review_stops_saying_that_it_is_not_safe_to_merge(lake, local, in_dagster):
     commit = local.repo.commit({SQL: "select 2"}, branch=BRANCH)
     build(lake, commit, query=f"{orders()} union all {FAN_OUT}")
