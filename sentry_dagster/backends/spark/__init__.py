@@ -1,7 +1,7 @@
 """The `spark` backend, and all that the `databricks` backend shares with it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from datetime import datetime
 from fnmatch import fnmatchcase
@@ -15,6 +15,7 @@ from sentry_dagster.backends.spark.catalog import Catalog, Description
 from sentry_dagster.backends.spark.feed import change_feed
 from sentry_dagster.backends.spark.lengths import lengths_of, with_lengths
 from sentry_dagster.backends.spark.revert import SparkReverter
+from sentry_dagster.backends.spark.revert_files import open_reverter
 from sentry_dagster.backends.spark.runner import Runner
 from sentry_dagster.backends.spark.session import SessionRunner
 from sentry_dagster.backends.spark.versions import Source, Versions
@@ -64,6 +65,9 @@ class SparkBackend(Backend):
     def describe(self, table: TableName) -> Description | None:
         """The table's kind, comment, properties and layout as they are now."""
         return self._catalog.describe(table)
+
+    def policy_warning(self, table: Description) -> str | None:
+        return self._versions.policy_warning(table)
 
     def snapshot(self, table: TableName, version: int | None = None) -> Snapshot | None:
         return (
@@ -225,8 +229,10 @@ class SparkBackend(Backend):
     ) -> Snapshot:
         return self._writes.publish(staged, table, over, assessment)
 
-    def reverting(self, request: RevertRequest, live: Snapshot) -> nullcontext[SparkReverter]:
-        return nullcontext(SparkReverter(request, live, self.runner, self._versions))
+    def reverting(
+        self, request: RevertRequest, live: Snapshot
+    ) -> AbstractContextManager[SparkReverter]:
+        return open_reverter(request, live, self.runner, self._versions)
 
     def close(self) -> None:
         self.runner.close()

@@ -4,19 +4,21 @@ Every other row filter or column mask makes `VERSION AS OF` fail, so it is notic
 read. Databricks allows the two together only with catalog-managed commits and column mapping.
 """
 
-from sentry_dagster.backends.spark.catalog import CATALOG_COMMITS, Description, in_unity_catalog
+from sentry_dagster.backends.spark.catalog import Description, in_unity_catalog
 from sentry_dagster.backends.spark.runner import Runner, StatementError
 from sentry_dagster.model.snapshot import Commit
 from sentry_dagster.model.text import listing
+
+LISTS_POLICIES = "READ METADATA"
+"""The privilege that is needed to list a table's policies."""
 
 _EXEMPT = "If no policy applies to this user, set `abac_exempt: true` under `backend:`."
 _MAY_DROP_COLUMNS = ("COLUMNS", "RENAME", "SCHEMA", "REPLACE", "CLONE", "RESTORE")
 
 
 def travels_under_policies(table: Description) -> bool:
-    features = {*table.properties, *(f"delta.feature.{name}" for name in table.features)}
     mapped = table.properties.get("delta.columnMapping.mode", "none").lower() != "none"
-    return in_unity_catalog(table.name) and mapped and not features.isdisjoint(CATALOG_COMMITS)
+    return in_unity_catalog(table.name) and mapped and table.catalog_commits
 
 
 def policy_warning(runner: Runner, table: Description) -> str | None:
@@ -36,7 +38,7 @@ def policy_warning(runner: Runner, table: Description) -> str | None:
             raise error.within(f"Could not list the policies of {table.name}") from None
         return (
             f"{table.name} may be under a row filter or a column mask, and its policies cannot be "
-            f"listed without READ METADATA on it. {_EXEMPT}"
+            f"listed without {LISTS_POLICIES} on it. {_EXEMPT}"
         )
     hiding = ("ROW_FILTER", "COLUMN_MASK")
     if names := [row["Policy Name"] for row in rows if row["Policy Type"].endswith(hiding)]:

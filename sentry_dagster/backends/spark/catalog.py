@@ -46,6 +46,12 @@ class Description:
         return self.delta and self.kind not in _NEVER_VERSIONED
 
     @property
+    def catalog_commits(self) -> bool:
+        """Whether its commits go through the catalog."""
+        features = {*self.properties, *(f"delta.feature.{name}" for name in self.features)}
+        return not features.isdisjoint(CATALOG_COMMITS)
+
+    @property
     def noun(self) -> str:
         """The table's kind as words for a message, like `materialized view` or `managed table`."""
         words = self.kind.lower().replace("_", " ")
@@ -114,7 +120,8 @@ class Catalog:
         try:
             return self.detail(table.name)["sizeInBytes"] if table.versioned else None
         except StatementError as error:
-            if error.is_a("STREAMING_TABLE_OPERATION_NOT_ALLOWED", "EXPECT_TABLE_NOT_VIEW"):
+            # Databricks does not document whether, or with which error, it refuses this one.
+            if table.kind == "STREAMING_TABLE" and error.error_class:
                 return None
             raise
 

@@ -39,21 +39,54 @@ class SparkReverter(Reverter):
         if self._width(checked) != len(self.schema.columns):
             raise RefusedError(f"{checked.table} lost a column during the revert. Run it again.")
         try:
-            self._runner.write(self._merge(checked))
+            if not self._write(checked):
+                return None
         except StatementError as error:
             if error.is_a(*_RACES) or _OVERTAKEN in str(error):
                 return None
+            # A step after the commit may be what failed.
+            if made := self._find_commit(checked):
+                return made
             cause = f"[{error.error_class}]" if "VIOLAT" in error.error_class else error
             raise RefusedError(f"Could not revert {checked.table}: {cause}") from None
-        latest = self._versions.latest(TableName(checked.table))
-        newer = (latest.version or 0) - (checked.version or 0) if latest else 0
-        for commit in self._versions.history(latest, newer) if latest else ():
-            if commit.reverts == self.request.revert:
-                return replace(checked, version=commit.version)
+        if made := self._find_commit(checked):
+            return made
         raise ReadError(
             f"{checked.table} was reverted, but that commit could not be found. Look in its "
             f"history after version {checked.version}, then check it."
         )
+
+    def _write(self, checked: Snapshot) -> bool:
+        """Make the commit. Return False, with the table unchanged, if a write is in the way."""
+        self._runner.write(self._merge(checked))
+        return True
+
+    def _find_commit(self, checked: Snapshot) -> Snapshot | None:
+        latest = self._versions.latest(TableName(checked.table))
+        newer = (latest.version or 0) - (checked.version or 0) if latest else 0
+        commits = self._versions.history(latest, newer) if latest else ()
+        ours = (commit for commit in commits if commit.reverts == self.request.revert)
+        return next((replace(checked, version=commit.version) for commit in ours), None)
+
+    def _copies(self, rows: str) -> str:
+        """Write a WITH clause that defines three tables.
+
+        `changes` has the rows to undo. `added` has each row to take out once, with how many copies
+        are `wanted`. `staying` numbers its copies among `rows`, and those beyond `wanted` stay.
+        """
+        return f"""
+            WITH changes AS ({self._changes()}),
+            added AS (
+                SELECT * FROM (
+                    SELECT *, count(*) OVER (PARTITION BY whole) AS wanted,
+                        row_number() OVER (PARTITION BY whole ORDER BY side) AS place
+                    FROM changes WHERE side = 1)
+                WHERE place = 1),
+            staying AS (
+                SELECT found.*, wanted,
+                    row_number() OVER (PARTITION BY found.whole ORDER BY wanted) AS place
+                FROM ({self.queries.labelled(rows)}) AS found
+                JOIN added ON found.whole <=> added.whole)"""
 
     def _merge(self, checked: Snapshot) -> str:
         """Write the MERGE.
@@ -66,23 +99,13 @@ class SparkReverter(Reverter):
         A MERGE takes no `userMetadata`, so the revert's mark is part of its condition, which the
         table's history records.
         """
-        queries, changes, bounds = self.queries, self._changes(), self.effect.bounds
+        queries, bounds = self.queries, self.effect.bounds
         table, names = self._source(checked), queries.names
         mark, columns = literal(self.request.revert.mark), self._column_names
         then = self._rows(table, bounds)
         now = self._rows(replace(table, relation=table.table.name.sql), bounds)
         source = f"""
-            WITH changes AS ({changes}),
-            added AS (
-                SELECT * FROM (
-                    SELECT *, count(*) OVER (PARTITION BY whole) AS wanted,
-                        row_number() OVER (PARTITION BY whole ORDER BY side) AS place
-                    FROM changes WHERE side = 1)
-                WHERE place = 1),
-            staying AS (
-                SELECT found.*, wanted,
-                    row_number() OVER (PARTITION BY found.whole ORDER BY wanted) AS place
-                FROM ({queries.labelled(then)}) AS found JOIN added ON found.whole <=> added.whole)
+            {self._copies(then)}
             SELECT {names}, whole, {mark} AS step FROM added
             UNION ALL SELECT {names}, whole, 'insert' FROM staying WHERE place > wanted
             UNION ALL SELECT {names}, whole, 'insert' FROM changes WHERE side = -1

@@ -26,7 +26,7 @@ class SessionRunner(Runner):
         self._session = session
 
     def _execute(self, statement: str, parameters: Parameters, repeatable: bool) -> Any:
-        with self._using() as session, _our_settings(session):
+        with self.session() as session:
             return session.sql(_bound(statement, parameters)).toArrow()
 
     def _stream(self, statement: str, consume: Callable[[Iterator[Any]], _T]) -> _T:
@@ -42,7 +42,7 @@ class SessionRunner(Runner):
                     writer.write_batch(batch)
                 yield pyarrow.record_batch({"batch": [sink.getvalue().to_pybytes()]})
 
-        with self._using() as session, _our_settings(session):
+        with self.session() as session:
             rows = session.sql(statement).mapInArrow(pack, "batch binary").toLocalIterator()
             return consume(batch for row in rows for batch in pyarrow.ipc.open_stream(row.batch))
 
@@ -51,6 +51,12 @@ class SessionRunner(Runner):
         with self._using() as session:
             fields = session.table(table.sql).schema.fields
         return {f.name: f.metadata[_DECLARED_TYPE] for f in fields if _DECLARED_TYPE in f.metadata}
+
+    @contextmanager
+    def session(self) -> Iterator[Any]:
+        """Give the session in ANSI mode and UTC, and translate its failures."""
+        with self._using() as session, _our_settings(session):
+            yield session
 
     @contextmanager
     def _using(self) -> Iterator[Any]:

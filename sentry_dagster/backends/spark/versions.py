@@ -127,14 +127,14 @@ class Versions:
         if snapshot.version is None or limit < 1:
             return []
         table = self.described(snapshot)
-        newest = self._seen[snapshot.table][1].version or 0
+        newest, margin = self._seen[snapshot.table][1].version or 0, 10
         while True:
             # The statement counts from the latest version, which may have moved on.
             wanted = newest - snapshot.version + limit
             commits = latest_commits(self._runner, table.name, wanted, table.properties)
             if commits[0].version <= newest:
                 return [commit for commit in commits if commit.version <= snapshot.version][:limit]
-            newest = commits[0].version + 10
+            newest, margin = commits[0].version + margin, margin * 4
 
     def row_counts(self, *snapshots: Snapshot) -> list[int | None]:
         """Count the rows of each version of a table, in one statement if all can be read.
