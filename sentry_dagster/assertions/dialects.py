@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from sentry_dagster.diff.duckdb import spelling as duckdb_spelling
 from sentry_dagster.diff.duckdb import values as duckdb_values
 from sentry_dagster.diff.spark import values as spark_values
-from sentry_dagster.diff.spark.rows import DIALECT
+from sentry_dagster.diff.spark.rows import DIALECT, kept
 from sentry_dagster.model import spark_sql
 from sentry_dagster.model.schema import DataType
+
+if TYPE_CHECKING:
+    from sentry_dagster.config.where import Where
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class Dialect:
     matches: str
     whole_pattern: str
     """Makes a regular expression match only a whole text."""
+    kept: Callable[[str, "Where | None", Callable[[str], str | None]], str]
+    """Selects the rows of a query that a table's `where` keeps, given its columns' names there."""
     parameter: str | None = None
     """The marker of a named parameter. Without one, values are written as literals."""
     opaque: str = "{}"
@@ -43,6 +49,10 @@ def _duckdb_text(sql: str, kind: DataType) -> str:
     if kind.name == "binary":
         return f"'0x' || lower(hex({sql}))"
     return f"CAST({sql} AS VARCHAR)" + (" || ':00'" if kind.name == "timestamp" else "")
+
+
+def _duckdb_kept(rows: str, where: "Where | None", name: Callable[[str], str | None]) -> str:
+    return f"SELECT * FROM ({rows}) WHERE {where.sql('duckdb', name) if where else 'true'}"
 
 
 def _duckdb_struct(fields: Iterable[str]) -> str:
@@ -62,6 +72,7 @@ DUCKDB = Dialect(
     remainder="CAST({} % {} AS BIGINT)",
     matches="regexp_full_match({}, {})",
     whole_pattern="{}",
+    kept=_duckdb_kept,
 )
 SPARK = Dialect(
     name=DIALECT,
@@ -76,6 +87,7 @@ SPARK = Dialect(
     remainder="pmod({}, {})",
     matches="regexp_like({}, {})",
     whole_pattern=r"\A(?:{})\z",
+    kept=kept,
     parameter=":{}",
     # Spark restates a filter for each alias of an expression in it, which doubles the planning time
     # per alias. It leaves alone one that is not deterministic. The added test is never true.

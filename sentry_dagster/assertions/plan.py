@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
-from functools import cached_property
+from functools import cached_property, partial
 
 from sentry_dagster.assertions.claim import Claim
 from sentry_dagster.assertions.engine import OpenChange, Rows
@@ -133,17 +133,11 @@ class AssertionPlan:
         return [self.change.dialect.comparable(o.sql, o.type, kind) for o, kind in operands]
 
     def condition(self, side: SidePlan, condition: Where) -> str:
-        def alias(name: str) -> str | None:
-            column = side.find(name)
-            return f"column_{side.position(column)}" if column else None
-
-        return condition.expression(self.change.dialect.name, alias)
+        return condition.expression(self.change.dialect.name, partial(_alias, side))
 
     def kept(self, side: SidePlan, rows: str) -> str:
         """Select the rows of a query that the table's `where` keeps."""
-        where = self.diff.where
-        test = f"{self.condition(side, where)} IS NOT FALSE" if where else "true"
-        return f"SELECT * FROM ({rows}) WHERE {test}"
+        return self.change.dialect.kept(rows, self.diff.where, partial(_alias, side))
 
     def scope(self, side: SidePlan, claim: Claim) -> str:
         """The test for the rows that a claim's own `where` keeps."""
@@ -225,6 +219,11 @@ class AssertionPlan:
             [(pair.name.lower(), str(pair.type)) for pair in pairs],
             [str(kind) for kind in self.value_types(claim)] if by_value else [],
         )[:16]
+
+
+def _alias(side: SidePlan, name: str) -> str | None:
+    column = side.find(name)
+    return f"column_{side.position(column)}" if column else None
 
 
 def _by_name(pairs: tuple[Pair, ...]) -> tuple[Pair, ...]:

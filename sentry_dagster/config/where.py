@@ -39,6 +39,12 @@ class Where:
         """
         return reads_clock(self.tree)
 
+    @property
+    def parts(self) -> list["Where"]:
+        """The conditions that AND joins in it. A row is kept if each of them keeps it."""
+        tree = self.tree.unnest()
+        return [Where(part) for part in tree.flatten()] if isinstance(tree, exp.And) else [self]
+
     def sql(self, dialect: str, column: Callable[[str], str | None]) -> str:
         """Write the test for the rows that a table's `where` keeps. See `expression`."""
         return f"{self.expression(dialect, column)} IS NOT FALSE"

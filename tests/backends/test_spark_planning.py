@@ -81,6 +81,33 @@ def test_every_column_has_an_assertion(lake, keys):
     assert failures(checked(sentry)) == {"number_3": 2, "total": 2, "closed": 1 if keys else 2}
 
 
+@pytest.mark.parametrize("keys", [["id"], [], ["id", *NUMBERS]], ids=["keyed", "keyless", "wide"])
+def test_conditions_and_keys_read_many_columns(spark_lake, keys):
+    """`wide` is false if the id is a multiple of 7. The last part of `where` is always NULL."""
+    wide = f"{' + '.join(NUMBERS)} > {sum(range(20))}"
+    where = f"id < 900 AND ({wide}) AND ({' OR '.join(f'{n} > 100' for n in NUMBERS)} OR NULL)"
+    base, candidate = "spark_catalog.sales.base", TABLE
+    edited = f"{rows(1, 30)} UNION ALL {rows(5, 8)} UNION ALL {rows(900, 902)}"
+    for table, query in ((base, rows(0, 28)), (candidate, edited)):
+        spark_lake.sql(f"CREATE TABLE {table} USING parquet AS {query}")
+    spark_lake.set({"spark.sql.constraintPropagation.enabled": "true"})
+    assertions = [
+        {"name": "once", "unique": ["id"], "where": wide},
+        {"name": "all", "unique": ["id", *NUMBERS]},
+        {"name": "closed", "frozen": f"id = 5 AND {wide}"},
+    ]
+    table = {"keys": keys, "where": where, "purge": wide, "assert": assertions}
+    sentry = spark_lake.sentry(tables={base: table})
+    (found,) = sentry.assess(candidates={base: candidate}).tables
+    assert (found.diff.rows.added, found.diff.rows.removed) == (3, 0)
+    assert failures(found).keys() >= {"once", "all"}
+    backend = spark_lake.backend()
+    sides = [backend.snapshot(TableName(name)) for name in (base, candidate)]
+    options = DiffOptions(tuple(keys), where=where, load=LoadOptions(purge=wide))
+    assert backend.compare(*reversed(sides), options).load.purged == 3
+    assert backend.compare(*sides, replace(options, sample_pct=99.9)).diff.rows.added == 3
+
+
 @KEYS
 def test_a_write_is_reverted(lake, keys, monkeypatch):
     monkeypatch.setattr("sentry_dagster.acceptance.revert.check_table", lambda *_: None)

@@ -4,9 +4,9 @@ Columns are renamed by position to `column_0`, `column_1`, ..., so no name from 
 clash with ours.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sentry_dagster.diff.key_sample import SIZE, KeyHashes
 from sentry_dagster.diff.plan import DiffPlan, Pair, SidePlan
@@ -15,6 +15,9 @@ from sentry_dagster.diff.tally import EXACT, FLOAT_PLACES, Tally
 from sentry_dagster.model.schema import FLOATS, INTEGERS, Column
 from sentry_dagster.model.spark_sql import identifier, type_sql
 
+if TYPE_CHECKING:
+    from sentry_dagster.config.where import Where
+
 DIALECT = "databricks"
 HASHER = "spark xxhash64"
 
@@ -22,6 +25,9 @@ _SUMMABLE_DIGITS = 28
 """The widest decimal that is safe to sum: Spark gives a sum ten more digits, up to 38."""
 _HALF_DIGITS = 19
 _FRACTION_BITS = 30
+_MOST_FILTERED = 4
+"""The most columns that one condition of a filter may read."""
+_PIECE_BITS = 22
 
 
 def rows_sql(plan: DiffPlan, side: SidePlan, relation: str) -> str:
@@ -32,9 +38,27 @@ def rows_sql(plan: DiffPlan, side: SidePlan, relation: str) -> str:
         return column_sql(side, column) if column else None
 
     named = (f"stored.{identifier(c.name)} AS {column_sql(side, c)}" for c in side.schema.columns)
-    where = plan.where.sql(DIALECT, name) if plan.where else "true"
-    renamed = f"SELECT {', '.join(named)} FROM {relation} AS stored"
-    return f"SELECT * FROM ({renamed}) WHERE {where}"
+    return kept(f"SELECT {', '.join(named)} FROM {relation} AS stored", plan.where, name)
+
+
+def kept(rows: str, where: "Where | None", name: Callable[[str], str | None]) -> str:
+    """Select the rows of a query that `where` keeps. `name` gives each column's name in the query.
+
+    Spark's optimizer restates a filter for each alias of each of its columns, which doubles the
+    planning time per column. So the parts that read many columns are computed by a generator,
+    which it does not look into. The others stay in a filter, where they can skip files.
+    """
+    wide: list[str] = []
+    narrow: list[str] = []
+    if where:
+        for part in where.parts if len(where.columns) > _MOST_FILTERED else [where]:
+            (wide if len(part.columns) > _MOST_FILTERED else narrow).append(part.sql(DIALECT, name))
+    filtered = f"SELECT * FROM ({rows}) WHERE {' AND '.join(narrow) or 'true'}"
+    if not wide:
+        return filtered
+    return f"""
+        SELECT * EXCEPT (is_kept) FROM ({filtered})
+        LATERAL VIEW explode(array({" AND ".join(wide)})) AS is_kept WHERE is_kept"""
 
 
 def column_sql(side: SidePlan, column: Column) -> str:
@@ -61,7 +85,7 @@ def tally_sql(side: SidePlan, rows: str) -> str:
     found = "".join(f", {_power(column_sql(side, c))} AS power_{side.position(c)}" for c in floats)
     picked = [
         "count(*) AS total",
-        f"sum(CAST({hashed(_own(side, _in_order(side)))} AS decimal(20, 0))) AS hashes",
+        *(f"sum({piece}) AS hashes_{i}" for i, piece in enumerate(pieces("row_hash"))),
         f"count_if({has_null([column_sql(side, key) for key in side.keys])}) AS null_keys",
         *(f"count({column_sql(side, c)}) AS non_null_{side.position(c)}" for c in side.columns),
         *(
@@ -72,7 +96,8 @@ def tally_sql(side: SidePlan, rows: str) -> str:
         *powers,
     ]
     by = f" GROUP BY {', '.join(powers)}" if powers else ""
-    return f"SELECT {', '.join(picked)} FROM (SELECT *{found} FROM {_valued(side, rows)}){by}"
+    source = f"SELECT *{found}, {hashed(_own(side, _in_order(side)))} AS row_hash"
+    return f"SELECT {', '.join(picked)} FROM ({source} FROM {_valued(side, rows)}){by}"
 
 
 def read_tally(side: SidePlan, rows: Sequence[Mapping[str, Any]]) -> Tally:
@@ -82,9 +107,20 @@ def read_tally(side: SidePlan, rows: Sequence[Mapping[str, Any]]) -> Tally:
             c.name.lower(): row["total"] - row[f"non_null_{side.position(c)}"] for c in side.columns
         }
         sums = {column.name.lower(): _total(side, column, row) for column in side.summed}
-        counts = row["total"], int(row["hashes"] or 0), row["null_keys"]
+        hashes = sum((row[f"hashes_{i}"] or 0) << i * _PIECE_BITS for i in range(3))
+        counts = row["total"], hashes, row["null_keys"]
         tally = tally.plus(Tally(*counts, nulls=nulls, sums=sums))
     return tally
+
+
+def pieces(sql: str) -> list[str]:
+    """Split a bigint into three, from the lowest bits up, whose sums over any table fit a bigint.
+
+    Summing it as a wide decimal takes Spark several times as long.
+    """
+    mask = 2**_PIECE_BITS - 1
+    low, middle, high = (f"shiftright({sql}, {i * _PIECE_BITS})" for i in range(3))
+    return [f"({low} & {mask})", f"({middle} & {mask})", high]
 
 
 def key_sample_sql(side: SidePlan, rows: str) -> str:
