@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from benchmarks.harness import Goal, agree, environment, say
+from benchmarks.harness import Goal, agree, environment
 from benchmarks.lineitem import Lineitem
 from tests.support.standin.jars import fetch_jars, find_jars
 
@@ -19,19 +19,15 @@ def run(bench):
     agree("The wide join", join.answer, data.edits())
     agree("sentry-dagster", ours.answer, data.edits())
     ratio = ours.seconds / join.seconds
-    measured = f"{ratio:.2f}x ({ours.seconds:.1f} s)"
+    measured = f"{ratio:.2f}x ({ours.seconds:.1f} s), and {ours.cpu / join.cpu:.2f}x its CPU time"
     yield Goal(work, "at most 1.5x one wide full join", measured, ratio <= 1.5)
     if not bench.peers:
         return
     requirements = "datacompy[spark]==1.1.*", f"pyspark=={version('pyspark')}"
     python = environment("peer_datacompy_spark", *requirements) / "python"
     label = f"datacompy 1.1 on Spark, {data.size}"
-    try:
-        peer = bench.time(label, "peer_datacompy_spark", *arguments, python=python, runs=1)
-    except SystemExit as failure:
-        say(str(failure))
-        yield Goal(work, "at least 2x datacompy", "not measured: datacompy failed", False)
-        return
+    peer = bench.time(label, "peer_datacompy_spark", *arguments, python=python, runs=1)
     agree("datacompy", peer.answer, data.edits())
     lead = peer.seconds / ours.seconds
-    yield Goal(work, "at least 2x datacompy", f"{lead:.1f}x", lead >= 2)
+    measured = f"{lead:.1f}x, and {peer.cpu / ours.cpu:.1f}x in CPU time"
+    yield Goal(work, "at least 2x faster than datacompy", measured, lead >= 2)

@@ -5,6 +5,8 @@ from tpch import KEYS
 
 def prepare(*arguments):
     spark = start(*arguments)
+    # It casts every column to a double, which ANSI mode refuses for dates.
+    spark.conf.set("spark.sql.ansi.enabled", "false")
 
     def work():
         found = SparkSQLCompare(spark, spark.table(BASE), spark.table(CANDIDATE), join_columns=KEYS)
