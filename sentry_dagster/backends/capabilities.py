@@ -131,6 +131,9 @@ class RunsSparkSql(ReadsTables, Protocol):
     def describe(self, table: TableName) -> "Description | None":
         """Return what the catalog says about the table now, or None if it does not exist."""
 
+    def policy_warning(self, table: "Description") -> str | None:
+        """Say why an ABAC policy may hide some of the table from this user, or return None."""
+
 
 @runtime_checkable
 class StampsVersions(Protocol):

@@ -1,5 +1,7 @@
 """Tables and engines on which Databricks refuses a statement, or answers only in part."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from sentry_dagster.backends.spark.plain_description import as_json
@@ -9,6 +11,7 @@ from sentry_dagster.model.names import TableName
 
 T, STAGED = TableName("main.sales.orders"), TableName("dev.sales.orders")
 COUNTS = DiffOptions(keys=("id",), max_samples=0)
+SETTINGS = {"tables": {str(T): {"keys": "id", "learn": False}}, "max_samples": 0}
 MAPPED = "TBLPROPERTIES ('delta.columnMapping.mode' = 'name')"
 
 
@@ -39,6 +42,32 @@ class TestOnAWarehouse:
             assert (live.version, backend.size(live)) == (version, None)
         assert described.properties["team"] == "a, b=c"
         assert backend.schema(live).partition_by == ("day",)
+
+    def test_a_streaming_table_is_read_whichever_error_refuses_its_size(self, warehouse):
+        warehouse.sql(f"CREATE TABLE {T} (id int)")
+        warehouse.describe(T, type="STREAMING_TABLE")
+        warehouse.fail("DESCRIBE DETAIL", "[UNSUPPORTED_FEATURE.TABLE_OPERATION] Not supported.")
+        backend = warehouse.backend()
+        assert backend.size(backend.snapshot(T)) is None
+
+    def test_a_replace_that_renews_the_creation_time_keeps_its_diff_and_rollback(self, warehouse):
+        warehouse.sql(f"CREATE TABLE {T} AS FROM range(10)")
+        sentry = warehouse.sentry(**SETTINGS)
+        sentry.check()
+        warehouse.sql(f"CREATE OR REPLACE TABLE {T} AS FROM range(5, 15)")
+        warehouse.describe(T, created=datetime.now(UTC))
+        (held,) = sentry.check().tables
+        assert (held.diff.method, held.diff.rows.removed, held.rollback.version) == ("keyed", 5, 0)
+
+    def test_a_managed_table_described_as_iceberg_is_held_by_its_profile(self, warehouse):
+        """One that is described as Delta is like any other managed table."""
+        warehouse.sql(f"CREATE TABLE {T} AS FROM range(10)")
+        warehouse.describe(T, provider="iceberg")
+        sentry = warehouse.sentry(**SETTINGS)
+        assert sentry.check().verdict == "pass"
+        warehouse.sql(f"INSERT INTO {T} FROM range(5)")
+        (held,) = sentry.check().tables
+        assert (held.held, held.diff.method, held.rollback) == (True, "profile", None)
 
     def test_an_abac_policy_hides_no_dropped_column_and_stops_a_publish(self, warehouse):
         warehouse.sql(

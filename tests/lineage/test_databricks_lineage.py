@@ -143,8 +143,9 @@ def test_a_table_with_no_recorded_reader_is_not_said_to_have_none(warehouse):
     assert "readers are unknown" in catalog.blind_spot(DAILY)
 
 
-def test_denied_system_tables_are_unknown_and_never_nothing(warehouse):
-    warehouse.deny(r"system\.")
+@pytest.mark.parametrize("error", ["INSUFFICIENT_PERMISSIONS", "UNRESOLVED_COLUMN.WITH_SUGGESTION"])
+def test_denied_or_altered_system_tables_are_unknown_and_never_nothing(warehouse, error):
+    warehouse.fail(r"system\.", f"[{error}] The statement is refused.")
     radius = impact(warehouse)
     assert "Could not read lineage" in radius.error
     assert radius.tags_unknown

@@ -6,6 +6,7 @@ Credentials come from unified authentication. A failure here names a belief that
 """
 
 import os
+import re
 from contextlib import closing
 
 import pytest
@@ -19,6 +20,7 @@ from sentry_dagster.model.names import TableName
 from tests.support.backend_contract import BackendContract, DiffCases, VersionedContract
 from tests.support.delta_beliefs import DeltaBeliefs
 from tests.support.live import LiveSite
+from tests.support.standin.catalog import SYSTEM_TABLES
 
 pytestmark = pytest.mark.live
 
@@ -58,10 +60,12 @@ class TestDelta(DeltaBeliefs):
     pass
 
 
-def test_the_creation_time_outlives_a_replace_and_not_a_drop(site, table):
+def test_a_table_outlives_a_replace_and_not_a_drop(site, table):
+    """The creation time may stay, or the history may show that the log is the same."""
     first = site.backend.snapshot(table)
     site.sql(f"CREATE OR REPLACE TABLE {table.sql} AS SELECT 1 AS id")
-    assert site.backend.snapshot(table).follows(first)
+    replaced = site.backend.snapshot(table)
+    assert replaced.follows(first) or site.backend.same_log(first, replaced, None)
     site.sql(f"DROP TABLE {table.sql}", f"CREATE TABLE {table.sql} AS SELECT 1 AS id")
     assert site.backend.snapshot(table).identity != first.identity
 
@@ -129,6 +133,19 @@ def test_lineage_names_the_readers_of_a_table(site):
     readers = provider.consumers([table])[table]
     assert provider.describe(readers)
     assert provider.column_edges([table])
+
+
+@pytest.mark.parametrize("view", ["table_lineage", "column_lineage"])
+def test_the_lineage_tables_have_the_columns_of_their_imitation(site, view):
+    imitated = re.findall(r"(\w+) (?:string|timestamp|date|boolean|struct)", SYSTEM_TABLES[view])
+    described = site.sql(f"DESCRIBE TABLE system.access.{view}")
+    assert set(imitated) <= {row["col_name"] for row in described}
+
+
+def test_a_read_that_lineage_has_yet_to_record_is_never_taken_for_no_reader(site, table):
+    reader, provider = site.name("reader"), lineage(site)
+    site.sql(f"CREATE TABLE {reader.sql} AS SELECT * FROM {table.sql}")
+    assert reader in provider.consumers([table]).get(table, ()) or provider.blind_spot(table)
 
 
 def test_the_audit_log_gives_a_notebooks_path(site):

@@ -13,6 +13,7 @@ from sentry_dagster.config.backends import DatabricksSettings
 from sentry_dagster.errors import RefusedError
 from sentry_dagster.model.diff import DiffOptions
 from sentry_dagster.model.names import TableName
+from sentry_dagster.model.revert import RevertRequest
 from tests.live import test_workspace
 from tests.live.test_workspace import given
 
@@ -55,10 +56,25 @@ def test_foreign_and_streaming_tables_are_described_and_sized_without_an_error(s
     assert (site.backend.size(live) or 0) >= 0
 
 
-def test_a_managed_iceberg_table_is_read(site):
-    name = site.name("t")
+def test_a_write_to_a_managed_iceberg_table_is_seen_whether_or_not_it_has_versions(site):
+    name, backend = site.name("t"), site.backend
     site.sql(f"CREATE TABLE {name.sql} USING ICEBERG AS SELECT 1 AS id")
-    assert site.backend.profile(site.backend.snapshot(name), DiffOptions()).rows == 1
+    first = backend.snapshot(name)
+    assert backend.profile(first, DiffOptions()).rows == 1
+    site.sql(f"INSERT INTO {name.sql} VALUES (2)")
+    second = backend.snapshot(name)
+    assert backend.profile(second, DiffOptions()).rows == 2
+    if second.version is not None:
+        assert backend.compare(first, second, DiffOptions()).diff.rows.added == 1
+
+
+def test_a_revert_is_one_merge_that_carries_its_mark(site, table):
+    before = site.backend.snapshot(table)
+    site.sql(f"UPDATE {table.sql} SET v = 'c' WHERE id = 1")
+    live = site.backend.snapshot(table)
+    with site.backend.reverting(RevertRequest(before, live, {}, ("id",), ()), live) as reverter:
+        reverted = reverter.commit(live)
+    assert not site.backend.compare(before, reverted, DiffOptions()).diff.moved
 
 
 def test_a_publish_to_a_partitioned_table_is_an_insert_that_leaves_no_old_row(site):

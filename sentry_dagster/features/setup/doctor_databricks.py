@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from sentry_dagster.backends.capabilities import RunsSparkSql
-from sentry_dagster.backends.spark.catalog import in_unity_catalog
+from sentry_dagster.backends.spark.abac import LISTS_POLICIES, travels_under_policies
+from sentry_dagster.backends.spark.catalog import Description, in_unity_catalog
 from sentry_dagster.backends.spark.expectations import PIPELINE_KINDS
 from sentry_dagster.backends.spark.grants import grant, grants_with_use, has_privilege
 from sentry_dagster.backends.spark.runner import SEE_DOCTOR, StatementError
@@ -53,6 +54,8 @@ class UnityCatalogProbes:
         elif described and described.versioned and in_unity_catalog(described.name):
             fix = (grant("MODIFY", described.name, self._user),)
             yield self._privilege("MODIFY", described.name, "Rollback and publish", fix)
+            if travels_under_policies(described):
+                yield self._policies(described)
 
     def workspace(self, tables: list[TableName]) -> Iterator[Probe]:
         sandbox = TableName(self._settings.sandbox_schema)
@@ -75,6 +78,18 @@ class UnityCatalogProbes:
         except SentryError as error:
             text = f"{needed_by} need {privilege}, which could not be looked up. {_text(error)}"
         return Probe(name, "write", "warn", text, fix)
+
+    def _policies(self, table: Description) -> Probe:
+        try:
+            warning = self._backend.policy_warning(table)
+        except SentryError as error:
+            return Probe(table.name, "policies", "fail", _text(error))
+        if warning is None:
+            return Probe(table.name, "policies", "ok", "No ABAC policy hides any of it.")
+        fix = (grant(LISTS_POLICIES, table.name, self._user),) if LISTS_POLICIES in warning else ()
+        return Probe(
+            table.name, "policies", "warn", f"Publish and revert would be refused. {warning}", fix
+        )
 
     def _expectations(self, live: Snapshot) -> Iterator[Probe]:
         if any(r.when.expectation_failures_gt is not None for r in self._settings.policy.rules):

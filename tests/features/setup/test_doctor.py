@@ -88,10 +88,13 @@ def test_a_postgres_source_is_connected_to_and_read(lake, postgres_url):
 class TestDatabricks:
     def test_each_missing_grant_and_setting_is_printed(self, warehouse):
         hidden = "main.hr.salaries"
-        warehouse.sql(f"CREATE TABLE {ORDERS} (id int)", f"CREATE TABLE {hidden} (id int)")
-        warehouse.describe(ORDERS, owner="platform")
+        warehouse.sql(
+            f"CREATE TABLE {ORDERS} (id int) TBLPROPERTIES ('delta.columnMapping.mode' = 'name')",
+            f"CREATE TABLE {hidden} (id int)",
+        )
+        warehouse.describe(ORDERS, owner="platform", policies={})
         warehouse.age(ORDERS, before=1, days=8)
-        warehouse.deny(r"FROM `main`.`hr`|system\.access")
+        warehouse.deny(r"FROM `main`.`hr`|system\.access|SHOW EFFECTIVE")
         config = warehouse.configure(
             tables={ORDERS: {}, hidden: {}}, lineage={"type": "databricks"}
         )
@@ -101,6 +104,7 @@ class TestDatabricks:
             "GRANT USE SCHEMA ON SCHEMA `main`.`hr`",
             "GRANT SELECT ON TABLE `main`.`hr`.`salaries`",
             "GRANT MODIFY ON TABLE `main`.`sales`.`orders`",
+            "GRANT READ METADATA ON TABLE `main`.`sales`.`orders`",
             "GRANT CREATE TABLE ON SCHEMA `main`.`sentry_sandbox`",
             "GRANT USE CATALOG ON CATALOG `system`",
             "GRANT SELECT ON TABLE `system`.`access`.`table_lineage`",

@@ -72,7 +72,8 @@ class Catalog:
         self.facts = defaultdict(dict)
         """By table: `type`, `owner`, `storage_path`, `masked` (columns), `entry` (REST fields).
 
-        A table with `policies`, a dict of types by name, has catalog-managed commits.
+        A table with `policies`, a dict of types by name, has catalog-managed commits. `provider`
+        and `created` replace what its description would say.
         """
         self.tags = defaultdict(dict)
         """By (table, column); the column is None for the table's own."""
@@ -124,7 +125,7 @@ class Catalog:
     def created(self, table):
         """Spark's catalog starts again at CREATE OR REPLACE, and Unity Catalog should not."""
         at = datetime.fromtimestamp(self.record(table).createTime() / 1000, UTC)
-        return self._created.setdefault(table, at)
+        return self.facts[table].get("created") or self._created.setdefault(table, at)
 
     def describe(self, table):
         """The `provider`, `comment`, `schema`, properties and layout, from the Delta log if any."""

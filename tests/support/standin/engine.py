@@ -180,6 +180,7 @@ class Engine:
             "owner": self.catalog.facts[table].get("owner", USER),
         }
         del described["schema"]
+        described["provider"] = self.catalog.facts[table].get("provider", described["provider"])
         if "policies" in self.catalog.facts[table]:
             described["table_properties"]["delta.feature.catalogManaged"] = "supported"
         return Answer([(json.dumps(described),)], "json_metadata string")
