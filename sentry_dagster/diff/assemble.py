@@ -7,6 +7,7 @@ from itertools import chain, zip_longest
 from typing import Literal
 
 from sentry_dagster.diff.plan import DiffPlan
+from sentry_dagster.diff.segments import beyond_chance, spread
 from sentry_dagster.diff.types import is_numeric
 from sentry_dagster.model.diff import (
     ColumnDiff,
@@ -109,7 +110,8 @@ def assemble(
         ),
         columns=columns,
         schema=schema,
-        segments=changes.segments,
+        segments=beyond_chance(plan, changes.segments, changes.affected),
+        spread=spread(plan, changes.affected) if old.rows and not changes.segments else None,
         partitions=changes.partitions,
         partition_count=changes.partition_count,
         samples=changes.samples,
@@ -172,7 +174,8 @@ def _columns(plan: DiffPlan, old: Profile, new: Profile, changes: Changes) -> di
             changes.columns.get(now.name, 0) if compared else None,
             Counts(before.nulls, after.nulls),
             Totals(before.sum, after.sum) if summed else None,
-            how.frequent,
+            # Long values may differ only in the part that is cut off.
+            tuple(change for change in how.frequent if change.before != change.after),
             how.pattern,
         )
     return columns

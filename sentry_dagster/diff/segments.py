@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from sentry_dagster.diff.plan import DiffPlan, Pair
 from sentry_dagster.diff.text import to_text
-from sentry_dagster.model.diff import Segment
+from sentry_dagster.model.diff import Segment, Spread
 from sentry_dagster.model.schema import INTEGERS
 
 MOST_VALUES = 1000
@@ -24,6 +24,8 @@ _NAMED_SHARE, _FOUND_SHARE = 0.2, 0.8
 column that was chosen automatically.
 """
 _FEWEST_ROWS = 3
+_HANDFUL = 20
+"""Up to this many affected rows show no spread and, in a sample, no concentration."""
 _LEAST_EXCESS = 0.15
 """How far a value's share of the affected rows must exceed its share of the base."""
 _LEAST_EVIDENCE = math.log(500)
@@ -95,6 +97,24 @@ def choose_segments(
             ranked.append((evidence, segment))
     ranked.sort(key=lambda found: (-found[1].affected, -found[0], found[1].column, str(found[1])))
     return tuple(segment for _, segment in ranked[: None if plan.options.segment_by else 1])
+
+
+def beyond_chance(plan: DiffPlan, found: Iterable[Segment], affected: int) -> tuple[Segment, ...]:
+    """Drop the segments of a sample that may be due to which rows it happened to have."""
+
+    def evident(segment: Segment) -> bool:
+        usual = min(max((segment.table_share_pct or 0) / 100, 1e-6), 1 - 1e-6)
+        evidence = affected * _divergence(segment.affected / affected, usual)
+        return affected > _HANDFUL and evidence >= _LEAST_EVIDENCE
+
+    return tuple(filter(evident, found) if plan.sample_pct else found)
+
+
+def spread(plan: DiffPlan, affected: int) -> Spread | None:
+    """Describe a change in which no segment was found, if enough was searched to say anything."""
+    columns = tuple(pair.name for pair in segment_columns(plan))
+    even = bool(plan.options.segment_by)
+    return Spread(columns, even) if columns and affected > _HANDFUL else None
 
 
 def _divergence(share: float, base_share: float) -> float:

@@ -203,6 +203,17 @@ class ColumnDiff:
 
 
 @dataclass(frozen=True)
+class Spread:
+    """The columns in which no value stands out among many affected rows.
+
+    They are `even` if `segment_by` names them, since smaller concentrations are then looked for.
+    """
+
+    columns: tuple[str, ...]
+    even: bool
+
+
+@dataclass(frozen=True)
 class Segment:
     """A column value in which the change is concentrated.
 
@@ -259,6 +270,7 @@ class Diff:
     not_compared: Mapping[str, str] = field(default_factory=dict)
     """Each column whose values could not be compared, with the reason."""
     notes: tuple[str, ...] = ()
+    spread: Spread | None = None
 
     @property
     def duplicate_segments(self) -> tuple[Segment, ...]:

@@ -31,7 +31,7 @@ from sentry_dagster.reports.document import (
     joined,
     plain,
 )
-from sentry_dagster.reports.words import assignments, capped_table, value
+from sentry_dagster.reports.words import assignments, capped_table, value, where_they_differ
 
 MAX_SAMPLE_COLUMNS = 12
 SEVERITY_TONES: dict[Severity, Tone] = {
@@ -99,6 +99,11 @@ def row_blocks(diff: Diff) -> list[Block]:
         ]
         for segment in diff.segments
     ]
+    if diff.spread and diff.spread.even:
+        names = joined([Code(name) for name in diff.spread.columns], " or ")
+        places.append(["The change is spread evenly: no value of ", *names, " stands out."])
+    elif diff.spread:
+        places.append("The change is spread out: no one value sets most of its rows apart.")
     if diff.partitions:
         shown = [
             [*assignments(p.values), f" ({count(p.affected, 'row')})"] for p in diff.partitions[:5]
@@ -164,7 +169,9 @@ def column_blocks(diff: Diff) -> list[Block]:
 def sample_blocks(diff: Diff) -> list[Block]:
     rows = [_sample_row(sample) for sample in diff.samples]
     table = capped_table(["Row", "Key", "Before", "After"], rows, most=None)
-    return [Details(f"Examples ({count(len(diff.samples), 'row')})", table)] if rows else []
+    return (
+        [Details(f"Examples ({count(len(diff.samples), 'row')})", table, open=True)] if rows else []
+    )
 
 
 def caveats(diff: Diff) -> list[Block]:
@@ -267,11 +274,13 @@ def _number(text: str | None) -> str:
 
 
 def _sample_row(sample: Sample) -> list[Text]:
-    sides = (
+    before, after = (
         {name: text for name, text in (side or {}).items() if name not in sample.key}
         for side in (sample.before, sample.after)
     )
-    return [sample.kind, assignments(sample.key), *map(_some, sides)]
+    for name in before.keys() & after.keys():
+        before[name], after[name] = where_they_differ(before[name], after[name])
+    return [sample.kind, assignments(sample.key), _some(before), _some(after)]
 
 
 def _some(values: dict[str, str | None]) -> Text:
@@ -293,8 +302,9 @@ def _change_blocks(columns: Iterable[tuple[str, ColumnDiff]]) -> list[Block]:
 def _change_parts(column: ColumnDiff) -> list[list[Span]]:
     pattern: list[list[Span]] = [[_in_words(column.pattern)]] if column.pattern else []
     return pattern + [
-        [value(change.before), " → ", value(change.after), f", {count(change.rows, 'row')}"]
+        [value(before), " → ", value(after), f", {count(change.rows, 'row')}"]
         for change in column.frequent
+        for before, after in [where_they_differ(change.before, change.after)]
     ]
 
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from sentry_dagster.model.diff import MASK
+from sentry_dagster.model.excerpt import Excerpt, differing
 from sentry_dagster.model.snapshot import Commit, Snapshot
-from sentry_dagster.model.text import count
 from sentry_dagster.model.verdict import Verdict
 from sentry_dagster.reports.document import (
     Block,
@@ -38,10 +38,16 @@ def value(text: str | None) -> Span:
         return "NULL"
     if text == MASK:
         return "masked"
-    if len(text) > MAX_VALUE_LENGTH:
-        text = f"{text[:MAX_VALUE_LENGTH]}… ({count(len(text), 'character')})"
+    text = str(Excerpt.read(text).cut(MAX_VALUE_LENGTH))
     ambiguous = not text or text != text.strip() or text in ("NULL", "masked")
     return Code(f"'{text}'" if ambiguous else text)
+
+
+def where_they_differ(before: str | None, after: str | None) -> tuple[str | None, str | None]:
+    """Cut two long values to the part in which they differ."""
+    if before is None or after is None:
+        return before, after
+    return differing(Excerpt.read(before), Excerpt.read(after), MAX_VALUE_LENGTH)
 
 
 def assignments(values: Mapping[str, str | None]) -> list[Span]:

@@ -15,7 +15,7 @@ from sentry_dagster.diff.duckdb.rows import among
 from sentry_dagster.diff.plan import DiffPlan, SidePlan
 from sentry_dagster.diff.samples import Cells, to_sample
 from sentry_dagster.diff.segments import may_have_segments
-from sentry_dagster.diff.text import cells
+from sentry_dagster.diff.text import cells, uncut_cells
 from sentry_dagster.model.diff import Partition, Sample, Segment
 
 _NEARLY_ALL = 0.95
@@ -134,7 +134,8 @@ class Paired:
         wanted = [(lead_key, row_hash) for lead_key, row_hash in wanted if row_hash is not None]
         found = self.session.rows(pairs.rows_sql(side, rows, wanted)) if wanted else []
         return {
-            row_hash: cells(side, zip(side.columns, row, strict=True)) for row_hash, *row in found
+            row_hash: uncut_cells(side, zip(side.columns, row, strict=True))
+            for row_hash, *row in found
         }
 
 

@@ -8,13 +8,14 @@ from sentry_dagster.backends.spark.runner import Parameters, Row
 from sentry_dagster.diff import patterns
 from sentry_dagster.diff.assemble import KINDS, Changes, ColumnChanges, pick_samples
 from sentry_dagster.diff.plan import DiffPlan, Pair, SidePlan
-from sentry_dagster.diff.samples import to_sample
+from sentry_dagster.diff.samples import Cells, to_sample
 from sentry_dagster.diff.segments import Concentration, choose_segments, segment_columns
-from sentry_dagster.diff.spark import pairs
+from sentry_dagster.diff.spark import long_cells, pairs
 from sentry_dagster.diff.spark.patterns import column_changes_sql
 from sentry_dagster.diff.spark.values import restored
-from sentry_dagster.diff.text import cells, to_text
+from sentry_dagster.diff.text import cells, to_text, uncut_cells
 from sentry_dagster.model.diff import FrequentChange, Partition, Sample
+from sentry_dagster.model.excerpt import Excerpt
 from sentry_dagster.model.schema import Column
 
 Sections = dict[str, list[Row]]
@@ -100,15 +101,30 @@ def _partition(plan: DiffPlan, fact: Row) -> Partition:
 
 
 def _sample(plan: DiffPlan, row: Row) -> Sample:
-    before, after = (
-        values and _cells(side, side.columns, values)
-        for side, values in (
-            (plan.base, row["base_cells"]),
-            (plan.candidate, row["candidate_cells"]),
-        )
-    )
     changed = [pair.name for i, pair in enumerate(pairs.compared(plan)) if row["flags"][f"f{i}"]]
+    before = _sample_cells(plan, plan.base, row["base_cells"], row, changed)
+    after = _sample_cells(plan, plan.candidate, row["candidate_cells"], row, changed)
     return to_sample(plan, row["kind"], before, after, changed)
+
+
+def _sample_cells(
+    plan: DiffPlan, side: SidePlan, values: Row | None, row: Row, changed: Sequence[str]
+) -> Cells | None:
+    """Read one side of a sample, with what `long_cells` fetched of its long values."""
+    if not values:
+        return None
+    fetched = ((c, restored(values[f"f{i}"], c.type)) for i, c in enumerate(side.columns))
+    found, is_new = uncut_cells(side, fetched), side is plan.candidate
+    for slot, fields in zip(long_cells.slots(plan), row.get("excerpts") or (), strict=False):
+        start, *sides = fields.values()
+        text, length = sides[2:] if is_new else sides[:2]
+        if not (length and (column := slot[is_new]) and (head := found[column.name])):
+            continue
+        if None not in sides and slot[1] and slot[1].name in changed:
+            found[column.name] = Excerpt(text, length, not start, start + len(text) == length)
+        else:
+            found[column.name] = Excerpt(head.text, length, to_end=False)
+    return found
 
 
 def _frequent(plan: DiffPlan, found: Sections) -> list[tuple[Pair, Row]]:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from sentry_dagster.diff.assemble import MOST_PARTITIONS
 from sentry_dagster.diff.plan import DiffPlan, Pair, SidePlan
 from sentry_dagster.diff.segments import least_affected, segment_columns
+from sentry_dagster.diff.spark import long_cells
 from sentry_dagster.diff.spark.rows import column_sql, has_null, pair_sql, row_identity
 from sentry_dagster.diff.spark.values import differs, hashed, shown, struct, text
 from sentry_dagster.diff.types import NUMBER, is_nested
@@ -157,6 +158,12 @@ def _shaped(plan: DiffPlan, side: SidePlan, rows: str, cell: Cell) -> str:
         f"{'NULL' if is_new else cells} AS base_cells",
         f"{cells if is_new else 'NULL'} AS candidate_cells",
     ]
+    if long_cells.slots(plan):
+        texts = long_cells.long_texts(plan, side)
+        picked += [
+            f"{long_cells.NO_TEXTS if is_new else texts} AS base_texts",
+            f"{texts if is_new else long_cells.NO_TEXTS} AS candidate_texts",
+        ]
     return f"SELECT {', '.join(picked)} FROM (SELECT {', '.join(['*', *named])} FROM {rows})"
 
 
@@ -225,6 +232,7 @@ def _affected(plan: DiffPlan) -> str:
     # With the cells in the same struct, the counts and the samples read the same columns, and
     # Spark gathers the rows once for both.
     cells = ["base_cells", "candidate_cells"] if plan.options.max_samples else []
+    cells += ["base_texts", "candidate_texts"] if long_cells.slots(plan) else []
     row = struct([*(f"value_{i}" for i, _ in values), *segments, "partition_values", *cells])
     paired = f"""
         SELECT {keys}, pair_number, first(IF(is_new, NULL, {row}), true) AS base,
@@ -236,7 +244,7 @@ def _affected(plan: DiffPlan) -> str:
     picked = [
         f"{keys}, pair_number",
         *(
-            f"{name.removesuffix('_cells')}.f{place} AS {name}"
+            f"{name.partition('_')[0]}.f{place} AS {name}"
             for place, name in enumerate(cells, places.stop + 1)
         ),
         "CASE WHEN base IS NULL THEN 'added' WHEN candidate IS NULL THEN 'removed'"
@@ -320,9 +328,13 @@ def _partition_shown(plan: DiffPlan, columns: Sequence[Column]) -> str:
 def _samples(plan: DiffPlan) -> str:
     order = ", ".join([*(f"{key} NULLS LAST" for key in _keys(plan)), "pair_number"])
     flags = struct(f"changed_{i}" for i in range(len(compared(plan))))
+    texts = excerpts = ""
+    if long_cells.slots(plan):
+        texts = " base_texts, candidate_texts,"
+        excerpts = f", {long_cells.excerpts('base_texts', 'candidate_texts')} AS excerpts"
     return f"""
-        SELECT * FROM (
-          SELECT kind, base_cells, candidate_cells, {flags} AS flags,
+        SELECT kind, base_cells, candidate_cells, flags, ranking{excerpts} FROM (
+          SELECT kind, base_cells, candidate_cells, {flags} AS flags,{texts}
             row_number() OVER (PARTITION BY kind ORDER BY {order}) AS ranking
           FROM sentry_affected
         ) WHERE ranking <= {plan.options.max_samples:d}"""

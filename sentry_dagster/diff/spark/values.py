@@ -5,13 +5,14 @@ from collections.abc import Iterable
 
 from sentry_dagster.diff.types import NUMBER, is_nested, parts_of
 from sentry_dagster.model.diff import Tolerance
+from sentry_dagster.model.excerpt import LONGEST
 from sentry_dagster.model.schema import FLOATS, INTEGERS, DataType
 from sentry_dagster.model.spark_sql import identifier, type_sql
 
 Value = tuple[str, DataType]
 """An expression in its comparable form, and the type it is compared in."""
 
-_LONGEST = 1001
+_LONGEST = LONGEST + 1
 """The most characters or elements to fetch.
 
 It is one more than a report shows, so that the report can tell that a value was cut.
@@ -171,14 +172,19 @@ def restored(value: object, kind: DataType) -> object:
 
 
 def text(sql: str, kind: DataType) -> str:
-    """Convert a value to text in SQL, in the same format as `diff.text.to_text`."""
+    """Convert a value to text in SQL, in the same format as `diff.text.to_text`, and cut it."""
+    whole = whole_text(sql, kind)
+    return whole if kind.name.startswith("timestamp") else f"substring({whole}, 1, {_LONGEST})"
+
+
+def whole_text(sql: str, kind: DataType) -> str:
     if kind.name.startswith("timestamp"):
         moment = f"replace(date_format({sql}, 'yyyy-MM-dd HH:mm:ss.SSSSSS'), '.000000')"
         return f"{moment} || '+00:00'" if kind.name == "timestamp" else moment
     if kind.name.startswith(_SPATIAL):
         sql, kind = f"st_asbinary({sql})", DataType("binary")
     if kind.name == "binary":
-        return f"'0x' || lower(hex(substring({sql}, 1, {_LONGEST})))"
+        return f"'0x' || lower(hex({sql}))"
     whole = f"to_json({sql})" if is_nested(kind) or kind.name == "variant" else f"string({sql})"
     # Casting to bytes and back removes any collation.
-    return f"CAST(CAST(substring({whole}, 1, {_LONGEST}) AS binary) AS string)"
+    return f"CAST(CAST({whole} AS binary) AS string)"

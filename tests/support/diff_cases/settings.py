@@ -11,6 +11,10 @@ def within(**bounds):
     return {"v": Tolerance(**bounds)}
 
 
+LONG = """
+    select 1 as id, repeat('é', 5000) || {0} as v, ['a'] as tags
+    union all select 2, repeat({0}, 2000), ['b']"""
+
 SETTINGS = [
     edit(
         "a tolerance joins only finite numbers",
@@ -145,8 +149,24 @@ SETTINGS = [
         REGIONS.format("0"),
         REGIONS.format("(range % 5 = 0)::int"),
         (0, 0, 80, 320),
-        {"segments": []},
+        {"segments": [], "spread": {"columns": ["region", "channel"], "even": True}},
         settings={"segment_by": ("region", "channel")},
+    ),
+    Case(
+        "a long value shows the part that differs, and its length",
+        LONG.format("'one'") + " union all select 3, repeat('z', 3000), []",
+        LONG.format("'two!'"),
+        (0, 1, 2, 0),
+        {
+            "samples": [
+                {
+                    "before": {"v": f"…{'é' * 40}one (5,003 characters)"},
+                    "after": {"v": f"…{'é' * 40}two! (5,004 characters)"},
+                },
+                {"after": {"v": f"{'two!' * 250}… (8,000 characters)"}},
+                {"before": {"v": f"{'z' * 1000}… (3,000 characters)"}},
+            ]
+        },
     ),
     Case(
         "a masked column shows no value",
