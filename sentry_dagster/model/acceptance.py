@@ -109,7 +109,7 @@ class TableStatus:
     error: str | None = None
     freshness: Freshness | None = None
     since: datetime | None = None
-    """When the hold began or, for an accepted table, when the last one ended."""
+    """When the hold began, or when the accepted version was accepted."""
     waiting: tuple[str, ...] = ()
     """The consumers that Dagster halts while the table stays as it is."""
     outside: tuple[str, ...] = ()

@@ -130,7 +130,11 @@ def test_status_says_since_when_who_is_exposed_and_the_recent_verdicts(lake, sen
     assert "Recent verdicts" not in shown(lake, "status")
     sentry.rollback(ORDERS, execute=True)
     [table] = sentry.status().tables
-    assert (table.state, table.since, table.outside) == ("accepted", table.assessment.at, ())
+    assert (table.state, table.since >= table.assessment.at, table.outside) == (
+        "accepted",
+        True,
+        (),
+    )
 
 
 @pytest.mark.postgres

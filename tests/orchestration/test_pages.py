@@ -11,9 +11,11 @@ import yaml
 from dagster._core.loader import LoadingContextForTest
 
 from sentry_dagster import build_publish_assets
+from sentry_dagster.orchestration.pages.overview import refresh_overview
+from sentry_dagster.reports.ui.launchpad import Launchpad
 from tests.orchestration.test_jobs import error, launch
 from tests.support.lake import FAN_OUT, ORDERS, orders
-from tests.support.runs import T, asset, chain, run, writer
+from tests.support.runs import T, asset, blank_instance, chain, run, writer
 from tests.support.sensors import Ticks
 
 pytestmark = pytest.mark.slow
@@ -78,6 +80,7 @@ def test_one_page_lists_what_is_held_since_when_why_and_what_waits(lake):
     ticks = started(lake, [*chain(), asset("monitor", T)], gate={"exempt": ["monitor"]})
     ticks.tick()
     assert re.fullmatch(r"Accepted since .* UTC\.", overview(ticks))
+    assert is_quiet(ticks)
     lake.append(FAN_OUT)
     [request] = ticks.tick()
     assert (
@@ -259,3 +262,18 @@ def test_an_asset_of_the_users_own_is_not_taken_for_the_list_of_holds(lake):
     ticks = Ticks("sentry_drift", lake.configure(), [asset("sentry_status", T)])
     ticks.tick()
     assert ticks.instance.all_asset_keys() == []
+
+
+def test_a_table_keeps_its_time_on_the_list_while_another_is_held(lake):
+    lake.write(orders())
+    lake.write(orders(), REVENUE)
+    sentry = lake.sentry(tables={**TABLES, REVENUE: TABLES[ORDERS]})
+    instance, times = blank_instance(), []
+    for load in (orders(1000, 1001), FAN_OUT):
+        lake.append(orders(2000 + len(times), 2001 + len(times)))
+        lake.append(load, REVENUE)
+        sentry.check()
+        refresh_overview(sentry.project, instance, Launchpad())
+        event = instance.get_latest_materialization_event(dg.AssetKey("sentry_status"))
+        times.append(event.asset_materialization.metadata["when each was opened"].value)
+    assert (set(times[0]), times[1]) == ({ORDERS, REVENUE}, {ORDERS: times[0][ORDERS]})

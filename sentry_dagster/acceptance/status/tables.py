@@ -116,18 +116,12 @@ def _with_details(project: Project, found: TableStatus, baseline: Baseline | Non
 
 
 def _since(project: Project, found: TableStatus, baseline: Baseline | None) -> datetime | None:
-    ledger = project.ledger
     if found.state == "held" and found.assessment and found.assessment.held:
-        first = ledger.assessments.against(found.table, baseline, read=True, first=True)
+        first = project.ledger.assessments.against(found.table, baseline, read=True, first=True)
         return (first or found.assessment).at
     if found.state == "held":
         return found.freshness.due if found.freshness else None
-    if found.state != "accepted":
-        return None
-    for ended in ledger.assessments.ending_incidents(found.table):
-        if ended.context == "run" and not ended.staged:
-            return max(ended.at, ended.approval.at) if ended.approval else ended.at
-    return next((first.at for first in ledger.baselines.after(found.table, "", 1)), None)
+    return baseline.at if baseline and found.state == "accepted" else None
 
 
 def _readers(project: Project, held: TableAssessment) -> dict[str, Any]:

@@ -7,14 +7,14 @@ from typing import Any
 
 import dagster as dg
 
-from sentry_dagster.acceptance.bypass import unrecorded_bypasses
+from sentry_dagster.acceptance.bypass import covering, unrecorded_bypasses
 from sentry_dagster.acceptance.freshness import polled_freshness
 from sentry_dagster.acceptance.status.tables import recorded_status
 from sentry_dagster.config.load import Config
-from sentry_dagster.model.acceptance import Status
+from sentry_dagster.model.acceptance import Status, TableStatus
 from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.names import TableName
-from sentry_dagster.orchestration.pages.checks import policy_pages
+from sentry_dagster.orchestration.pages.checks import Page, policy_pages
 from sentry_dagster.project import DAGSTER_KEY_GRAPHS, Project
 from sentry_dagster.reports.document import plain
 from sentry_dagster.reports.markdown import to_markdown
@@ -24,6 +24,8 @@ from sentry_dagster.reports.ui.launchpad import Launchpad
 _DIGEST = "sentry/digest"
 _LABELS = {"accepted": "open", "unchecked": "unchecked"}
 _MOST_LINES = 100
+_SINCE = "when each was opened"
+"""The metadata from which the next page takes the tables that have stayed accepted."""
 
 
 def overview_spec(config: Config) -> list[dg.AssetSpec]:
@@ -44,48 +46,59 @@ def refresh_overview(project: Project, instance: dg.DagsterInstance, launchpad: 
     name, tables = project.config.settings.sensors.status_asset, project.tables()
     graphs = project.ledger.graphs.all(DAGSTER_KEY_GRAPHS).values()
     assets = [item for graph in graphs for item in graph.entities.items()]
-    if not name or any(
-        (node, entity.kind) == (f"asset:{name}", "asset") for node, entity in assets
-    ):
+    if not name or (f"asset:{name}", "asset") in ((node, entity.kind) for node, entity in assets):
         return  # It is turned off, or the user has an asset of that name.
     key, wanted = dg.AssetKey(name), set(tables)
     nodes = {node.removeprefix("asset:") for node, entity in assets if entity.name in wanted}
     pages = policy_pages(instance, map(dg.AssetKey.from_user_string, nodes)).values()
     unread = {p.fact("table"): p for p in pages if p.unread and not p.fact("subject")}
-    errors = {table: page.fact("summary") for table, page in unread.items()}
-    digest = _digest(project, tables, errors)
+    troubles = _troubles(project, tables, unread)
+    modes = [(table, project.config.table(table).mode) for table in tables]
+    digest = fingerprint(modes, troubles, project.config.settings.gate.exempt)[:32]
     last = instance.get_latest_materialization_event(key)
     shown = last.asset_materialization if last else None
     if shown and (shown.tags or {}).get(_DIGEST) == digest:
         return
-    found = (recorded_status(project, table, errors.get(table)) for table in tables)
-    began = {table: datetime.fromtimestamp(page.at, UTC) for table, page in unread.items()}
-    status = Status(tuple(replace(t, since=began.get(t.table, t.since)) for t in found))
-    instance.report_runless_asset_event(
-        dg.AssetMaterialization(
-            key, tally(status), _metadata(status, launchpad), tags={_DIGEST: digest}
+    known: Any = shown.metadata[_SINCE].value if shown and _SINCE in shown.metadata else {}
+    status = Status(
+        tuple(
+            TableStatus(str(table), "accepted", mode, since=datetime.fromisoformat(known[table]))
+            if table in known and table not in troubles
+            else _status(project, table, unread.get(table))
+            for table, mode in modes
         )
+    )
+    metadata = _metadata(status, launchpad)
+    instance.report_runless_asset_event(
+        dg.AssetMaterialization(key, tally(status), metadata, tags={_DIGEST: digest})
     )
 
 
-def _digest(project: Project, tables: list[TableName], errors: Mapping[str, str]) -> str:
-    """Digest what the page depends on. An accepted load changes none of it."""
+def _troubles(
+    project: Project, tables: list[TableName], unread: Mapping[str, Page]
+) -> dict[str, list[object]]:
+    """Identify what sets each table apart from one that is simply accepted, if anything does."""
     ledger = project.ledger
     holds, checked = ledger.assessments.holds(), set(ledger.baselines.tables())
-    states = [
-        (
-            table,
-            project.config.table(table).mode,
+    bypasses = [*unrecorded_bypasses(), *ledger.bypasses.active()]
+    found: dict[str, list[object]] = {
+        str(table): [
             holds.get(table),
-            table in checked,
-            errors.get(table),
+            table not in checked,
+            table in unread and unread[table].at,
             (freshness := polled_freshness(project, table, None)) and freshness.failed,
-        )
+            covering(bypasses, table),
+        ]
         for table in tables
-    ]
-    bypasses = [*ledger.bypasses.active(), *unrecorded_bypasses()]
-    in_force = [bypass.text for bypass in bypasses if bypass.in_force]
-    return fingerprint(states, in_force, project.config.settings.gate.exempt)[:32]
+    }
+    return {table: signs for table, signs in found.items() if any(signs)}
+
+
+def _status(project: Project, table: TableName, unread: Page | None) -> TableStatus:
+    if unread is None:
+        return recorded_status(project, table)
+    found = recorded_status(project, table, unread.fact("summary") or "It could not be assessed.")
+    return replace(found, since=datetime.fromtimestamp(unread.at, UTC))
 
 
 def _metadata(status: Status, launchpad: Launchpad) -> dict[str, Any]:
@@ -98,7 +111,11 @@ def _metadata(status: Status, launchpad: Launchpad) -> dict[str, Any]:
         f"{_LABELS.get(table.state, 'held')}: {plain(table.table)}": plain(status_line(table))
         for table in by_urgency(status)[:_MOST_LINES]
     }
+    opened = {
+        t.table: t.since.isoformat() for t in status.tables if t.state == "accepted" and t.since
+    }
     return {
+        _SINCE: dg.MetadataValue.json(opened),
         "all tables, and what to do": dg.MetadataValue.md(to_markdown(page, fold=False)),
         "held": sum(table.state == "held" for table in status.tables),
         **lines,
