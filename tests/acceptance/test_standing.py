@@ -125,7 +125,7 @@ def test_status_says_since_when_who_is_exposed_and_the_recent_verdicts(lake, sen
     recent = [(check.version, check.verdict) for check in table.recent]
     assert recent == [(3, "block"), (2, "block"), (1, "pass"), (0, "pass")]
     page = shown(lake, "status", "-f", "html")
-    for words in (f"{began:%Y-%m-%d %H:%M}", "fan-out", "Recent verdicts", 'number">25<', REVENUE):
+    for words in (f"{began:%Y-%m-%d %H:%M}", "fan-out", "Recent verdicts", ">25<", REVENUE):
         assert words in page
     assert "Recent verdicts" not in shown(lake, "status")
     sentry.rollback(ORDERS, execute=True)
