@@ -30,6 +30,8 @@ class Paired:
     narrowed: Narrowed
     table: str
     has_segments: bool
+    parts: tuple[tuple[Narrowed, str], ...]
+    """Each of `narrowed.parts` with its own table of pairs."""
 
     @classmethod
     def of(cls, session: Session, plan: DiffPlan, narrowed: Narrowed) -> Self:
@@ -40,19 +42,26 @@ class Paired:
         """
         if not narrowed.base_rows:
             table = session.view(pairs.added_sql(plan, narrowed.candidate))
-            return cls(session, plan, narrowed, table, True)
+            return cls(session, plan, narrowed, table, True, ((narrowed, table),))
         PROGRESS.debug("Comparing the rows that differ")
         segments = narrowed.changed_share < _NEARLY_ALL
-        return cls(session, plan, narrowed, _pair(session, plan, narrowed, segments), segments)
+        parts = tuple((part, _pair(session, plan, part, segments)) for part in narrowed.parts)
+        table = _together([table for _, table in parts])
+        return cls(session, plan, narrowed, table, segments, parts)
 
     @property
     def differing(self) -> str:
         """The whole rows of the pairs that differ, as `diff.duckdb.export` describes them."""
-        return differing_sql(self.plan, self.narrowed, self.table)
+        return _together([differing_sql(self.plan, *part) for part in self.parts])
 
     def hashes(self) -> tuple[int, int]:
-        """The sums of the paired rows' hashes, in the base and in the candidate."""
-        old, new = self.session.row(f"SELECT sum(base_hash), sum(candidate_hash) FROM {self.table}")
+        """The sums of each side's row hashes, if narrowing was skipped."""
+        rows = [f"(SELECT base_hash, candidate_hash FROM {self.parts[0][1]})"]
+        if repeated := self.narrowed.repeated:  # Their pairs leave out the rows that are the same.
+            rows.append(f"(SELECT row_hash AS base_hash FROM {repeated.base})")
+            rows.append(f"(SELECT row_hash AS candidate_hash FROM {repeated.candidate})")
+        sums = f"SELECT sum(base_hash), sum(candidate_hash) FROM {_together(rows)}"
+        old, new = self.session.row(sums)
         return old or 0, new or 0
 
     def changes(self, base: str, base_rows: int) -> Changes:
@@ -97,7 +106,9 @@ class Paired:
 
     def _segments(self, affected: int, base: str, base_rows: int) -> tuple[Segment, ...]:
         session, plan = self.session, self.plan
-        table = self.table if self.has_segments else _pair(session, plan, self.narrowed, True)
+        table = self.table
+        if not self.has_segments:
+            table = _together([_pair(session, plan, part, True) for part, _ in self.parts])
         return find_segments(session, plan, pairs.affected(table), affected, base, base_rows)
 
     def _samples(self, counts: list[int]) -> tuple[Sample, ...]:
@@ -137,6 +148,12 @@ class Paired:
             row_hash: uncut_cells(side, zip(side.columns, row, strict=True))
             for row_hash, *row in found
         }
+
+
+def _together(tables: list[str]) -> str:
+    """Several relations as one."""
+    union = " UNION ALL BY NAME ".join(f"FROM {table}" for table in tables)
+    return tables[0] if len(tables) == 1 else f"({union})"
 
 
 def _pair(session: Session, plan: DiffPlan, rows: Narrowed, segments: bool) -> str:

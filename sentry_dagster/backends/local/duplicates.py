@@ -58,6 +58,7 @@ def count_changed(
     Rows with those keys in files that both versions share are counted too. `search` is the lookup
     of those rows by `shared_rows`, if it has already been started.
     """
+    narrowed = narrowed if split else narrowed.parts[-1]
     sides, shared = (narrowed.base, narrowed.candidate), None
     if split:
         old = narrowed.base if narrowed.base_rows else None

@@ -144,7 +144,8 @@ class _Work:
         if plan.options.load and not plan.sample_pct:
             load = LoadPlan(plan.candidate, plan.options.load)
             summarising = session.background(loads.summarise, load, paired, counting_changes.result)
-        repeats, differing = finding_duplicates.result(), narrowed.candidate
+        repeats = finding_duplicates.result()
+        differing = (narrowed if split else narrowed.parts[-1]).candidate
         segmenting_duplicates = session.background(
             duplicates.segments, session, plan, repeats, differing, split, old.all_rows, base_rows
         )
@@ -225,7 +226,8 @@ class _Work:
             )
         base_is_counted = bool(known or counting_base)
         sum_hashes = self.digests and not base_is_counted
-        narrowed = narrow(session, plan, old.unshared, new.unshared, sizes, sum_hashes)
+        unique = bool(known and plan.same_shape and not (known.duplicate_rows or known.null_keys))
+        narrowed = narrow(session, plan, old.unshared, new.unshared, sizes, sum_hashes, unique)
         finding_duplicates = session.background(
             duplicates.count_changed, session, plan, narrowed, split, searching_shared
         )

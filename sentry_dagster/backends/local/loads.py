@@ -5,8 +5,10 @@ from collections.abc import Callable, Mapping
 import duckdb
 
 from sentry_dagster.backends.local.describe import Paired
+from sentry_dagster.backends.local.narrow import Narrowed
 from sentry_dagster.backends.local.session import Session
 from sentry_dagster.diff.assemble import Changes, Kind
+from sentry_dagster.diff.plan import DiffPlan
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.loads.dialects import DUCKDB
 from sentry_dagster.loads.plan import LoadPlan
@@ -36,8 +38,9 @@ def summarise(plan: LoadPlan, paired: Paired, changes: Callable[[], Changes]) ->
     else:
         counts = Changes(added=paired.session.count(paired.narrowed.candidate))
     queries = load_queries(plan, DUCKDB, edits_of(counts), sizes_of(counts))
+    rows = " UNION ALL ".join(_load_rows(paired.plan, *part) for part in paired.parts)
     try:
-        found = run_queries(paired.session, queries, {ROWS: _load_rows(paired)})
+        found = run_queries(paired.session, queries, {ROWS: rows})
     except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:
         if not plan.options.purge:
             raise
@@ -64,9 +67,8 @@ def _rows(session: Session, query: str) -> list[Row]:
     return [row for (row,) in session.rows(f"SELECT found FROM ({query}) AS found")]
 
 
-def _load_rows(paired: Paired) -> str:
+def _load_rows(plan: DiffPlan, narrowed: Narrowed, table: str) -> str:
     """The rows behind the diff's pairs, found by their hashes."""
-    plan, narrowed = paired.plan, paired.narrowed
     new, old = candidate_columns(plan), base_columns(plan, DUCKDB)
     if not narrowed.base_rows:
         return f"SELECT {new}, key_hash, 'added' AS part FROM {narrowed.candidate}"
@@ -75,7 +77,7 @@ def _load_rows(paired: Paired) -> str:
         pairs = f"""
             SELECT {hash} AS row_hash,
               CASE WHEN kind = 'changed' THEN '{changed}' ELSE '{alone}' END AS part
-            FROM {paired.table} WHERE kind IN ('changed', '{alone}')"""
+            FROM {table} WHERE kind IN ('changed', '{alone}')"""
         distinct = f"(SELECT DISTINCT ON (row_hash) * FROM {rows})" if narrowed.repeats else rows
         return f"SELECT {columns}, key_hash, part FROM {distinct} JOIN ({pairs}) USING (row_hash)"
 

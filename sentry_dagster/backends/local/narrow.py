@@ -3,9 +3,11 @@
 Only those rows then need to be compared column by column.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
+from typing import Any
 
 from sentry_dagster.backends.local.session import PROGRESS, Session
 from sentry_dagster.diff.duckdb.pairs import trial_sql
@@ -49,11 +51,26 @@ class Narrowed:
 
     It is set only if so many rows differed that narrowing was skipped.
     """
+    repeated: "Narrowed | None" = None
+    """If narrowing was skipped, the rows of the keys that repeat, which take longer to pair."""
 
     @property
     def whole(self) -> bool:
         """Whether narrowing was skipped, so that these are all the rows of both sides."""
         return self.changing is not None
+
+    @property
+    def parts(self) -> tuple["Narrowed", ...]:
+        """Sets of rows that have no key in common, and so can be paired one by one."""
+        if self.repeated is None:
+            return (self,)
+        sides = self.repeated.base, self.repeated.candidate
+        keys = " UNION ".join(f"SELECT key_hash FROM {side}" for side in sides)
+        old, new = (
+            f"(FROM {side} ANTI JOIN ({keys}) USING (key_hash))"
+            for side in (self.base, self.candidate)
+        )
+        return replace(self, base=old, candidate=new, repeats=False, repeated=None), self.repeated
 
 
 def is_small(rows: int) -> bool:
@@ -67,12 +84,14 @@ def narrow(
     candidate: str,
     sizes: tuple[int, int],
     summed: bool,
+    unique: bool,
 ) -> Narrowed:
     """Reduce two views of hashed rows to the rows that may differ.
 
     `sizes` are the views' row counts, and `summed` asks for the sum of the base's hashes too. The
     join starts at once in the background. It is cancelled if a trial shows that many rows differ,
-    and restarted if the base turns out to have duplicate keys.
+    and restarted if the base turns out to have duplicate keys. If its keys are known to be
+    `unique`, they are not searched.
     """
     PROGRESS.debug("Reading the tables")
     base_rows, rows = sizes
@@ -91,14 +110,13 @@ def narrow(
     mostly = None if is_small(rows) else _mostly_changed(session, plan, base, candidate)
     if mostly:
         joining.abandon()
-    checking = session.background(has_repeats, session, base, base_rows)
-    if mostly and not (has_repeats(session, candidate, rows) or checking.result()):
-        return Narrowed(base, base_rows, candidate, False, 0, *mostly)
+        apart = _repeated_rows(session, base, candidate, (0 if unique else base_rows, rows))
+        return Narrowed(base, base_rows, candidate, bool(apart), 0, *mostly, apart)
     repeated = None
-    if checking.result():
+    if not unique and has_repeats(session, base, base_rows):
         joining.abandon()
         repeated, _ = session.table(repeated_sql(base))
-    unmatched, total = join(repeated) if mostly or repeated else joining.result()
+    unmatched, total = join(repeated) if repeated else joining.result()
 
     PROGRESS.debug("Fetching the rows that differ")
     suspects = (
@@ -124,26 +142,51 @@ def narrow(
         touched, found = session.table(f"FROM {touched} UNION ALL ({repeated_sql(candidate)})")
         old, old_rows = _fetch(session, base, touched, found)
         new, new_rows = _fetch(session, candidate, touched, found)
-    repeats = bool(repeated) or has_repeats(session, new, new_rows)
+    # Two keys that are not the same may still have the same hash.
+    collide = unique and has_repeats(session, old, old_rows)
+    repeats = bool(repeated) or collide or has_repeats(session, new, new_rows)
     return Narrowed(old, old_rows, new, repeats, total)
 
 
 def has_repeats(session: Session, rows: str, count: int) -> bool:
-    """Say whether two rows have the same key hash.
-
-    For a large table the hashes are sorted in NumPy, which is about six times faster than grouping
-    them in DuckDB.
-    """
+    """Say whether two rows have the same key hash."""
     if is_small(count):
         return count > 1 and bool(session.rows(f"{repeated_sql(rows)} LIMIT 1"))
+    return any(map(len, _repeated_hashes(session, rows, count)))
+
+
+def _repeated_hashes(session: Session, rows: str, count: int) -> Iterator[Any]:
+    """Yield arrays of the key hashes that several rows have.
+
+    They are sorted in NumPy, which is about six times faster than grouping them in DuckDB.
+    """
     parts = count * _BYTES_PER_SORTED // session.memory + 1
-    for part in range(parts):
+    for part in range(parts if count else 0):
         where = f"key_hash % {parts} = {part}" if parts > 1 else "true"
         hashes = session.column(f"SELECT key_hash FROM {rows} WHERE {where}")
         hashes.sort()
-        if (hashes[1:] == hashes[:-1]).any():
-            return True
-    return False
+        yield hashes[1:][hashes[1:] == hashes[:-1]]
+
+
+def _repeated_rows(
+    session: Session, base: str, candidate: str, sizes: tuple[int, int]
+) -> Narrowed | None:
+    """Copy out both sides' rows for the keys that either repeats, or return None if none does."""
+    searching = session.background(list, _repeated_hashes(session, base, sizes[0]))
+    found = [*_repeated_hashes(session, candidate, sizes[1]), *searching.result()]
+    if not any(map(len, found)):
+        return None
+    import pyarrow as pa
+
+    hashes = session.keep(pa.table({"key_hash": pa.chunked_array(found)}))
+    keys = (
+        f"SELECT lead_key, key_hash FROM {side} SEMI JOIN {hashes} USING (key_hash)"
+        for side in (base, candidate)
+    )
+    wanted, count = session.table(" UNION ".join(keys))
+    fetching = session.background(_fetch, session, base, wanted, count)
+    new, _ = _fetch(session, candidate, wanted, count)
+    return Narrowed(*fetching.result(), new, True)
 
 
 def _mostly_changed(
