@@ -10,7 +10,8 @@ QUIET = {"loggers": {"console": {"config": {"log_level": "ERROR"}}}}
 
 
 def prepare(asset, config=None, small_config=None):
-    instance, databases = dg.DagsterInstance.ephemeral(), []
+    databases = []
+    instance = dg.DagsterInstance.local_temp(overrides={"telemetry": {"enabled": False}})
     load_small(small_config).execute_in_process(QUIET, instance)
     job = load(dependencies(), asset, config)
     sa.event.listen(

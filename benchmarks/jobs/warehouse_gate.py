@@ -1,4 +1,4 @@
-"""A step's first look at accepted tables on a warehouse, from signing in to the last session's end.
+"""A step's first look at accepted tables on a warehouse, from signing in to disconnecting.
 
 The answer is how many tables were open, and how many statements that took.
 """
@@ -36,7 +36,7 @@ def prepare(url, size):
 
     with Sentry(config) as sentry:
         distant.accept(sentry.project, names)
-    look(1)  # The connector imports much on its first use.
+    look(2)  # Much is imported on first use.
 
     def work():
         with scratch:

@@ -61,11 +61,11 @@ class Backend(ABC):
     def snapshots(self, tables: Sequence[TableName]) -> dict[TableName, Snapshot]:
         """Look up the latest versions of several tables, side by side if the engine can.
 
-        A table that is absent, or that was not read because of an error, is left out.
+        An absent table is left out. So, after an error, are any that have not been read.
         """
         found = {}
-        for table in tables:
-            with suppress(SentryError):
+        with suppress(SentryError):
+            for table in tables:
                 if snapshot := self.snapshot(table):
                     found[table] = snapshot
         return found

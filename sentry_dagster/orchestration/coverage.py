@@ -113,9 +113,10 @@ class Coverage:
     @cached_property
     def checked(self) -> dict[TableName, dg.AssetKey]:
         """The tables whose checks are among the assets already."""
-        defined = (asset for asset in self.assets if isinstance(asset, dg.AssetsDefinition))
-        # All of a table's checks are in one definition, which has no others.
-        first = filter(None, (next(iter(asset.check_specs), None) for asset in defined))
+        defined = (a for a in self.assets if isinstance(a, dg.AssetsDefinition) and not a.has_keys)
+        # All of a table's checks are in one definition, which has nothing else.
+        specs = (iter(asset.node_check_specs_by_output_name.values()) for asset in defined)
+        first = filter(None, (next(each, None) for each in specs))
         return {TableName(s.metadata[TABLE]): s.asset_key for s in first if TABLE in s.metadata}
 
     @cached_property

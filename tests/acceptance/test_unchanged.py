@@ -87,18 +87,21 @@ def test_an_all_clear_that_was_never_queued_is_left_to_the_check(lake, monkeypat
         assert opened(sentry) == ["other"]
 
 
-def test_a_warehouse_is_asked_side_by_side(lake, monkeypatch):
+def test_a_warehouse_is_asked_side_by_side_or_else_through_the_connector(lake, monkeypatch):
     monkeypatch.setenv("DATABRICKS_TOKEN", TOKEN)
     tables = [f"main.sales.t{number}" for number in range(4)]
-    with distant.DistantWarehouse(0.1) as warehouse:
+    with distant.DistantWarehouse(0.05) as warehouse:
         sentry = lake.sentry(**distant.settings(warehouse.url, tables))
         distant.accept(sentry.project, tables)
         assert opened(sentry) == ["t0", "t1", "t2", "t3"]
         assert (sentry.project.backend().statements, warehouse.most_at_once > 1) == (8, True)
         warehouse.versions["t1"], warehouse.created["t2"] = 1, "2026-03-02T00:00:00Z"
         assert opened(sentry) == ["t0", "t3"]
+        warehouse.created["t3"] = None
+        assert (opened(sentry), warehouse.thrift.sessions) == (["t0"], [])
+        warehouse.faults.append((distant.STATEMENTS, 429))
+        assert (opened(sentry), len(warehouse.thrift.sessions)) == (["t0"], 1)
         sentry.close()
-        assert (len(warehouse.thrift.sessions), warehouse.thrift.open) == (4, set())
         warehouse.shutdown()
 
 

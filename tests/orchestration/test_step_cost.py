@@ -46,6 +46,7 @@ def test_a_step_with_an_input_below_many_tables_makes_ten_queries_at_most(lake):
     assert sum(line.count("@v0 is accepted.") for line in result.logs) == len(TABLES)
 
 
+@pytest.mark.filterwarnings("ignore:No asset writes or reads")
 def test_a_dependency_that_was_added_after_the_load_is_followed(lake):
     accepted(lake, TABLES[:1])
     lake.append(FAN_OUT, TABLES[0])

@@ -2,26 +2,25 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from sentry_dagster.backends.databricks.warehouse import WarehouseRunner
 from sentry_dagster.backends.databricks.workspace import SignIn, Workspace
 from sentry_dagster.backends.spark import SparkBackend
-from sentry_dagster.backends.spark.catalog import CATALOG_COMMITS, Catalog
-from sentry_dagster.backends.spark.versions import Versions
+from sentry_dagster.backends.spark.catalog import CATALOG_COMMITS
 from sentry_dagster.config.backends import DatabricksSettings
 from sentry_dagster.errors import ReadError, SentryError
 from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.snapshot import Snapshot
 
+if TYPE_CHECKING:
+    from sentry_dagster.backends.databricks.lookups import Lookups
+
 _FINISHED = ("COMPLETED", "FAILED", "CANCELED")
 _DEEPEST_VIEW = 5
-_MOST_SESSIONS = 10
-"""Each takes the connector about 0.1 s of CPU to open, so more would not be quicker."""
 _TRUST_SECONDS = 6 * 3600
 """How often the marker of a streaming table or a view changes by itself.
 
@@ -36,40 +35,26 @@ class DatabricksBackend(SparkBackend):
         workspace = Workspace(settings, sign_in)
         runner = WarehouseRunner(settings, workspace)
         super().__init__(runner, settings.event_logs, workspace, settings.abac_exempt)
-        self._settings = settings
-        self._sessions: list[tuple[WarehouseRunner, Versions]] = [(runner, self._versions)]
-        """The sessions in which tables are looked up side by side. The first is the usual one."""
+        self._lookups: Lookups | None = None
 
     @property
     def statements(self) -> int:  # type: ignore[override]
-        return sum(runner.statements for runner, _ in self._sessions)
+        return self.runner.statements + (self._lookups.statements if self._lookups else 0)
 
     def snapshots(self, tables: Sequence[TableName]) -> dict[TableName, Snapshot]:
-        """Share the tables among several sessions, since each runs one statement at a time."""
-        if not (wanted := min(len(tables), _MOST_SESSIONS)):
-            return {}
-        while len(self._sessions) < wanted:
-            runner = WarehouseRunner(self._settings, self.workspace)
-            self._sessions.append((runner, Versions(runner, Catalog(runner, self.workspace))))
-        found: dict[TableName, Snapshot] = {}
-        waiting = iter(list(tables))  # Threads can share the iterator of a list.
+        """Several tables are looked up side by side or, if that fails, through the connector."""
+        if len(tables) > 1:
+            from sentry_dagster.backends.databricks.lookups import Lookups  # It loads httpx.
 
-        def look_up(versions: Versions) -> None:
-            # A session gives up at its first error, which may have taken long to come.
+            self._lookups = self._lookups or Lookups(self.workspace)
             with suppress(SentryError):
-                for table in waiting:
-                    if snapshot := versions.latest(table):
-                        found[table] = snapshot
-
-        with suppress(SentryError), ThreadPoolExecutor(_MOST_SESSIONS) as pool:
-            _ = self.workspace.config  # Signs in once, and not in every thread.
-            list(pool.map(look_up, [versions for _, versions in self._sessions[:wanted]]))
-        return found
+                if (found := self._lookups.snapshots(tables)) is not None:
+                    return found
+        return super().snapshots(tables)
 
     def close(self) -> None:
-        if others := [runner for runner, _ in self._sessions[1:]]:
-            with ThreadPoolExecutor(_MOST_SESSIONS) as pool:
-                list(pool.map(WarehouseRunner.close, others))
+        if self._lookups:
+            self._lookups.close()
         super().close()
 
     def marker(self, table: TableName) -> str | None:
