@@ -57,6 +57,40 @@ class Lineitem:
 
         return as_table(self.base()), as_table(self.edited())
 
+    def migrated(self, changed):
+        """`base` with that many rows changed, spread evenly: a Delta table, and a DuckDB file."""
+
+        def write(path):
+            base = _quoted(self.base())
+            hashed = "hash(l_orderkey, l_linenumber)"
+            least = f"SELECT max(h) FROM (SELECT {hashed} h FROM {base} ORDER BY h LIMIT {changed})"
+            bumped = _BUMPED.format(f"{hashed} <= {_connect().execute(least).fetchone()[0]}")
+            rows = f"SELECT * REPLACE ({bumped}) FROM {base}"
+            write_deltalake(path / "delta", _stream(rows))
+            copy = f"ATTACH {_quoted(path / 'lake.duckdb')}; CREATE TABLE lake.lineitem AS {rows}"
+            _connect().execute(copy)
+
+        folder = self._kept(f"migrated-{changed}", write)
+        return folder / "delta", folder / "lake.duckdb"
+
+    def load(self, url):
+        """Make `base` the PostgreSQL table `lineitem`, with its primary key."""
+        import psycopg
+
+        say(f"Loading {self.size} into PostgreSQL")
+        base = _quoted(self.base())
+        text = self._kept("base.csv", lambda to: _connect().sql(f"FROM {base}").to_csv(str(to)))
+        described = _connect().execute(f"DESCRIBE FROM {base}").fetchall()
+        columns = ", ".join(f"{name} {kind}" for name, kind, *_ in described)
+        with psycopg.connect(url) as connection, text.open("rb") as rows:
+            connection.execute(f"CREATE UNLOGGED TABLE lineitem ({columns})")
+            with connection.cursor().copy(
+                "COPY lineitem FROM STDIN (FORMAT csv, HEADER, FREEZE)"
+            ) as copy:
+                shutil.copyfileobj(rows, copy)
+            connection.execute("ALTER TABLE lineitem ADD PRIMARY KEY (l_orderkey, l_linenumber)")
+            connection.execute("ANALYZE lineitem")
+
     def partitioned(self):
         """A Delta table by month. Version 1 edits one month, and copies 5 keys of another to it."""
 

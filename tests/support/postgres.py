@@ -6,6 +6,7 @@ import socket
 import subprocess
 import tempfile
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -24,8 +25,9 @@ def free_port():
         return probe.getsockname()[1]
 
 
-@pytest.fixture(scope="session")
-def postgres_server():
+@contextmanager
+def running_postgres():
+    """Start a new server, and give its URL. The benchmarks use it too."""
     programs, port = find_postgres(), free_port()
     user = "nobody" if os.geteuid() == 0 else None  # The server refuses to run as root.
     with tempfile.TemporaryDirectory() as folder:
@@ -43,6 +45,12 @@ def postgres_server():
             yield f"postgresql://sentry@127.0.0.1:{port}"
         finally:
             run("pg_ctl", "stop", "-m", "immediate")
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with running_postgres() as url:
+        yield url
 
 
 @pytest.fixture

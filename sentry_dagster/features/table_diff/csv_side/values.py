@@ -120,10 +120,11 @@ class CsvValues:
         family = survey.family
         if not survey.fitting:
             line = max(filter(None, survey.misfits.values()))
+            mixed = len(set(survey.misfits.values())) > 1
+            like = " written like those above it" if mixed else ""
             raise ConfigError(
-                f"{self._locate(place, line)} is not {family.noun}, or is not written like those "
-                "above it. Correct it, say that it means NULL with --csv null=TEXT, or leave the "
-                "column out with --ignore."
+                f"{self._locate(place, line)} is not {family.noun}{like}. Correct it, say that it "
+                "means NULL with --csv null=TEXT, or leave the column out with --ignore."
             )
         if len(survey.fitting) == 1 or survey.ambiguous is None:
             return survey.fitting[0]
