@@ -14,6 +14,7 @@ _LOT = "hash(l_orderkey, l_linenumber) % 1000"
 _BUMPED = "(l_quantity + ({})::INT)::DECIMAL(15, 2) AS l_quantity"
 _NEW_KEY = "l_orderkey + 1_000_000_000_000 AS l_orderkey"
 _MONTH = "1995-06"
+_DATES = ("l_shipdate", "l_commitdate", "l_receiptdate")
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,12 @@ class Lineitem:
             bumped = _BUMPED.format(f"{hashed} <= {_connect().execute(least).fetchone()[0]}")
             rows = f"SELECT * REPLACE ({bumped}) FROM {base}"
             write_deltalake(path / "delta", _stream(rows))
-            copy = f"ATTACH {_quoted(path / 'lake.duckdb')}; CREATE TABLE lake.lineitem AS {rows}"
-            _connect().execute(copy)
+            # reladiff knows no DATE in DuckDB.
+            times = ", ".join(f"{name}::TIMESTAMP AS {name}" for name in _DATES)
+            _connect().execute(
+                f"ATTACH {_quoted(path / 'lake.duckdb')};"
+                f" CREATE TABLE lake.lineitem AS SELECT * REPLACE ({times}) FROM ({rows})"
+            )
 
         folder = self._kept(f"migrated-{changed}", write)
         return folder / "delta", folder / "lake.duckdb"

@@ -4,6 +4,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,12 +14,13 @@ from sentry_dagster.backends.local.session import PROGRESS, Session
 from sentry_dagster.backends.local.source import Source
 from sentry_dagster.diff.duckdb.spelling import literal, type_sql
 from sentry_dagster.errors import ReadError
-from sentry_dagster.model.schema import Column, DataType, TableSchema
+from sentry_dagster.model.schema import INTEGERS, Column, DataType, TableSchema
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.model.text import count
 
 if TYPE_CHECKING:
     import pyarrow
+    from pyarrow.parquet import ParquetWriter
 
 _ROWS_PER_REPORT = 500_000
 
@@ -44,23 +46,41 @@ class Copy(Source):
             raise
 
     def _write(self, batches: "Iterable[pyarrow.RecordBatch]") -> None:
+        """Write each batch on another thread while the next arrives, so the sender never waits."""
+        PROGRESS.debug(f"Reading {self.snapshot.label}")
+        names = [f"column_{i}" for i in range(len(self.schema.columns))]
+        with ExitStack() as stack:
+            writer, writing = None, None
+            for batch in (b.rename_columns(names) for b in batches if b.num_rows):
+                if writer is None:
+                    writer = stack.enter_context(self._writer(batch.schema))
+                    thread = stack.enter_context(ThreadPoolExecutor(1))
+                if writing:
+                    writing.result()
+                writing = thread.submit(self._append, writer, batch)
+            if writing:
+                writing.result()
+
+    def _writer(self, schema: "pyarrow.Schema") -> "ParquetWriter":
         from pyarrow.parquet import ParquetWriter
 
-        names, writer = [f"column_{i}" for i in range(len(self.schema.columns))], None
-        PROGRESS.debug(f"Reading {self.snapshot.label}")
-        with ExitStack() as stack:
-            for batch in (b.rename_columns(names) for b in batches if b.num_rows):
-                try:
-                    writer = writer or stack.enter_context(ParquetWriter(self._file, batch.schema))
-                    writer.write_batch(batch)
-                except OSError as error:
-                    raise ReadError(
-                        f"Cannot keep a copy of {self.snapshot.label} in {self._file.parent}: "
-                        f"{error}. Free some space, or set TMPDIR."
-                    ) from None
-                reported, self._rows = self._rows // _ROWS_PER_REPORT, self._rows + batch.num_rows
-                if self._rows // _ROWS_PER_REPORT > reported:
-                    PROGRESS.debug(f"Reading {self.snapshot.label}: {count(self._rows, 'row')}")
+        # Only an integer key lets a scan skip rows, so other statistics would be wasted work.
+        keys = [f"column_{i}" for i, c in enumerate(self.schema.columns) if c.type.name in INTEGERS]
+        return ParquetWriter(
+            self._file, schema, write_statistics=keys or False, dictionary_pagesize_limit=2**16
+        )
+
+    def _append(self, writer: "ParquetWriter", batch: "pyarrow.RecordBatch") -> None:
+        try:
+            writer.write_batch(batch)
+        except OSError as error:
+            raise ReadError(
+                f"Cannot keep a copy of {self.snapshot.label} in {self._file.parent}: {error}. "
+                "Free some space, or set TMPDIR."
+            ) from None
+        reported, self._rows = self._rows // _ROWS_PER_REPORT, self._rows + batch.num_rows
+        if self._rows // _ROWS_PER_REPORT > reported:
+            PROGRESS.debug(f"Reading {self.snapshot.label}: {count(self._rows, 'row')}")
 
     def select(self, session: Session) -> str:
         values = ", ".join(

@@ -1,6 +1,11 @@
 """PostgreSQL as a side, on a real server."""
 
 import logging
+import os
+import re
+import signal
+import subprocess
+import sys
 from urllib.parse import quote
 
 import pyarrow.parquet as pq
@@ -200,3 +205,22 @@ def test_a_protected_table_has_its_rows_read_only_if_it_asks(lake, postgres_url)
     held = sentry.check(source).tables[0]
     assert (held.held, held.diff.rows.removed, held.diff.schema) == (True, 500, ())
     assert (held.diff.columns["amount"].sum.candidate, held.assertions[0].passed) == ("-500", False)
+
+
+@pytest.mark.slow
+def test_a_long_read_shows_progress_and_ctrl_c_leaves_nothing_behind(lake, postgres_url):
+    endless = "CREATE VIEW v AS SELECT generate_series(1, 10000000000) AS order_id"
+    migrate(postgres_url, endless)
+    lake.write(orders(0, 1))
+    (spill := lake.folder / "spill").mkdir()
+    command = [sys.executable, "-m", "sentry_dagster", "diff", f"{postgres_url}#v", lake.path()]
+    place = {"cwd": lake.folder, "env": {**os.environ, "TMPDIR": str(spill)}}
+    command += ["--rows", spill / "rows.csv"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **place) as process:
+        try:
+            assert any(re.match(r"Reading public\.v: [\d,]+ rows", line) for line in process.stderr)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 130, process.stderr.read()
+        finally:
+            process.kill()
+    assert not list(spill.iterdir())
