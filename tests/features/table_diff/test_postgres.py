@@ -207,7 +207,7 @@ def test_a_protected_table_has_its_rows_read_only_if_it_asks(lake, postgres_url)
     assert (held.diff.columns["amount"].sum.candidate, held.assertions[0].passed) == ("-500", False)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_long_read_shows_progress_and_ctrl_c_leaves_nothing_behind(lake, postgres_url):
     endless = "CREATE VIEW v AS SELECT generate_series(1, 10000000000) AS order_id"
     migrate(postgres_url, endless)

@@ -64,7 +64,7 @@ def test_the_file_has_each_row_with_typed_values_before_and_after(edited):
 
 @pytest.mark.parametrize(
     "case",
-    [c if c in KEYS else pytest.param(c, marks=pytest.mark.exhaustive) for c in CASES],
+    [c if c in KEYS[:8] else pytest.param(c, marks=pytest.mark.exhaustive) for c in CASES],
     ids=lambda case: case.name,
 )
 def test_the_rows_are_those_that_the_report_counts(case, tmp_path):
@@ -120,6 +120,7 @@ def test_masked_columns_stay_masked_and_max_samples_0_refuses(edited):
     assert not list(edited.folder.glob("*rows*"))
 
 
+@pytest.mark.exhaustive
 def test_the_stream_comes_in_batches_and_leaves_no_file(lake, monkeypatch):
     lake.write(orders(0, 300_000))
     lake.write(f"select * replace (amount + 1 as amount) from ({orders(0, 300_000)})")
