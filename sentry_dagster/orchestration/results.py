@@ -1,6 +1,7 @@
 """An assessment as the results of a table's checks."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import dagster as dg
@@ -100,6 +101,7 @@ class _Results:
         failed blocking check, whatever its severity.
         """
         table = self.assessment
+        launchpad = replace(launchpad, live=table.candidate)
         report = to_markdown(launchpad.document(table_document(table)), fold=False)
         facts: dict[str, Any] = {
             "table": table.table,

@@ -79,20 +79,26 @@ def test_a_failed_check_halts_revenue_until_it_is_approved_and_run_again(demo, t
     with served(demo, tmp_path) as check_page, open_browser(1280, 860) as page:
         page.set_default_timeout(PATIENCE_MS)
         site = check_page.split("/assets")[0]
+        page.goto(f"{site}/assets/main/sales/daily_revenue")
+
+        def visit(address):
+            """Go to another page as the UI's own links do, which saves loading the UI again."""
+            page.evaluate("address => history.pushState({}, '', address)", address)
+            page.evaluate("dispatchEvent(new PopStateEvent('popstate', {state: {}}))")
 
         def materialize_revenue():
-            page.goto(f"{site}/assets/main/sales/daily_revenue")
+            visit("/assets/main/sales/daily_revenue")
             with page.expect_response(re.compile("op=Launch(Pipeline|Run)")) as launched:
                 page.get_by_role("button", name="Materialize").first.click()
             (launch,) = launched.value.json()["data"].values()
-            page.goto(f"{site}/runs/{launch['run']['id']}")
+            visit(f"/runs/{launch['run']['id']}")
 
         materialize_revenue()
         expect(page.get_by_text("Failure", exact=True).first).to_be_visible()
         expect(page.get_by_text(re.compile("is held .block. by fan-out")).first).to_be_visible()
         assert DeltaTable(lake / "daily_revenue").version() == revenue
 
-        page.goto(check_page)  # The drift sensor runs the checks, as no run wrote the table.
+        visit(check_page)  # The drift sensor runs the checks, as no run wrote the table.
         approve = page.get_by_role("link", name="sentry_approve")
         expect(approve).to_be_in_viewport()
         expect(page.get_by_role("link", name="sentry_rollback")).to_be_in_viewport()
@@ -108,7 +114,7 @@ def test_a_failed_check_halts_revenue_until_it_is_approved_and_run_again(demo, t
                 instance.get_latest_materialization_event, dg.AssetKey("sentry_status")
             )
             eventually(lambda: "1 held" in status().asset_materialization.description)
-        page.goto(f"{site}/assets/sentry_status")
+        visit("/assets/sentry_status")
         held = page.get_by_text(re.compile("Held since .* fan-out.* Waiting: .*daily_revenue"))
         expect(held).to_be_in_viewport()
 
@@ -120,7 +126,7 @@ def test_a_failed_check_halts_revenue_until_it_is_approved_and_run_again(demo, t
             page.keyboard.insert_text(text)
         page.get_by_role("button", name="Launch Run").click()
         expect(page.get_by_text("Success", exact=True).first).to_be_visible()
-        page.goto(check_page)
+        visit(check_page)
         expect(page.get_by_text("Approved by sales (self-declared)").first).to_be_visible()
         expect(page.get_by_text("Passed", exact=True).first).to_be_visible()
 

@@ -57,7 +57,7 @@ def page(ticks, key=T):
 def overview(ticks):
     event = ticks.instance.get_latest_materialization_event(dg.AssetKey("sentry_status"))
     facts = event.asset_materialization.metadata
-    [line] = (fact.value for name, fact in facts.items() if name.endswith(f": {ORDERS}"))
+    line = facts[ORDERS].value
     assert line.startswith("Accepted") != ("sentry_approve" in str(facts) or "Unreadable" in line)
     return line
 
@@ -109,6 +109,9 @@ def test_one_page_lists_what_is_held_since_when_why_and_what_waits(lake):
     assert "Say why the change is right with the field 'reason'." in refusal
     assert follow(ticks, text, "sentry_approve", by="sales", reason="Meant").success
     assert (page(ticks).passed, overview(ticks).split()[0]) == (True, "Accepted")
+    lake.append(orders(1000, 1001))
+    for links in (page(ticks).description, page(ticks).metadata["full report"].value):
+        assert "The plan was for version 1" in error(follow(ticks, links, "sentry_rollback"))
 
 
 def test_a_bypass_that_has_ended_turns_the_check_red_again(lake):
@@ -275,5 +278,5 @@ def test_a_table_keeps_its_time_on_the_list_while_another_is_held(lake):
         sentry.check()
         refresh_overview(sentry.project, instance, Launchpad())
         event = instance.get_latest_materialization_event(dg.AssetKey("sentry_status"))
-        times.append(event.asset_materialization.metadata["when each was opened"].value)
+        times.append(event.asset_materialization.metadata["accepted since"].value)
     assert (set(times[0]), times[1]) == ({ORDERS, REVENUE}, {ORDERS: times[0][ORDERS]})

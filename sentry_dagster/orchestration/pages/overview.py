@@ -22,9 +22,8 @@ from sentry_dagster.reports.status import by_urgency, status_document, status_li
 from sentry_dagster.reports.ui.launchpad import Launchpad
 
 _DIGEST = "sentry/digest"
-_LABELS = {"accepted": "open", "unchecked": "unchecked"}
 _MOST_LINES = 100
-_SINCE = "when each was opened"
+_SINCE = "accepted since"
 """The metadata from which the next page takes the tables that have stayed accepted."""
 
 
@@ -102,21 +101,13 @@ def _status(project: Project, table: TableName, unread: Page | None) -> TableSta
 
 
 def _metadata(status: Status, launchpad: Launchpad) -> dict[str, Any]:
-    """Give each table a line of text, since the page is too narrow for a table of them.
-
-    Dagster sorts the lines by their names, in which `held` comes before `open`.
-    """
+    """Give each table a line of text, since the page is too narrow for a table of them."""
     page = launchpad.document(status_document(status, latest_load=False))
-    lines = {
-        f"{_LABELS.get(table.state, 'held')}: {plain(table.table)}": plain(status_line(table))
-        for table in by_urgency(status)[:_MOST_LINES]
-    }
-    opened = {
-        t.table: t.since.isoformat() for t in status.tables if t.state == "accepted" and t.since
-    }
+    tables = by_urgency(status)
+    accepted = {t.table: t.since.isoformat() for t in tables if t.state == "accepted" and t.since}
     return {
-        _SINCE: dg.MetadataValue.json(opened),
-        "all tables, and what to do": dg.MetadataValue.md(to_markdown(page, fold=False)),
-        "held": sum(table.state == "held" for table in status.tables),
-        **lines,
+        "full report": dg.MetadataValue.md(to_markdown(page, fold=False)),
+        **{plain(table.table): plain(status_line(table)) for table in tables[:_MOST_LINES]},
+        "tables held": sum(table.state == "held" for table in tables),
+        _SINCE: dg.MetadataValue.json(accepted),
     }

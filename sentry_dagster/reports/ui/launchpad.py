@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from urllib.parse import quote
 
+from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.reports.document import (
     Block,
     Code,
@@ -76,13 +77,17 @@ class Launchpad:
     """Where the jobs are. Without a `site`, links start at the root of the page that shows them.
 
     Without a `location`, Dagster looks for the job, and keeps the config if only one has it.
+    Links stay in a check's history, so a rollback is tied to the `live` version if that is given.
     """
 
     site: str | None = None
     location: str | None = None
+    live: Snapshot | None = None
 
     def link(self, launch: Launch) -> Link:
         """A link that opens the job's launchpad with the config filled in."""
+        if self.live and (launch.op, launch.fields.get("table")) == ("rollback", self.live.table):
+            launch = replace(launch, fields={**launch.fields, "if_live": self.live.version})
         place = f"locations/{quote(self.location, '@')}/jobs" if self.location else "guess"
         config = quote(launch.run_config, "")
         path = f"/{place}/{launch.job}/playground/setup?config={config}"

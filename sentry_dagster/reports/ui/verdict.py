@@ -5,7 +5,6 @@ check's history. The summary and the evidence are therefore in the result's meta
 """
 
 import textwrap
-from dataclasses import replace
 
 from sentry_dagster.model.acceptance import Bypass
 from sentry_dagster.model.assessment import TableAssessment
@@ -18,7 +17,7 @@ from sentry_dagster.reports.ui.launchpad import Launch, Launchpad, has_dagster_f
 from sentry_dagster.reports.words import moment
 
 _PURPOSES = {"revert": "Undo the write", "rollback": "Roll back", "approve": "Accept it"}
-_EVIDENT = ("table", "assessment", "if_live")
+_EVIDENT = ("table", "assessment")
 """The fields that a link fills in with what the page already says."""
 _LONGEST = 200
 
@@ -43,23 +42,15 @@ def rebuild_action(table: str, launchpad: Launchpad) -> list[Span]:
 
 def _action(table: TableAssessment, step: Advice, launchpad: Launchpad) -> Text:
     """Word one step, as briefly as the page that it is on allows."""
-    if found := [_pinned(table, launch) for launch in launches(step.command or "")]:
+    if found := launches(step.command or ""):
         elsewhere = found[0].fields.get("table", table.table) != table.table
-        lead = step.text if elsewhere else f"{_PURPOSES[found[0].op]}:"
+        lead = step.text if elsewhere or not table.held else f"{_PURPOSES[found[0].op]}:"
         return [f"{lead} ", *launchpad.links(found, without=() if elsewhere else _EVIDENT), "."]
     if step.command is None:
         return step.text
     if has_dagster_form(step.command):
         return step.text.removesuffix(":") + "." * step.text.endswith(":")
     return [f"{step.text} ", Code(step.command), "."]
-
-
-def _pinned(table: TableAssessment, launch: Launch) -> Launch:
-    """Tie a rollback to the assessed version, since its link stays in the check's history."""
-    own = launch.op == "rollback" and launch.fields.get("table") == table.table
-    if not (own and table.candidate):
-        return launch
-    return replace(launch, fields={**launch.fields, "if_live": table.candidate.version})
 
 
 def _reason(table: TableAssessment) -> str:

@@ -89,6 +89,7 @@ def test_an_unreadable_catalog_is_tried_again_and_loses_no_consumer(lake, catalo
     catalog.edges[ORDERS] = ("job:7",)
     ticks = lineage(lake)
     ticks.step()
+    assert ticks.logged == ["Reading the lineage, because there is no copy of it yet."]
     ticks.tick()
     lake.configure(lineage={"depth": 2})
     catalog.down = True
