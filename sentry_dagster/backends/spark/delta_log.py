@@ -35,13 +35,17 @@ class Files:
 
 @dataclass(frozen=True)
 class Replacement:
-    """New `files` that are in the table's folder, and the `actions` that would put them in use."""
+    """The `actions` that would put in use some new files, which are in the table's folder."""
 
-    files: Files
     actions: Sequence[Action]
     follows: Sequence[Action]
     """The commit of the version that they were written for."""
     start: Position
+
+    @property
+    def rows(self) -> int:
+        adds = filter(None, (action.get("add") for action in self.actions))
+        return sum(json.loads(add["stats"])["numRecords"] for add in adds)
 
 
 def open_delta_log(runner: Runner, table: Description) -> "DeltaLog | None":
@@ -90,9 +94,11 @@ class DeltaLog(ExitStack):
             return self._files(session, files.version, adds)
 
     def can_replace(self, version: int) -> bool:
-        with self._runner.session():
+        """Whether the table has only features that are known here, and new files get statistics."""
+        with self._runner.session() as session:
             metadata = json.loads(self._snapshot(version).metadata().json())["metaData"]
-            return can_commit(self._writer_features(version), metadata["configuration"])
+            counted = session.conf.get("spark.databricks.delta.stats.collect", "true") == "true"
+            return counted and can_commit(self._writer_features(version), metadata["configuration"])
 
     def write(self, old: Files, query: str) -> Replacement:
         """Write a query's rows as the files that are to replace some others, and commit nothing.
@@ -104,18 +110,16 @@ class DeltaLog(ExitStack):
             snapshot, scala = self._snapshot(old.version), self._jvm.scala
             transaction = self._log.startTransaction(scala.Option.empty(), scala.Some(snapshot))
             written = self._list(transaction.writeFiles(session.sql(query)._jdf))
-            adds = [action for action in written if action.getClass().getSimpleName() == "AddFile"]
             removals = [add.remove() for add in self._list(old.adds)]
-            last_row_id = None
-            if "rowTracking" in self._writer_features(old.version):
-                mark = self._jvm.org.apache.spark.sql.delta.RowId.extractHighWatermark(snapshot)
-                last_row_id = mark.get() if mark.isDefined() else -1
+            last_row_id = -1 if "rowTracking" in self._writer_features(old.version) else None
+            domains = [
+                json.loads(domain.json()) for domain in self._list(snapshot.domainMetadata())
+            ]
             follows = self._read(old.version)
             return Replacement(
-                self._files(session, old.version, adds),
                 [json.loads(action.json()) for action in (*removals, *written)],
                 follows,
-                Position(old.version - 1, last_row_id).after(follows),
+                Position(old.version - 1, last_row_id).after([*domains, *follows]),
             )
 
     def commit(self, replacement: Replacement, note: str) -> bool:

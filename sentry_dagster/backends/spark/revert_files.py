@@ -52,13 +52,10 @@ class FileReverter(SparkReverter):
             return super()._write(checked)
         old = self._holding(checked)
         new = self._log.write(old, self._rewritten(checked, old))
-        ((held, written),) = self._query(
-            f"SELECT (SELECT count(*) FROM {old.view}) AS held, "
-            f"(SELECT count(*) FROM {new.files.view}) AS written"
-        )
-        if written != (expected := held - self.effect.takes_out + self.effect.puts_back):
+        ((held,),) = self._query(f"SELECT count(*) FROM {old.view}")
+        if new.rows != (expected := held - self.effect.takes_out + self.effect.puts_back):
             raise ReadError(
-                f"Reverting {checked.label} would have written {written:,} rows, and not "
+                f"Reverting {checked.label} would have written {new.rows:,} rows, and not "
                 f"{expected:,}, so nothing was reverted. Use `sentry-dagster rollback`."
             )
         # Writing took a while. Appends that land after this last check count as after the revert.
