@@ -4,6 +4,7 @@ Each collects the offending values in a table, `sentry_values_N`, and reads only
 N is the claim's `number`, which is its place in the list.
 """
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -11,6 +12,7 @@ from sentry_dagster.assertions.claim import Claim
 from sentry_dagster.assertions.plan import AssertionPlan
 from sentry_dagster.config.where import parse_where
 from sentry_dagster.diff.plan import SidePlan
+from sentry_dagster.diff.spark.rows import MOST_FILTERED
 
 BUCKETS = 32
 """Violations are counted in this many groups by hash. See `evaluate` for why."""
@@ -147,6 +149,8 @@ class ValueQueries:
         if claim.kind == "referenced":
             texts = (plan.change.dialect.text(operand.sql, operand.type) for operand in operands)
             picked += [f"{sql} AS text_{number}_{i}" for i, sql in enumerate(texts)]
+        if len(set(re.findall(r"column_\d+", scope))) > MOST_FILTERED:
+            scope = f"({plan.change.dialect.opaque.format(scope)})"
         tests = " AND ".join([scope, *(f"{operand.sql} IS NOT NULL" for operand in operands)])
         return f"SELECT {', '.join(picked)} FROM {rows} WHERE {tests}"
 

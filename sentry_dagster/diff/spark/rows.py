@@ -25,7 +25,7 @@ _SUMMABLE_DIGITS = 28
 """The widest decimal that is safe to sum: Spark gives a sum ten more digits, up to 38."""
 _HALF_DIGITS = 19
 _FRACTION_BITS = 30
-_MOST_FILTERED = 4
+MOST_FILTERED = 4
 """The most columns that one condition of a filter may read."""
 _PIECE_BITS = 22
 
@@ -51,8 +51,8 @@ def kept(rows: str, where: "Where | None", name: Callable[[str], str | None]) ->
     wide: list[str] = []
     narrow: list[str] = []
     if where:
-        for part in where.parts if len(where.columns) > _MOST_FILTERED else [where]:
-            (wide if len(part.columns) > _MOST_FILTERED else narrow).append(part.sql(DIALECT, name))
+        for part in where.parts if len(where.columns) > MOST_FILTERED else [where]:
+            (wide if len(part.columns) > MOST_FILTERED else narrow).append(part.sql(DIALECT, name))
     filtered = f"SELECT * FROM ({rows}) WHERE {' AND '.join(narrow) or 'true'}"
     if not wide:
         return filtered
