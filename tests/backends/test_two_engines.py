@@ -146,7 +146,7 @@ def judged(sentry):
     [
         pytest.param(24, 1, id="one commit"),
         pytest.param(0, 11, id="clustered", marks=pytest.mark.exhaustive),
-        pytest.param(4, 5, id="partitioned", marks=pytest.mark.exhaustive),
+        pytest.param(10, 3, id="partitioned", marks=pytest.mark.exhaustive),
     ],
 )
 def test_both_engines_give_each_version_the_same_diff_and_verdict(

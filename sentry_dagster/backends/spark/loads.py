@@ -2,7 +2,7 @@
 
 from sentry_dagster.diff.assemble import Changes
 from sentry_dagster.diff.plan import DiffPlan, SidePlan
-from sentry_dagster.diff.spark.pairs import NEW, OLD
+from sentry_dagster.diff.spark.pairs import NEW, OLD, shared
 from sentry_dagster.diff.spark.rows import pair_sql, row_identity
 from sentry_dagster.diff.spark.values import hashed
 from sentry_dagster.loads.dialects import SPARK
@@ -87,9 +87,4 @@ def _key_hash(plan: DiffPlan) -> str:
 
 
 def _shared(queries: Queries) -> Queries:
-    """Spark runs a named query again for each reader, unless it is not deterministic.
-
-    The condition is always true, and is there only to make each of them so.
-    """
-    once = "SELECT * FROM ({}) WHERE spark_partition_id() >= 0"
-    return Queries({name: once.format(q) for name, q in queries.tables.items()}, queries.sections)
+    return Queries({name: shared(q) for name, q in queries.tables.items()}, queries.sections)

@@ -13,7 +13,7 @@ from sentry_dagster.diff.assemble import MOST_PARTITIONS
 from sentry_dagster.diff.plan import DiffPlan, Pair, SidePlan
 from sentry_dagster.diff.segments import least_affected, segment_columns
 from sentry_dagster.diff.spark import long_cells
-from sentry_dagster.diff.spark.rows import column_sql, has_null, pair_sql, row_identity
+from sentry_dagster.diff.spark.rows import column_sql, has_null, pair_sql, pieces, row_identity
 from sentry_dagster.diff.spark.values import differs, hashed, shown, struct, text
 from sentry_dagster.diff.types import NUMBER, is_nested
 from sentry_dagster.model.schema import INTEGERS, Column, DataType
@@ -51,6 +51,14 @@ def statement(tables: Mapping[str, str], sections: Mapping[str, str]) -> str:
     return f"WITH {', '.join(reversed(defined))}\n{body}"
 
 
+def shared(query: str) -> str:
+    """Have Spark run a named query once. If it is deterministic, it runs again for each reader.
+
+    The condition is always true, and is there only to make it not so.
+    """
+    return f"SELECT * FROM ({query}) WHERE spark_partition_id() >= 0"
+
+
 def compared(plan: DiffPlan) -> tuple[Pair, ...]:
     """The columns that can change. With no key a row is only ever added or removed."""
     return plan.values if plan.keys else ()
@@ -68,13 +76,15 @@ def pairing_tables(plan: DiffPlan, creation: bool, cell: Cell = shown) -> dict[s
     """
     sides = [(plan.candidate, NEW)] if creation else [(plan.base, OLD), (plan.candidate, NEW)]
     keys = ", ".join(_keys(plan))
+    nets = " OR ".join(f"sum(IF(is_new, {sql}, -{sql})) <> 0" for sql in pieces("row_hash"))
     return {
         "sentry_both": " UNION ALL ".join(_shaped(plan, *side, cell) for side in sides),
         "sentry_keys": f"""
             SELECT {keys}, count_if(NOT is_new) AS base_rows, count_if(is_new) AS candidate_rows,
-              sum(CAST(row_hash AS decimal(20, 0)) * IF(is_new, 1, -1)) AS hash_difference
+              {nets} AS hashes_differ
             FROM sentry_both GROUP BY {keys}""",
-        "sentry_affected": _all_added(plan) if creation else _affected(plan),
+        "sentry_words": shared(_words(plan, creation)),
+        "sentry_affected": _all_added(plan) if creation else shared(_affected(plan)),
     }
 
 
@@ -191,18 +201,33 @@ def _partition(plan: DiffPlan, side: SidePlan) -> str:
     return f"to_json(array({', '.join(values)}))" if values else "string(NULL)"
 
 
+def _bit(plan: DiffPlan) -> tuple[str, str]:
+    """Return a key's word in the bitmap, and the mask of its bit there."""
+    word = f"shiftrightunsigned({_key_hash(plan)}, {64 - _WORD_BITS})"
+    return word, f"shiftleft(1L, int({_key_hash(plan)} & 63))"
+
+
+def _words(plan: DiffPlan, creation: bool) -> str:
+    """Reduce the keys, in one pass, to the bitmap of those that differ and to their counts.
+
+    The keys that do not differ are counted under the word -1, which no key has.
+    """
+    word, mask = _bit(plan)
+    differing = "false" if creation else "base_rows <> candidate_rows OR hashes_differ"
+    counts = ", ".join(f"{sql} AS {name}" for name, sql in _counts(plan).items())
+    return f"""
+        SELECT IF({differing}, {word}, -1) AS word, bit_or({mask}) AS bits, {counts}
+        FROM sentry_keys GROUP BY 1"""
+
+
 def _touched(plan: DiffPlan) -> str:
     """Select the rows of the keys that differ between the sides, and of a few keys that do not.
 
     A join on the keys themselves would shuffle every column of both tables. Instead each such key
     sets one bit of a bitmap, which is never too large to send to where the rows are read.
     """
-    # Shifts cannot give NULL, so Spark adds no filter that would stop it sharing `sentry_keys`.
-    word = f"shiftrightunsigned({_key_hash(plan)}, {64 - _WORD_BITS})"
-    mask = f"shiftleft(1L, int({_key_hash(plan)} & 63))"
-    bitmap = f"""
-        SELECT {word} AS word, bit_or({mask}) AS bits FROM sentry_keys
-        WHERE base_rows <> candidate_rows OR hash_difference <> 0 GROUP BY 1"""
+    word, mask = _bit(plan)
+    bitmap = "SELECT word, bits FROM sentry_words"
     return f"""
         SELECT /*+ BROADCAST(bitmap) */ * FROM sentry_both LEFT SEMI JOIN ({bitmap}) bitmap
           ON {word} = word AND bits & {mask} <> 0
@@ -263,25 +288,27 @@ def _all_added(plan: DiffPlan) -> str:
     return f"SELECT *, row_hash AS pair_number, 'added' AS kind{flags} FROM sentry_both"
 
 
-def _key_counts(plan: DiffPlan) -> str:
-    """Count each side's duplicate keys, and the new ones, over all rows even when sampling.
+def _counts(plan: DiffPlan) -> dict[str, str]:
+    """Aggregates of `sentry_keys` for each side's duplicate keys, and the new ones.
 
-    `sampled_rows` is the number of base rows in the sample. `hash_difference` is selected only to
-    make this grouping identical to the pairing's, so that Spark computes it once.
+    They cover all rows even when sampling. `sampled_rows` counts the base's rows in the sample.
     """
     whole = f"FILTER (WHERE NOT {has_null(_keys(plan))})"
     new_keys = "count_if(candidate_rows > 1 AND candidate_rows > base_rows)"
     new = new_keys if plan.keys else "sum(greatest(candidate_rows - greatest(base_rows, 1), 0))"
-    sides = [
-        f"count_if({side}_rows > 1) {whole} AS {side}_repeated, "
-        f"sum(greatest({side}_rows - 1, 0)) {whole} AS {side}_surplus"
-        for side in ("base", "candidate")
-    ]
-    return f"""
-        SELECT {", ".join(sides)}, {new} {whole} AS new_duplicates,
-          sum(base_rows) FILTER (WHERE {_sampled(plan)}) AS sampled_rows,
-          max(hash_difference) AS hash_difference
-        FROM sentry_keys"""
+    counts = {
+        "new_duplicates": f"{new} {whole}",
+        "sampled_rows": f"sum(base_rows) FILTER (WHERE {_sampled(plan)})",
+    }
+    for side in ("base", "candidate"):
+        counts[f"{side}_repeated"] = f"count_if({side}_rows > 1) {whole}"
+        counts[f"{side}_surplus"] = f"sum(greatest({side}_rows - 1, 0)) {whole}"
+    return counts
+
+
+def _key_counts(plan: DiffPlan) -> str:
+    sums = (f"coalesce(sum({name}), 0) AS {name}" for name in _counts(plan))
+    return f"SELECT {', '.join(sums)} FROM sentry_words"
 
 
 def _facts(plan: DiffPlan) -> str:
