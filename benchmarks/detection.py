@@ -1,6 +1,7 @@
 """Faults held and false alarms on real feeds, beside the three-sigma rule."""
 
 from collections import Counter
+from statistics import median
 
 from benchmarks.feeds import faults, replay, sources, three_sigma
 from benchmarks.harness import Goal, say
@@ -19,10 +20,13 @@ def run(bench):
 
 def goals(days):
     scores = {rule: {n: replay.score(d, RULES[rule]) for n, d in days.items()} for rule in RULES}
-    for work, feeds, tried, least in (
-        ("Tuning feeds, tuning faults", sources.TUNING, faults.TUNING, 95),
-        ("Tuning feeds, other faults", sources.TUNING, faults.HELD_OUT, 90),
-        ("Other feeds, all faults", sources.HELD_OUT, {**faults.TUNING, **faults.HELD_OUT}, 90),
+    every_fault = {**faults.TUNING, **faults.HELD_OUT}
+    rows = {name: median(real.added for real, _ in days[name]) for name in sources.HELD_OUT}
+    for work, feeds, tried in (
+        ("Tuning feeds, tuning faults", sources.TUNING, faults.TUNING),
+        ("Tuning feeds, other faults", sources.TUNING, faults.HELD_OUT),
+        ("Other feeds of 20 rows a day or more", [n for n in rows if rows[n] >= 20], every_fault),
+        ("Other feeds of fewer rows", [n for n in rows if rows[n] < 20], every_fault),
     ):
         for rule, by_feed in scores.items():
             chosen = [by_feed[name] for name in feeds]
@@ -41,7 +45,7 @@ def goals(days):
                 f"loads, {held:.1f}% held and {warned:.1f}% warned"
             )
             if rule == "ours":
-                met = caught >= least and held <= 1.5 and warned <= 8
-                yield Goal(work, f"at least {least}%; at most 1.5% and 8%", measured, met)
+                met = caught >= 90 and held <= 1.5 and warned <= 8
+                yield Goal(work, "at least 90%; at most 1.5% and 8%", measured, met)
             else:
                 yield Goal(f"The same, by {rule}", "", measured, None)

@@ -36,9 +36,6 @@ TUNING = {
     "30% of text empty": _set("text", "''", _some(30)),
     "a clock 8 hours early": _set("time", "{time} - INTERVAL 8 HOURS"),
     "dates in 1970": _set("event", "DATE '1970-01-01'"),
-}
-
-HELD_OUT = {
     "only the first half arrives": "FROM today QUALIFY percent_rank() OVER (ORDER BY id) < 0.5",
     "a join repeats 30% of the rows": f"FROM today UNION ALL {_AGAIN} today WHERE {_some(30)}",
     "the day before, dated today": (
@@ -57,5 +54,38 @@ HELD_OUT = {
     "times cut to the day": _set("time", "date_trunc('day', {time})"),
     "dates a year ahead": _set("event", "{event} + INTERVAL 1 YEAR"),
     "20% of dates a month back": _set("event", "{event} - INTERVAL 1 MONTH", _some(20)),
+    "10% of the rows arrive": f"FROM today WHERE {_some(10)}",
+    "a join triples the rows": (
+        "SELECT today.* REPLACE (id + 10000000 * copy AS id) FROM today, range(3) copies(copy)"
+    ),
+    "amounts in pounds, not kilograms": _set("amount", "{amount} * 2.2"),
+    "amounts in thousands": _set("amount", "{amount} / 1000"),
+    "amounts rounded to whole numbers": _set("amount", "round({amount})"),
+    "amounts all zero": _set("amount", "0"),
+    "15% of amounts are -1": _set("amount", "-1", _some(15)),
+    "half the amounts times 100": _set("amount", "{amount} * 100", _some(50)),
+    "text in upper case": _set("text", "upper({text})"),
+    "text padded": _set("text", "{text} || '  '"),
+    "30% of text in the wrong encoding": _set("text", "{text} || 'Ã©'", _some(30)),
+    "text all NULL": _set("text", "NULL"),
+    "text all the same": _set("text", "(SELECT min({text}) FROM today)"),
+    "30% of segments NULL": _set("segment", "NULL", _some(30)),
+    "only one segment arrives": f"FROM today WHERE {_LARGEST}",
+    "a clock 5 hours late": _set("time", "{time} + INTERVAL 5 HOURS"),
+    "30% of dates NULL": _set("event", "NULL", _some(30)),
+    "dates a week back": _set("event", "{event} - INTERVAL 7 DAYS"),
+}
+
+HELD_OUT = {
+    "a quarter of the rows arrive": f"FROM today WHERE {_some(25)}",
+    "half of the day before comes too": f"FROM today UNION ALL {_AGAIN} previous WHERE {_some(50)}",
+    "minutes taken for seconds": _set("amount", "{amount} * 60"),
+    "5% of amounts are 999999": _set("amount", "999999", _some(5)),
+    "amounts zero in one segment": _set("amount", "0", _LARGEST),
+    "one column copied over another": _set("amount", "{other}"),
+    "text with a prefix": _set("text", "'ID-' || {text}"),
+    "text reduced to its first letter": _set("text", "left({text}, 1)"),
+    "segments replaced by codes": _set("segment", "(hash({segment}) % 100)::TEXT"),
+    "10% of dates in 9999": _set("event", "DATE '9999-12-31'", _some(10)),
 }
 """Faults that were first tried after the detector had been tuned on the others."""

@@ -1,6 +1,7 @@
 """Summarises a feed's loads once, with the product's queries, for any rule to judge."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from string import Formatter
 
@@ -59,7 +60,10 @@ def summaries(feed, faults):
     for i, date in enumerate(days):
         for view, wanted in (("today", date), ("previous", days[i - 1])):
             db.execute(f"CREATE OR REPLACE VIEW {view} AS FROM feed WHERE {day} = '{wanted}'")
-        tried = {name: summarise(query) for name, query in usable.items() if i in trials}
+        tried = {}
+        for name, query in usable.items() if i in trials else ():
+            with suppress(duckdb.ConversionException):  # The column's type rules this fault out.
+                tried[name] = summarise(query)
         real = summarise("FROM today")
         # On a few rows, a fault that picks some of them at random may pick none.
         found.append((real, {name: load for name, load in tried.items() if load != real}))
