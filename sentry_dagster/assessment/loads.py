@@ -10,6 +10,7 @@ from sentry_dagster.backends.base import Backend
 from sentry_dagster.errors import VersionUnavailableError
 from sentry_dagster.loads.judge import judge, ranked
 from sentry_dagster.loads.limits import WINDOW
+from sentry_dagster.loads.repair import diluted, is_repaired
 from sentry_dagster.loads.volume import is_empty
 from sentry_dagster.loads.warnings import usual_warnings
 from sentry_dagster.model.assessment import TableAssessment
@@ -100,20 +101,8 @@ class LoadJudge:
     def _standing(
         self, held: TableAssessment, load: Load, summary: LoadSummary, comparison: Comparison
     ) -> Iterator[LoadFinding]:
-        """The held version's findings whose rows nobody has repaired since.
-
-        Good loads on top of a bad one dilute its fault until the whole looks ordinary. So a finding
-        stands until at least half as many rows as it blames have been removed, changed or made up.
-        """
-        now = {(f.aspect, f.column) for f in load.findings if f.severity == "extreme"}
-        findings = [
-            finding
-            for finding in (held.load.findings if held.held and held.load else ())
-            if finding.severity == "extreme"
-            and finding.rows
-            and (finding.aspect, finding.column) not in now
-            and (finding.column or "").lower() in ("", *summary.new, *summary.after)
-        ]
+        """The held version's findings whose rows nobody has repaired since."""
+        findings = diluted(held.load.findings if held.held and held.load else (), load, summary)
         candidate = comparison.diff.candidate
         if not (findings and held.candidate and candidate.follows(held.candidate)):
             return
@@ -126,14 +115,8 @@ class LoadJudge:
         if since is None:  # Nothing shows that the rows were repaired.
             yield from findings
             return
-        periods = since.added_periods.items()
-        made_up = sum(n for day, n in periods if summary.added_periods.get(day, 0) > n)
         for finding in findings:
-            edits = since.edits.get(finding.column.lower(), 0) if finding.column else since.changed
-            missing = finding.aspect in ("volume", "categories") and finding.segment
-            if missing and not summary.event_time:
-                continue  # Without an event time, rows that make up for others look like any.
-            if since.removed + edits + (made_up if missing else 0) < finding.rows / 2:
+            if not is_repaired(finding, since):
                 said = f"Version {held.candidate.version} has not been repaired. "
                 repeated = finding.description.startswith("Version ")
                 yield (

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from sentry_dagster.ledger.database import Database
 from sentry_dagster.ledger.tables import loads
-from sentry_dagster.loads.history import KEPT_LOADS, folded
+from sentry_dagster.loads.history import KEPT_LOADS, folded, masked_columns, with_masks
 from sentry_dagster.model.codec import from_json, to_json
 from sentry_dagster.model.load import PastLoad
 
@@ -77,6 +77,8 @@ class Loads:
                     self._delete(table, ACCEPTED)  # A history was learned afresh.
                 self._delete(table, ACCEPTED, loads.c.terms != entries[0].terms)
                 self._insert(table, ACCEPTED, max(self._positions(table), default=0) + 1, entries)
+                if masked_columns(entries[-1].summary):
+                    self._mask_history(table)
             if digest and (undone := self._positions(table, loads.c.base_digest == digest)):
                 self._delete(table, ACCEPTED, loads.c.position >= undone[0])
             if len(positions := self._positions(table)) > KEPT_LOADS:
@@ -91,6 +93,18 @@ class Loads:
             rows = [r for r in self._select(table, ACCEPTED) if _decoded(r).version == version]
             for row in rows[-1:]:
                 self._delete(table, ACCEPTED, loads.c.position == row.position)
+
+    def _mask_history(self, table: str) -> None:
+        """Hash the stored values of a column that was masked in the last two loads, but not before.
+
+        One load is not enough, since every column is masked while the tags cannot be read.
+        """
+        latest = loads.c.position.in_(self._positions(table)[-3:])
+        masks = [masked_columns(_decoded(r).summary) for r in self._select(table, ACCEPTED, latest)]
+        if len(masks) == 3 and (names := (masks[1] & masks[2]) - masks[0]):
+            history = [with_masks(load, names) for load in self.history(table)]
+            self._delete(table, ACCEPTED)
+            self._insert(table, ACCEPTED, 1, history)
 
     def _select(self, table: str, awaits: str, *where: sa.ColumnElement[bool]) -> list[Any]:
         query = sa.select(loads.c.position, loads.c.body).where(self._of(table, awaits), *where)

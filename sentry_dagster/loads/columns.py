@@ -21,9 +21,10 @@ _T = TypeVar("_T")
 
 _TRAITS: dict[str, tuple[Aspect, str, float]] = {
     "zero": ("nulls", "zeros in {}", 0.1),
-    "negative": ("nulls", "negative numbers in {}", 0.04),
+    "negative": ("nulls", "negative numbers in {}", 0.03),
     "not finite": ("nulls", "NaN or infinity in {}", 0.04),
     "empty": ("nulls", "empty text in {}", 0.05),
+    "placeholder": ("nulls", "text like 'null' or 'N/A' in {}", 0.1),
     "fractional": ("values", "{} with a fraction", 0.7),
     "early": ("time", "{} before the row's event day", 0.1),
     "midnight": ("time", "{} at exactly midnight", 0.4),
@@ -31,10 +32,13 @@ _TRAITS: dict[str, tuple[Aspect, str, float]] = {
     "accents": ("values", "{} with characters outside ASCII", 0.2),
 }
 """Each trait's aspect, its words, and the least change in its share that counts."""
+_FORBIDDEN = ("negative", "not finite", "empty", "padded")
+_VARIED = 5
 _MIX_DEVIATIONS = 0.5
 _SCALE_MARGIN = 2.5
 """Measurements have rare extremes, as in a storm, so they must leave their range by more."""
 _LARGE_NULLS = 0.05
+_LARGE_OUTLIERS = 0.02
 _LARGE_SHAPE = 0.2
 _LARGE_MIX = 0.3
 _LARGE_SCALE = math.log10(1.5)
@@ -60,7 +64,9 @@ class ColumnStatistics:
     def __iter__(self) -> Iterator[Statistic]:
         now = self.now
         nulls = f"The share of NULLs in {self.label}"
-        yield from self._share("nulls", nulls, lambda c: (c.nulls, c.rows), _LARGE_NULLS)
+        yield from self._share(
+            "nulls", nulls, lambda c: (c.nulls, c.rows), _LARGE_NULLS, forbidden=True
+        )
         if now.kind == "other" or not now.present or self._follows_the_run():
             return
         if self.fragment and (now.kind == "time" or is_calendar(now.name)):
@@ -72,14 +78,15 @@ class ColumnStatistics:
         yield from new
         if not self.fragment:
             yield from self._regular_values()
-        if now.kind == "text" and _is_listed(now) and not new and self._is_closed:
-            return  # Known categories in another mix have other lengths and shapes, harmlessly.
-        yield from self._size()
-        yield from self._traits()
+        # Known categories in another mix have other lengths and shapes, harmlessly.
+        if not (now.kind == "text" and _is_listed(now) and not new and self._is_closed):
+            yield from self._size()
+            yield from self._traits()
+            yield from self._outliers()
         if now.kind != "time" and not (self.fragment and self._is_closed):
             yield from self._one_value()
         if now.kind == "number":
-            yield from self._outliers()
+            yield from self._giants()
 
     @cached_property
     def _is_closed(self) -> bool:
@@ -93,12 +100,17 @@ class ColumnStatistics:
         return (changed or [column for column, _ in self.past])[-LEAST_HISTORY:]
 
     def _is_still(self, now: float, latest: list[float], large: float) -> bool:
-        return self.quick and bool(latest) and abs(now - median(latest)) < SLIGHT * large
+        if not (self.quick and latest) or (all(latest) and not now):
+            return False
+        return abs(now - median(latest)) < SLIGHT * large
 
     def _follows_the_run(self) -> bool:
         """Whether the values tell only when the load ran, as those of a batch id or a month do."""
         if is_audit(self.now.name) and self.now.distinct <= 2:
-            return True
+            # A name like `batch_size` may be a measurement's, and then its values have varied.
+            varied = median(past.distinct for past, _ in self.past) > _VARIED
+            if self.now.kind == "time" or not varied:
+                return True
         single = [past for past, _ in self.past if past.distinct == 1]
         if len(single) < 0.8 * len(self.past):
             return False
@@ -155,7 +167,14 @@ class ColumnStatistics:
             def counts(column: ColumnSummary, trait: str = trait) -> tuple[int, int]:
                 return column.traits.get(trait, 0), column.present
 
-            yield from self._share(aspect, subject, counts, large)
+            yield from self._share(
+                aspect,
+                subject,
+                counts,
+                large,
+                forbidden=trait in _FORBIDDEN,
+                may_vanish=trait != "fractional",
+            )
 
     def _one_value(self) -> Iterator[Statistic]:
         """A default that took the place of real values. One row of each value is not counted."""
@@ -190,6 +209,7 @@ class ColumnStatistics:
                 now=Count(sum(new.values()), self.now.present),
                 past=counts,
                 large=0.08 if self.now.kind == "text" else 0.15,
+                forbidden=self.now.kind == "text",
             )
 
     def _outliers(self) -> Iterator[Statistic]:
@@ -200,15 +220,41 @@ class ColumnStatistics:
         if new and enough(counts):
             size = spell(10 ** ((next(iter(new)) + 0.5) / BINS_PER_DECADE), "number")
             near = "" if self.now.masked else f" (around {size})"
+            kind, large = (
+                ("length", _LARGE_SHAPE) if self.now.kind == "text" else ("size", _LARGE_OUTLIERS)
+            )
             yield Share(
                 aspect="values",
-                subject=f"The share of {self.label} of a size not seen before{near}",
+                subject=f"The share of {self.label} of a {kind} not seen before{near}",
                 column=self.now.name,
                 sides="high",
                 rows=self.rows,
                 now=Count(sum(new.values()), self.now.present),
                 past=counts,
-                large=0.02,
+                large=large,
+            )
+
+    def _giants(self) -> Iterator[Statistic]:
+        """Even a few numbers are a finding, if they are ten times as large as any before."""
+        past = [(column, marks) for column, marks in self.past if column.bins]
+        if is_identifier(self.now.name) or not (self.now.bins and enough(past)):
+            return
+        tops = sorted(max(column.bins) for column, _ in past)
+
+        def above(column: ColumnSummary, top: int) -> int:
+            return sum(n for bin, n in column.bins.items() if bin > top + BINS_PER_DECADE)
+
+        if rows := above(self.now, tops[-1]):
+            yield Share(
+                aspect="values",
+                subject=f"The share of {self.label} that is over ten times any earlier value",
+                column=self.now.name,
+                sides="high",
+                rows=self.rows,
+                now=Count(rows, self.now.present),
+                past=[Count(above(c, tops[-2]), c.present, *marks) for c, marks in past],
+                large=_LARGE_OUTLIERS,
+                forbidden=True,
             )
 
     def _regular_values(self) -> Iterator[Statistic]:

@@ -14,6 +14,7 @@ _LEAST_TABLE = 50
 _MOST_BLANKED = 0.15
 _MOST_RESCALED = math.log10(8)
 _MOST_MEAN = 30
+_ALIKE = 2.5
 
 
 def blanked(load: LoadSummary, name: str) -> int:
@@ -51,7 +52,7 @@ def gross_update(load: LoadSummary, name: str, diff: Diff) -> Iterator[LoadFindi
         seen = spell(min(lost / max(had, 1), 1), "share")
         said = f"The load blanked {count(lost, 'value')} of `{after.name}`, {seen} of all it had."
         yield _finding("nulls", after, seen, f"under {_MOST_BLANKED:.0%}", said, lost)
-    if is_audit(after.name) or is_identifier(after.name) or is_calendar(after.name):
+    if _is_restamped(after):
         return
     edits = load.edits[name]
     if (scale := rescaling(load, name)) and abs(scale.mean) >= _MOST_RESCALED:
@@ -63,6 +64,29 @@ def gross_update(load: LoadSummary, name: str, diff: Diff) -> Iterator[LoadFindi
     if flattened and edits >= max(_LEAST_TABLE, diff.rows.base / 2):
         said = f"{count(edits, 'row')} with different values of `{after.name}` now all have one."
         yield _finding("values", after, "1 value", f"{before.distinct:,} values", said, edits)
+
+
+def is_like(earlier: LoadSummary, load: LoadSummary, name: str) -> bool:
+    """Whether an earlier load updated a column in the same way as this one."""
+    if earlier.edits.get(name, 0) * _ALIKE < load.edits[name]:
+        return False
+    if blanked(load, name) >= LEAST_ROWS:
+        return blanked(earlier, name) * _ALIKE >= blanked(load, name)
+    if load.after[name].distinct == 1:
+        return earlier.after[name].distinct == 1
+    then, now = rescaling(earlier, name), rescaling(load, name)
+    return bool(then and now and abs(then.mean - now.mean) <= math.log10(_ALIKE))
+
+
+def _is_restamped(column: ColumnSummary) -> bool:
+    """Whether the new values are ids, parts of a date, or the stamp of a run. The name is not
+    enough, as `processed_amount` is money.
+    """
+    if column.traits.get("fractional"):
+        return False
+    stamp = is_audit(column.name) and (column.kind != "number" or column.distinct <= 2)
+    calendar = is_calendar(column.name) and column.distinct <= 366
+    return stamp or calendar or is_identifier(column.name)
 
 
 def gross_append(load: LoadSummary, name: str, diff: Diff) -> Iterator[LoadFinding]:

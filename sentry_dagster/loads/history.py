@@ -2,16 +2,16 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from sentry_dagster.loads.limits import LEAST_HISTORY, WINDOW
 from sentry_dagster.loads.sql import HASH_LENGTH, MOST_PERIODS
-from sentry_dagster.model.load import ColumnSummary, LoadSummary, PastLoad
+from sentry_dagster.model.load import Columns, ColumnSummary, LoadSummary, PastLoad
 
 KEPT_LOADS = 120
-_APPROVALS, _AMONG = 3, 7
+APPROVALS, _AMONG = 3, 7
 """So many oddities of one aspect, among so many loads in a row, are a lasting change."""
 
 
@@ -47,7 +47,7 @@ def _lasting_changes(history: Sequence[PastLoad]) -> Iterator[int]:
         for aspect in load.oddities:
             latest = range(max(i + 1 - _AMONG, start), i + 1)
             alike = [j for j in latest if aspect in history[j].oddities]
-            if len(alike) >= _APPROVALS:
+            if len(alike) >= APPROVALS:
                 start = i + 1
                 yield alike[0]
 
@@ -71,11 +71,42 @@ def column_history(
         if past is None or past.kind != now.kind:
             continue
         if now.masked and not past.masked:
-            past = replace(past, values={_hashed(v, salt): n for v, n in past.values.items()})
+            past = _masked_column(past, salt)
         elif past.masked and not (now.masked and entry.summary.salt == salt):
             past = replace(past, values={})
         found.append((past, entry.marks))
     return found[-WINDOW:]
+
+
+def masked_columns(load: LoadSummary) -> set[str]:
+    return {name for part in (load.new, load.after) for name, c in part.items() if c.masked}
+
+
+def with_masks(load: PastLoad, names: Collection[str]) -> PastLoad:
+    """The entry as it would be, had these columns been masked when it was made."""
+    summary, salt = load.summary, load.summary.salt
+    clear = set(names) - masked_columns(summary)
+
+    def columns(part: Columns) -> Columns:
+        return {name: _masked_column(c, salt) if name in clear else c for name, c in part.items()}
+
+    segments = {
+        by: {
+            _hashed(value, salt) if by in clear else value: {
+                name: size for name, size in sizes.items() if name not in clear
+            }
+            for value, sizes in values.items()
+        }
+        for by, values in summary.segments.items()
+    }
+    new, before, after = map(columns, (summary.new, summary.before, summary.after))
+    summary = replace(summary, new=new, before=before, after=after, segments=segments)
+    return replace(load, summary=summary)
+
+
+def _masked_column(column: ColumnSummary, salt: str) -> ColumnSummary:
+    values = {_hashed(value, salt): n for value, n in column.values.items()}
+    return replace(column, values=values, masked=True)
 
 
 def _hashed(value: str, salt: str) -> str:

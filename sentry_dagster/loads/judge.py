@@ -7,9 +7,17 @@ from statistics import median
 from sentry_dagster.loads import gross
 from sentry_dagster.loads.columns import ColumnStatistics
 from sentry_dagster.loads.erosion import erosion
-from sentry_dagster.loads.history import Entry, column_history, comparable, enough, entries
+from sentry_dagster.loads.history import (
+    APPROVALS,
+    Entry,
+    column_history,
+    comparable,
+    enough,
+    entries,
+)
 from sentry_dagster.loads.limits import LEAST_HISTORY, WINDOW, Caution
 from sentry_dagster.loads.plan import is_audit, is_identifier
+from sentry_dagster.loads.repair import with_periods
 from sentry_dagster.loads.repeats import repeat_statistics
 from sentry_dagster.loads.segments import segment_statistics
 from sentry_dagster.loads.statistic import Statistic
@@ -57,7 +65,7 @@ def judge(
     return Load(
         rows=load.added + load.changed,
         history=known,
-        findings=ranked(findings),
+        findings=tuple(with_periods(found, load) for found in ranked(findings)),
         volume=volume.added[-1].band(caution) if volume.added else None,
         event_time=load.event_time,
         purged=load.purged,
@@ -133,11 +141,17 @@ def _updates(past: Sequence[Entry], load: LoadSummary, caution: Caution) -> Iter
 
 
 def _gross(past: Sequence[Entry], load: LoadSummary, diff: Diff) -> Iterator[LoadFinding]:
-    """Gross faults are looked for wherever a column has too little history to be judged by."""
+    """New rows are searched for gross faults if a column has too little history to be judged by.
+
+    Updates always are, until the table has had enough like them.
+    """
     if load.net:
         yield from gross.gross_net(diff, {name.lower() for name in diff.columns})
     for name in load.new:
         if not enough([e for e in as_loaded(past, load, name) if name in e.summary.new]):
             yield from gross.gross_append(load, name, diff)
     for name in load.after:
-        yield from gross.gross_update(load, name, diff)
+        for found in gross.gross_update(load, name, diff):
+            alike = [entry for entry in past if gross.is_like(entry.summary, load, name)]
+            if len(alike) < APPROVALS and not any(entry.load.new_normal for entry in alike):
+                yield found

@@ -85,8 +85,14 @@ class Usual:
     """At least 1. A short history may not have shown its rarer days yet."""
 
     @classmethod
-    def of(cls, points: Sequence[Point]) -> "Usual":
+    def of(cls, points: Sequence[Point], error: float | None = None) -> "Usual":
+        """With the `error` of the value to judge, what far smaller loads owe to chance is left
+        out.
+        """
         points = after_change(points)
+        if error is not None:
+            middle = median(point.value for point in points)
+            points = [_drawn_in(point, middle, 2 * (point.error - 2 * error)) for point in points]
         values = [point.value for point in points]
         level = median(values[-_LEVEL:])
         misses = [value - _level_before(values, i) for i, value in enumerate(values)]
@@ -129,7 +135,16 @@ class Usual:
 
         History then varies far less than sampling would explain, and the error shrinks with it.
         """
-        return error * max(3 * self.spread / self.error, 0.3) if self.error else error
+        return (
+            error * max(3 * self.spread / self.error, 0.3 if self.spread else 0.1)
+            if self.error
+            else error
+        )
+
+
+def _drawn_in(point: Point, middle: float, by: float) -> Point:
+    away = point.value - middle
+    return point._replace(value=point.value - math.copysign(min(abs(away), max(by, 0)), away))
 
 
 def seen_range(points: Sequence[Point]) -> tuple[float, float]:

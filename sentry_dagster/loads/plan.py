@@ -18,11 +18,12 @@ _TEXTS = ("string", "varchar", "char", "uuid", "boolean")
 _IDENTIFIER = {"id", "sk", "key", "pk", "fk", "uuid", "guid", "seq"}
 _CALENDAR = {"year", "yr", "quarter", "month", "mnth", "week", "day", "weekday", "dow", "season"}
 _CALENDAR |= {"hour", "hr"}
-_REWRITTEN = {"updated", "update", "modified", "changed", "last", "refreshed"}
+_REWRITTEN = {"updated", "update", "modified", "changed", "refreshed"}
 _AUDIT = {"loaded", "load", "ingested", "ingestion", "inserted", "synced", "extracted", "etl"}
 _AUDIT |= {"processed", "batch", "run", "dbt", "dw", "dwh"}
 _NOT_THE_EVENT = {"birth", "dob", "birthday", "birthdate", "born", "due", "expires", "expiry"}
 _NOT_THE_EVENT |= {"expiration", "end", "ended", "to", "until", "deleted", "closed", "cancelled"}
+_NOT_THE_EVENT |= {"last"}
 _LATER = {"ship", "shipped", "shipdate", "delivered", "delivery", "paid", "returned", "completed"}
 
 
@@ -38,7 +39,7 @@ def is_identifier(name: str) -> bool:
 
 def is_calendar(name: str) -> bool:
     """Whether a column is a part of a date, like `order_month`, and so moves with the calendar."""
-    return bool(_CALENDAR.intersection(words(name)))
+    return bool(_CALENDAR.intersection(words(name))) and "per" not in words(name)
 
 
 def is_audit(name: str) -> bool:

@@ -22,6 +22,7 @@ def repeat_statistics(history: Sequence[Entry], load: LoadSummary) -> Iterator[S
         now=Count(load.twins, load.added),
         past=[Count(e.summary.twins, e.summary.added, *e.marks) for e in past[-WINDOW:]],
         large=0.1,
+        forbidden=True,
     )
     if load.removed - load.purged >= load.added / 2:
         return  # The rows may replace the ones that they equal, as in a full refresh.

@@ -53,6 +53,7 @@ TEXT_TRAITS = {
     "commas": ",",
     "at signs": "@",
     "quotes": '"',
+    "placeholder": "(?i)^(null|none|nan|#?n/a|undefined|unknown)$",
 }
 """Each trait's regular expression."""
 TRAITS = {"number": NUMBER_TRAITS, "time": TIME_TRAITS, "text": TEXT_TRAITS, "other": {}}
@@ -185,7 +186,7 @@ class _Builder:
                 WHEN kind = {text} THEN {_bits(texts)} ELSE 0 END AS traits,
               CASE WHEN kind = {time} THEN asinh(x / 86400) ELSE {_magnitude("x")} END AS y
             FROM sentry_values"""
-        bin = f"CASE WHEN kind = {number} THEN CAST(floor(y * {BINS_PER_DECADE}) AS int) END"
+        bin = f"CASE WHEN kind <> {time} THEN CAST(floor(y * {BINS_PER_DECADE}) AS int) END"
         return f"""
             SELECT part, col, traits, {bin} AS bin, sum(n) AS n, count(*) AS kinds, max(n) AS top,
               sum(n * y) AS total, sum(n * y * y) AS squares

@@ -24,6 +24,9 @@ from sentry_dagster.model.text import count, percent
 
 _SHARE_MARGIN = 1.4
 """A share that is sometimes high has rare days that are much higher."""
+_ENOUGH_ROWS = 300
+_SELDOM_ALLOWED = 1e-3
+"""A column that has never had a NULL is far likelier to forbid them than to have very few."""
 
 
 class Count(NamedTuple):
@@ -62,6 +65,8 @@ class Statistic(ABC):
     can_hold: bool = True
     """False for a statistic that can be `unusual` at most."""
     unit: Unit = "share"
+    periods: tuple[str, str] | None = None
+    """The first and last day that it describes, if not the whole load's."""
 
     @property
     @abstractmethod
@@ -118,6 +123,7 @@ class Statistic(ABC):
             description,
             self.rows_at_fault(),
             self.band(caution),
+            self.periods,
         )
 
     def expected(self) -> str:
@@ -157,12 +163,21 @@ class Level(Statistic):
     def points(self) -> Sequence[Point]:
         return self.past
 
+    @cached_property
+    def usual(self) -> Usual:
+        return Usual.of(self.past, None if self.unit == "rows" else self.now.error)
+
     def limits(self, caution: Caution) -> tuple[float, float]:
         caution = caution.favouring() if self.aspect == "volume" else caution
         return self.usual.limits(self.now.error, self.large, caution, self.margin)
 
     def shown(self, value: float) -> float:
         return self.to_unit(value)
+
+    def rows_at_fault(self) -> int:
+        if self.unit != "rows":
+            return self.rows
+        return round(abs(self.shown(self.value) - self.shown(self.usual.level)))
 
 
 @dataclass(kw_only=True)
@@ -174,6 +189,8 @@ class Share(Statistic):
     large: float
     may_vanish: bool = True
     """False if a share that was always there counts as a large change when it is 0."""
+    forbidden: bool = False
+    """True for what many tables cannot have at all, like NULLs, twins or dates far off."""
 
     @property
     def value(self) -> float:
@@ -189,10 +206,14 @@ class Share(Statistic):
 
     def limits(self, caution: Caution) -> tuple[float, float]:
         usual, level = self.usual, share_at(self.usual.level)
-        caution = caution.favouring() if self.aspect == "nulls" else caution
+        lost = level > 0.25 and not (self.may_vanish or self.now.part)
+        if self.aspect == "nulls" or lost or self._is_unprecedented:
+            caution = caution.favouring()
         low, high = map(share_at, usual.limits(0, 0, caution, _SHARE_MARGIN))
         # What has never been seen in n rows may still have a share of about 1/n.
         unseen = 1 / (sum(past.whole for past in self.past) + 2)
+        if self._is_unprecedented:
+            unseen *= _SELDOM_ALLOWED
         mean = sum(share_at(point.value) for point in after_change(self.points)) / len(self.past)
         rows = self.now.whole * self._steadiness()
         # Five points mean much from 0%, and little from 50%.
@@ -205,6 +226,13 @@ class Share(Statistic):
         low = min(low, level - fall, chance_limit(ends[0], rows, caution.deviations, 0))
         high = max(high, level + large, chance_limit(ends[1], rows, caution.deviations, 1))
         return angle(low), angle(high)
+
+    @cached_property
+    def _is_unprecedented(self) -> bool:
+        """Whether a month of loads or more has never had what the table may well forbid."""
+        never = not any(past.part for past in self.past)
+        rows = sum(past.whole for past in self.past)
+        return self.forbidden and never and self.usual.doubt == 1 and rows >= _ENOUGH_ROWS
 
     def _steadiness(self) -> float:
         """How many rows of a random sample each of the load's rows is worth.

@@ -25,6 +25,8 @@ Sections = Mapping[str, Sequence[Row]]
 
 _MASKED_DIGITS = 1
 """A masked number's size is rounded to about 25%, so that a load of one row does not reveal it."""
+_LEAST_MASKED_TIMES = 20
+"""The mean of fewer masked times is not kept. Rounding it would hide a shifted clock."""
 
 
 def edits_of(changes: Changes) -> dict[str, int]:
@@ -144,6 +146,8 @@ def _column(
     size = _moments(*(sum(float(row[name]) for row in sized) for name in ("n", "total", "squares")))
     if size and kind == "number" and plan.hides(column):
         size = replace(size, mean=round(size.mean, _MASKED_DIGITS))
+    if size and kind == "time" and plan.hides(column) and size.n < _LEAST_MASKED_TIMES:
+        size = None
     return ColumnSummary(
         name=column.name,
         kind=kind,

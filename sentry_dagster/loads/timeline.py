@@ -13,6 +13,8 @@ from sentry_dagster.model.load import LoadSummary
 
 _EPOCH = date(1970, 1, 1)
 _LEAST_GAP = 7
+_LONGEST_PAUSE = 21
+"""A whole load that is up to so many days ahead resumes after a pause."""
 _BACKFILL = 3
 """So many periods in a row are a backfill, however far in the past. Fewer are wrong dates."""
 
@@ -68,7 +70,9 @@ class Timeline:
         if opened:
             opened[max(opened)] += gained.total() - sum(opened.values())
         self.totals.update(load.added_periods)
-        self.totals.subtract(load.removed_periods)
+        for day, n in load.removed_periods.items():
+            if day in self.totals:  # The oldest periods are not kept, or only in part.
+                self.totals[day] = max(self.totals[day] - n, 0)
         if main := [day for day, n in gained.items() if n >= slight and day not in outlying]:
             self._reached.append(max(main))
         return Placed(load, marks, observed, front, opened, filled, outlying)
@@ -89,6 +93,7 @@ class Timeline:
         for run in runs:
             after = bisect_left(known, run[0] - gap)
             near = after < len(known) and known[after] <= run[-1] + gap
+            near |= known[-1] < run[0] <= known[-1] + _LONGEST_PAUSE and run == sorted(gained)
             full = sum(gained[day] >= 0.3 * usual for day in run)
             backfill = full >= _BACKFILL and run[0] > 366 and run[-1] < known[-1]
             outlying |= {} if near or backfill else {day: gained[day] for day in run}

@@ -194,6 +194,7 @@ class VolumeStatistics:
         for day, n in sorted(rows.items()):
             level = _rows(f"The number of rows for {day_text(day)}", n, weekdays.on(day, days))
             level.segment = f"{self._load.event_time} = {day_text(day)}"
+            level.periods = day_text(day), day_text(day)
             level.sides = "high" if sides == "high" else "both"
             yield level
 
@@ -228,13 +229,20 @@ class VolumeStatistics:
     def _late_rows(self) -> Iterator[Statistic]:
         """Rows for periods that were already about as full as periods get."""
         totals = self._timeline.totals
-        full = 0.6 * median(totals[day] for day in sorted(totals)[-28:])
+        days = sorted(totals)[-28:]
+        usual = min(median(totals[day] for day in latest) for latest in (days, days[-7:]))
+        full = [
+            0.6 * min(usual, median([totals[day] for day in days if day % 7 == weekday] or [usual]))
+            for weekday in range(7)
+        ]
         for age in (0, 3, 14) if self._way == "whole" and self._loads else (1, 3, 14):
 
             def late(placed: Placed, age: int = age) -> int:
                 last = (placed.front or 0) - age
                 return sum(
-                    n for day, (had, n) in placed.filled.items() if day <= last and had > full
+                    n
+                    for day, (had, n) in placed.filled.items()
+                    if day <= last and had > full[day % 7]
                 )
 
             if late(self._now) and self._now.front is not None:
@@ -260,6 +268,7 @@ class VolumeStatistics:
             now=counts[-1],
             past=counts[:-1],
             large=large,
+            forbidden=True,
         )
 
     def _skipped_periods(self) -> Iterator[Statistic]:
@@ -268,13 +277,14 @@ class VolumeStatistics:
         def step(placed: Placed) -> int:
             front = placed.front or 0
             ahead = [day for day in placed.opened if day > front and day not in placed.outlying]
-            return min(ahead) - front if ahead and placed.front else 0
+            steps = (later - day for day, later in pairwise([front, *sorted(ahead)]))
+            return max(steps, default=0) if placed.front else 0
 
         past = [Point(math.log10(step(p)), 0, p.marks.trusted) for p in self._past if step(p)]
         if step(self._now) and enough(past):
             yield Level(
                 aspect="time",
-                subject=f"The step from the latest `{self._load.event_time}` to the next",
+                subject=f"The longest step from one `{self._load.event_time}` to the next",
                 column=self._load.event_time,
                 unit="days",
                 sides="high",

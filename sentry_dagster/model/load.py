@@ -41,6 +41,8 @@ class LoadFinding:
     rows: int = 0
     """About how many of the load's rows are wrong or missing, or 0 if that cannot be said."""
     band: Band | None = None
+    periods: tuple[str, str] | None = None
+    """The first and last day of event time in which those rows are."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class ColumnSummary:
     """How many values are zero, negative, in upper case, and so on."""
     size: Moments | None = None
     bins: Mapping[int, int] = field(default_factory=dict)
-    """How many numbers lie in each quarter of a power of ten."""
+    """How many numbers, or lengths of text, lie in each quarter of a power of ten."""
     values: Mapping[str, int] = field(default_factory=dict)
     """The count of every value if there are few, and otherwise of the frequent ones."""
     masked: bool = False

@@ -25,6 +25,9 @@ FAULTS = {
     "zeros": (edited(TODAY, amount=f"if({SOME(30)}, 0, amount)"), "nulls", "amount"),
     "negatives": (edited(TODAY, amount=f"if({SOME(10)}, -amount, amount)"), "nulls", "amount"),
     "empty text": (edited(TODAY, email=f"if({SOME(20)}, '', email)"), "nulls", "email"),
+    "the word null": (edited(TODAY, email=f"if({SOME(20)}, 'null', email)"), "nulls", "email"),
+    "a few giants": (edited(TODAY, amount=f"if({SOME(4)}, 999999, amount)"), "values", "amount"),
+    "one region for all": (edited(TODAY, region="'NA'"), "values", "region"),
     "hashed text": (edited(TODAY, email="md5(email)"), "values", "email"),
     "respelled": (edited(TODAY, region="lower(region)"), "categories", "region"),
     "a region gone": (f"{TODAY} and region <> 'LATAM'", "categories", "region"),
@@ -107,9 +110,41 @@ def test_good_loads_do_not_dilute_a_held_fault_but_a_repair_ends_it(lake, sentry
     table = load(lake, sentry, days(41, 50))
     assert extremes(table) == {("nulls", "email")}
     assert table.load.findings[0].description.startswith("Version 1 has not been repaired.")
-    assert load(lake, sentry, days(51)).held
+    lake.delta().update({"email": "'x' || email"}, predicate="order_date = '2024-02-08'")
+    assert ("nulls", "email") in extremes(load(lake, sentry, days(51)))
     lake.write(days(0, 51))
     assert checked(sentry).verdict == "pass"
+
+
+def test_a_short_day_holds_until_its_rows_come(lake, sentry):
+    assert load(lake, sentry, f"{days(40)} and i < 20").held
+    assert extremes(load(lake, sentry, days(41, 53))) == {("volume", None)}
+    assert not load(lake, sentry, f"{days(40)} and i >= 20").held
+
+
+def test_a_day_that_a_catch_up_leaves_out_is_a_warning(lake, sentry):
+    table = load(lake, sentry, f"{days(40, 44)} and d <> 43")
+    assert [(f.aspect, f.severity, f.seen) for f in table.load.findings] == [
+        ("time", "unusual", "2 days")
+    ]
+
+
+def test_a_period_that_is_too_old_to_be_known_can_lose_rows_and_gain_them(lake):
+    lake.write(days(0, 420, rows=12))
+    sentry = lake.sentry()
+    checked(sentry)
+    lake.delta().delete("order_id between 1000000 and 1000004")
+    checked(sentry)
+    assert load(lake, sentry, f"{days(10)} and i = 0").load.rows == 1
+
+
+@pytest.mark.parametrize("name", ["processed_amount", "orders_per_day"])
+def test_a_name_does_not_excuse_another_scale(lake, name):
+    rows = "select range as order_id, (range % 50 + 1) * if(range % 100 < 9, {}, 1) as {}"
+    for factor in (1, 1000):
+        lake.write(f"{rows.format(factor, name)} from range(1000)")
+    sentry = lake.sentry(tables={ORDERS: {"keys": ["order_id"]}})
+    assert extremes(checked(sentry)) == {("values", name)}
 
 
 def test_a_missing_region_holds_until_its_rows_come(lake, sentry):

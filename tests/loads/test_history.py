@@ -187,8 +187,34 @@ def test_masked_values_are_judged_but_never_stored_or_shown(lake, settings):
 def test_a_column_that_is_masked_later_keeps_its_history(lake):
     learned(lake)
     sentry = lake.sentry(tables={ORDERS: SETTINGS}, max_samples=0)
-    assert load(lake, sentry, days(40)).load.findings == ()
-    assert "EMEA" not in str(load(lake, sentry, f"{days(41, 43)} and region <> 'EMEA'").load)
+    assert "EMEA" not in str(sentry.learned(ORDERS))
+    for day in (40, 41):
+        assert load(lake, sentry, days(day)).load.findings == ()
+    assert "EMEA" not in str(sentry.project.ledger.loads.history(ORDERS))
+    table = load(lake, sentry, f"{days(42, 44)} and region <> 'EMEA'")
+    assert ("categories", "region") in extremes(table)
+    assert "EMEA" not in str(table.load)
+
+
+def test_one_masked_date_is_not_stored(lake):
+    sentry = learned(lake, lineage={"column_tags": {ORDERS: {"placed_at": "pii"}}})
+    assert not load(lake, sentry, f"{days(39, rows=400)} and i = 300").held
+    assert history(sentry)[-1].summary.new["placed_at"].size is None
+
+
+def test_a_gross_update_that_is_the_new_normal_passes(lake):
+    def locked(rows):
+        return (
+            f"select *, if(order_id >= {rows - 30}, 'w', null) as worker from ({orders(0, rows)})"
+        )
+
+    lake.write(locked(1000))
+    sentry = lake.sentry()
+    checked(sentry)
+    lake.write(locked(1030))
+    approve(sentry, checked(sentry), new_normal=True)
+    lake.write(locked(1060))
+    assert not checked(sentry).held
 
 
 def test_the_history_is_bounded_and_pruning_keeps_it(lake, monkeypatch):

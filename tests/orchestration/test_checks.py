@@ -5,6 +5,7 @@ import pytest
 from deltalake import write_deltalake
 
 from sentry_dagster import protect
+from tests.support.daily import days, learned
 from tests.support.lake import FAN_OUT, ORDERS, arrow, orders
 from tests.support.runs import T, accepted, asset, run
 
@@ -41,6 +42,14 @@ def test_the_check_that_fails_says_where_the_trouble_is(lake, query, failed):
     }
     assert {name: result.checks[name].severity for name in result.failed_checks} == failed
     assert result.success == ("policy" not in failed)
+
+
+def test_a_loads_size_and_its_limits_are_numbers_that_dagster_can_plot(lake):
+    learned(lake, last=13)
+    lake.append(days(14))
+    metadata = run(protect(dg.Definitions(), lake.config)).checks["load_anomaly"].metadata
+    low, size, high = (metadata[f"size{n}"].value for n in (", lower limit", "", ", upper limit"))
+    assert 0 < low < size == arrow(days(14)).num_rows < high
 
 
 def test_the_policy_page_says_what_changed_who_is_hurt_and_what_to_do(lake):
