@@ -49,6 +49,21 @@ class Lineitem:
         query = f"SELECT * REPLACE ({_BUMPED.format('true')}) FROM {_quoted(self.base())}"
         return self._kept("all-changed.parquet", lambda path: _copy(query, path))
 
+    def all_changed_with_repeats(self):
+        """The same, and 1% of the rows are there twice."""
+        rows = f"FROM {_quoted(self.all_changed())}"
+        query = f"{rows} UNION ALL {rows} WHERE {_LOT} < 10"
+        return self._kept("all-changed-with-repeats.parquet", lambda path: _copy(query, path))
+
+    def overwritten(self):
+        """A Delta table whose version 1 replaces `base` with `edited`."""
+
+        def write(table):
+            for file in (self.base(), self.edited()):
+                write_deltalake(table, _stream(f"FROM {_quoted(file)}"), mode="overwrite")
+
+        return self._kept("overwritten", write)
+
     def delta_tables(self):
         """`base` and `edited`, each as a Delta table."""
 
