@@ -61,12 +61,13 @@ def table_checks(coverage: Coverage) -> list[dg.AssetChecksDefinition]:
 
 def _checks(key: dg.AssetKey, specs: list[dg.AssetCheckSpec]) -> dg.AssetChecksDefinition:
     by_name = {spec.name: spec for spec in specs}
-    return dg.AssetChecksDefinition.create(
+    checks: dg.AssetChecksDefinition = dg.AssetChecksDefinition.create(
         node_def=internals.copy_of(_op(tuple(by_name)), name=f"{op_name(key)}_sentry_checks"),
         keys_by_input_name={"table": key},
         check_specs_by_output_name=by_name,
         can_subset=True,
     )
+    return checks
 
 
 @cache

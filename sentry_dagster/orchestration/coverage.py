@@ -10,9 +10,9 @@ from typing import Any
 import dagster as dg
 
 from sentry_dagster.config.load import Config
-from sentry_dagster.config.reuse import current_config
 from sentry_dagster.errors import ConfigError, suggest
 from sentry_dagster.model.names import TableName
+from sentry_dagster.orchestration.config_reuse import current_config
 from sentry_dagster.orchestration.translator import SentryTranslator
 
 ConfigSource = Config | str | os.PathLike[str] | None

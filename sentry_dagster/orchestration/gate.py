@@ -176,7 +176,7 @@ class Gate:
         A table whose version the step pinned is skipped, since later writes cannot have been read.
         A reader that was halted stays so, because its inputs may have been loaded already.
         """
-        holds = []
+        holds: list[Clearance] = []
         due = {t for t in tables if t in self._answers and self.enforces(t)} - self._pinned
         earlier = {table: self._answers.pop(table) for table in due}
         self.ask(due)

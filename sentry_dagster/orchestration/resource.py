@@ -7,12 +7,12 @@ from pydantic import Field, PrivateAttr
 
 from sentry_dagster.api import Sentry
 from sentry_dagster.config.load import Config
-from sentry_dagster.config.reuse import current_config
 from sentry_dagster.errors import LedgerError
 from sentry_dagster.model.cause import Materialization
 from sentry_dagster.model.lineage import Graph
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.orchestration import internals
+from sentry_dagster.orchestration.config_reuse import current_config
 from sentry_dagster.orchestration.coverage import Coverage
 from sentry_dagster.orchestration.gate import Gate
 from sentry_dagster.orchestration.locations import Locations, own_graph, record

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from sentry_dagster.acceptance.unchanged import unchanged_clearances
-from sentry_dagster.config.reuse import current_config
+from sentry_dagster.orchestration.config_reuse import current_config
 from tests.support.lake import FAN_OUT, ORDERS, orders
 from tests.support.sensors import Clock
 from tests.support.standin import distant
