@@ -25,7 +25,7 @@ from sentry_dagster.acceptance.live_table import (
     still_accepted,
 )
 from sentry_dagster.acceptance.published import NotAsAuditedError, inherit_publication
-from sentry_dagster.acceptance.stale import as_repair, with_reverted_writes
+from sentry_dagster.acceptance.stale import as_repair, with_undone_writes
 from sentry_dagster.assessment.assess import assess_table
 from sentry_dagster.assessment.commits import (
     before_last_change,
@@ -167,7 +167,7 @@ def _assess(project: Project, state: LiveTable, drift: str | None) -> TableAsses
     elif assessment.candidate:
         reverts = clearing_reverts(project, state, assessment)
         assessment = with_causes(project, replace(assessment, reverts=reverts))
-    assessment = with_reverted_writes(project, assessment)
+    assessment = with_undone_writes(project, assessment, outcome.candidate)
     # A failed diff, lineage query or assertion may work next time, so such an assessment is stored
     # without a fingerprint and is never reused. The assessment of an absent table is reused.
     failed = assessment.lineage_error or any(result.error for result in assessment.assertions)

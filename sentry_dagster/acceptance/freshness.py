@@ -24,6 +24,7 @@ from sentry_dagster.reports.words import moment
 _MOST_COMMITS = 400
 """How far back one reading of a history goes. It is two weeks of hourly loads, with some upkeep."""
 _MOST_COMMITS_IF_DECLARED = 50
+_MOST_HALTS = 100
 _NO_ROWS = "Its backend reads no rows, so writes cannot be seen. Set `fresh_within: false` for it."
 
 
@@ -33,7 +34,7 @@ def freshness(
     """Return the freshness of a table's live version, or None if there is nothing to judge.
 
     That is so if the table is absent or has `fresh_within: false`. Unless `record` is false, the
-    writes that were read are stored.
+    writes that were read are stored, and so are the start and the end of a halt.
     """
     settings = project.config.table(table)
     if live is None or not settings.watches_freshness:
@@ -41,14 +42,27 @@ def freshness(
     if live.snapshot.version is None and live.profile and live.profile.rows is None:
         return _unknown(settings, _NO_ROWS)
     stored = arrivals = project.ledger.arrivals.get(table)
+    times = None
     if not (arrivals and _accounts_for(arrivals, live.snapshot)):
         try:
             arrivals, times = _read_arrivals(project, table, live, stored)
         except ReadError as error:
             return _unknown(settings, str(error))
-        if record:
-            project.ledger.arrivals.put(table, arrivals, times, over=stored)
-    return _judge(settings, arrivals)
+    judged = _judge(settings, arrivals)
+    arrivals = replace(arrivals, halts=_halts(stored, judged))
+    if record and arrivals != stored:
+        times = project.ledger.arrivals.times(table) if times is None else times
+        project.ledger.arrivals.put(table, arrivals, times, over=stored)
+    return judged
+
+
+def _halts(stored: Arrivals | None, judged: Freshness) -> tuple[tuple[float, float | None], ...]:
+    """Bring the stored halts up to date, so that what they stopped can be rebuilt."""
+    halts = stored.halts if stored else ()
+    halted = bool(halts) and halts[-1][1] is None
+    if judged.held and judged.due and not halted:
+        return (*halts, (judged.due.timestamp(), None))[-_MOST_HALTS:]
+    return (*halts[:-1], (halts[-1][0], time.time())) if halted and not judged.held else halts
 
 
 def polled_freshness(project: Project, table: TableName, live: Snapshot | None) -> Freshness | None:

@@ -243,7 +243,7 @@ def accept_unread(
     """
     ledger, profile, diff = project.ledger, live.profile or source.profile, None
     if profile and source.profile:
-        profile = replace(profile, violations=source.profile.violations)
+        profile = profile.asserted_as(source.profile)
     if source.snapshot and profile:
         options = project.config.table(state.table).diff_options
         diff = compare_profiles(source.snapshot, profile, live.snapshot, profile, options)

@@ -97,7 +97,7 @@ def _as_written(project: Project, audit: TableAssessment, live: Snapshot) -> Pro
     expected = project.ledger.assessments.profile(audit.id)
     options = salted(options, expected, secret=not (expected and expected.key_sample))
     found = backend.profile(live, options)
-    written = replace(found, violations=expected.violations) if expected else found
+    written = found.asserted_as(expected) if expected else found
     partial = options.where or options.ignore or not expected or expected.scope != options.scope
     if partial and audit.candidate:
         whole = DiffOptions(keys=options.keys)

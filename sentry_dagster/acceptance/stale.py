@@ -1,19 +1,21 @@
 """Finds the downstream tables that may have been built from data that was later undone."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 
 from sentry_dagster.acceptance.live_table import LiveTable
+from sentry_dagster.assessment.assess import MOST_WRITES
 from sentry_dagster.assessment.commits import data_commits
 from sentry_dagster.assessment.impact import walk
 from sentry_dagster.errors import ReadError, SentryError
 from sentry_dagster.model.assessment import TableAssessment
+from sentry_dagster.model.diff import Profile
 from sentry_dagster.model.lineage import split_node
 from sentry_dagster.model.names import TableName
-from sentry_dagster.model.snapshot import Commit
+from sentry_dagster.model.snapshot import Commit, Snapshot
 from sentry_dagster.project import Project
 
 STREAMS_NOTE = (
@@ -21,6 +23,8 @@ STREAMS_NOTE = (
     "the restored rows again. Refresh them in full."
 )
 _ANY_DEPTH = 100
+_SEARCHED = 100
+"""How many acceptances are searched for the data that a RESTORE went back to."""
 _log = logging.getLogger(__name__)
 
 
@@ -58,6 +62,7 @@ class Incident:
 
     What was built from `since` until `undone_until` read data that did not last. After a repair or
     a rollback that is the whole incident. After an approval it ends with the approved write.
+    A time in which lateness halted the readers is an incident too, in which nothing was undone.
     """
 
     since: datetime
@@ -69,10 +74,12 @@ class Incident:
 
 
 def incidents(project: Project, table: TableName) -> list[Incident]:
-    """List the table's incidents that have ended, newest first."""
+    """List the table's incidents that have ended. Lateness is taken to have ended by now."""
     found = []
     for assessment in project.ledger.assessments.ending_incidents(table):
-        if assessment.bad_since:
+        # A RESTORE that is held may itself be undone. If it lasts, the end of the hold records it.
+        lasts = not assessment.held or any(write.reverts for write in assessment.writes)
+        if assessment.bad_since and lasts:
             at, live = assessment.at, assessment.candidate
             last = max((write.at for write in assessment.writes if write.at), default=at)
             undone_at = last if live and live.version is not None else None
@@ -81,6 +88,11 @@ def incidents(project: Project, table: TableName) -> list[Incident]:
             since = _first_write(project, assessment)
             written = max((write.at for write in assessment.writes if write.at), default=since)
             found.append(Incident(since, assessment.approval.at, written))
+    arrivals = project.ledger.arrivals.get(table)
+    for start, end in arrivals.halts if arrivals else ():
+        since = datetime.fromtimestamp(start, UTC)
+        until = datetime.fromtimestamp(end, UTC) if end else datetime.now(UTC)
+        found.append(Incident(since, until, undone_until=since))
     return found
 
 
@@ -99,27 +111,66 @@ def _first_write(project: Project, held: TableAssessment) -> datetime:
     return min((write.at for write in writes if write.at), default=held.at)
 
 
-def with_reverted_writes(project: Project, assessment: TableAssessment) -> TableAssessment:
-    """If a version reverts writes, add when they came and what to rebuild.
+def with_undone_writes(
+    project: Project, assessment: TableAssessment, profile: Profile | None
+) -> TableAssessment:
+    """If a version reverts writes or restores over them, add when they came and what to rebuild.
 
-    No hold need have come before a revert, so `as_repair` does not see them all. The writes may
-    have been accepted, or have been read unchecked under a bypass. Those of a hold that goes on are
-    left to `as_repair`, when it ends.
+    No hold need have come before that, so `as_repair` does not see them all. The writes may have
+    been accepted, or have been read unchecked under a bypass. Those of a hold that goes on are
+    left to `as_repair`, when it ends. `profile` is the version's own.
     """
     base, live = assessment.base, assessment.candidate
     if not (base and live and live.follows(base)):
         return assessment
-    undone = (write.reverts.version for write in assessment.writes if write.reverts)
+    backend, writes = project.backend(live.table), assessment.writes
+    if len(writes) >= MOST_WRITES:
+        with suppress(ReadError):
+            writes = tuple(data_commits(backend, live, base.version or 0))
     last = (base.version if assessment.verdict.holds else live.version) or 0
-    first = min((version for version in undone if version <= last), default=None)
-    if first is None:
+    times = []
+    for first, through in _undone(project, writes, base, profile):
+        try:
+            undone = list(
+                data_commits(backend, replace(live, version=min(through, last)), first - 1)
+            )
+        except ReadError:
+            times.append(assessment.at)
+        else:
+            times += [commit.at or assessment.at for commit in undone]
+    if not times:
         return assessment
-    since = assessment.bad_since or assessment.at
-    with suppress(ReadError):
-        commits = project.backend(live.table).history(replace(live, version=first), 1)
-        since = min([since, *(commit.at for commit in commits if commit.at)])
+    since = min(assessment.bad_since or assessment.at, *times)
     stale = written_since(project, TableName(live.table), since)
     return replace(assessment, bad_since=since, stale=stale)
+
+
+def _undone(
+    project: Project, writes: Iterable[Commit], base: Snapshot, profile: Profile | None
+) -> Iterator[tuple[int, int]]:
+    """Yield the first and the last version that each of the writes undid. They are newest first."""
+    kept_up_to = None
+    for write in writes:
+        if kept_up_to is not None and write.version > kept_up_to:
+            continue
+        if write.reverts:
+            yield write.reverts.version, write.reverts.through
+        elif write.operation == "RESTORE":
+            kept_up_to = write.restores
+            target = _likely_target(project, base, profile) if kept_up_to is None else kept_up_to
+            yield target + 1, write.version - 1
+
+
+def _likely_target(project: Project, base: Snapshot, profile: Profile | None) -> int:
+    """Find the version that a RESTORE by time went back to, which its commit does not say.
+
+    It is the latest accepted one with the same data. If none has, the base is taken to be undone.
+    """
+    for accepted in project.ledger.baselines.accepted(base.table, _SEARCHED):
+        same = profile and accepted.profile and accepted.profile.digest == profile.digest
+        if same and accepted.snapshot and accepted.snapshot.version is not None:
+            return accepted.snapshot.version
+    return max((base.version or 0) - 1, 0)
 
 
 def _written(project: Project, table: TableName, since: datetime) -> bool:

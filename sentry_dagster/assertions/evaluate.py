@@ -20,6 +20,7 @@ from sentry_dagster.assertions.value_sql import HASH_RANGE
 from sentry_dagster.diff.segments import Concentration, choose_segments, least_affected
 from sentry_dagster.diff.text import cells
 from sentry_dagster.errors import ConfigError, MisfitError, SentryError
+from sentry_dagster.model.codec import fingerprint
 from sentry_dagster.model.diff import Segment, Violations
 
 _NO_RECORD = (
@@ -43,6 +44,8 @@ class Found:
     """The buckets that got worse, if stored counts were compared."""
     misfit: Literal["schema", "values"] | None = None
     """What the claim does not fit, if that is why it has an `error`."""
+    of_related: bool = False
+    """True if it is the other table that the claim does not fit."""
     undone: bool = False
     """True if a parent's removed values came after its base, so that the base lacks them too."""
 
@@ -60,11 +63,14 @@ class Evaluation:
     """The evaluation of claims on one change.
 
     `stored` has the base's violations by signature, and is None if the table is new. `before` and
-    `after` collect those of the base and of the candidate, for the ledger.
+    `after` collect those of the base and of the candidate, for the ledger. `stored_results` and
+    `results` are the base's and the candidate's `Profile.query_results`.
     """
 
     plan: AssertionPlan
     stored: Mapping[str, Violations] | None
+    stored_results: Mapping[str, str] = field(default_factory=dict)
+    results: dict[str, str] = field(default_factory=dict)
     before: dict[str, Violations] = field(default_factory=dict)
     after: dict[str, Violations] = field(default_factory=dict)
 
@@ -73,6 +79,11 @@ class Evaluation:
         found: dict[str, Found] = {}
         batches: dict[bool, list[Claim]] = defaultdict(list)
         for claim in claims:
+            try:
+                self.plan.check_related(claim)
+            except ConfigError as error:
+                found[claim.name] = replace(Found.stopped_by(error), of_related=True)
+                continue
             try:
                 if claim.kind == "query":
                     found[claim.name] = self._measure(claim)
@@ -93,17 +104,24 @@ class Evaluation:
         plan, limits, options = self.plan, claim.assertion.result, self.plan.options
         assert limits
         now = measure(plan, claim, plan.diff.candidate, plan.change.candidate)
-        if now is None or not limits.excess(now):
+        if now is None:
+            return Found()
+        # A result can be a cell's value, as that of max() is.
+        hidden = bool(options.masked) or not options.max_samples
+        key = fingerprint(claim.assertion.query, options.where, hidden)[:16]
+        self.results[key] = fingerprint(key, repr(now)) if hidden else repr(now)
+        if not limits.excess(now):
             return Found()
         was = None
         if plan.change.base and not claim.reads_clock:
             with suppress(ConfigError):  # A base that the query does not fit excuses nothing.
                 was = measure(plan, claim, plan.diff.base, plan.change.base)
+        elif not claim.reads_clock and (stored := self.stored_results.get(key)):
+            was = now if stored == self.results[key] else None if hidden else float(stored)
         if was is not None and limits.excess(was) >= limits.excess(now):
             return Found(old=1)
-        # A result can be a cell's value, as that of max() is.
-        shown = {key: f"{n:.15g}" for key, n in (("before", was), ("now", now)) if n is not None}
-        return Found(1, examples=(shown,) if options.max_samples and not options.masked else ())
+        shown = {name: f"{n:.15g}" for name, n in (("before", was), ("now", now)) if n is not None}
+        return Found(1, examples=() if hidden else (shown,))
 
     def _reads_whole(self, claim: Claim) -> bool:
         """Whether a claim must read the rows that the sides share, to count its old violations."""

@@ -39,6 +39,11 @@ def locate(side: SidePlan, name: str) -> tuple[Column, list[Column]] | None:
     return column, fields
 
 
+def compared_as(kind: DataType, other: DataType) -> DataType | None:
+    """The type in which values of two types are compared, or None if they cannot be."""
+    return NUMBER if kind == NUMBER and is_numeric(other) else common_type(kind, other)
+
+
 def lacks(side: SidePlan, names: list[str] | tuple[str, ...]) -> str | None:
     """Return words like `no column 'x'` for the first of these names that the side lacks."""
     for name in names:
@@ -101,12 +106,15 @@ class AssertionPlan:
         rows = self.change.related[claim.related or ""]
         return SidePlan(rows.schema, DiffOptions()), rows
 
-    def check(self, claim: Claim) -> None:
-        """Raise `ConfigError` if a claim does not fit the types of its columns."""
+    def check_related(self, claim: Claim) -> None:
+        """Raise `ConfigError` if a claim does not fit the columns of its other table."""
         if claim.related:
             if missing := lacks(self.related(claim)[0], claim.related_operands):
                 raise ConfigError(f"{claim.related} has {missing}")
             self.value_types(claim)
+
+    def check(self, claim: Claim) -> None:
+        """Raise `ConfigError` if a claim does not fit the types of its own columns."""
         list(self.violations(self.diff.candidate, claim))
 
     def value_types(self, claim: Claim) -> list[DataType]:
@@ -118,10 +126,7 @@ class AssertionPlan:
         for index, name in enumerate(claim.operands):
             kind, *others = (self.operand(side, names[index]).type for side, names in places)
             for other in others:
-                common = (
-                    NUMBER if kind == NUMBER and is_numeric(other) else common_type(kind, other)
-                )
-                if common is None:
+                if (common := compared_as(kind, other)) is None:
                     raise ConfigError(f"'{name}' is {kind}, which cannot be compared with {other}.")
                 kind = common
             kinds.append(kind)

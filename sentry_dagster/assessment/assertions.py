@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from sentry_dagster.assertions import results
 from sentry_dagster.assertions.claim import Claim
 from sentry_dagster.assertions.evaluate import Evaluation, Found
-from sentry_dagster.assertions.plan import AssertionPlan, lacks, locate
+from sentry_dagster.assertions.plan import AssertionPlan, compared_as, lacks, locate
 from sentry_dagster.assessment.commits import same_data
 from sentry_dagster.assessment.compare import ProfiledSnapshot
 from sentry_dagster.assessment.mistakes import mistaken_assertions
@@ -19,7 +19,7 @@ from sentry_dagster.errors import ConfigError, ReadError, VersionUnavailableErro
 from sentry_dagster.model.assertions import AssertionResult
 from sentry_dagster.model.diff import Comparison, DiffOptions
 from sentry_dagster.model.names import TableName
-from sentry_dagster.model.schema import TableSchema
+from sentry_dagster.model.schema import DataType, TableSchema
 from sentry_dagster.model.snapshot import Snapshot
 from sentry_dagster.model.text import count
 from sentry_dagster.model.verdict import FiredRule, Verdict
@@ -171,18 +171,23 @@ def _evaluate(
     comparison, known = change.comparison, change.base.profile if change.base else None
     stored = (known.violations if known else {}) if change.base else None
     with change.backend.open_change(base, change.candidate, related) as opened:
-        evaluation = Evaluation(AssertionPlan(opened, change.options), stored)
+        plan = AssertionPlan(opened, change.options)
+        evaluation = Evaluation(plan, stored, known.query_results if known else {})
         found = evaluate(project, claims, evaluation)
     before = comparison.base and replace(
         comparison.base, violations={**(stored or {}), **evaluation.before}
     )
-    after = replace(comparison.candidate, violations=evaluation.after)
+    after = replace(
+        comparison.candidate, violations=evaluation.after, query_results=evaluation.results
+    )
     return found, replace(comparison, base=before, candidate=after)
 
 
 def _is_mistake(project: Project, claim: Claim, found: Found, change: Change) -> bool:
     """Whether a claim could not have been evaluated without this change either."""
     if not found.misfit or claim.assertion.then is Verdict.PASS or _reshapes(claim, change):
+        return False
+    if found.of_related and _fits_accepted(project, claim, change):
         return False
     if change.replayed:  # An old version need not fit today's assertions, but the live one must.
         live = change.backend.snapshot(change.table)
@@ -195,16 +200,30 @@ def _is_mistake(project: Project, claim: Claim, found: Found, change: Change) ->
     return found.misfit == "schema" or not (claim.child or _fits_base(project, claim, change))
 
 
+def _fits_accepted(project: Project, claim: Claim, change: Change) -> bool:
+    """Whether a claim fits the accepted schema of its other table, which has changed since."""
+    baseline = project.ledger.baselines.current(claim.related or "")
+    if not (baseline and baseline.profile):
+        return False
+    own = _types(SidePlan(change.comparison.candidate.schema, change.options), claim.operands)
+    other = _types(SidePlan(baseline.profile.schema, DiffOptions()), claim.related_operands)
+    return all(a and b and compared_as(a, b) for a, b in zip(own, other, strict=True))
+
+
+def _types(side: SidePlan, names: Sequence[str]) -> list[DataType | None]:
+    located = (locate(side, name) for name in names)
+    return [[found[0], *found[1]][-1].type if found else None for found in located]
+
+
 def _reshapes(claim: Claim, change: Change) -> bool:
     """Whether the change adds, drops or retypes a claim's column, or breaks a contract on one."""
     base, candidate = change.comparison.base, change.comparison.candidate
     names = [*claim.columns, *(claim.related_operands if claim.related == change.table else ())]
-    if claim.query and not names:  # It may read any column.
+    if claim.query and not (names and claim.query.is_simple):  # It may read any column.
         names = [c.name for side in (base, candidate) if side for c in side.schema.columns]
 
-    def types(schema: TableSchema) -> list[str | None]:
-        located = (locate(SidePlan(schema, change.options), name) for name in names)
-        return [str([found[0], *found[1]][-1].type) if found else None for found in located]
+    def types(schema: TableSchema) -> list[str]:
+        return list(map(str, _types(SidePlan(schema, change.options), names)))
 
     if base and types(base.schema) != types(candidate.schema):
         return True

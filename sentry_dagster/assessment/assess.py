@@ -36,7 +36,7 @@ from sentry_dagster.policy.facts import Facts, Hold
 from sentry_dagster.policy.summary import summarise
 from sentry_dagster.project import Project
 
-_MOST_WRITES = 10
+MOST_WRITES = 10
 _CONSTRAINTS = ("check_", "primary_key_", "foreign_key_")
 
 
@@ -167,7 +167,7 @@ def _gather(project: Project, request: Request, radius: BlastRadius) -> _Evidenc
         base = request.base.snapshot if request.base else None
         if base and base.version is not None and snapshot.follows(base):
             commits = data_commits(backend, snapshot, base.version)
-            evidence.writes = tuple(islice(commits, _MOST_WRITES))
+            evidence.writes = tuple(islice(commits, MOST_WRITES))
     except SentryError as error:
         evidence.notes.append(f"The table's history could not be read: {error}")
     try:

@@ -34,9 +34,11 @@ def look_up(
     assert isinstance(own[0], OpensChanges)
     for other in dict.fromkeys(claim.related for claim in claims if claim.related):
         readers = [claim for claim in claims if claim.related == other]
+        absent = False
         try:
             backend, snapshot = own if other == table else (project.backend(other), find(other))
             if snapshot is None:
+                absent = True
                 # A child that does not exist refers to nothing.
                 readers = [claim for claim in readers if not claim.child]
                 hint = suggest(other, set(project.config.protected()) - {other, table})
@@ -46,7 +48,8 @@ def look_up(
                 raise ConfigError(f"{other} is on another engine, so the two cannot be joined.")
             related[other] = backend, snapshot
         except (ReadError, ConfigError) as error:
-            failed |= {claim.name: Found.stopped_by(error) for claim in readers}
+            stopped = replace(Found.stopped_by(error), of_related=absent)
+            failed |= {claim.name: stopped for claim in readers}
     return related, failed
 
 

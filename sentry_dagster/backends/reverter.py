@@ -13,7 +13,7 @@ from sentry_dagster.model.diff import MASK
 from sentry_dagster.model.names import TableName
 from sentry_dagster.model.revert import Conflicts, RevertRequest
 from sentry_dagster.model.schema import Column, DataType, TableSchema
-from sentry_dagster.model.snapshot import Commit, Snapshot
+from sentry_dagster.model.snapshot import Commit, Revert, Snapshot
 
 REVERT_ID = "_revert_id"
 SAVED_WITH = (
@@ -125,8 +125,8 @@ class Reverter(ABC):
         """Find what the `commits` between two versions touched of the rows to undo.
 
         A row counts as touched if it differs between the two versions. It also does if an overwrite
-        wrote it, or if it was deleted and loaded again, even with the same values. It then belongs
-        to that write. `commits` are newest first.
+        wrote it, or if it was deleted or undone and then loaded again, even with the same values.
+        It then belongs to that write. `commits` are newest first.
         """
         if not commits:
             return Conflicts()
@@ -136,8 +136,8 @@ class Reverter(ABC):
             if commit.overwrite or commit.partial_overwrite:
                 rows = self._written_by(replace(later, version=commit.version), bounds)
                 touched.append(f"SELECT subject, 0 AS net FROM ({queries.labelled(rows)})")
-        for version in _deletions_before_a_load(commits):
-            before, after = (replace(later, version=number) for number in (version - 1, version))
+        for versions in _deletions(commits, self.request.revert):
+            before, after = (replace(later, version=number) for number in versions)
             touched.append(queries.touched(changes, *self._sides(before, after, bounds)))
         named = queries.keys or range(len(queries.columns))
         shown = [i for i in named if limit and not self._is_masked(i)]
@@ -254,24 +254,31 @@ class Reverter(ABC):
         return any(path.lower() in masked for path in paths(column.name, column.type))
 
 
-def _deletions_before_a_load(commits: Sequence[Commit]) -> Iterator[int]:
-    """Yield the versions that took out rows which a later append may have brought back.
+def _deletions(commits: Sequence[Commit], write: Revert) -> Iterator[tuple[int, int]]:
+    """Yield the pairs of versions between which rows went that a later write may have brought back.
 
-    One that has since been reverted or restored over is left out. `commits` are newest first.
+    A RESTORE or a revert that undid the `write` itself is such a deletion. One that has since been
+    reverted or restored over is left out. `commits` are newest first.
     """
     loaded, undone = False, set[int]()
     for commit in commits:
         if commit.version in undone:
             continue
         overwrites = commit.overwrite or commit.partial_overwrite
-        if commit.reverts:
-            undone.update(commit.reverts.versions)
-        elif commit.restores is not None:
-            undone.update(range(commit.restores + 1, commit.version))
+        if reverts := commit.reverts:
+            undone.update(reverts.versions)
+            if reverts.through >= write.version and (loaded or reverts.version <= write.through):
+                # A revert of only some partitions leaves the rest of a deletion standing.
+                yield max(reverts.version - 1, write.through), commit.version
+        elif commit.operation == "RESTORE":
+            if commit.restores is None or commit.restores < write.through:
+                yield write.through, commit.version
+            if commit.restores is not None:
+                undone.update(range(commit.restores + 1, commit.version))
         elif not (overwrites or commit.operation == "DELETE"):
             loaded = loaded or commit.brings_rows
         elif loaded:
-            yield commit.version
+            yield commit.version - 1, commit.version
 
 
 def _shape(columns: Sequence[Column]) -> list[tuple[str, str]]:

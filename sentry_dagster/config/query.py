@@ -21,17 +21,40 @@ class Query:
     tree: exp.Expr
 
     @property
+    def is_simple(self) -> bool:
+        """Whether it is one SELECT, with no join and nothing else that makes rows."""
+        return len(list(self.tree.find_all(exp.Select, exp.Join, exp.Lateral, *_MAKES_ROWS))) <= 1
+
+    @property
     def columns(self) -> list[str]:
-        """The columns that it reads, or none if it is not plain which names are the table's."""
-        if len(list(self.tree.find_all(exp.Select, exp.Join, exp.Lateral, *_MAKES_ROWS))) > 1:
-            return []
-        given = {alias.alias.lower() for alias in self.tree.find_all(exp.Alias)}
-        tables = {table.alias_or_name.lower() for table in self.tree.find_all(exp.Table)}
-        names = (
-            next((part.name for part in column.parts if part.name.lower() not in tables), "*")
-            for column in self.tree.find_all(exp.Column)
+        """The names in it that can only be columns of the table. It may read others too."""
+        tree = self.tree
+        aliases = list(tree.find_all(exp.TableAlias))
+        relations = {node.name.lower() for node in (*aliases, *tree.find_all(exp.Table))}
+        given = {
+            *(alias.alias.lower() for alias in tree.find_all(exp.Alias)),
+            *(column.name.lower() for alias in aliases for column in alias.columns),
+            *(loop.expression.name.lower() for loop in tree.find_all(exp.Comprehension)),
+        }
+        # These make columns whose names the query does not spell out.
+        unspelled = tree.find(exp.Lateral, exp.Pivot, exp.Columns, *_MAKES_ROWS) or any(
+            column.is_star and column.table.lower() not in relations
+            for column in tree.find_all(exp.Column)
         )
-        return [name for name in dict.fromkeys(names) if name.lower() not in {"*", *given}]
+        joins = tree.find_all(exp.Join)
+        joined_on = [name for join in joins for name in join.args.get("using") or ()]
+        found = []
+        for node in (*tree.find_all(exp.Column), *joined_on):
+            parts = node.parts if isinstance(node, exp.Column) else [node]
+            name = next((part.name for part in parts if part.name.lower() not in relations), "*")
+            alias, direct = node.find_ancestor(exp.Alias), _sees_only_the_table(node)
+            if name.lower() in given:
+                certain = direct and alias is not None and alias.alias.lower() == name.lower()
+            else:
+                # An engine names a subquery's column by its expression, like "max(amount)".
+                certain = direct or (not unspelled and name.isidentifier())
+            found += [name] if certain and name != "*" else []
+        return list(dict.fromkeys(found))
 
     @property
     def reads_clock(self) -> bool:
@@ -51,6 +74,21 @@ class Query:
             table.set("alias", table.args.get("alias") or exp.TableAlias(this=table.this.copy()))
             table.set("this", exp.to_identifier(names.get(table.name.lower(), view)))
         return tree.sql(dialect, comments=False)
+
+
+def _sees_only_the_table(node: exp.Expr) -> bool:
+    """Whether the node's SELECT is on the table alone, and can see no outer query's columns."""
+    select = node.parent_select
+    if not select or select.args.get("joins") or select.args.get("laterals"):
+        return False
+    source = select.args["from_"].this if select.args.get("from_") else None
+    if not (isinstance(source, exp.Table) and source.name.lower() == STAND_IN):
+        return False
+    while outer := select.parent_select:
+        if not isinstance(select.find_ancestor(exp.Select, exp.From, exp.CTE), exp.From | exp.CTE):
+            return False
+        select = outer
+    return True
 
 
 def parse_query(text: str, dialect: str, own_names: Collection[str] = ()) -> Query:

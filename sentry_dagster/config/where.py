@@ -13,8 +13,23 @@ _MOST_CHARACTERS = 100_000
 _CLOCK = ("now", "today", "curdate", "localtime", "localtimestamp", "age", "ago", "unix_timestamp")
 _CLOCK_PREFIXES = ("current_", "get_current_", "transaction_timestamp")
 _UNSTABLE = ("rand", "randn", "random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "nextval")
-_OUTSIDE = ("getenv", "getvariable", "current_setting", "reflect", "try_reflect", "java_method")
-_OUTSIDE_PREFIXES = ("read_", "secret", "try_secret", "http_", "ai_", "identifier", "write_log")
+_OUTSIDE = (
+    *("getenv", "getvariable", "current_setting", "reflect", "try_reflect", "java_method"),
+    *("summarize", "describe", "show", "get_block_size"),
+    # These take SQL, or a table's name, as text.
+    *("query", "query_table", "remote_query", "ts_stat", "ts_rewrite"),
+    *("json_serialize_plan", "json_serialize_sql", "json_deserialize_sql"),
+)
+_OUTSIDE_PREFIXES = (
+    *("read_", "secret", "try_secret", "http_", "ai_", "identifier", "write_log", "json_execute_"),
+    *("pg_get_", "pg_read_", "pg_ls_", "pg_stat_", "dblink"),
+    *(f"{source}_to_xml" for source in ("query", "table", "cursor", "schema", "database")),
+)
+_STATEMENTS = (
+    *(exp.Summarize, exp.Describe, exp.Show, exp.Pragma, exp.Stream, exp.TableFromRows),
+    *(exp.Command, exp.DML, exp.Create),
+)
+"""What can read a table or a file with no `exp.Table` to name it."""
 _NOT_ONE_ROW = (exp.Query, exp.Table, exp.AggFunc, exp.Window, exp.Star, exp.Columns, exp.Explode)
 NOT_WRITTEN_OUT = (exp.Placeholder, exp.Parameter, exp.PositionalColumn)
 
@@ -102,7 +117,9 @@ class Guard:
         return trees[0] if len(trees) == 1 else None
 
     def check_calls(self, tree: exp.Expr, scope: str, write: Callable[[], str]) -> None:
-        """Refuse calls that are random or read beyond `scope`, and SQL that `write` fails on."""
+        """Refuse what is random or reads beyond `scope`, and SQL that `write` fails on."""
+        if tree.find(*_STATEMENTS) or not all(map(_is_plain_exists, tree.find_all(exp.Exists))):
+            raise self.refused(f"reads more than {scope}")
         for name in _functions(tree):
             if name in _UNSTABLE:
                 raise self.refused(f"calls {name}(), which would pick other rows on each side")
@@ -131,6 +148,11 @@ def parse_where(text: str, dialect: str, setting: str = "where") -> Where:
 
 def reads_clock(tree: exp.Expr) -> bool:
     return any(name in _CLOCK or name.startswith(_CLOCK_PREFIXES) for name in _functions(tree))
+
+
+def _is_plain_exists(test: exp.Exists) -> bool:
+    """Whether it is on a query, which the caller checks, or is Spark's test of an array."""
+    return isinstance(test.this, exp.Query) or isinstance(test.expression, exp.Lambda)
 
 
 def _has_backticks(text: str) -> bool:

@@ -118,6 +118,12 @@ class Profile:
 
     violations: Mapping[str, Violations] = field(default_factory=dict, compare=False)
     """Those of the table's assertions that were counted, by the signature of each."""
+    query_results: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The result of each assertion's `query`, or a digest of it if values must stay hidden."""
+
+    def asserted_as(self, other: "Profile") -> "Profile":
+        """Return this profile with what assertions found in another one of the same data."""
+        return replace(self, violations=other.violations, query_results=other.query_results)
 
 
 @dataclass(frozen=True)

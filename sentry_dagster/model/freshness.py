@@ -48,3 +48,5 @@ class Arrivals:
     """For a table without versions, the digest of its data."""
     scope: str | None = None
     """A fingerprint of the settings under which `digest` was computed."""
+    halts: tuple[tuple[float, float | None], ...] = ()
+    """When lateness shut the gate and when it was next found open, oldest first."""

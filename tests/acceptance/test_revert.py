@@ -203,6 +203,21 @@ class TestConflicts:
         lake.append(day(3))
         assert sentry.revert(ORDERS, version=1).conflicts.count == 30
 
+    @pytest.mark.parametrize(
+        "undo", ["restore", pytest.param("revert", marks=pytest.mark.exhaustive)]
+    )
+    def test_rows_that_were_undone_and_loaded_again_belong_to_that_load(self, lake, sentry, undo):
+        lake.append(orders(1000, 1010))
+        lake.delta().delete("order_id = 1003")
+        if undo == "restore":
+            lake.delta().restore(0)
+        else:
+            sentry.revert(ORDERS, version=1, through=2, execute=True)
+        lake.append(orders(1000, 1010))
+        with pytest.raises(RefusedError, match="also touched 10"):
+            sentry.revert(ORDERS, version=1, execute=True)
+        assert rows(lake).total() == 1010
+
     def test_a_deletion_that_was_reverted_is_no_conflict(self, lake, daily):
         lake.append(day(3, stop=30))
         lake.delta().delete("day = '2026-03-04'")

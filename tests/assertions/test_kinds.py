@@ -314,3 +314,16 @@ def test_types_struct_fields_and_a_table_with_no_key(shop):
     found = check(sentry)
     assert failures(found) == {assertion["name"]: 1 for assertion in assertions}
     assert found.assertions[0].examples[0]["seen"] == "2025-12-31 23:59:59+00:00"
+
+
+@pytest.mark.parametrize("shop", [DuckDB], indirect=True)
+@pytest.mark.parametrize(
+    "settings", [{}, pytest.param({"max_samples": 0}, marks=pytest.mark.exhaustive)]
+)
+def test_an_approved_result_of_a_query_holds_only_a_load_that_makes_it_worse(shop, settings):
+    most = {"name": "most", "query": "SELECT max(amount) FROM {table}", "result": {"max": 1}}
+    sentry = shop.open([most], **settings)
+    sentry.approve(sentry.check([ORDERS]).id, by="sales", reason="Known")
+    for order_id, amount, held in ((2000, 2, False), (2001, 9000, True)):
+        shop.append(row(order_id, amount=amount))
+        assert sentry.check([ORDERS]).tables[0].held is held

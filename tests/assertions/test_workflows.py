@@ -262,3 +262,26 @@ def test_a_publish_keeps_the_counted_violations_and_needs_the_parent_as_audited(
     ledger = sentry.project.ledger
     counted = ledger.assessments.profile(audit.id).violations
     assert ledger.baselines.current(ORDERS).profile.violations == counted != {}
+
+
+def test_a_shared_query_with_a_subquery_skips_a_table_that_lacks_its_column(shop):
+    query = "select max(n) from (select count(*) n from {table} group by order_id)"
+    sentry = shop([], defaults={"assert": [{"query": query, "result": {"max": 1}}]})
+    passed = {t.table: [result.passed for result in t.assertions] for t in sentry.check().tables}
+    assert passed == {ORDERS: [True], CUSTOMERS: []}
+
+
+@pytest.mark.parametrize(
+    "column",
+    ["range as renamed", pytest.param("[range] as customer_id", marks=pytest.mark.exhaustive)],
+)
+def test_a_held_change_to_a_parents_column_is_no_mistake_in_its_child(lake, shop, column):
+    sentry = shop([REFERENCE])
+    assert sentry.check([CUSTOMERS]).verdict == "pass"
+    lake.write(f"select {column} from range(50)", CUSTOMERS)
+    lake.append(row(2000))
+    checked = {table.table: table for table in sentry.check().tables}
+    assert checked[CUSTOMERS].held
+    assert "could not be evaluated" in checked[ORDERS].assertions[0].reason
+    with pytest.raises(ConfigError, match="no column 'typo'"):
+        shop([{**REFERENCE, "references": f"{CUSTOMERS}.typo"}]).check([ORDERS])

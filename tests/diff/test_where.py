@@ -31,6 +31,12 @@ def test_a_condition_is_rewritten_with_the_engines_column_names(text, sql):
         "a in (select 1)",
         "a in other_table",
         "exists (from 'notes.csv')",
+        "exists(summarize 'notes.csv')",
+        "1 in (summarize 'notes.csv')",
+        "exists('notes.csv')",
+        "json_serialize_plan('select 1') is null",
+        "'select 1'.json_serialize_sql() is null",
+        "query_to_xml('select 1', true, true, '') is null",
         "read_text('notes.csv') is null",
         "getenv('HOME') = a",
         "sum(a) > 1",
@@ -58,3 +64,7 @@ def test_anything_but_a_condition_on_one_row_is_refused(text):
 )
 def test_a_condition_that_reads_the_clock_is_known(text, reads):
     assert parse_where(text, "duckdb").reads_clock is reads
+
+
+def test_sparks_exists_tests_an_array_of_the_row():
+    assert parse_where("exists(tags, tag -> tag = 'a')", "databricks").columns == ["tags"]

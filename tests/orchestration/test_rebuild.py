@@ -1,6 +1,9 @@
 """`sentry_rebuild`, after incidents of every kind, through real Dagster runs."""
 
 import os
+import re
+import time
+from datetime import UTC, datetime
 from pathlib import Path
 
 import dagster as dg
@@ -9,6 +12,7 @@ import pytest
 from dagster._core.definitions.reconstruct import ReconstructableRepository
 
 from sentry_dagster import protect
+from sentry_dagster.acceptance.stale import incidents
 from tests.orchestration.test_jobs import error, launch
 from tests.support.lake import FAN_OUT, ORDERS, orders
 from tests.support.runs import T, accepted, asset, blank_instance, chain, run
@@ -65,6 +69,43 @@ def test_a_reverted_write_that_had_been_accepted_leaves_its_readers_stale(lake, 
     lake.append(orders(1000, 1005))
     assert run(defs, "d1", instance).made
     sentry.revert(ORDERS, version=1, execute=True)
+    assert rebuilt(defs, instance) == [(["d1"], None)]
+
+
+def test_a_restore_by_hand_over_an_accepted_write_is_an_incident(lake):
+    lake.write(orders(0, 10))
+    lake.append(orders(10, 11))
+    sentry = lake.sentry(policy={"rules": []}, defaults={"learn": False})
+    [written] = sentry.check().tables[0].writes
+    lake.delta().restore(0)
+    sentry.check()
+    assert [found.since for found in incidents(sentry.project, ORDERS)] == [written.at]
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("by", ["version", "time"])
+def test_an_accepted_write_that_is_restored_over_leaves_its_readers_stale(lake, instance, by):
+    accepted(lake)
+    defs = protect(dg.Definitions([asset("early", T), asset("d1", T)]), lake.config)
+    assert run(defs, "early", instance).made
+    target = datetime.now(UTC) if by == "time" else 0
+    lake.append(orders(1000, 1003))
+    assert run(defs, "d1", instance).made
+    lake.delta().restore(target)
+    assert rebuilt(defs, instance) == [(["d1"], None)]
+
+
+def test_a_reader_that_lateness_halted_is_rebuilt(lake, instance):
+    lake.write(orders())
+    hours_ago = time.time() - 7200
+    [log] = lake.path().glob("_delta_log/*.json")
+    stamp = f'"timestamp":{hours_ago * 1000:.0f}'
+    log.write_text(re.sub(r'"timestamp":\d+', stamp, log.read_text()))
+    os.utime(log, (hours_ago, hours_ago))
+    lake.sentry(tables={ORDERS: {"fresh_within": {"age": "1h", "hold": True}, "learn": False}})
+    defs = protect(dg.Definitions(chain()), lake.config)
+    assert not run(defs, "d1", instance).made
+    lake.append(orders(1000, 1003))
     assert rebuilt(defs, instance) == [(["d1"], None)]
 
 
