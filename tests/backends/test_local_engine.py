@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from sentry_dagster.backends.local import narrow
 from sentry_dagster.errors import ConfigError, ReadError
 from sentry_dagster.model.diff import DiffOptions, Segment
+from sentry_dagster.model.load import LoadOptions
 from sentry_dagster.model.names import TableName
 from sentry_dagster.reports.diff import key_blocks
 from sentry_dagster.reports.markdown import to_markdown
@@ -174,6 +175,19 @@ def test_a_profile_is_not_trusted_when_where_reads_the_clock(site):
     base = put(site, orders())
     yesterday = replace(site.backend.profile(base, options), rows=1)
     assert site.backend.compare(base, base, options, yesterday).diff.rows.unchanged == 1000
+
+
+def test_a_mostly_changed_table_with_repeated_keys_gets_the_same_answer(site, monkeypatch):
+    edited = "amount * 100 as amount, if(order_id > 900, 'x', region) as region"
+    changed = f"select * replace ({edited}) from ({orders()})"
+    base = put(site, f"{orders()} union all {orders(0, 3)}")
+    candidate = put(site, f"{changed} union all {orders(2, 6)}")
+    options = replace(BY_ID, load=LoadOptions())
+    narrowed = site.backend.compare(base, candidate, options)
+    monkeypatch.setattr(narrow, "LARGE", 0)
+    monkeypatch.setattr(narrow, "_TRIAL_ROWS", 100)
+    assert site.backend.compare(base, candidate, options) == narrowed
+    assert narrowed.diff.keys.duplicate.new == 3
 
 
 def test_a_change_that_the_glance_missed_is_still_found(site, monkeypatch):

@@ -45,7 +45,9 @@ class Paired:
             return cls(session, plan, narrowed, table, True, ((narrowed, table),))
         PROGRESS.debug("Comparing the rows that differ")
         segments = narrowed.changed_share < _NEARLY_ALL
-        parts = tuple((part, _pair(session, plan, part, segments)) for part in narrowed.parts)
+        parts = tuple(
+            (part, _pair(session, plan, part, segments, narrowed.whole)) for part in narrowed.parts
+        )
         table = _together([table for _, table in parts])
         return cls(session, plan, narrowed, table, segments, parts)
 
@@ -77,8 +79,10 @@ class Paired:
         columns = {p.name: n for p, n in zip(pairs.compared(self.plan), flags, strict=True)}
         describing = None
         if changed:
+            # If narrowing was skipped, the pairs have the values, which spares two large joins.
+            rows = self.table if self.narrowed.whole else self.differing
             describing = self.session.background(
-                column_changes, self.session, self.plan, self.differing, columns
+                column_changes, self.session, self.plan, rows, columns
             )
         partitions, partition_count = self._partitions()
         worth_it = may_have_segments(self.plan, added, changed + removed, base_rows)
@@ -156,13 +160,15 @@ def _together(tables: list[str]) -> str:
     return tables[0] if len(tables) == 1 else f"({union})"
 
 
-def _pair(session: Session, plan: DiffPlan, rows: Narrowed, segments: bool) -> str:
+def _pair(
+    session: Session, plan: DiffPlan, rows: Narrowed, segments: bool, cells: bool = False
+) -> str:
     """Build the table of pairs, and return its name.
 
     If a trial showed which columns change, only those are compared at first, and the rows in which
     another column differs are paired again in full.
     """
-    paired = partial(pairs.paired_sql, plan, repeats=rows.repeats, segments=segments)
+    paired = partial(pairs.paired_sql, plan, repeats=rows.repeats, segments=segments, cells=cells)
     table, _ = session.table(paired(rows.base, rows.candidate, only=rows.changing))
     if rows.changing is None:
         return table

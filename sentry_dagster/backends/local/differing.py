@@ -7,8 +7,7 @@ from sentry_dagster.backends.local.session import Session
 from sentry_dagster.diff import patterns
 from sentry_dagster.diff.assemble import ColumnChanges
 from sentry_dagster.diff.duckdb import pairs
-from sentry_dagster.diff.duckdb.export import cell_sql
-from sentry_dagster.diff.duckdb.rows import column_sql
+from sentry_dagster.diff.duckdb.rows import cell_sql, column_sql
 from sentry_dagster.diff.duckdb.values import shown
 from sentry_dagster.diff.plan import DiffPlan, Pair
 from sentry_dagster.diff.text import to_text

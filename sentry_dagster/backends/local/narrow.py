@@ -172,7 +172,7 @@ def _repeated_rows(
     session: Session, base: str, candidate: str, sizes: tuple[int, int]
 ) -> Narrowed | None:
     """Copy out both sides' rows for the keys that either repeats, or return None if none does."""
-    searching = session.background(list, _repeated_hashes(session, base, sizes[0]))
+    searching = session.background(lambda: list(_repeated_hashes(session, base, sizes[0])))
     found = [*_repeated_hashes(session, candidate, sizes[1]), *searching.result()]
     if not any(map(len, found)):
         return None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from sentry_dagster.backends.local.copies import Copy
 from sentry_dagster.backends.spark.runner import Runner
 from sentry_dagster.backends.spark.versions import Source
-from sentry_dagster.diff.duckdb.export import cell_sql
+from sentry_dagster.diff.duckdb.rows import cell_sql
 from sentry_dagster.diff.plan import DiffPlan, plan_diff
 from sentry_dagster.diff.spark import pairs
 from sentry_dagster.diff.spark.rows import DIALECT, rows_sql

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sentry_dagster.diff.duckdb.pairs import compared
+from sentry_dagster.diff.duckdb.rows import cell_sql
 from sentry_dagster.diff.duckdb.spelling import literal, type_sql
 from sentry_dagster.diff.plan import DiffPlan, Pair, SidePlan
 from sentry_dagster.diff.types import NUMBER, STRING
@@ -25,10 +26,6 @@ class Exported(NamedTuple):
     name: str
     sql: str
     type: DataType
-
-
-def cell_sql(plan: DiffPlan, side: SidePlan, column: Column) -> str:
-    return f"{'candidate' if side is plan.candidate else 'base'}_{side.position(column)}"
 
 
 def exported_columns(plan: DiffPlan) -> list[Exported]:

@@ -12,7 +12,7 @@ A table of pairs has these columns:
 from collections.abc import Collection
 
 from sentry_dagster.diff.assemble import KINDS, Kind
-from sentry_dagster.diff.duckdb.rows import column_sql, fingerprint_sql, pair_sql, sampled
+from sentry_dagster.diff.duckdb.rows import cell_sql, column_sql, fingerprint_sql, pair_sql, sampled
 from sentry_dagster.diff.duckdb.values import HASH, comparable, differs, hashed, is_bulky, shown
 from sentry_dagster.diff.plan import DiffPlan, Pair, SidePlan
 from sentry_dagster.diff.segments import segment_columns
@@ -41,6 +41,7 @@ def paired_sql(
     repeats: bool = False,
     segments: bool = True,
     only: Collection[str] | None = None,
+    cells: bool = False,
 ) -> str:
     """Join the two sides on their key, giving the table of pairs described above.
 
@@ -48,6 +49,8 @@ def paired_sql(
 
     With `only`, just those columns are compared one by one. The others are hashed together, which
     is faster, and `others_differ` marks the pairs that need a second, full comparison.
+
+    With `cells`, both sides' values of the columns that are compared one by one are kept too.
     """
     keys = [f"key_{i}" for i in range(len(plan.keys))]
     values = {i: p for i, p in enumerate(compared(plan)) if only is None or p.name in only}
@@ -57,8 +60,9 @@ def paired_sql(
         if i not in values
     )
     others = f"{rest} AS others_hash"
+    kept = list(values.values()) if cells else []
     old, new = (
-        f"(SELECT *, {others} FROM ({_shaped(plan, side, rows, compact=not repeats)}))"
+        f"(SELECT *, {others} FROM ({_shaped(plan, side, rows, not repeats, kept)}))"
         for side, rows in ((plan.base, base), (plan.candidate, candidate))
     )
     on = ["base.key_hash = candidate.key_hash"]
@@ -77,6 +81,8 @@ def paired_sql(
         "base.others_hash <> candidate.others_hash AS others_differ",
         *(_either("base", "candidate", key) for key in ("lead_key", "key_hash", *keys)),
         *(f"{flag} AS {name}" for name, flag in flags.items()),
+        *(cell_sql(plan, plan.base, pair.base) for pair in kept),
+        *(cell_sql(plan, plan.candidate, pair.candidate) for pair in kept),
         *(
             _either("base", "candidate", f"segment_{i}")
             for i in range(len(segment_columns(plan)))
@@ -167,13 +173,17 @@ def rows_sql(side: SidePlan, rows: str, wanted: list[tuple[int | None, int]]) ->
     return f"SELECT DISTINCT ON (row_hash) {columns} FROM {found}"
 
 
-def _shaped(plan: DiffPlan, side: SidePlan, rows: str, compact: bool) -> str:
+def _shaped(
+    plan: DiffPlan, side: SidePlan, rows: str, compact: bool, cells: Collection[Pair] = ()
+) -> str:
     """Select what the join needs from one side: its keys, values, segments and partition.
 
     With `compact`, a large value is replaced by its hash, so the join takes less memory.
     """
     groups = {"key": plan.keys, "value": compared(plan), "segment": segment_columns(plan)}
     picked = ["lead_key", "key_hash", "row_hash"]
+    for cell in (pair.base if side is plan.base else pair.candidate for pair in cells):
+        picked.append(f"{column_sql(side, cell)} AS {cell_sql(plan, side, cell)}")
     for prefix, pairs in groups.items():
         for i, pair in enumerate(pairs):
             short = compact and prefix == "value" and is_bulky(pair.type)

@@ -96,6 +96,11 @@ def column_sql(side: SidePlan, column: Column) -> str:
     return f"column_{side.position(column)}"
 
 
+def cell_sql(plan: DiffPlan, side: SidePlan, column: Column) -> str:
+    """The name of a column where the values of both sides are in one row."""
+    return f"{'candidate' if side is plan.candidate else 'base'}_{side.position(column)}"
+
+
 def fingerprint_sql(side: SidePlan, column: Column) -> str:
     return f"fingerprint_{side.position(column)}"
 
