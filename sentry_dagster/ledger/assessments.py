@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from sentry_dagster.errors import ConfigError
 from sentry_dagster.ledger.baselines import baseline_key
 from sentry_dagster.ledger.database import Database
+from sentry_dagster.ledger.json_fields import Fields
 from sentry_dagster.ledger.pruning import in_force
 from sentry_dagster.ledger.tables import approvals, assessments, groups
 from sentry_dagster.model.acceptance import Baseline
@@ -20,7 +21,8 @@ from sentry_dagster.model.diff import Profile
 from sentry_dagster.model.slice import SliceVerdict
 from sentry_dagster.model.verdict import Context, FiredRule
 
-_CANDIDATE = assessments.c.body["candidate", "table"].as_string()
+_BODY = Fields(assessments.c.body)
+_CANDIDATE = _BODY["candidate", "table"].as_string()
 """The name of the table that was judged. It is NULL if there was no version to judge."""
 
 
@@ -151,7 +153,7 @@ class Assessments:
 
     def recent(self, table: str, limit: int, *, live: bool = False) -> list[TableAssessment]:
         """A table's assessments, newest first: in every context, or only of the `live` table."""
-        in_run = assessments.c.body["context"].as_string() == "run"
+        in_run = _BODY["context"].as_string() == "run"
         only = [in_run, str(table) == _CANDIDATE] if live else []
         return self._select(self._db.of(assessments, table), *only, limit=limit)
 
@@ -163,20 +165,20 @@ class Assessments:
 
     def publication_of(self, audit: TableAssessment) -> TableAssessment | None:
         """Return the assessment that accepted an audited load in production. A note names it."""
-        named = assessments.c.body["notes"].as_string().contains(audit.id)
+        named = _BODY["notes"].as_string().contains(audit.id)
         where = (self._db.of(assessments, audit.table), assessments.c.at >= audit.at.timestamp())
         return next(iter(self._select(*where, named, audit.table == _CANDIDATE, limit=1)), None)
 
     def last_audit_like(self, audit: TableAssessment) -> TableAssessment | None:
         """Return the latest audit of the same staging table."""
         staging = audit.candidate.table if audit.candidate else ""
-        staged = assessments.c.body["staged"].as_boolean()
+        staged = _BODY["staged"].as_boolean()
         own = self._db.of(assessments, audit.table)
         return next(iter(self._select(own, staged, staging == _CANDIDATE, limit=1)), None)
 
     def ending_incidents(self, table: str) -> list[TableAssessment]:
         """A table's assessments that undid a write or were approved, however old, newest first."""
-        undid = assessments.c.body["bad_since"].as_string().is_not(None)
+        undid = _BODY["bad_since"].as_string().is_not(None)
         approved = approvals.c.assessment.is_not(None)
         return self._select(self._db.of(assessments, table), undid | approved)
 

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from sentry_dagster.ledger.alerts import LATENESS
 from sentry_dagster.ledger.database import Database
+from sentry_dagster.ledger.json_fields import Fields
 from sentry_dagster.ledger.tables import alerts, arrivals, assessments, baselines, bypasses, notices
 from sentry_dagster.model.acceptance import Baseline
 from sentry_dagster.model.freshness import Arrivals
@@ -81,7 +82,7 @@ def _query(on_sqlite: bool) -> sa.Select[Any]:
             wanted.c.key,
             arrivals.c.body,
             announced("lateness"),
-            *(baselines.c.body[name] for name in _BASELINE_FIELDS),
+            *(Fields(baselines.c.body)[name] for name in _BASELINE_FIELDS),
         )
         .select_from(wanted)
         .join(baselines, baselines.c.seq == latest.scalar_subquery())
