@@ -1,7 +1,7 @@
 """Judges the load of a `run` assessment against the table's history."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from sentry_dagster.assessment.compare import ProfiledSnapshot
@@ -47,14 +47,15 @@ class LoadJudge:
         self._project, self._table, self._backend = project, table, backend
         settings = project.config.table(table)
         self._learn, self._from_ledger = settings.learning, history is None
-        if history is None:
-            history = project.ledger.loads.history(table) if self._learn else []
-        self._history = history
+        self._history: Callable[[], Sequence[PastLoad]] = lambda: history or []
+        latest = history[-1] if history else None
+        if history is None and self._learn:
+            latest, self._history = project.ledger.loads.history_aside(table)
         load = LoadOptions(
             event_time=settings.event_time,
             skip=self._learn.skip if self._learn else (),
             purge=settings.purge,
-            salt=history[-1].summary.salt if history else secrets.token_hex(16),
+            salt=latest.summary.salt if latest else secrets.token_hex(16),
             columns=self._learn is not None,
         )
         self.options = replace(options, load=load) if self._learn or load.purge else options
@@ -71,7 +72,7 @@ class LoadJudge:
         if self._learn is None or diff.rows is None:
             return JudgedLoad(purged=purged)
         plan = plan_of(comparison.candidate, self.options)
-        history = [load for load in self._history if load.terms == terms_of(plan)]
+        history = [load for load in self._history() if load.terms == terms_of(plan)]
         learner = Learner(self._project, self._table, self._backend, self.options, plan)
         if base is None or diff.base is None:
             new = ProfiledSnapshot(diff.candidate, comparison.candidate)

@@ -7,6 +7,7 @@ version is accepted. Both kinds are capped, so a table never takes more than a f
 import time
 import zlib
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -30,6 +31,17 @@ class Loads:
     def history(self, table: str) -> list[PastLoad]:
         """The accepted loads, oldest first."""
         return [_decoded(row) for row in self._select(table, ACCEPTED)]
+
+    def history_aside(self, table: str) -> tuple[PastLoad | None, Callable[[], list[PastLoad]]]:
+        """The latest accepted load, and a function that returns them all.
+
+        They are decoded on another thread, while the caller waits for its engine.
+        """
+        rows = self._select(table, ACCEPTED)
+        pool = ThreadPoolExecutor(1)
+        decoding = pool.submit(lambda: [_decoded(row) for row in rows])
+        pool.shutdown(wait=False)
+        return _decoded(rows[-1]) if rows else None, decoding.result
 
     def propose(self, table: str, assessment: str, entries: Sequence[PastLoad]) -> None:
         """Store what the history will gain if this assessment's version is accepted."""

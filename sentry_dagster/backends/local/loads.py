@@ -55,11 +55,17 @@ def periods(session: Session, plan: LoadPlan, rows: str) -> list[PastLoad]:
 
 def run_queries(session: Session, queries: Queries, given: Mapping[str, str]) -> Sections:
     """Small tables are kept, since several sections read them. The load's rows are only viewed."""
-    for name, query in {**given, **queries.tables}.items():
-        session.rows(f"CREATE OR REPLACE {'VIEW' if name == ROWS else 'TABLE'} {name} AS {query}")
-    running = {
-        name: session.background(_rows, session, query) for name, query in queries.sections.items()
-    }
+    unmade, running = {**given, **queries.tables}, {}
+    while True:
+        # Each section starts as soon as the tables that it reads are made.
+        for name, query in queries.sections.items():
+            if name not in running and not any(table in query for table in unmade):
+                running[name] = session.background(_rows, session, query)
+        if not unmade:
+            break
+        name = next(iter(unmade))
+        kind = "VIEW" if name == ROWS else "TABLE"
+        session.rows(f"CREATE OR REPLACE {kind} {name} AS {unmade.pop(name)}")
     return {name: section.result() for name, section in running.items()}
 
 
