@@ -42,13 +42,16 @@ class Bench:
         """The best run of `jobs/<job>.py`, imports not counted."""
         return self.race((label, job, *arguments), **options)[0]
 
-    def race(self, *entries, python=sys.executable, runs=None):
-        """The same for several jobs, which take turns so that a slow spell falls on them all."""
+    def race(self, *entries, python=sys.executable, runs=None, limit=None):
+        """The same for several jobs, which take turns so that a slow spell falls on them all.
+
+        A job that takes over `limit` seconds is stopped, and `TimeoutExpired` is raised.
+        """
         for _ in range(runs or self.runs):
             for label, job, *arguments in entries:
                 say(f"Timing {label}")
                 output = run_quietly(
-                    [python, HERE / "jobs" / "timer.py", job, *map(str, arguments)]
+                    [python, HERE / "jobs" / "timer.py", job, *map(str, arguments)], limit
                 )
                 found = Timing(**json.loads(output.splitlines()[-1]))
                 best = self.timings.setdefault(label, found)
@@ -80,9 +83,11 @@ def environment(name, *requirements):
     return folder / "bin"
 
 
-def run_quietly(command):
+def run_quietly(command, limit=None):
     CACHE.mkdir(exist_ok=True)
-    done = subprocess.run(command, capture_output=True, text=True, cwd=CACHE, check=False)
+    done = subprocess.run(
+        command, capture_output=True, text=True, cwd=CACHE, check=False, timeout=limit
+    )
     if done.returncode:
         sys.exit(
             f"{' '.join(map(str, command))} failed ({done.returncode}):\n{done.stderr[-3000:]}"
