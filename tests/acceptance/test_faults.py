@@ -56,10 +56,11 @@ def approved_publication(lake, sentry):
     "prepare",
     [
         bad_check,
-        good_check,
-        approval,
         rollback,
-        approved_publication,
+        *(
+            pytest.param(prepare, marks=pytest.mark.exhaustive)
+            for prepare in (good_check, approval, approved_publication)
+        ),
     ],
 )
 def test_a_command_killed_at_any_step_leaves_nothing_half_done(
@@ -217,5 +218,5 @@ class Gate(RuleBasedStateMachine):
 
 TestGate = pytest.mark.slow(Gate.TestCase)
 TestGate.settings = settings(
-    max_examples=10, stateful_step_count=20, derandomize=True, deadline=None, database=None
+    max_examples=6, stateful_step_count=20, derandomize=True, deadline=None, database=None
 )

@@ -229,6 +229,7 @@ def test_duplicates_are_placed_even_inside_an_ordinary_load(site):
     assert "** of the duplicated rows are `region` = `APAC`" in to_markdown(key_blocks(diff))
 
 
+@pytest.mark.exhaustive
 def test_fifteen_hundred_columns(site):
     kinds = [[0.5, None], ["a", "b"], [1, 2]]
     columns = {"id": [1, 2], **{f"column {i}": kinds[min(i % 50, 2)] for i in range(1500)}}

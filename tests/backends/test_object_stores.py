@@ -62,6 +62,7 @@ def test_a_vacuumed_base_is_unavailable(site, store):
         site.backend.compare(base, candidate, BY_ID)
 
 
+@pytest.mark.exhaustive
 def test_a_file_of_tens_of_megabytes_is_checked_previewed_restored_and_published(store, sentry):
     def bulky(stop):
         noise = " || ".join(f"sha256((order_id + 0.{n})::text)" for n in range(5))
