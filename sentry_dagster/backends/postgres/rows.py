@@ -42,6 +42,8 @@ _BEGIN = (
     "SET LOCAL IntervalStyle = 'postgres'",
     "SET LOCAL bytea_output = 'hex'",
     "SET LOCAL extra_float_digits = 3",
+    # A query then fails if a policy would hide rows from it.
+    "SET LOCAL row_security = off",
 )
 
 

@@ -84,6 +84,11 @@ def _cause(message: str) -> str:
     cause = cause.strip().partition("\n")[0].rstrip(".")
     if cause.startswith("permission denied"):
         return f"{cause}. Grant SELECT on it to this user"
+    if cause.startswith("query would be affected by row-level security"):
+        return (
+            "row-level security may hide some of the rows. Read them as a user that it does not "
+            "apply to, such as one with BYPASSRLS"
+        )
     if "ERROR:" in message and '"' in cause:
         return "the query failed, with a message that may quote a value. The server's log has it"
     return cause

@@ -9,7 +9,7 @@ from sentry_dagster.backends.local.copies import Conversion, TypedSource, conver
 from sentry_dagster.backends.local.digits import MOST_DIGITS, RAGGED, TOO_LONG
 from sentry_dagster.backends.local.source import Source
 from sentry_dagster.diff.duckdb.spelling import literal
-from sentry_dagster.diff.types import STRING, is_nested, is_time, nested_types
+from sentry_dagster.diff.types import STRING, is_nested, is_time, nested_types, parts_of
 from sentry_dagster.model.diff import Diff, DiffOptions
 from sentry_dagster.model.schema import DataType, SchemaChange
 from sentry_dagster.model.text import listing
@@ -94,9 +94,8 @@ def as_json(own: Conversion, other: Conversion) -> tuple[Conversion, Conversion]
         is_nested(kind) or kind.name in ("string", "variant") for kind in kinds
     ):
         return None
-    # A struct cannot tell a field that is absent from one that is null.
-    strip = any(kind.name == "struct" for kind in inside)
-    return (_json_text(*own, strip), STRING), (_json_text(*other, strip), STRING)
+    shape = next(filter(_has_struct, kinds), STRING)
+    return (_json_text(*own, shape), STRING), (_json_text(*other, shape), STRING)
 
 
 def _meet(
@@ -140,16 +139,50 @@ def _printed(real: str) -> str:
     return f"{real}::VARCHAR::DOUBLE"
 
 
-def _json_text(sql: str, kind: DataType, strip_nulls: bool) -> str:
+def _json_text(sql: str, kind: DataType, shape: DataType) -> str:
     """Sort a document's keys, and drop its spaces and the `.0` of its whole numbers.
 
     DuckDB reads a fraction as a double, so a document with a longer one is left as it is. So is a
     text that is no JSON.
     """
     text = f"CAST({f'to_json({sql})' if is_nested(kind) else sql} AS VARCHAR)"
-    document = f"json_strip_nulls({text})" if strip_nulls else text
+    document = _without_null_fields(text, shape)
     whole = literal(rf"{_JSON_TEXT}|(\d)\.0\b")
     normal = rf"regexp_replace(json_normalize({document}), {whole}, '\1\2', 'g')"
     long = f"regexp_extract_all({text}, {literal(_LONG_NUMBER)})"
     exact = f"NOT contains(array_to_string({long}, ''), '.')"
     return f"CASE WHEN json_valid({text}) AND {exact} THEN {normal} ELSE {text} END"
+
+
+def _has_struct(kind: DataType) -> bool:
+    return any(inner.name == "struct" for _, inner in nested_types(kind))
+
+
+def _without_null_fields(text: str, shape: DataType, depth: int = 0) -> str:
+    """Drop the null entries of a document's objects, but only where `shape` has a struct.
+
+    A struct cannot tell a field that is absent from one that is null. A map and a variant can.
+    """
+    if not _has_struct(shape):
+        return text
+    if not any(inner.name in ("map", "variant") for _, inner in nested_types(shape)):
+        return f"json_strip_nulls({text})::VARCHAR"
+    item = f"entry{depth}"
+    key, value = f"struct_extract_at({item}, 1)", f"struct_extract_at({item}, 2)::VARCHAR"
+    parts = {
+        name: _without_null_fields(f"{item}::VARCHAR" if shape.element else value, part, depth + 1)
+        for name, part in parts_of(shape).items()
+    }
+    if shape.element:
+        form, ends, entry = "ARRAY", "[]", parts["element"]
+        entries = f"json_extract({text}, '$[*]')"
+    else:
+        form, ends = "OBJECT", "{}"
+        entries = f"list_zip(json_keys({text}), json_extract({text}, '$.*'))"
+        fields = " ".join(f"WHEN {key} = {literal(name)} THEN {sql}" for name, sql in parts.items())
+        # A null field makes its whole entry NULL, which `string_agg` skips.
+        field = f"nullif(CASE {fields} ELSE {value} END, 'null')"
+        entry = f"to_json({key})::VARCHAR || ':' || {parts['value'] if shape.value else field}"
+    joined = f"list_aggregate(list_transform({entries}, lambda {item}: {entry}), 'string_agg', ',')"
+    rebuilt = f"concat('{ends[0]}', {joined}, '{ends[1]}')"
+    return f"CASE WHEN json_type({text}) = '{form}' THEN {rebuilt} ELSE {text} END"

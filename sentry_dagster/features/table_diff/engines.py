@@ -131,7 +131,8 @@ class Comparing:
         for side, table in zip(sides, tables, strict=True):
             if isinstance(side, CsvPath):
                 known = [*names, *options.renames, *options.renames.values()] if names else []
-                cells = read_cells(side.path, side.label, list(dict.fromkeys(known)), self.csv)
+                known = list(dict.fromkeys(known))
+                cells = read_cells(side.path, side.label, known, self.csv, options.keys)
                 names = names or list(cells.names)
                 read.append(cells)
             elif table:

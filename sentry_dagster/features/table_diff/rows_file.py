@@ -62,10 +62,10 @@ class RowsFile:
 
 
 @contextmanager
-def rows_file(path: str | os.PathLike[str], sides: Sequence[str] = ()) -> Iterator[RowsFile]:
+def rows_file(path: str | os.PathLike[str], sides: Sequence[Path] = ()) -> Iterator[RowsFile]:
     """Give a file that appears at `path` only if the block succeeds.
 
-    `sides` are what is being compared, which the file must not replace or become part of.
+    `sides` are the paths being compared, which the file must not replace or become part of.
     """
     target = Path(path).expanduser().absolute()
     if target.suffix.lower() not in FORMATS:
@@ -73,7 +73,7 @@ def rows_file(path: str | os.PathLike[str], sides: Sequence[str] = ()) -> Iterat
             f"Cannot write rows to {path}. End its name with .parquet, .csv or .jsonl."
         )
     for side in sides:
-        if target.resolve().is_relative_to(os.path.realpath(os.path.expanduser(side))):  # noqa: PTH111
+        if target.resolve().is_relative_to(os.path.realpath(side)):
             raise ConfigError(f"{path} would be written into the side {side}. Choose another path.")
     file = RowsFile(target, target.with_name(f".rows-{secrets.token_hex(6)}.partial"))
     try:

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 _VERSIONED = re.compile(r"(.+)@[vV](\d{1,18})", re.DOTALL)
 _POSTGRES = re.compile(r"\s*postgres(ql)?(\+\w+)?://", re.IGNORECASE)
-_PASSWORD = re.compile(r"://[^/@]*:.*@|://.*[?&]password=", re.IGNORECASE | re.DOTALL)
+_PASSWORD_SETTING = re.compile(r"(password|pwd)\s*=", re.IGNORECASE)
+_USER_AND_PASSWORD = re.compile(r"://[^/@]*:.*@|^[^/@:]+:(?!//|\\).*@(?![vV]\d+$)", re.DOTALL)
 _POSTGRES_FORM = "postgresql://USER@HOST/DATABASE#schema.table"
 _CSV = (".csv", ".tsv", ".txt")
 
@@ -63,17 +64,15 @@ class Sides:
     def open(self, text: str) -> Side:
         if _POSTGRES.match(text):
             return self._in_postgres(text)
-        if _PASSWORD.search(text):
+        secret = _PASSWORD_SETTING.search(text) or _USER_AND_PASSWORD.search(text)
+        if secret and not os.path.exists(path_of(text)):  # noqa: PTH110
             raise ConfigError(
                 f"A side has a password, but is not written like {_POSTGRES_FORM}. An object store "
                 "takes its credentials from the environment."
             )
-        version = None
-        if (pinned := _VERSIONED.fullmatch(text)) and not os.path.exists(text):  # noqa: PTH110
-            text, version = pinned[1], int(pinned[2])
+        path, (text, version) = path_of(text), _unpinned(text)
         if not _is_path(text):
             return self._named(text, version)
-        path = Path(text.removeprefix("file://")).expanduser()
         if path.suffix.lower() in _CSV and os.path.isfile(path) and version is None:  # noqa: PTH113
             return CsvPath(path, text)
         return paths.open_path(text, version)
@@ -87,6 +86,8 @@ class Sides:
             raise ConfigError(
                 f"A PostgreSQL side ends with its table, and has no versions: {_POSTGRES_FORM}."
             )
+        if _PASSWORD_SETTING.search(f"{url.partition('?')[0].rpartition('@')[2]} {name}"):
+            raise ConfigError(f"A side has a password, but is not written like {_POSTGRES_FORM}.")
         url = url[: url.index("://")].lower() + url[url.index("://") :]
         backend = self._databases.setdefault(url, PostgresWithRows(url))
         assert isinstance(backend, PostgresWithRows)
@@ -115,6 +116,17 @@ class Sides:
         elif snapshot := backend.snapshot(table, version):
             return Stored(project, backend, snapshot)
         raise ConfigError(f"There is no table {table}. {_nearest(project, table)}".rstrip())
+
+
+def path_of(text: str) -> Path:
+    """Return the file or folder that a side names, without its `file://` and its version."""
+    return Path(os.path.expanduser(_unpinned(text)[0].removeprefix("file://")))  # noqa: PTH111
+
+
+def _unpinned(text: str) -> tuple[str, int | None]:
+    if (pinned := _VERSIONED.fullmatch(text)) and not os.path.exists(text):  # noqa: PTH110
+        return pinned[1], int(pinned[2])
+    return text, None
 
 
 def _is_path(text: str) -> bool:

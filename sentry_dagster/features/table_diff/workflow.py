@@ -14,7 +14,7 @@ from sentry_dagster.errors import ConfigError, LedgerError, RefusedError
 from sentry_dagster.features.table_diff.csv_side.style import csv_style
 from sentry_dagster.features.table_diff.engines import TRANSFER_LIMIT, Comparing
 from sentry_dagster.features.table_diff.rows_file import for_export, rows_file
-from sentry_dagster.features.table_diff.sides import CsvPath, Side, Sides, Stored
+from sentry_dagster.features.table_diff.sides import CsvPath, Side, Sides, Stored, path_of
 from sentry_dagster.model.assessment import TableAssessment
 from sentry_dagster.model.diff import Diff, DiffOptions, Profile, Tolerance
 from sentry_dagster.model.lineage import BlastRadius
@@ -80,7 +80,9 @@ def diff(
         known = _stored_profile(old, options)
     except (LedgerError, ConfigError):
         known, notes = None, (*notes, "The ledger cannot be used, so the base was counted afresh.")
-    paths = [text for text, s in zip(texts, (old, new), strict=True) if not isinstance(s, Stored)]
+    paths = [
+        path_of(t) for t, s in zip(texts, (old, new), strict=True) if not isinstance(s, Stored)
+    ]
     with nullcontext() if rows is None else rows_file(rows, paths) as file:
         limit = TRANSFER_LIMIT if transfer_limit is None else transfer_limit
         found = Comparing(options, file, memory_limit, limit, style).run(old, new, known)

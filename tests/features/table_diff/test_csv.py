@@ -51,11 +51,27 @@ def compare(tmp_path):
     return compare
 
 
+@pytest.fixture
+def compare_files(tmp_path):
+    def compare_files(base, candidate, **options):
+        (tmp_path / "a.csv").write_text(base)
+        (tmp_path / "b.csv").write_text(candidate)
+        return diff(tmp_path / "a.csv", tmp_path / "b.csv", **options)
+
+    return compare_files
+
+
+def changed(found):
+    return {name: column.changed for name, column in found.columns.items() if column.changed}
+
+
 @pytest.mark.parametrize("form", SAVED)
 def test_each_form_gives_the_result_of_a_clean_file(compare, form):
     found = compare(SAVED[form])
     assert (found.moved, found.rows.unchanged, found.not_compared) == (False, 2, {}), found.samples
-    assert bool(found.notes) == (form == "Excel in Germany")
+    notes = {"Excel in Germany": 2, "Unicode text": 1}.get(form, 0)
+    assert len(found.notes) == notes
+    assert not notes or found.notes[-1].startswith("Skipped 2 lines above the header")
 
 
 def test_two_files_are_compared_by_value(tmp_path):
@@ -64,6 +80,68 @@ def test_two_files_are_compared_by_value(tmp_path):
     ran = run("diff", "b.csv", "a.csv", "-k", "order_id", "--exit-code", "-f", "json", cwd=tmp_path)
     assert (ran.code, ran.json["rows"]["unchanged"], ran.json["schema"]) == (1, 1, [])
     assert ran.json["samples"][0]["after"] == {"amount": "-7.25"}
+
+
+@pytest.mark.parametrize(
+    ("text", "keys", "message"),
+    [
+        ("id,v,\n1,a,\n2,b,note\n", (), "line 3 looks like the header, but line 1 above"),
+        ("id,v,\n1,a,\n2,b,note\n", "id", "line 3: it has 3 cells, and the header has 2"),
+        ("id,\na,\nb,note\n", (), "line 3 looks like the header"),
+        ("id,v\n1,a\n2,b,x\n3,b,x\n4,b,x\n", (), "line 3 looks like the header"),
+        ("1,a\nid,v\n2,b\n", "id", "line 2 looks like the header, but line 1 above"),
+    ],
+)
+def test_no_row_is_taken_for_a_title(compare_files, text, keys, message):
+    with pytest.raises(ConfigError, match=message):
+        compare_files(text, text.replace("a", "z"), keys=keys)
+
+
+def test_a_padded_title_is_skipped_if_the_key_shows_the_header(compare_files):
+    found = compare_files("Orders,\nid,v\n1,a\n", "id,v\n1,b\n", keys="id")
+    assert changed(found) == {"v": 1}
+
+
+@pytest.mark.parametrize("header", ['id,"name, full"', 'id,"name\nfirst, last"', "id,name, "])
+def test_only_spaces_between_the_headers_names_are_dropped_from_values(compare_files, header):
+    assert compare_files(f"{header}\n1, a\n", f"{header}\n1,a\n", keys="id").rows.changed == 1
+
+
+def test_codes_and_words_for_null_stay_text_between_two_files(compare_files):
+    base = "id,a,b,c,d,e\n1,NA,None,+4912345,NULL,?\n2,5,5,5,5,5.0\n"
+    candidate = "id,a,b,c,d,e\n1,-,,4912345,,\n2,5,5,5,5,5\n"
+    found = compare_files(base, candidate, keys="id", csv={"null": "?"})
+    assert changed(found) == dict.fromkeys("abcd", 1)
+
+
+def test_a_number_is_not_rounded_to_a_float_or_a_double(compare):
+    table = """select id order_id, v::float f, v::float g, v::double d, v::float clean,
+        v::double long, 0::double tiny from (values (1, '0.1'), (2, '9007199254740992'),
+        (3, '16777216'), (4, null)) t(id, v)"""
+    found = compare(
+        "order_id,f,g,d,clean,long,tiny\n"
+        "1,0.1,0.1,0.1,0.1,0.10000000000000001,0\n"
+        "2,9.007199e15,9007199254740993,9007199254740993,9.007199e15,9007199254740992,0\n"
+        "3,16777217,16777216,16777216,1.6777216E7,16777216.00,1e-999\n4,,,,,,0\n",
+        table,
+    )
+    assert (changed(found), list(found.not_compared)) == ({"f": 1, "g": 1, "d": 1}, ["tiny"])
+
+
+def test_a_null_entry_is_absent_only_from_a_struct(compare):
+    table = """select id order_id, {'m': map {'j': null::int}, 'n': null::int,
+        'l': [map {'k': {'x': null::int}, 'z': null}, null]} doc from range(1, 6) t(id)"""
+    same = '{"m": {"j": null}, "l": [{"k": {}, "z": null}, null]}'
+    documents = [
+        same,
+        same.replace('"j": null', ""),
+        same.replace('"j": null', '"j": null, "k": null'),
+        same.replace(', "z": null', ""),
+        "no JSON",
+    ]
+    rows = "".join(f"{id}|{document}\n" for id, document in enumerate(documents, 1))
+    found = compare(f"order_id|doc\n{rows}", table)
+    assert sorted(int(sample.key["order_id"]) for sample in found.samples) == [2, 3, 4, 5]
 
 
 def test_no_value_is_rounded_or_cut_to_fit_the_other_side(compare):

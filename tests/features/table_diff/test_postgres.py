@@ -207,6 +207,36 @@ def test_a_protected_table_has_its_rows_read_only_if_it_asks(lake, postgres_url)
     assert (held.diff.columns["amount"].sum.candidate, held.assertions[0].passed) == ("-500", False)
 
 
+def test_a_protected_tables_rows_are_exported_by_diff_but_not_by_show(lake, postgres_url):
+    migrate(postgres_url, SHOP)
+    lake.write(orders(0, 998))
+    source, backend = "shop.public.orders", {"type": "postgres", "url": postgres_url, "rows": True}
+    sentry = lake.sentry(tables={source: {"backend": backend, "learn": False}})
+    ran = run("diff", source, ORDERS, "--rows", "rows.parquet", cwd=lake.folder)
+    assert ran.code == 0, ran.err
+    assert pq.read_table(lake.folder / "rows.parquet")["order_id"].to_pylist() == [998, 999]
+    sentry.check(source)
+    migrate(postgres_url, 'DELETE FROM "Orders" WHERE order_id = 0')
+    ran = run("show", sentry.check(source).id, "--rows", "shown.csv", cwd=lake.folder)
+    assert (ran.code, "compared only profiles" in ran.err) == (2, True), ran.err
+    assert not (lake.folder / "shown.csv").exists()
+
+
+def test_rows_that_a_policy_would_hide_stop_the_diff(postgres_url):
+    reader = f"{postgres_url.rpartition('/')[2]}_reader"
+    migrate(
+        postgres_url,
+        f"""CREATE TABLE a AS SELECT generate_series(1, 2) id; CREATE TABLE b AS SELECT 1 id;
+            CREATE ROLE {reader} LOGIN; GRANT SELECT ON a, b TO {reader};
+            ALTER TABLE a ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON a USING (id = 1)""",
+    )
+    url = postgres_url.replace("sentry@", f"{reader}@")
+    with pytest.raises(ReadError, match=r"row-level security may hide.*BYPASSRLS"):
+        diff(f"{url}#a", f"{url}#b")
+    migrate(postgres_url, f"ALTER ROLE {reader} BYPASSRLS")
+    assert diff(f"{url}#a", f"{url}#b").rows.removed == 1
+
+
 @pytest.mark.exhaustive
 def test_a_long_read_shows_progress_and_ctrl_c_leaves_nothing_behind(lake, postgres_url):
     endless = "CREATE VIEW v AS SELECT generate_series(1, 10000000000) AS order_id"

@@ -162,6 +162,32 @@ def test_bad_requests_are_explained(tmp_path, arguments, message):
     assert (ran.code, message in ran.err) == (2, True), ran.err
 
 
+def test_a_side_is_never_overwritten_however_it_is_written(edited):
+    (file := edited.folder / "a.csv").write_text("id\n1\n")
+    (link := edited.folder / "link.csv").symlink_to(file)
+    inside = f"{edited.path()}/rows.parquet"
+    for side, rows in ((f"file://{file}", file), (link, file), (f"{edited.path()}@v0", inside)):
+        ran = run("diff", side, side, "--rows", rows)
+        assert (ran.code, "would be written into the side" in ran.err) == (2, True), ran.err
+    assert file.read_text() == "id\n1\n"
+
+
+@pytest.mark.parametrize(
+    "side",
+    [
+        "host=127.0.0.1 dbname=shop password=hunter2",
+        "host=/no/folder Password = 'hunter2'",
+        "Server=127.0.0.1;Pwd=hunter2",
+        "reader:hunter2@127.0.0.1/shop#orders",
+        "postgresql://127.0.0.1/shop password=hunter2#orders",
+    ],
+)
+def test_a_side_with_a_password_in_another_form_is_not_quoted(tmp_path, side):
+    ran = run("diff", side, side, cwd=tmp_path)
+    assert (ran.code, "is not written like" in ran.err) == (2, True)
+    assert "hunter2" not in ran.out + ran.err
+
+
 def test_exit_code_is_1_on_any_difference(tmp_path):
     def code(candidate, *flags):
         return run("diff", *files(tmp_path, "select 1 id, 1 v", candidate), "-k", "id", *flags).code

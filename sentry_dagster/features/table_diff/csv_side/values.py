@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from sentry_dagster.backends.local.copies import Conversion, Converted, converted
-from sentry_dagster.backends.local.digits import exact_type
+from sentry_dagster.backends.local.digits import TOO_LONG, exact_type
 from sentry_dagster.backends.local.session import PROGRESS, Session
 from sentry_dagster.backends.local.source import Source
 from sentry_dagster.diff.duckdb.spelling import literal
@@ -28,6 +28,8 @@ from sentry_dagster.schema.renames import pair_columns
 _DATABASE_NULLS = ("NULL", "null", r"\N")
 _NULLS = ("", *_DATABASE_NULLS, "Null", "None", "NA", "N/A", "n/a", "#N/A", "NaT", "-")
 """The texts that mean NULL where a number, a time or a boolean is expected."""
+_CODE = r"\+.*|-?0\d+([.,]\d*)?"
+_DOUBLE = DataType("double")
 _GUESSES = (DataType("bigint"), DataType("date"), DataType("boolean"))
 """The types that are tried when both sides are files. Each is widened if the values need it."""
 
@@ -58,9 +60,15 @@ class CsvValues:
         self._side = SidePlan(TableSchema(self.columns), options)
 
     def guess(self, place: int) -> DataType:
-        """Return the type that a column's cells suggest. A code like `007` stays text."""
-        cell = self._cell(place)
-        if self._session.count(rf"{self._rows} WHERE regexp_full_match({cell}, '0\d+')"):
+        """Return the type that a column's cells suggest.
+
+        It is text if a type would make different cells equal: beside a code like `007` or `+4930`,
+        or a word like `NA` that only may mean NULL.
+        """
+        cell = _trimmed(place)
+        words = _listed([word for word in _NULLS if word and word != self._style.null])
+        textual = f"{cell} IN ({words}) OR regexp_full_match({self._cell(place)}, {literal(_CODE)})"
+        if self._session.count(f"{self._rows} WHERE {textual}"):
             return STRING
         fitting = (kind for kind in _GUESSES if self._survey(place, _family(kind)).fitting)
         return next(fitting, STRING)
@@ -80,13 +88,14 @@ class CsvValues:
             if survey := surveys.get(place):
                 convention = self._convention(place, survey, list(surveys.values()))
                 sql = survey.family.read(self._cell(place), convention)
-                column = replace(column, type=self._holding(sql, wanted[place]))
+                sql, kind = self._holding(sql, wanted[place])
+                column = replace(column, type=kind)
             columns.append((column, sql))
         return Converted(self._cells.copy, columns)
 
     def _cell(self, place: int) -> str:
         """A cell that is not meant as text: trimmed, and NULL if it is a word for that."""
-        cell = f"trim(column_{place}, ' \t\r\n\u00a0')"
+        cell = _trimmed(place)
         nulls = _listed([*_NULLS, *filter(None, [self._style.null])])
         return f"(CASE WHEN {cell} NOT IN ({nulls}) THEN {cell} END)"
 
@@ -141,19 +150,26 @@ class CsvValues:
             f"the file says which is meant. Give {choices}"
         )
 
-    def _holding(self, sql: str, kind: DataType) -> DataType:
-        """Return the wanted type, or a wider one if it would round a value or drop a time."""
+    def _holding(self, sql: str, kind: DataType) -> Conversion:
+        """Read as the wanted type, or as a wider one if it would round a value or drop a time."""
         values = f"SELECT {sql} FROM {self._rows}"
+
+        def loses(test: str) -> bool:
+            return bool(self._session.count(f"({values}) found(value) WHERE {test}"))
+
+        if kind.name in FLOATS and loses(f"NOT {_spells('value', kind)}"):
+            # The other cells keep the value that they have in the wanted type.
+            nearest = f"CAST({sql} AS {kind.name})::DOUBLE::VARCHAR"
+            sql = f"CASE WHEN {_spells(sql, kind)} THEN {nearest} ELSE {sql} END"
+            if kind.name == "float":
+                return self._holding(sql, _DOUBLE)
+            exact = exact_type(self._session, f"SELECT {sql} FROM {self._rows}")
+            return sql, TOO_LONG if exact == _DOUBLE else exact
         if is_numeric(kind) and kind.name not in FLOATS:
-            return exact_type(self._session, values, kind)
-        if kind.name == "float":
-            lost = "TRY_CAST(value AS FLOAT) IS NULL AND value IS NOT NULL"
-            wider = DataType("double")
-        elif kind.name == "date":
-            lost, wider = "value <> value::DATE", DataType("timestamp_ntz")
-        else:
-            return kind
-        return wider if self._session.count(f"({values}) found(value) WHERE {lost}") else kind
+            return sql, exact_type(self._session, values, kind)
+        if kind.name == "date" and loses("value <> value::DATE"):
+            return sql, DataType("timestamp_ntz")
+        return sql, kind
 
     def _locate(self, place: int, line: int) -> str:
         """Name a cell for a message, with its value unless that must be hidden."""
@@ -205,6 +221,25 @@ def _family(kind: DataType) -> Family | None:
     if is_numeric(kind):
         return NUMBER
     return TIME if is_time(kind) else {"boolean": BOOLEAN, "binary": BYTES}.get(kind.name)
+
+
+def _trimmed(place: int) -> str:
+    return f"trim(column_{place}, ' \t\r\n\u00a0')"
+
+
+def _spells(text: str, kind: DataType) -> str:
+    """Test whether a number is how a float or a double prints, at its shortest or to more digits.
+
+    The text is beside the nearest such value, so only their significant digits need to match.
+    """
+
+    def digits(number: str) -> str:
+        return rf"trim(regexp_replace({number}, 'e.*|\D', '', 'g'), '0')"
+
+    nearest, own = f"TRY_CAST({text} AS {kind.name})", digits(text)
+    printed = f"printf('%.*e', greatest(length({own}) - 1, 0)::INT, {nearest}::DOUBLE)"
+    shortest = digits(f"{nearest}::VARCHAR")
+    return f"(CASE WHEN {own} = {shortest} THEN true ELSE {own} = {digits(printed)} END)"
 
 
 def _listed(texts: list[str]) -> str:
