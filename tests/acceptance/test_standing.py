@@ -40,6 +40,7 @@ def test_a_hold_that_has_ended_says_how_and_when_and_offers_no_undo(lake, sentry
     ended = sentry.check().tables[0]
     lake.append(orders(1000, 1010))
     sentry.check()
+    assert sentry.assessment(ended.id).tables[0].rollback is None
     page = shown(lake, "show", id)
     assert page.startswith(f"BLOCK {ORDERS} v1: the hold was ended by a {how}\n")
     assert f"This hold ended at {ended.at:%Y-%m-%d %H:%M} UTC" in page
@@ -72,7 +73,9 @@ def test_approving_the_first_of_two_bad_loads_names_the_hold_that_is_left(lake, 
     assert page.startswith(f"APPROVED {ORDERS} v1: accepted, but v2 is held\n")
     assert f"sentry-dagster show {left.assessment.id}" in page
     assert ("Nothing is held" in page, "RESTORE" in page) == (False, False)
-    assert sentry.assessment(second).tables[0].held, "an earlier version's approval ends no hold"
+    [later] = sentry.assessment(second).tables
+    assert later.held, "an earlier version's approval ends no hold"
+    assert (later.rollback, later.reverts) == (None, ()), "they would drop the approved rows"
     sentry.approve(left.assessment.id, **WHO)
     assert sentry.assessment(second).tables[0].ending.how == "approval"
 

@@ -49,8 +49,7 @@ def as_of_now(project: Project, assessment: TableAssessment) -> TableAssessment:
     ending = _end_of_hold(project, assessment) if assessment.held else None
     if last.at < assessment.at and not ending:
         return assessment
-    assessment = replace(assessment, standing=Standing(ending, _summary(last)))
-    return replace(assessment, rollback=None, reverts=()) if ending else assessment
+    return replace(assessment, standing=Standing(ending, _summary(last)), rollback=None, reverts=())
 
 
 def latest(project: Project, table: str) -> TableAssessment | None:
