@@ -63,9 +63,14 @@ def refresh_reviews(
         if review.verdict.holds:
             continue
         ref = run.tags.get(REF_TAG, "The change")
-        for observation in review_observations(keys, ref, review, launchpad):
-            instance.report_runless_asset_event(observation)
-        said.append(f"{ref} has been approved since its review {review.id}, and may be merged.")
+        latest = instance.get_runs(dg.RunsFilter(tags={REF_TAG: ref}), limit=1)
+        approved = f"{ref} has been approved since its review {review.id}"
+        if latest and latest[0].run_id != run.run_id:
+            said.append(f"{approved}, but it has a later review, which decides.")
+        else:
+            for observation in review_observations(keys, ref, review, launchpad):
+                instance.report_runless_asset_event(observation)
+            said.append(f"{approved}, and may be merged.")
         instance.report_engine_event(said[-1], run)
         instance.add_run_tags(run.run_id, {VERDICT_TAG: "approved"})
     return said

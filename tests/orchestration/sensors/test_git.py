@@ -322,6 +322,20 @@ def test_an_approved_review_stops_saying_that_it_is_not_safe_to_merge(lake, loca
     assert (local.tick(), local.said) == ([], "Nothing new in 1 ref.")
 
 
+@pytest.mark.slow
+def test_approving_an_earlier_review_does_not_cover_a_later_one(lake, local):
+    ids = []
+    for text in ("select 2", "select 3"):
+        commit = local.repo.commit({SQL: text}, branch=BRANCH)
+        build(lake, commit, query=f"{orders()} union all {FAN_OUT}")
+        ids.append(local.step().dagster_run.tags["sentry/assessment"])
+    with Sentry(lake.config) as sentry:
+        sentry.approve(ids[0], by="sales", reason="Meant", force=True)
+    assert (local.tick(), "it has a later review" in local.said) == ([], True)
+    [seen] = local.instance.fetch_observations(T, limit=1).records
+    assert seen.asset_observation.metadata["review assessment"].value == ids[1]
+
+
 @pytest.mark.parametrize(
     ("ref", "pr"),
     [
