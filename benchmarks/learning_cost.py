@@ -6,25 +6,28 @@ import sys
 import tarfile
 
 from benchmarks.harness import CACHE, HERE, Goal, agree
-from benchmarks.lineitem import APPENDED, Lineitem
+from benchmarks.lineitem import Lineitem
 
 FIRST_RELEASE = "b31db88"
 
 
 def run(bench):
+    """`appended` adds old dates again, so it is held, and its check also works out the advice."""
     data = Lineitem(bench.scale)
-    work, table = f"`check` after an append, {data.size}", data.appended()
-    judged, plain, first = bench.race(
-        (f"{work}, judging the load", "check", table),
-        (f"{work}, `learn: false`", "check", table, "off"),
-        (f"{work}, the first release", "check", table, "default", _first_release()),
-    )
-    for timing in (judged, plain, first):
-        agree("check", timing.answer[1], APPENDED)
-    work, ratio = f"Judging {APPENDED:,} appended rows", judged.seconds / first.seconds
-    measured = f"{ratio:.2f}x ({judged.seconds:.2f} s)"
-    yield Goal(work, "at most 1.3x the first release's check", measured, ratio <= 1.3)
-    yield Goal(work, "none", f"{judged.seconds / plain.seconds:.2f}x `learn: false`", None)
+    for kind, table, held in (
+        ("an ordinary append", data.next_days(), False),
+        ("an append that is held", data.appended(), True),
+    ):
+        work = f"`check` after {kind}, {data.size}"
+        ours, first = bench.race(
+            (work, "check", table),
+            (f"{work}, the first release", "check", table, _first_release()),
+        )
+        verdict, added = ours.answer
+        agree("check", [verdict == "needs_human", added], [held, first.answer[1]])
+        ratio = ours.seconds / first.seconds
+        measured = f"{ratio:.2f}x ({ours.seconds:.2f} s, {added:,} rows)"
+        yield Goal(work, "at most 1.3x the first release", measured, ratio <= 1.3)
 
 
 def _first_release():

@@ -136,6 +136,18 @@ class Lineitem:
 
         return self._kept("appended", write)
 
+    def next_days(self):
+        """A Delta table whose version 1 appends its next 24 days. Keys grow with the date."""
+
+        def write(table):
+            key = "l_orderkey + (l_commitdate - DATE '1992-01-01') * 10_000_000_000 AS l_orderkey"
+            rows = f"SELECT * REPLACE ({key}) FROM {_quoted(self.base())} WHERE l_commitdate"
+            day = "DATE '1998-07-01'"
+            write_deltalake(table, _stream(f"{rows} < {day}"))
+            write_deltalake(table, _stream(f"{rows} BETWEEN {day} AND {day} + 23"), mode="append")
+
+        return self._kept("next-days", write)
+
     def _kept(self, name, make):
         path = CACHE / "data" / f"scale-{self.scale:g}" / name
         if not path.exists():

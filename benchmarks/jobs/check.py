@@ -3,14 +3,14 @@
 import sys
 
 
-def prepare(path, learn="default", package=None):
+def prepare(path, package=None):
     """`package` is a folder with another release to time."""
     sys.path[:0] = [package] if package else []
     from lake import project
 
     from sentry_dagster import Sentry
 
-    config = project(path, accepted=True, settings={"learn": False} if learn == "off" else {})
+    config = project(path, accepted=True)
 
     def work():
         with Sentry(config) as sentry:
