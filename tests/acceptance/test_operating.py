@@ -1,6 +1,7 @@
 """Observe mode, backtests, bypasses, alerts and pruning."""
 
 import logging
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -184,6 +185,8 @@ def test_pruning_keeps_accepted_versions_approvals_and_the_hold(lake):
         held = sentry.check()
     assert sentry.prune(timedelta(days=1)) == 0
     assert sentry.prune(timedelta(0)) == 2
-    assert (sentry.assessment(approved.id), sentry.check().id) == (approved, held.id)
+    (kept,) = sentry.assessment(approved.id).tables
+    assert kept == replace(approved.tables[0], rollback=None, reverts=())
+    assert sentry.check().id == held.id
     sentry.rollback(ORDERS, to=0, execute=True)
     assert sentry.gate(ORDERS).assessment.diff.rows.candidate == 1000

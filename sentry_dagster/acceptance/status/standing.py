@@ -49,7 +49,9 @@ def as_of_now(project: Project, assessment: TableAssessment) -> TableAssessment:
     ending = _end_of_hold(project, assessment) if assessment.held else None
     if last.at < assessment.at and not ending:
         return assessment
-    return replace(assessment, standing=Standing(ending, _summary(last)), rollback=None, reverts=())
+    assessment = replace(assessment, standing=Standing(ending, _summary(last)))
+    nothing_accepted_since = not ending and last.held and last.base == assessment.base
+    return assessment if nothing_accepted_since else replace(assessment, rollback=None, reverts=())
 
 
 def latest(project: Project, table: str) -> TableAssessment | None:
