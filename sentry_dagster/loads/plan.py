@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sentry_dagster.diff.plan import SidePlan
-from sentry_dagster.diff.types import is_numeric
+from sentry_dagster.diff.types import is_numeric, is_time
 from sentry_dagster.errors import ConfigError, suggest
 from sentry_dagster.model.load import ColumnKind, LoadOptions
 from sentry_dagster.model.schema import Column
 
 _MOST_SEGMENT_COLUMNS = 5
 _MOST_MEASURES = 8
-_TIMES = ("date", "timestamp", "timestamp_ntz")
 _TEXTS = ("string", "varchar", "char", "uuid", "boolean")
 
 _IDENTIFIER = {"id", "sk", "key", "pk", "fk", "uuid", "guid", "seq"}
@@ -50,8 +49,7 @@ def is_audit(name: str) -> bool:
 def kind_of(column: Column) -> ColumnKind:
     if is_numeric(column.type):
         return "number"
-    name = column.type.name
-    return "time" if name in _TIMES else "text" if name in _TEXTS else "other"
+    return "time" if is_time(column.type) else "text" if column.type.name in _TEXTS else "other"
 
 
 @dataclass(frozen=True)

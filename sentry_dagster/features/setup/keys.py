@@ -7,6 +7,7 @@ from math import prod
 from sentry_dagster.assertions.engine import OpenChange, Statement
 from sentry_dagster.backends.base import Backend
 from sentry_dagster.backends.capabilities import OpensChanges
+from sentry_dagster.diff.types import is_time
 from sentry_dagster.errors import ConfigError, ReadError
 from sentry_dagster.features.setup.model import ProposedTable
 from sentry_dagster.loads.plan import is_identifier, words
@@ -17,7 +18,6 @@ _MOST_COLUMNS = 12
 _MOST_COMBINATIONS = 8
 _LEAST_COLLISIONS = 3
 """How many repeats chance would give a combination, for it to mean something that it has none."""
-_TIMES = ("timestamp", "timestamp_ntz")
 _LOADING = {"load", "loaded", "ingest", "ingested", "ingestion", "etl", "elt", "synced", "dbt"}
 _LOADING |= {"extracted", "inserted", "refreshed", "dw", "dwh"}
 _OF_A_RUN = {"batch", "run", "job", "invocation"}
@@ -49,7 +49,7 @@ def _records_load(column: Column) -> bool:
     own, does not count.
     """
     named = set(words(column.name))
-    if column.type.name in (*_TIMES, "date"):
+    if is_time(column.type):
         return bool(named & _LOADING) or column.name.startswith("_")
     technical = column.name.startswith("_") or bool(named & _LOADING)
     return technical and bool(named & _OF_A_RUN)
@@ -100,7 +100,7 @@ def _candidates(table: TableName, schema: TableSchema) -> list[Column]:
         kind = column.type.name
         if is_identifier(column.name) and kind in ("decimal", "uuid", "binary"):
             return True
-        plain = kind in (*INTEGERS, *_TIMES, "date", "string")
+        plain = kind in (*INTEGERS, "string") or is_time(column.type)
         return plain and (is_identifier(column.name) or _MEASURES.isdisjoint(words(column.name)))
 
     return sorted(filter(fits, schema.columns), key=rank)[:_MOST_COLUMNS]
