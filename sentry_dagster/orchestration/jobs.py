@@ -215,7 +215,8 @@ def _report(
 ) -> None:
     """Log a job's report, which first offers to rebuild below the tables whose holds it `ended`."""
     launchpad = launchpad_for(sentry.project, context)
-    ended = [table for table in ended if table not in sentry.project.ledger.assessments.holds()]
+    holds = sentry.project.ledger.assessments.holds() if ended else {}
+    ended = [table for table in ended if table not in holds]
     rebuilds = [Paragraph(rebuild_action(table, launchpad)) for table in ended]
     document = launchpad.document(replace(document, blocks=[*rebuilds, *document.blocks]))
     context.log.info(to_terminal(document))
